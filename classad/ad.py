@@ -1,0 +1,107 @@
+"""The ad that everything inside the project uses. `classad.ClassAd` wraps it for programs.
+
+Attributes are kept under their key, which is the name in lower case (`values.fold`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Final, TypeAlias
+
+from attrs import Factory, define
+
+from classad.syntax.nodes import Expr
+from classad.values import fold
+
+Attributes: TypeAlias = dict[str, Expr]
+
+_NOTHING: Final[Attributes] = {}
+
+
+def spellings(*names: str) -> dict[str, str]:
+    """A table for `Ad.names`."""
+    return {fold(name): name for name in names}
+
+
+@define(eq=False)
+class Ad:
+    """An ad that nobody changes, in two layers: its own attributes hide those of a shared base.
+
+    The jobs of a cluster share one base, and so do the slots of a machine.
+    """
+
+    attrs: Attributes
+    base: Attributes = _NOTHING
+    names: Mapping[str, str] = Factory(dict)  # key to spelling; shared, so it may list more keys
+    parent: Ad | None = None  # the ad around a nested one
+
+    @classmethod
+    def of(cls, attributes: Mapping[str, Expr]) -> Ad:
+        """An ad from names as spelt. A str is a string; pass expressions through `parse`."""
+        attrs = {fold(name): expr for name, expr in attributes.items()}
+        return cls(attrs, _NOTHING, spellings(*attributes))
+
+    def get(self, key: str) -> Expr | None:
+        expr = self.attrs.get(key)
+        return self.base.get(key) if expr is None else expr
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.attrs or key in self.base
+
+    def flat(self) -> Attributes:
+        """Both layers as one dictionary, which the caller must not change."""
+        return self.base | self.attrs if self.base else self.attrs
+
+    def spelling(self, key: str) -> str:
+        return self.names.get(key, key)
+
+    def spelt_items(self) -> Iterator[tuple[str, Expr]]:
+        names = self.names
+        return ((names.get(key, key), expr) for key, expr in self.flat().items())
+
+    def updated(self, attributes: Mapping[str, Expr]) -> Ad:
+        """A copy with more attributes, named as spelt."""
+        draft = self.draft()
+        for name, expr in attributes.items():
+            draft[name] = expr
+        return draft.freeze()
+
+    def draft(self) -> Draft:
+        return Draft(self.attrs.copy(), self.base, self.names, self.parent)
+
+    @property
+    def root(self) -> Ad:
+        ad = self
+        while ad.parent is not None:
+            ad = ad.parent
+        return ad
+
+
+@define(eq=False)
+class Draft(Ad):
+    """An ad that its one owner changes; everyone else gets `freeze()`.
+
+    Where speed matters the owner writes to `attrs` directly, with keys that `names` already spells.
+    """
+
+    _own_names: dict[str, str] | None = None  # `names`, for as long as no other ad shares it
+
+    def __setitem__(self, name: str, expr: Expr) -> None:
+        key = fold(name)
+        if self.names.get(key, key) != name and key not in self:  # a name keeps its first spelling
+            if self._own_names is None:
+                self.names = self._own_names = dict(self.names)
+            self._own_names[key] = name
+        self.attrs[key] = expr
+
+    def discard(self, key: str) -> None:
+        if key in self.base:
+            self.attrs, self.base = self.flat(), _NOTHING
+        self.attrs.pop(key, None)
+
+    def freeze(self) -> Ad:
+        self._own_names = None
+        return Ad(self.attrs.copy(), self.base, self.names, self.parent)
+
+
+EMPTY: Final = Ad({})

@@ -1,0 +1,1 @@
+"""The `classad` command, and what both commands share."""

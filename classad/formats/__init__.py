@@ -1,0 +1,1 @@
+"""Ads in files: the old (-long), new, JSON and XML forms."""

@@ -1,0 +1,145 @@
+"""What an expression reads. Columns, autoclusters, caches and horizons all rest on this.
+
+The answer may name more than an evaluation touches, never less. `unknown` means it could be anything.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final
+
+from attrs import evolve, frozen
+
+from classad import scope
+from classad.ad import Ad
+from classad.diagnostics import ExpressionSyntaxError
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr, Node, remember, scope_of
+from classad.syntax.parser import parse
+from classad.values import fold
+
+_NONE: Final = frozenset[str]()
+_WHOLE_AD: Final = (scope.SPECIAL | scope.TARGET_WORDS) - {"currenttime"}
+_IN_CONTEXTS: Final = ("evalineachcontext", "countmatches")
+
+
+@frozen
+class Reads:
+    """Keys of attributes, including those that turn out to be absent."""
+
+    my: frozenset[str] = _NONE
+    target: frozenset[str] = _NONE
+    bare: frozenset[str] = _NONE  # mine if I have it, otherwise the target's
+    selected: frozenset[str] = _NONE  # `x` of `nested.x`, which may be found in either ad
+    clock: bool = False
+    random: bool = False
+    contexts: bool = False  # bare names are also looked up from inside nested ads
+    unknown: bool = False
+
+
+_NOTHING: Final = Reads()
+_ANYTHING: Final = Reads(unknown=True)
+
+
+def union(parts: Iterable[Reads]) -> Reads:
+    parts = [part for part in parts if part is not _NOTHING]
+    if len(parts) < 2:
+        return parts[0] if parts else _NOTHING
+    return Reads(
+        _NONE.union(*[part.my for part in parts]),
+        _NONE.union(*[part.target for part in parts]),
+        _NONE.union(*[part.bare for part in parts]),
+        _NONE.union(*[part.selected for part in parts]),
+        any(part.clock for part in parts),
+        any(part.random for part in parts),
+        any(part.contexts for part in parts),
+        any(part.unknown for part in parts),
+    )
+
+
+def reads(expr: Expr) -> Reads:
+    """What the expression itself names, whatever those attributes go on to read."""
+    if not isinstance(expr, Node):
+        return _NOTHING
+    found = expr.reads
+    if found is None:
+        found = _analyse(expr)
+        remember(expr, "reads", found)
+    return found
+
+
+def _named(side: str, name: str) -> Reads:
+    key = fold(name)
+    return Reads(**{side: frozenset({key})}, clock=key == "currenttime", unknown=key in _WHOLE_AD)  # type: ignore[arg-type]
+
+
+def _analyse(node: Node) -> Reads:
+    match node:
+        case nodes.Reference(name):
+            return _named("bare", name)
+        case nodes.Absolute(name):
+            return _named("selected", name)
+        case nodes.Select(base, name) | nodes.Subscript(base, str(name)):
+            side = scope_of(base)
+            return _named(side, name) if side else union([reads(base), _named("selected", name)])
+    inside = union([reads(child) for child in nodes.children(node)])
+    match node:
+        case nodes.Record(names):
+            return evolve(inside, bare=inside.bare.difference(map(fold, names)))
+        case nodes.Call():
+            return union([inside, _of_function(node)])
+    return inside
+
+
+def _of_function(call: nodes.Call) -> Reads:
+    from classad.functions import lookup
+
+    name, function = fold(call.name), lookup(call.name)
+    if name == "eval":
+        try:
+            return reads(parse(call.arguments[0])) if call.height == 1 else _ANYTHING  # type: ignore[arg-type]
+        except (ExpressionSyntaxError, IndexError, TypeError):
+            return _NOTHING
+    if function is None or not (function.clock or function.random or name in _IN_CONTEXTS):
+        return _NOTHING
+    return Reads(clock=function.clock, random=function.random, contexts=name in _IN_CONTEXTS)
+
+
+def reads_through(exprs: Iterable[Expr], my: Ad, target: Ad | None = None) -> Reads:
+    """What evaluating in `my` may read from each ad, following attributes through the ads given.
+
+    The result has only `my` and `target` keys. With no target, the keys that one would be asked for are
+    listed and not followed.
+    """
+    ads = (my, target)
+    keys = (set[str](), set[str]())
+    met: list[Reads] = []
+    pending = [(reads(expr), 0) for expr in exprs]
+    both_sides = False
+    while pending:
+        found, side = pending.pop()
+        met.append(found)
+        if found.contexts and not both_sides:
+            both_sides = True
+            pending += [(Reads(selected=earlier.bare), 0) for earlier in met]
+        own = ads[side]
+        unanswered = (
+            found.bare if both_sides or own is None else [key for key in found.bare if key not in own]
+        )
+        mine = found.my.union(found.bare, found.selected)
+        theirs = found.target.union(unanswered, found.selected)
+        for owner, wanted in ((side, mine), (1 - side, theirs)):
+            ad = ads[owner]
+            for key in wanted - keys[owner]:
+                keys[owner].add(key)
+                if ad is not None and isinstance(expr := ad.get(key), Node):
+                    pending.append((reads(expr), owner))
+    hidden = any(word in ad for ad in ads if ad is not None for word in ("my", "self", "target", "other"))
+    return Reads(
+        frozenset(keys[0]),
+        frozenset(keys[1]),
+        clock=any(found.clock for found in met),
+        random=any(found.random for found in met),
+        contexts=both_sides,
+        unknown=hidden or any(found.unknown for found in met),
+    )

@@ -1,0 +1,75 @@
+"""Where a name is found (manual: "ClassAd Evaluation Semantics", "Attribute References").
+
+A bare name is looked for in its own ad, then in the ads around that, then in the target. An
+expression is evaluated in the ad where it was found, so MY and TARGET swap in the target.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Final
+
+from classad.ad import Ad
+from classad.operators import refuse
+from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, ListValue, Value, fold
+
+if TYPE_CHECKING:
+    from classad.evaluate import Env
+
+TARGET_WORDS: Final = frozenset({"target", "other"})
+# Names with a meaning of their own, unless the ad has an attribute of that name.
+SPECIAL: Final = frozenset({"my", "self", "parent", "root", "toplevel", "currenttime"})
+
+
+def find(key: str, ad: Ad, target: Ad | None, env: Env, bare: bool = False) -> Value:
+    """The value of a name as seen from `ad`. Only a bare name in an outermost ad reaches the target."""
+    around: Ad | None = ad
+    while around is not None:
+        expr: Any = around.get(key)
+        if expr is not None:
+            return expr if type(expr) in LITERAL_TYPES else env.follow(key, expr, around, target)
+        if key in SPECIAL:
+            return _special(key, ad, env)
+        around = around.parent
+    if target is None:
+        return UNDEFINED
+    if key in TARGET_WORDS:
+        return target
+    return find(key, target, ad, env) if bare and ad.parent is None else UNDEFINED
+
+
+def _special(key: str, ad: Ad, env: Env) -> Value:
+    if key == "currenttime":
+        return env.now
+    if key == "parent":
+        return ad.parent or UNDEFINED
+    return ad if key in ("my", "self") else ad.root
+
+
+def opposite(ad: Ad, my: Ad, target: Ad | None) -> Ad | None:
+    """What TARGET means inside an ad that an expression between `my` and `target` has produced."""
+    root = ad.root
+    if root is my.root:
+        return target
+    return my.root if root is target else None
+
+
+def select(base: Value, key: str, my: Ad, target: Ad | None, env: Env) -> Value:
+    """`base.name`. It searches the ads around a nested ad too, and selects from each member of a list."""
+    if isinstance(base, Ad):
+        return find(key, base, opposite(base, my, target), env)
+    if type(base) is ListValue:
+        members = base.values()
+        return ListValue.of(
+            [select(ad, key, my, target, env) if isinstance(ad, Ad) else ERROR for ad in members]
+        )
+    return refuse(base)
+
+
+def subscript(base: Value, index: Value, my: Ad, target: Ad | None, env: Env) -> Value:
+    """`list[2]`, or `ad["name"]`, which looks in that ad alone."""
+    if type(base) is ListValue and type(index) is int:
+        return base.value(index) if 0 <= index < len(base.items) else ERROR
+    if isinstance(base, Ad) and type(index) is str:
+        key = fold(index)
+        return select(base, key, my, target, env) if key in base else UNDEFINED
+    return refuse(base, index)

@@ -1,0 +1,1 @@
+"""An access point in virtual time."""

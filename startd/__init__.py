@@ -1,0 +1,1 @@
+"""An execute machine in virtual time."""

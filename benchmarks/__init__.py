@@ -1,0 +1,1 @@
+"""Every feature timed beside its peer. Run `python -m benchmarks`; docs/performance.md has the figures."""

@@ -1,0 +1,53 @@
+"""Time every feature beside its peer, and print a Markdown table for each area.
+
+Needs Linux, the `oracle` extra, and HTCondor's tools on PATH.
+"""
+
+import argparse
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.harness import Bench, Row
+
+AREAS = sorted(path.stem.removeprefix("time_") for path in Path(__file__).parent.glob("time_*.py"))
+
+
+def line(row: Row) -> str:
+    cells = [row.what, f"{row.ours:.3g} {row.unit}", "", "", ""]
+    if row.peer is not None:
+        ratio = row.peer / row.ours
+        cells[2:4] = f"{row.peer:.3g} {row.unit} ({row.peer_name})", f"{ratio:.3g}"
+        if row.target is not None:
+            cells[4] = f"{row.target:.3g}, {'met' if ratio >= row.target else 'missed'}"
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("areas", nargs="*", metavar="AREA", help=f"default: {' '.join(AREAS)}")
+    parser.add_argument("--only", default="", help="only the benchmarks whose function has this in its name")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--data", type=Path, default=Path("build/benchmarks"), help="for generated inputs")
+    options = parser.parse_args()
+    if not options.areas:
+        # A child starts with its parent's peak memory, so each area gets a fresh process.
+        for area in AREAS:
+            subprocess.run([sys.executable, "-m", "benchmarks", area, *sys.argv[1:]], check=True)
+        return
+    options.data.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options.data.resolve(), options.seed, options.repeat)
+    for area in options.areas:
+        module = import_module(f"benchmarks.time_{area}")
+        print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n")
+        print("| What | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")
+        for name, benchmark in vars(module).items():
+            if name.startswith("time_") and options.only in name:
+                for row in benchmark(bench):
+                    print(line(row), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The central manager, the simulated pool and the `matchmaker` command."""

@@ -1,0 +1,1 @@
+"""The `matchmaker` command: one module for each subcommand."""

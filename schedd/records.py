@@ -1,0 +1,66 @@
+"""What a schedd reports of its jobs."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from attrs import define, frozen
+
+EventName: TypeAlias = Literal[
+    "submit", "execute", "suspended", "unsuspended", "evicted", "held", "released", "aborted", "terminated"
+]
+
+
+@frozen
+class JobFacts:
+    """Whose a job is and what it asks for. Jobs that are alike share one."""
+
+    schedd: str
+    owner: str
+    submitter: str  # user@domain, or group.user@domain
+    group: str  # as the job names it; empty if none
+    cpus: int
+    memory: int  # MiB
+    disk: int  # KiB
+    gpus: int
+
+
+@define
+class Attempt:
+    """One run of a job, and the size of the slot that it got."""
+
+    slot: str
+    machine: str
+    started: int
+    cpus: int
+    memory: int
+    disk: int
+    gpus: int
+
+
+@define
+class JobEvent:
+    """One entry of the job event log. Whichever event ends a run carries its attempt."""
+
+    time: int  # since the epoch
+    event: EventName
+    cluster: int
+    proc: int
+    facts: JobFacts
+    attempt: Attempt | None = None  # None if the job was not running
+    exit_code: int | None = None  # if it exited by itself: terminated, a retry's evicted, a hold on exit
+    memory_used: int = 0  # MiB
+    reason: str = ""  # of evicted, held, released and aborted
+    code: int = 0  # HoldReasonCode, or VacateReasonCode
+    subcode: int = 0
+
+
+@frozen
+class Refusal:
+    """A submission that the schedd turned down."""
+
+    time: int
+    schedd: str
+    owner: str
+    file: str
+    reason: str

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from datetime import UTC, tzinfo
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
@@ -16,8 +16,11 @@ from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, Value
 if TYPE_CHECKING:
     from random import Random
 
+    from classad.functions.users import UserMap
+
 # Nearly every evaluation ends within this many steps, and so pays nothing for the guard.
 QUICK_STEPS: Final = 64
+_TOO_MANY_STEPS: Final = f"more than {MAX_STEPS:,} evaluation steps"
 
 
 class Abandoned(Exception):
@@ -27,10 +30,17 @@ class Abandoned(Exception):
 class Env:
     """What evaluations take from outside their ads. Its owner moves `now`; one thread uses it."""
 
-    def __init__(self, now: int = 0, seed: int | str | None = 0, zone: tzinfo | None = UTC) -> None:
+    def __init__(
+        self,
+        now: int = 0,
+        seed: int | str | None = 0,
+        zone: tzinfo | None = UTC,
+        user_maps: Mapping[str, UserMap] | None = None,
+    ) -> None:
         self.now = now
         self.seed = seed
         self.zone = zone  # None is the host's
+        self.user_maps = user_maps or {}  # by name, for userMap()
         self.steps = 0
         self.draws = 0
         self.failure = ""  # why the latest abandoned evaluation was error
@@ -58,14 +68,26 @@ class Env:
         if steps <= QUICK_STEPS:
             return (node.code or compiled(node))(my, target, self)
         if steps == QUICK_STEPS + 1:
-            make_room()
-            self._active.clear()
-            self._finished.clear()
+            self._start_guard()
         return self._follow_with_care(key, node, my, target)
+
+    def spend(self, steps: int) -> None:
+        """Count heavy work, such as building a long string, against the evaluation's steps."""
+        if self.steps <= QUICK_STEPS:
+            self._start_guard()
+            self.steps = QUICK_STEPS + 1
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise Abandoned(_TOO_MANY_STEPS)
+
+    def _start_guard(self) -> None:
+        make_room()
+        self._active.clear()
+        self._finished.clear()
 
     def _follow_with_care(self, key: str, node: Node, my: Ad, target: Ad | None) -> Value:
         """Notice a cycle, and evaluate each attribute once, lest `a2 = a1 + a1` double the work."""
-        place = (node, id(target), *_scope_ids(my))
+        place = (node, id(target), type(my), *_scope_ids(my))
         if place in self._finished:
             return self._finished[place][0]
         active = self._active
@@ -76,7 +98,7 @@ class Env:
         if len(active) >= MAX_REFERENCE_DEPTH:
             raise Abandoned(f"a chain of more than {MAX_REFERENCE_DEPTH:,} references")
         if self.steps > MAX_STEPS:
-            raise Abandoned(f"more than {MAX_STEPS:,} evaluation steps")
+            raise Abandoned(_TOO_MANY_STEPS)
         active[place], draws = my.spelling(key), self.draws
         value = self.code(node)(my, target, self)
         del active[place]

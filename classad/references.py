@@ -92,7 +92,7 @@ def _analyse(node: Node) -> Reads:
 
 
 def _of_function(call: nodes.Call) -> Reads:
-    from classad.functions import lookup
+    from classad.functions import BUILTINS, lookup
 
     name, function = fold(call.name), lookup(call.name)
     if name == "eval":
@@ -100,9 +100,12 @@ def _of_function(call: nodes.Call) -> Reads:
             return reads(parse(call.arguments[0])) if call.height == 1 else _ANYTHING  # type: ignore[arg-type]
         except (ExpressionSyntaxError, IndexError, TypeError):
             return _NOTHING
+    if function is not None and name not in BUILTINS:  # a program's own
+        return Reads(clock=True, random=True, unknown=True)
     if function is None or not (function.clock or function.random or name in _IN_CONTEXTS):
         return _NOTHING
-    return Reads(clock=function.clock, random=function.random, contexts=name in _IN_CONTEXTS)
+    clock = function.clock and not call.arguments  # absTime and formatTime read it only for want of one
+    return Reads(clock=clock, random=function.random, contexts=name in _IN_CONTEXTS)
 
 
 def reads_through(exprs: Iterable[Expr], my: Ad, target: Ad | None = None) -> Reads:

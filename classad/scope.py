@@ -6,7 +6,7 @@ expression is evaluated in the ad where it was found, so MY and TARGET swap in t
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from classad.ad import Ad
 from classad.operators import refuse
@@ -20,21 +20,45 @@ TARGET_WORDS: Final = frozenset({"target", "other"})
 SPECIAL: Final = frozenset({"my", "self", "parent", "root", "toplevel", "currenttime"})
 
 
-def find(key: str, ad: Ad, target: Ad | None, env: Env, bare: bool = False) -> Value:
-    """The value of a name as seen from `ad`. Only a bare name in an outermost ad reaches the target."""
+# An attribute's expression (or the value of a special name), the ad that holds it, and that ad's target.
+Place: TypeAlias = tuple[Any, Ad, Ad | None]
+
+
+class Context(Ad):
+    """A nested ad while `evalInEachContext` evaluates in it, which lets its bare names reach the target."""
+
+    __slots__ = ()
+
+
+def locate(key: str, ad: Ad, target: Ad | None, env: Env, bare: bool = False) -> Place | None:
+    """Where a name is defined, as seen from `ad`. Only a bare name in an outermost ad reaches the target."""
     around: Ad | None = ad
     while around is not None:
-        expr: Any = around.get(key)
-        if expr is not None:
-            return expr if type(expr) in LITERAL_TYPES else env.follow(key, expr, around, target)
+        if key in around.attrs:
+            return around.attrs[key], around, target
+        if key in around.base:
+            return around.base[key], around, target
         if key in SPECIAL:
-            return _special(key, ad, env)
+            return _special(key, ad, env), ad, target
         around = around.parent
     if target is None:
-        return UNDEFINED
+        return None
     if key in TARGET_WORDS:
-        return target
-    return find(key, target, ad, env) if bare and ad.parent is None else UNDEFINED
+        return target, ad, target
+    if bare and ad.parent is None:
+        return locate(key, target, ad, env)
+    return locate(key, target, ad.root, env) if bare and type(ad) is Context else None
+
+
+def find(key: str, ad: Ad, target: Ad | None, env: Env, bare: bool = False) -> Value:
+    """The value of a name as seen from `ad`."""
+    place = locate(key, ad, target, env, bare)
+    if place is None:
+        return UNDEFINED
+    expr, ad, target = place
+    if type(expr) in LITERAL_TYPES or isinstance(expr, Ad):
+        return expr  # type: ignore[no-any-return]
+    return env.follow(key, expr, ad, target)
 
 
 def _special(key: str, ad: Ad, env: Env) -> Value:

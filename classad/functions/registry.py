@@ -1,58 +1,168 @@
-"""The table of built-in functions. An entry feeds the evaluator, the help, the manual and a test."""
+"""The table of built-in functions. An entry feeds the evaluator, the help, the manual and a test.
+
+The registry counts and converts the arguments and passes undefined and error through, so the body of a
+function is only its idea. How many arguments it takes is read from the body's own signature.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
-from typing import Any, Final, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Final, Literal, TypeVar
 
-from attrs import frozen
-
+from classad.ad import Ad
 from classad.compile import Code, Compiler, constant, constant_of
+from classad.functions.arguments import Kind, Refusal, Strictness, error_first, weight
 from classad.syntax.nodes import Call
-from classad.values import ERROR, fold
+from classad.values import ERROR, UNDEFINED, Value, fold
+
+if TYPE_CHECKING:
+    from classad.evaluate import Env
 
 MANY: Final = sys.maxsize
 
 _Body = TypeVar("_Body", bound=Callable[..., Any])
+_HAS_STAR_ARGUMENTS: Final = 0x04  # inspect.CO_VARARGS
 
 
-@frozen
 class Builtin:
-    """A plain function maps its arguments' values to a value, and depends on nothing else.
+    """One function. What its body receives depends on `takes`:
 
-    A special form gets the call's node and a compiler instead, and returns the closure.
+    - "values": the arguments' values, and it depends on nothing else;
+    - "env": the Env, then the values;
+    - "nodes": a compiler, then the arguments unevaluated, and it returns the closure.
     """
 
-    name: str
-    body: Callable[..., Any]
-    least: int
-    most: int
-    examples: Mapping[str, str]
-    special: bool = False
-    clock: bool = False  # whether the value can change with the time alone
-    random: bool = False  # whether two calls at the same time can differ
+    def __init__(
+        self,
+        body: Callable[..., Any],
+        name: str,
+        kinds: Sequence[Kind],
+        examples: Mapping[str, str],
+        *,
+        takes: Literal["values", "env", "nodes"] = "values",
+        strictness: Strictness = error_first,
+        builds: bool = False,
+        clock: bool = False,
+        random: bool = False,
+        exact_case: bool = False,
+        doc: str = "",
+    ) -> None:
+        self.body = body
+        self.name = name
+        self.kinds = kinds  # of each argument; the last also serves any further ones
+        self.examples = examples  # an expression and its value
+        self.takes = takes
+        self.strictness = strictness  # the result when arguments are not of their kind
+        self.builds = builds  # whether the result can be a long string or list
+        self.clock = clock  # whether the value can change with the time alone
+        self.random = random  # whether two calls at the same time can differ
+        self.exact_case = exact_case  # whether HTCondor knows the name in this spelling only
+        self.doc = " ".join((doc or body.__doc__ or "").split())
+        self.special = takes != "values"
+        code = body.__code__
+        open_ended = bool(code.co_flags & _HAS_STAR_ARGUMENTS)
+        self.parameters = code.co_varnames[self.special : code.co_argcount + open_ended]
+        self.most = MANY if open_ended else len(self.parameters)
+        self.least = len(self.parameters) - open_ended - len(body.__defaults__ or ())
+
+    @property
+    def signature(self) -> str:
+        """How a call is written: `substr(text, offset[, length])`."""
+        required, optional = self.parameters[: self.least], list(self.parameters[self.least :])
+        if self.most == MANY:
+            optional[-1] += "..."
+        rest = "".join(f"[, {name}" for name in optional) + "]" * len(optional)
+        return f"{self.name}({', '.join(required)}{rest if required else rest.replace(', ', '', 1)})"
+
+    def apply(self, *values: Value) -> Value:
+        """The value of a call of a function that is not special."""
+        if not self.least <= len(values) <= self.most:
+            return ERROR
+        try:
+            return self._convert_and_run(values)
+        except Refusal:
+            return ERROR
+
+    def _convert_and_run(self, values: Sequence[Value], *context: Env) -> Any:
+        kinds, converted, refused = self.kinds, [], []
+        for place, value in enumerate(values):
+            kind = kinds[place] if place < len(kinds) else kinds[-1]
+            if type(value) in kind.types:
+                converted.append(value)
+            elif value is UNDEFINED or value is ERROR or (result := kind.convert(value)) is ERROR:
+                refused.append(value)
+            else:
+                converted.append(result)
+        return self.strictness(refused) if refused else self.body(*context, *converted)
 
     def compile(self, call: Call, sub: Compiler) -> Code:
         if not self.least <= len(call.arguments) <= self.most:
             return constant(ERROR)
-        if self.special:
-            return self.body(call, sub)  # type: ignore[no-any-return]
-        body, arguments = self.body, [sub(argument) for argument in call.arguments]
-        known = [constant_of(argument) for argument in arguments]
-        if None not in known:
-            return constant(body(*known))
-        return lambda my, target, env: body(*[argument(my, target, env) for argument in arguments])
+        if self.takes == "nodes":
+            return self.body(sub, *call.arguments)  # type: ignore[no-any-return]
+        arguments = [sub(argument) for argument in call.arguments]
+        general = self._general(arguments)
+        if self.special or self.builds:
+            return general
+        known: list[Any] = [constant_of(argument) for argument in arguments]
+        unknown = [place for place, value in enumerate(known) if value is None]
+        if not unknown:
+            return constant(self.apply(*known))
+        suited = all(
+            value is None or type(value) in kind.types for value, kind in zip(known, self.kinds, strict=False)
+        )
+        if len(unknown) == 1 and suited:
+            place = unknown[0]
+            return self._with_one_unknown(arguments[place], known[:place], known[place + 1 :])
+        return general
+
+    def _general(self, arguments: list[Code]) -> Code:
+        convert_and_run, special, builds = self._convert_and_run, self.special, self.builds
+
+        def run(my: Ad, target: Ad | None, env: Env) -> Any:
+            values = [argument(my, target, env) for argument in arguments]
+            try:
+                result = convert_and_run(values, env) if special else convert_and_run(values)
+            except Refusal as reason:
+                env.failure = f"{self.name}: {reason}"
+                return ERROR
+            if builds and (steps := weight(result)):
+                env.spend(steps)
+            return result
+
+        return run
+
+    def _with_one_unknown(self, argument: Code, before: list[Value], after: list[Value]) -> Code:
+        """The usual call in a policy: all else is constant, and was checked once."""
+        body, apply, types = self.body, self.apply, self.kinds[len(before)].types
+        alone, first_of_two = not before and not after, not before and len(after) == 1
+
+        def run(my: Ad, target: Ad | None, env: Env) -> Any:
+            value = argument(my, target, env)
+            if type(value) not in types:
+                return apply(*before, value, *after)
+            try:
+                if alone:
+                    return body(value)
+                return body(value, after[0]) if first_of_two else body(*before, value, *after)
+            except Refusal as reason:
+                env.failure = f"{self.name}: {reason}"
+                return ERROR
+
+        return run
 
 
 BUILTINS: Final[dict[str, Builtin]] = {}
 
 
 def builtin(
-    name: str, least: int, most: int, examples: Mapping[str, str], **traits: bool
+    name: str, kinds: Sequence[Kind], examples: Mapping[str, str], **traits: Any
 ) -> Callable[[_Body], _Body]:
-    def register(body: _Body) -> _Body:
-        BUILTINS[fold(name)] = Builtin(name, body, least, most, examples, **traits)
+    """Enter a function in the table. The traits are the keyword arguments of `Builtin`."""
+
+    def enter(body: _Body) -> _Body:
+        BUILTINS[fold(name)] = Builtin(body, name, kinds, examples, **traits)
         return body
 
-    return register
+    return enter

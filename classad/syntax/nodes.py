@@ -63,6 +63,12 @@ Expr: TypeAlias = Literal | Node
 remember: Final = object.__setattr__  # for what is derived from a frozen node
 
 
+def forget_derived() -> None:
+    """Drop what is known about what each node reads, because a function's name has a new meaning."""
+    for node in list(_nodes.values()):
+        remember(node, "reads", None)
+
+
 def _tallest(fields: tuple[Any, ...]) -> int:
     tallest = 0
     for field in fields:

@@ -1,0 +1,16 @@
+"""Regular expressions that users write in files, with their faults reported at that place."""
+
+from classad.config.text import Text
+from classad.values import from_bytes, to_bytes
+
+
+def search(pattern: Text, subject: str, ignore_case: bool = False) -> list[str]:
+    """The first match and its groups, or nothing."""
+    from classad.functions.arguments import Refusal
+    from classad.functions.pcre import compiled
+
+    try:
+        found = next(compiled(pattern.text, "i" * ignore_case).find_all(to_bytes(subject)), None)
+    except Refusal as refusal:
+        raise pattern.error(str(refusal)) from None
+    return [from_bytes(group) for group in found.groups] if found else []

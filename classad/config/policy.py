@@ -1,0 +1,87 @@
+"""The part of a configuration that bears on matching and policy, and how much of it we model."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from attrs import evolve
+
+from classad.config import knobs
+from classad.config.macros import Expander, Macro, MacroSet, names_used
+from classad.config.text import Text, split_list
+from classad.diagnostics import Diagnostic, InputError
+from classad.values import fold
+
+
+def unmodelled(macros: MacroSet) -> Iterator[Diagnostic]:
+    """A warning for each setting that would change a real pool's decisions and does not change ours."""
+    for key, macro in macros.table.items():
+        knob, definition = knobs.find_knob(key), macro.definition
+        if knob is None or knob.modelled or definition.template:  # a template has its own warning
+            continue
+        if fold(macro.value.text).strip() not in ("", fold(knob.default), fold(knob.fallback)):
+            message = f"{definition.name} is not modelled: {knob.meaning}"
+            yield Diagnostic(message, definition.location, "warning", "unmodelled")
+
+
+def policy_text(tool: MacroSet, daemons: Sequence[MacroSet]) -> str:
+    """What a daemon reads differently from a tool is written again, under that daemon's prefix."""
+    wanted = set().union(*map(_bearing, [tool, *daemons]))
+    plain_first = sorted(wanted & tool.table.keys(), key=lambda key: ("." in key, key))
+    lines = [_assignment(tool.table[key].definition.name, tool.table[key]) for key in plain_first]
+    for daemon in daemons:
+        prefix = daemon.prefixes[-1]
+        for key in sorted({key.removeprefix(prefix) for key in wanted}):
+            ours, theirs = daemon.macro(key), tool.table.get(prefix + key) or tool.table.get(key)
+            if (ours and ours.value.text) != (theirs and theirs.value.text):
+                lines.append(_assignment((prefix + key).upper(), ours))
+    return "".join(lines)
+
+
+def _bearing(macros: MacroSet) -> set[str]:
+    """The keys of the knobs, of the settings that they list, and of the macros that any of those use."""
+    by_bare_name: dict[str, list[str]] = {}
+    for key in macros.table:
+        bare = key.partition(".")[2] or key
+        for name in {key, bare, knobs.SLOT_PREFIX.sub("", bare)}:
+            by_bare_name.setdefault(name, []).append(key)
+    pending = [key for key in macros.table if knobs.find_knob(key)]
+    pending += [key for key, knob in knobs.knobs().items() if knob.default]
+
+    def noting(key: str) -> Text | None:
+        pending.append(key)
+        return macros.lookup(key)
+
+    expander, seen = Expander(evolve(macros), noting), set()
+    while pending:
+        key = pending.pop()
+        if key in seen:
+            continue
+        seen.add(key)
+        pending += by_bare_name.get(key, [])
+        value, knob = (
+            macros.table[key].value if key in macros.table else macros.lookup(key),
+            knobs.find_knob(key),
+        )
+        if value:
+            pending += names_used(value.text)
+            with contextlib.suppress(InputError):  # whoever reads the setting reports that
+                expanded = expander.expand(value).text
+                if knob and knob.type == "knobs":
+                    pending += split_list(fold(expanded).replace("+", ""))
+    return seen & macros.table.keys()
+
+
+def _assignment(name: str, macro: Macro | None) -> str:
+    return assignment(name, macro.value.text if macro else "")
+
+
+def assignment(name: str, value: str) -> str:
+    """The lines that give a macro this value."""
+    if "\n" not in value:
+        return f"{name} = {value}".rstrip() + "\n"
+    tag = "end"
+    while f"@{tag}" in value:
+        tag += "_"
+    return f"{name} @={tag}\n{value}\n@{tag}\n"

@@ -172,7 +172,7 @@ def flatten(expr: Expr, ad: Ad, env: Env) -> Expr | Value:
 
 
 class _Group(NamedTuple):
-    """Operands of one operator: those that are known as one value, which HTCondor puts first, and the rest."""
+    """Operands of one operator: the known ones as one value, which HTCondor puts first, and the rest."""
 
     operator: str
     value: Any  # None if there is none

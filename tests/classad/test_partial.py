@@ -61,10 +61,12 @@ def test_flatten_gives_error_for_a_cycle():
 
 
 KNOWN = '[a=1; b=a+x; l={1,a,x}; m={1,2}; n=[p=1;q=y]; s="hi"; u=undefined; t=true]'
-FLATTENED = """x*1024*1024; x+1; 1+x+2; x+y+1; (x+1)*2; x*2+1; (x); (a); (x+1)+2; b; b+1; l; m; {a,x}; member(a,m); n; n.p
-n.q; m[0]; [z=a]; [z=1;w=z].z; x&&false; x&&true; true&&x; x||false; x||0; x||true; x&&y&&t; x&&u; x&&5; x&&0; t?x:y
-x?a:y; u?x:y; s?x:y; ifThenElse(t,x,y); ifThenElse(t,a,2); foo(x); x?:a; a?:x; u?:x; u?:a; MY.a; MY.x; TARGET.x>a; -x; -a
-eval("x"); isUndefined(x); strcat(s,x); x|1; MY; x.y; a.y; x[a]; s+x; x&&error; x-a-a; x>a&&y<2*a||z; x+a+y+a; 2*x+y"""
+FLATTENED = """x*1024*1024; x+1; 1+x+2; x+y+1; (x+1)*2; x*2+1; (x); (a); (x+1)+2; b; b+1; l; m; {a,x}
+member(a,m); n; n.p; n.q; m[0]; [z=a]; [z=1;w=z].z; x&&false; x&&true; true&&x; x||false; x||0
+x||true; x&&y&&t; x&&u; x&&5; x&&0; t?x:y; x?a:y; u?x:y; s?x:y; ifThenElse(t,x,y)
+ifThenElse(t,a,2); foo(x); x?:a; a?:x; u?:x; u?:a; MY.a; MY.x; TARGET.x>a; -x; -a; eval("x")
+isUndefined(x); strcat(s,x); x|1; MY; x.y; a.y; x[a]; s+x; x&&error; x-a-a; x>a&&y<2*a||z
+x+a+y+a; 2*x+y"""
 
 
 @pytest.mark.parametrize("text", FLATTENED.replace("\n", "; ").split("; "))

@@ -21,6 +21,7 @@ from classad.values import fold
 _NONE: Final = frozenset[str]()
 _WHOLE_AD: Final = (scope.SPECIAL | scope.TARGET_WORDS) - {"currenttime"}
 _IN_CONTEXTS: Final = ("evalineachcontext", "countmatches")
+_PASS_A_LIST_ON: Final = ("ifthenelse", "debug", "quantize", "usermap", *_IN_CONTEXTS)
 
 
 @frozen
@@ -33,7 +34,7 @@ class Reads:
     selected: frozenset[str] = _NONE  # `x` of `nested.x`, which may be found in either ad
     clock: bool = False
     random: bool = False
-    contexts: bool = False  # bare names are also looked up from inside nested ads
+    contexts: bool = False  # names are also looked up from inside nested ads, where MY and TARGET may swap
     unknown: bool = False
 
 
@@ -73,6 +74,19 @@ def _named(side: str, name: str) -> Reads:
     return Reads(**{side: frozenset({key})}, clock=key == "currenttime", unknown=key in _WHOLE_AD)  # type: ignore[arg-type]
 
 
+def _names(found: Reads) -> frozenset[str]:
+    return found.my | found.target | found.bare
+
+
+def _parts(node: Node) -> list[Expr]:
+    """The children, with the members in place of a list that is used on the spot."""
+    parts = nodes.children(node)
+    passes_on = type(node) is nodes.Call and fold(node.name) in _PASS_A_LIST_ON
+    if passes_on or type(node) not in (nodes.Call, nodes.Subscript):
+        return parts
+    return [member for part in parts for member in (part.items if type(part) is nodes.List else [part])]
+
+
 def _analyse(node: Node) -> Reads:
     match node:
         case nodes.Reference(name):
@@ -82,8 +96,10 @@ def _analyse(node: Node) -> Reads:
         case nodes.Select(base, name) | nodes.Subscript(base, str(name)):
             side = scope_of(base)
             return _named(side, name) if side else union([reads(base), _named("selected", name)])
-    inside = union([reads(child) for child in nodes.children(node)])
+    inside = union([reads(child) for child in _parts(node)])
     match node:
+        case nodes.List() if inside is not _NOTHING:  # a function in either ad may evaluate the members there
+            return evolve(inside, selected=inside.selected | _names(inside))
         case nodes.Record(names):
             return evolve(inside, bare=inside.bare.difference(map(fold, names)))
         case nodes.Call():
@@ -124,13 +140,12 @@ def reads_through(exprs: Iterable[Expr], my: Ad, target: Ad | None = None) -> Re
         met.append(found)
         if found.contexts and not both_sides:
             both_sides = True
-            pending += [(Reads(selected=earlier.bare), 0) for earlier in met]
+            pending += [(Reads(selected=_names(earlier)), 0) for earlier in met]
         own = ads[side]
-        unanswered = (
-            found.bare if both_sides or own is None else [key for key in found.bare if key not in own]
-        )
-        mine = found.my.union(found.bare, found.selected)
-        theirs = found.target.union(unanswered, found.selected)
+        unanswered = found.bare if own is None else [key for key in found.bare if key not in own]
+        either = found.selected | _names(found) if both_sides else found.selected
+        mine = found.my.union(found.bare, either)
+        theirs = found.target.union(unanswered, either)
         for owner, wanted in ((side, mine), (1 - side, theirs)):
             ad = ads[owner]
             for key in wanted - keys[owner]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from classad.ad import Ad
 from classad.operators import refuse
+from classad.syntax.nodes import List, Record
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, ListValue, Value, fold
 
 if TYPE_CHECKING:
@@ -77,15 +78,31 @@ def opposite(ad: Ad, my: Ad, target: Ad | None) -> Ad | None:
     return my.root if root is target else None
 
 
+def opened(members: ListValue, my: Ad, target: Ad | None, env: Env) -> ListValue:
+    """A list as a function or `.name` sees it: HTCondor looks its members' names up from the caller's ad.
+
+    Only a subscript keeps to the ad where the list is written, and so do the ads and lists inside it.
+    """
+    if members.scope is None or members.scope[0] is my:
+        return members
+    moved = ListValue(members.items, (my, target, env))
+    return ListValue.of(
+        [
+            (members if type(item) in (List, Record) else moved).value(at)
+            for at, item in enumerate(members.items)
+        ]
+    )
+
+
 def select(base: Value, key: str, my: Ad, target: Ad | None, env: Env) -> Value:
     """`base.name`. It searches the ads around a nested ad too, and selects from each member of a list."""
     if isinstance(base, Ad):
         return find(key, base, opposite(base, my, target), env)
     if type(base) is ListValue:
-        members = base.values()
-        return ListValue.of(
-            [select(ad, key, my, target, env) if isinstance(ad, Ad) else ERROR for ad in members]
-        )
+        members = opened(base, my, target, env).values()
+        if inner := sum(len(member.items) for member in members if type(member) is ListValue):
+            env.spend(inner)  # lists within lists can double the work at each level
+        return ListValue.of([select(member, key, my, target, env) for member in members])
     return refuse(base)
 
 

@@ -74,7 +74,7 @@ def calendar(time: AbsTime) -> tuple[int, datetime]:
 def absolute_text(time: AbsTime) -> str:
     year, moment = calendar(time)
     hours, minutes = divmod(abs(time.offset) // 60, 60)
-    return f"{year:04}-{moment:%m-%dT%H:%M:%S}{'+' if time.offset > 0 else '-'}{hours:02}:{minutes:02}"
+    return f"{year}-{moment:%m-%dT%H:%M:%S}{'+' if time.offset > 0 else '-'}{hours:02}:{minutes:02}"
 
 
 def relative_text(time: RelTime) -> str:

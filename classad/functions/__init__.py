@@ -48,10 +48,8 @@ _registered: Final[dict[str, Builtin]] = {}
 
 
 def lookup(name: str) -> Builtin | None:
-    function = BUILTINS.get(fold(name))
-    if function is None:
-        return _registered.get(fold(name))
-    return None if function.exact_case and name != function.name else function
+    key = fold(name)
+    return BUILTINS.get(key) or _registered.get(key)
 
 
 def register(name: str, function: Callable[[list[Value], Ad], Value]) -> None:
@@ -76,9 +74,8 @@ def register(name: str, function: Callable[[list[Value], Ad], Value]) -> None:
 
 def compile_call(call: Call, sub: Compiler) -> Code:
     """An unknown function parses, and evaluates to error until a program registers it."""
-    function = lookup(call.name)
-    if function is not None and fold(call.name) in BUILTINS:
-        return function.compile(call, sub)
+    if built_in := BUILTINS.get(fold(call.name)):
+        return built_in.compile(call, sub)
 
     def run(my: Ad, target: Ad | None, env: Env) -> Value:
         function = lookup(call.name)

@@ -36,9 +36,12 @@ class Refusal(Exception):
 class Kind:
     """The types that an argument may have as it is, and what turns other values into one, or into error."""
 
-    def __init__(self, *types: type, convert: Callable[[Any], Value] = lambda value: ERROR) -> None:
+    def __init__(
+        self, *types: type, convert: Callable[[Any], Value] = lambda value: ERROR, opened: bool = False
+    ) -> None:
         self.types = frozenset(types)
         self.convert = convert
+        self.opened = opened  # whether the function evaluates the members of a list
 
 
 # Strictness: the result of a call, given the arguments that are not of their kind.
@@ -119,7 +122,8 @@ ANY: Final = Kind(*LITERAL_TYPES, ListValue, Ad, convert=lambda ad: ad)  # an ad
 STRING: Final = Kind(str)
 STRING_OR_UNDEFINED: Final = Kind(str, Undefined)
 INTEGER: Final = Kind(int)
-LIST: Final = Kind(ListValue)
+LIST: Final = Kind(ListValue, opened=True)
+LIST_OR_ANY: Final = Kind(*ANY.types, convert=ANY.convert, opened=True)
 AS_STRING: Final = Kind(str, convert=to_string)
 AS_INTEGER: Final = Kind(int, convert=to_integer)
 AS_REAL: Final = Kind(float, convert=to_real)

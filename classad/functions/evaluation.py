@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from classad import scope
-from classad.ad import Ad
+from classad.ad import EMPTY, Ad
 from classad.compile import Code, Compiler, choice, constant
 from classad.diagnostics import ExpressionSyntaxError
 from classad.functions import pcre
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _REFERENCES: Final = (nodes.Reference, nodes.Select, nodes.Absolute)
 _FREE_TEXT: Final = 4_096  # the length up to which parsing costs `eval` no steps
 
-_Locator: TypeAlias = "Callable[[Ad, Ad | None, Env], scope.Place | None]"
+_Locator: TypeAlias = "Callable[[Ad, Ad | None, Env], scope.Place]"
 
 
 def _value(name: str, expr: Any, my: Ad, target: Ad | None, env: Env) -> Value:
@@ -66,33 +66,33 @@ def evaluate_text(sub: Compiler, text: Expr) -> Code:
 
 
 def _locator(sub: Compiler, reference: Expr) -> _Locator:
-    """Where the attribute that a reference names is defined."""
-    if type(reference) is nodes.Reference:
-        key = fold(reference.name)
-        return lambda my, target, env: scope.locate(key, my, target, env, True)
-    if type(reference) is nodes.Absolute:
-        key = fold(reference.name)
-        return lambda my, target, env: scope.locate(key, my.root, None, env) if target is None else None
-    if type(reference) is not nodes.Select:
-        return lambda my, target, env: None
-    key, base = fold(reference.name), sub(reference.base)
+    """Where the attribute that a reference names is defined, and the ad and target at which the search ended."""
+    if not isinstance(reference, _REFERENCES):
+        return lambda my, target, env: (None, my, target)
+    key, bare = fold(reference.name), type(reference) is nodes.Reference
+    base = sub(reference.base) if type(reference) is nodes.Select else None
 
-    def locate(my: Ad, target: Ad | None, env: Env) -> scope.Place | None:
-        ad = base(my, target, env)
-        return scope.locate(key, ad, scope.opposite(ad, my, target), env) if isinstance(ad, Ad) else None
+    def locate(my: Ad, target: Ad | None, env: Env) -> scope.Place:
+        start = base(my, target, env) if base else my if bare else my.root if target is None else EMPTY
+        if not isinstance(start, Ad):
+            return None, my, target
+        other = scope.opposite(start, my, target)
+        # In a match, a search that fails ends in HTCondor's hidden wrapper around the two ads.
+        return scope.locate(key, start, other, env, bare) or (None, EMPTY if other else start.root, None)
 
     return locate
 
 
 def _in_each_context(sub: Compiler, expr: Expr, ads: Expr, finish: Callable[[Value], Value]) -> Code:
-    locate, contexts = _locator(sub, expr), sub(ads)
+    locate, contexts, written_out = _locator(sub, expr), sub(ads), type(ads) is nodes.List
 
     def run(my: Ad, target: Ad | None, env: Env) -> Value:
-        listed = contexts(my, target, env)
+        # HTCondor looks for the list from wherever its search for the first argument ended.
+        found, there, its_target = locate(my, target, env)
+        listed = contexts(my, target, env) if written_out else contexts(there, its_target, env)
         if type(listed) is not ListValue:
             return finish(refuse(listed))
-        place = locate(my, target, env)
-        chosen = place[0] if place else expr
+        listed, chosen = scope.opened(listed, there, its_target, env), expr if found is None else found
         results: list[Value] = []
         for ad in members(listed):
             if isinstance(ad, Ad):
@@ -159,7 +159,7 @@ def unresolved(sub: Compiler, attribute: Expr, pattern: Expr | None = None) -> C
 
     def run(my: Ad, target: Ad | None, env: Env) -> Value:
         place = locate(my, target, env)
-        if place is None:
+        if place[0] is None:
             return UNDEFINED
         names = [
             name[7:] if fold(name).startswith("target.") else name for name in _undefined_names(place, env)
@@ -191,7 +191,7 @@ def _undefined_names(start: scope.Place, env: Env) -> list[str]:
         if not isinstance(expr, _REFERENCES):
             pending += [(child, ad, target) for child in reversed(nodes.children(expr))]
             continue
-        owner: Value = ad.root if type(expr) is nodes.Absolute else ad
+        owner: Value = ad if type(expr) is not nodes.Absolute else ad.root if target is None else EMPTY
         name, place = expr.name, None
         if type(expr) is nodes.Select:
             owner = _value("unresolved", expr.base, ad, target, env)

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any, Final
 
 from classad.ad import Ad
-from classad.functions.arguments import ANY, LIST, STRING, Kind, Refusal, undefined_first
+from classad.functions.arguments import ANY, LIST, LIST_OR_ANY, STRING, Kind, Refusal, undefined_first
 from classad.functions.registry import builtin
 from classad.operators import BINARY
 from classad.values import (
@@ -123,14 +123,14 @@ def _compare_each(operator: str, values: Value, other: Value, decisive: bool) ->
     return not decisive
 
 
-@builtin("anyCompare", [STRING, ANY, ANY], {'anyCompare("<", {5, 1}, 2)': "true"})
+@builtin("anyCompare", [STRING, LIST_OR_ANY, ANY], {'anyCompare("<", {5, 1}, 2)': "true"})
 def any_compare(operator: str, list: Value, value: Value) -> Value:
     """Whether `member operator value` holds for any member. The operator is one of `<`, `<=`, `==`, `!=`,
     `>`, `>=`, `is` and `isnt`."""
     return _compare_each(operator, list, value, decisive=True)
 
 
-@builtin("allCompare", [STRING, ANY, ANY], {'allCompare("<", {5, 1}, 2)': "false"})
+@builtin("allCompare", [STRING, LIST_OR_ANY, ANY], {'allCompare("<", {5, 1}, 2)': "false"})
 def all_compare(operator: str, list: Value, value: Value) -> Value:
     """Whether `member operator value` holds for every member. The operators are those of `anyCompare`."""
     return _compare_each(operator, list, value, decisive=False)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final
 
-from classad.functions.arguments import ANY, AS_NUMBER, Kind, always_error, to_real
+from classad.functions.arguments import ANY, AS_NUMBER, LIST_OR_ANY, Kind, always_error, to_real
 from classad.functions.registry import builtin
 from classad.values import ERROR, INT_MAX, INT_MIN, Error, ListValue, Value, wrap
 
@@ -43,7 +43,7 @@ def power(base: float, exponent: float) -> Value:
 
 @builtin(
     "quantize",
-    [ANY, ANY],
+    [ANY, LIST_OR_ANY],
     {"quantize(1000, 128)": "1024", "quantize(3, {2, 4, 8})": "4", "quantize(9, {2, 4, 8})": "16"},
 )
 def quantize(number: Value, step: Value) -> Value:

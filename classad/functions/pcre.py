@@ -13,9 +13,9 @@ from classad.values import to_bytes
 
 _LIMITS: Final = b"(*LIMIT_MATCH=%d)(*LIMIT_HEAP=%d)" % (MAX_MATCH_STEPS, MAX_MATCH_MEMORY // 1024)
 _SETTINGS: Final = rb"(?:\(\*(?!ACCEPT|COMMIT|F\)|FAIL|PRUNE|SKIP|THEN)[A-Z0-9_]+(?:=\d+)?\))*"
-_ESCAPE: Final = rb"(?s)\\(?:Q.*?(?:\\E|\Z)|x\{[ \t]*([\da-fA-F]+)[ \t]*\}|x([\da-fA-F]{1,2})|c?.)"
-# The package makes these mean what they do in Python. `\L` is an error, as they are in PCRE2.
-_RESPELT: Final = {rb"\x": rb"\L", rb"\u": rb"\L", rb"\U": rb"\L", rb"\C": rb"(?s:.)"}
+_ESCAPE: Final = rb"(?s)\\(?:Q.*?(?:\\E|\Z)|x\{[ \t]*([\da-fA-F]+)[ \t]*\}|x([\da-fA-F]{1,2})|x\{|c?.)"
+# The package makes these mean what they do in Python. `\L` is an error, as `\u` is in PCRE2.
+_RESPELT: Final = {rb"\x": rb"\o{0}", rb"\u": rb"\L", rb"\U": rb"\L", rb"\x{": rb"\L", rb"\C": rb"(?s:.)"}
 
 
 class Found(NamedTuple):

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Final, Literal, TypeVar
 from classad.ad import Ad
 from classad.compile import Code, Compiler, constant, constant_of
 from classad.functions.arguments import Kind, Refusal, Strictness, error_first, weight
+from classad.scope import opened
 from classad.syntax.nodes import Call
-from classad.values import ERROR, UNDEFINED, Value, fold
+from classad.values import ERROR, UNDEFINED, ListValue, Value, fold
 
 if TYPE_CHECKING:
     from classad.evaluate import Env
@@ -45,7 +46,6 @@ class Builtin:
         builds: bool = False,
         clock: bool = False,
         random: bool = False,
-        exact_case: bool = False,
         doc: str = "",
     ) -> None:
         self.body = body
@@ -57,7 +57,6 @@ class Builtin:
         self.builds = builds  # whether the result can be a long string or list
         self.clock = clock  # whether the value can change with the time alone
         self.random = random  # whether two calls at the same time can differ
-        self.exact_case = exact_case  # whether HTCondor knows the name in this spelling only
         self.doc = " ".join((doc or body.__doc__ or "").split())
         self.special = takes != "values"
         code = body.__code__
@@ -84,10 +83,13 @@ class Builtin:
         except Refusal:
             return ERROR
 
+    def _kind(self, place: int) -> Kind:
+        return self.kinds[min(place, len(self.kinds) - 1)]
+
     def _convert_and_run(self, values: Sequence[Value], *context: Env) -> Any:
         kinds, converted, refused = self.kinds, [], []
         for place, value in enumerate(values):
-            kind = kinds[place] if place < len(kinds) else kinds[-1]
+            kind = kinds[place] if place < len(kinds) else self._kind(place)
             if type(value) in kind.types:
                 converted.append(value)
             elif value is UNDEFINED or value is ERROR or (result := kind.convert(value)) is ERROR:
@@ -102,20 +104,23 @@ class Builtin:
         if self.takes == "nodes":
             return self.body(sub, *call.arguments)  # type: ignore[no-any-return]
         arguments = [sub(argument) for argument in call.arguments]
-        general = self._general(arguments)
-        if self.special or self.builds:
-            return general
         known: list[Any] = [constant_of(argument) for argument in arguments]
+        kinds = [self._kind(place) for place in range(len(arguments))]
+        arguments = [
+            _opening(code) if kind.opened else code for code, kind in zip(arguments, kinds, strict=True)
+        ]
+        if self.special or self.builds:
+            return self._general(arguments)
         unknown = [place for place, value in enumerate(known) if value is None]
         if not unknown:
             return constant(self.apply(*known))
         suited = all(
-            value is None or type(value) in kind.types for value, kind in zip(known, self.kinds, strict=False)
+            value is None or type(value) in kind.types for value, kind in zip(known, kinds, strict=True)
         )
         if len(unknown) == 1 and suited:
             place = unknown[0]
             return self._with_one_unknown(arguments[place], known[:place], known[place + 1 :])
-        return general
+        return self._general(arguments)
 
     def _general(self, arguments: list[Code]) -> Code:
         convert_and_run, special, builds = self._convert_and_run, self.special, self.builds
@@ -135,7 +140,7 @@ class Builtin:
 
     def _with_one_unknown(self, argument: Code, before: list[Value], after: list[Value]) -> Code:
         """The usual call in a policy: all else is constant, and was checked once."""
-        body, apply, types = self.body, self.apply, self.kinds[len(before)].types
+        body, apply, types = self.body, self.apply, self._kind(len(before)).types
         alone, first_of_two = not before and not after, not before and len(after) == 1
 
         def run(my: Ad, target: Ad | None, env: Env) -> Any:
@@ -151,6 +156,14 @@ class Builtin:
                 return ERROR
 
         return run
+
+
+def _opening(argument: Code) -> Code:
+    def run(my: Ad, target: Ad | None, env: Env) -> Value:
+        value = argument(my, target, env)
+        return opened(value, my, target, env) if type(value) is ListValue else value
+
+    return run
 
 
 BUILTINS: Final[dict[str, Builtin]] = {}

@@ -22,7 +22,7 @@ _COMPOSITES: Final = {
     "R": "%H:%M",
     "r": "%I:%M:%S %p",
 }
-_DIRECTIVE: Final = r"(?s)%([-_0^#]*)([0-9]{0,3})(?:E(?=[cCxXyY])|O(?=[deHImMSuUVwWy]))?(.?)|[^%]+"
+_DIRECTIVE: Final = r"(?s)%([-_0^#]*)([0-9]{0,3})(?:E(?=[cCnpPrRstTuxXyYzZ%])|O(?![aAcDFxXY]))?(.?)|[^%]+"
 
 
 class Fields(NamedTuple):

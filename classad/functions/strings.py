@@ -7,6 +7,7 @@ from classad.functions.arguments import (
     ANY,
     AS_STRING,
     INTEGER,
+    LIST_OR_ANY,
     STRING,
     Refusal,
     always_error,
@@ -41,7 +42,7 @@ def strcat(*values: Value) -> Value:
 
 @builtin(
     "join",
-    [ANY],
+    [LIST_OR_ANY],
     {'join("-", "a", 1)': '"a-1"', 'join(", ", {"a", undefined, "b"})': '"a, b"', "join({1, 2})": '"12"'},
     builds=True,
 )

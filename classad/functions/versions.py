@@ -43,10 +43,10 @@ def versioncmp(left: str, right: str) -> int:
 
 
 def _comparison(name: str, holds: Callable[[int, int], bool], words: str, example: str) -> None:
-    doc = f"Whether the left version is {words} the right. The name must be spelt in exactly this case."
+    doc = f"Whether the left version is {words} the right."
     examples = {f'{name}("8.9", "8.10")': example}
 
-    @builtin(name, [AS_STRING, AS_STRING], examples, strictness=undefined_first, exact_case=True, doc=doc)
+    @builtin(name, [AS_STRING, AS_STRING], examples, strictness=undefined_first, doc=doc)
     def compare(left: str, right: str) -> bool:
         return holds(versioncmp(left, right), 0)
 

@@ -89,9 +89,10 @@ class Tokens:
             return self._sign() * float(word)
         if self.text.startswith(".", self.spans[-1][1]):
             raise self.error("a decimal point needs a digit after it")
-        if word[0] == "0" and len(word) > 1:
+        sign = self._sign()
+        if word[0] == "0" and len(word) > 1 and sign > 0:  # HTCondor does read -010, as -10
             raise self.error("an integer cannot start with 0")
-        number = self._sign() * int(word[:21])
+        number = sign * int(word.lstrip("0")[:21] or 0)
         if not INT_MIN <= number <= INT_MAX:
             raise self.error("this integer does not fit in 64 bits")
         return number

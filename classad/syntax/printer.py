@@ -54,6 +54,10 @@ def name_text(name: str) -> str:
     return name if is_identifier(name) else quote(name, "'")
 
 
+def _attribute_text(name: str) -> str:
+    return f"'{name}'" if fold(name) == "parent" else name_text(name)
+
+
 def real_text(real: float, old: bool = False) -> str:
     if not math.isfinite(real):
         return 'real("NaN")' if math.isnan(real) else 'real("INF")' if real > 0 else 'real("-INF")'
@@ -98,7 +102,7 @@ class _Printer:
     def _node(self, node: Node) -> str:
         match node:
             case nodes.Reference(name):
-                return f"'{name}'" if fold(name) == "parent" else name_text(name)
+                return _attribute_text(name)
             case nodes.Binary(operator, left, right):
                 level = PRECEDENCE[operator]
                 word = operator if self.old else _NEW_SPELLING.get(operator, operator)
@@ -124,7 +128,7 @@ class _Printer:
             case nodes.Record(names, values):
                 return self._ad(zip(names, values, strict=True))
             case nodes.Absolute(name):
-                return f".{name_text(name)}"
+                return f".{_attribute_text(name)}"
         raise TypeError(f"not an expression: {node!r}")
 
     def _operand(self, expr: Any, level: int) -> str:
@@ -145,7 +149,7 @@ class _Printer:
         inner = self._nested(4)
         ordered = sorted(items, key=lambda item: ad_order(item[0]))
         return self._enclose(
-            "[]", [f"{name_text(name)} = {inner.text(expr)}" for name, expr in ordered], "; ", 4
+            "[]", [f"{_attribute_text(name)} = {inner.text(expr)}" for name, expr in ordered], "; ", 4
         )
 
     def _nested(self, step: int) -> _Printer:

@@ -3,9 +3,9 @@
 In a strict operator error beats undefined, and undefined beats a wrong type.
 """
 
-import math
 import operator
 from collections.abc import Callable
+from math import copysign, inf, isfinite
 from typing import Any, Final, TypeAlias
 
 from classad.values import (
@@ -65,6 +65,17 @@ def _logical(decisive: bool) -> BinaryOperator:
 # Comparison
 
 
+# Python's own operators, which are all there is to comparing two integers or two reals.
+COMPARISONS: Final[dict[str, Callable[[Any, Any], bool]]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
 def _comparison(compare: Callable[[Any, Any], bool]) -> BinaryOperator:
     def apply(left: Any, right: Any) -> Value:
         kind = type(left)
@@ -108,18 +119,19 @@ def _arithmetic(
     times: Callable[[Any, Any], Value] = refuse,
 ) -> BinaryOperator:
     def apply(left: Any, right: Any) -> Value:
-        if type(left) not in NUMBER_TYPES or type(right) not in NUMBER_TYPES:
-            return times(left, right)
-        if type(left) is float or type(right) is float:
+        kind, other = type(left), type(right)
+        if (kind is int or kind is bool) and (other is int or other is bool):
+            try:
+                whole = integers(left, right)
+            except ZeroDivisionError:
+                return ERROR
+            return whole if INT_MIN <= whole <= INT_MAX else wrap(whole)
+        if (kind is float or kind in NUMBER_TYPES) and (other is float or other in NUMBER_TYPES):
             if reals is None:
                 return ERROR
             real = reals(left, right)
-            return ERROR if real == math.inf else real  # -inf and NaN come through
-        try:
-            whole = integers(left, right)
-        except ZeroDivisionError:
-            return ERROR
-        return whole if INT_MIN <= whole <= INT_MAX else wrap(whole)
+            return ERROR if real == inf else real  # -inf and NaN come through
+        return times(left, right)
 
     return apply
 
@@ -136,11 +148,11 @@ def _remainder(left: int, right: int) -> int:
 
 
 def _divide_reals(left: float, right: float) -> float:
-    return left / right if right else left * math.copysign(math.inf, right)
+    return left / right if right else left * copysign(inf, right)
 
 
 def _shifted(moment: AbsTime, seconds: float) -> Value:
-    return AbsTime(wrap(moment.seconds + int(seconds)), moment.offset) if math.isfinite(seconds) else ERROR
+    return AbsTime(wrap(moment.seconds + int(seconds)), moment.offset) if isfinite(seconds) else ERROR
 
 
 def _add_times(left: Value, right: Value) -> Value:
@@ -213,14 +225,9 @@ BINARY: Final[dict[str, BinaryOperator]] = {
     "|": _bitwise(operator.or_),
     "^": _bitwise(operator.xor),
     "&": _bitwise(operator.and_),
-    "==": _comparison(operator.eq),
-    "!=": _comparison(operator.ne),
+    **{symbol: _comparison(compare) for symbol, compare in COMPARISONS.items()},
     "=?=": identical,
     "=!=": not_identical,
-    "<": _comparison(operator.lt),
-    "<=": _comparison(operator.le),
-    ">": _comparison(operator.gt),
-    ">=": _comparison(operator.ge),
     "<<": _bitwise(lambda number, count: number << _places(count)),
     ">>": _bitwise(lambda number, count: number >> _places(count)),
     ">>>": _bitwise(lambda number, count: number % 2**64 >> _places(count)),

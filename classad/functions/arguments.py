@@ -89,13 +89,15 @@ def to_real(value: Any) -> float | Error:
 
 def to_integer(value: Any) -> int | Error:
     """Truncated towards zero. A number that does not fit in 64 bits is error."""
-    number = value if type(value) is int else value.seconds if type(value) is AbsTime else to_real(value)
+    number = (
+        value if type(value) in NUMBER_TYPES else value.seconds if type(value) is AbsTime else to_real(value)
+    )
     return ERROR if isinstance(number, Error) or not INT_MIN <= number <= INT_MAX else int(number)
 
 
 def to_string(value: Any) -> str | Error:
-    if type(value) is str:
-        return value
+    if type(value) is str or type(value) is int:
+        return str(value)
     if type(value) is AbsTime:
         return times.absolute_text(value)
     if type(value) is RelTime:
@@ -158,7 +160,8 @@ def joined(pieces: Iterable[str], separator: str = "") -> str:
     kept, length = [], -len(separator)
     for piece in pieces:
         length += len(piece) + len(separator)
-        check_length(length)
+        if length > MAX_STRING:
+            check_length(length)
         kept.append(piece)
     return bounded(separator.join(kept))
 
@@ -170,6 +173,8 @@ def list_of(values: Sequence[Value]) -> ListValue:
 
 def weight(value: Value) -> int:
     """How many of an evaluation's steps it costs to have built this value. Most cost none."""
-    if type(value) is ListValue:
-        return len(value.items) // 8 + sum(len(item) for item in value.items if type(item) is str) // 512
-    return len(value) // 512 if type(value) is str else 0
+    if type(value) is str:
+        return len(value) // 512
+    if type(value) is not ListValue:
+        return 0
+    return len(value.items) // 8 + sum([len(item) for item in value.items if type(item) is str]) // 512

@@ -10,7 +10,7 @@ from classad.ad import EMPTY, Ad
 from classad.compile import Code, Compiler, choice, constant
 from classad.diagnostics import ExpressionSyntaxError
 from classad.functions import pcre
-from classad.functions.arguments import ANY, Refusal
+from classad.functions.arguments import ANY, Refusal, weight
 from classad.functions.lists import members
 from classad.functions.registry import BUILTINS, builtin
 from classad.operators import refuse
@@ -66,7 +66,7 @@ def evaluate_text(sub: Compiler, text: Expr) -> Code:
 
 
 def _locator(sub: Compiler, reference: Expr) -> _Locator:
-    """Where the attribute that a reference names is defined, and the ad and target at which the search ended."""
+    """The expression that a reference names, or None, and the ad and target at which the search ended."""
     if not isinstance(reference, _REFERENCES):
         return lambda my, target, env: (None, my, target)
     key, bare = fold(reference.name), type(reference) is nodes.Reference
@@ -138,7 +138,15 @@ def unparse_attribute(sub: Compiler, attribute: Expr) -> Code:
     if type(attribute) not in _REFERENCES:
         return constant(ERROR)
     key = fold(unparse(attribute))
-    return lambda my, target, env: "" if (expr := my.get(key)) is None else pretty(expr)
+
+    def run(my: Ad, target: Ad | None, env: Env) -> Value:
+        expr = my.get(key)
+        text = "" if expr is None else pretty(expr)
+        if steps := weight(text):
+            env.spend(steps)
+        return text
+
+    return run
 
 
 @builtin(

@@ -28,6 +28,8 @@ _SIZED: Final = Kind(str, ListValue, Ad, convert=lambda value: value if isinstan
 
 
 def members(values: ListValue) -> Iterator[Value]:
+    if values.scope is None:
+        return iter(values.items)  # type: ignore[arg-type]
     return map(values.value, range(len(values.items)))
 
 

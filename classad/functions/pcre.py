@@ -12,6 +12,7 @@ from classad.limits import MAX_MATCH_MEMORY, MAX_MATCH_STEPS
 from classad.values import to_bytes
 
 _LIMITS: Final = b"(*LIMIT_MATCH=%d)(*LIMIT_HEAP=%d)" % (MAX_MATCH_STEPS, MAX_MATCH_MEMORY // 1024)
+_REMEMBERED: Final = 256  # how many subjects a pattern remembers, and how long they may be
 _SETTINGS: Final = rb"(?:\(\*(?!ACCEPT|COMMIT|F\)|FAIL|PRUNE|SKIP|THEN)[A-Z0-9_]+(?:=\d+)?\))*"
 _ESCAPE: Final = rb"(?s)\\(?:Q.*?(?:\\E|\Z)|x\{[ \t]*([\da-fA-F]+)[ \t]*\}|x([\da-fA-F]{1,2})|x\{|c?.)"
 # The package makes these mean what they do in Python. `\L` is an error, as `\u` is in PCRE2.
@@ -46,13 +47,19 @@ class Pattern:
         except self._failures:
             raise Refusal(f"{text[:80]!r} is not a valid regular expression") from None
         self._group_count = self._compiled.groups
+        self._known: dict[str, bool] = {}  # pools ask about the same few names over and over
 
     def matches(self, subject: str) -> bool:
         """Whether the pattern is found anywhere in the subject."""
-        try:
-            return self._compiled.search(to_bytes(subject)) is not None
-        except self._failures as error:
-            raise Refusal(f"the search was given up: {error}") from None
+        found = self._known.get(subject)
+        if found is None:
+            try:
+                found = self._compiled.search(to_bytes(subject)) is not None
+            except self._failures as error:
+                raise Refusal(f"the search was given up: {error}") from None
+            if len(subject) <= _REMEMBERED and len(self._known) < _REMEMBERED:
+                self._known[subject] = found
+        return found
 
     def find_all(self, subject: bytes) -> Iterator[Found]:
         try:

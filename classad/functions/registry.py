@@ -79,24 +79,25 @@ class Builtin:
         if not self.least <= len(values) <= self.most:
             return ERROR
         try:
-            return self._convert_and_run(values)
+            return self._convert_and_run(*values)
         except Refusal:
             return ERROR
 
     def _kind(self, place: int) -> Kind:
         return self.kinds[min(place, len(self.kinds) - 1)]
 
-    def _convert_and_run(self, values: Sequence[Value], *context: Env) -> Any:
-        kinds, converted, refused = self.kinds, [], []
-        for place, value in enumerate(values):
-            kind = kinds[place] if place < len(kinds) else self._kind(place)
+    def _convert_and_run(self, *values: Any) -> Any:
+        """A special function's first value is the Env."""
+        kinds, converted, refused = self.kinds, [*values[: self.special]], []
+        for place, value in enumerate(values[self.special :]):
+            kind = kinds[place] if place < len(kinds) else kinds[-1]
             if type(value) in kind.types:
                 converted.append(value)
             elif value is UNDEFINED or value is ERROR or (result := kind.convert(value)) is ERROR:
                 refused.append(value)
             else:
                 converted.append(result)
-        return self.strictness(refused) if refused else self.body(*context, *converted)
+        return self.strictness(refused) if refused else self.body(*converted)
 
     def compile(self, call: Call, sub: Compiler) -> Code:
         if not self.least <= len(call.arguments) <= self.most:
@@ -109,29 +110,34 @@ class Builtin:
         arguments = [
             _opening(code) if kind.opened else code for code, kind in zip(arguments, kinds, strict=True)
         ]
-        if self.special or self.builds:
-            return self._general(arguments)
         unknown = [place for place, value in enumerate(known) if value is None]
-        if not unknown:
-            return constant(self.apply(*known))
+        if not self.special and not unknown and not weight(result := self.apply(*known)):
+            return constant(result)
+        if self.special or self.builds:
+            return self._general(arguments, kinds)
         suited = all(
             value is None or type(value) in kind.types for value, kind in zip(known, kinds, strict=True)
         )
         if len(unknown) == 1 and suited:
             place = unknown[0]
             return self._with_one_unknown(arguments[place], known[:place], known[place + 1 :])
-        return self._general(arguments)
+        return self._general(arguments, kinds)
 
-    def _general(self, arguments: list[Code]) -> Code:
-        convert_and_run, special, builds = self._convert_and_run, self.special, self.builds
+    def _general(self, arguments: list[Code], kinds: list[Kind]) -> Code:
+        body, special, builds = self.body, self.special, self.builds
+        checked = [(argument, kind.types) for argument, kind in zip(arguments, kinds, strict=True)]
 
         def run(my: Ad, target: Ad | None, env: Env) -> Any:
-            values = [argument(my, target, env) for argument in arguments]
+            values: list[Any] = [env] if special else []
+            call = body
+            for argument, types in checked:
+                values.append(value := argument(my, target, env))
+                if type(value) not in types:
+                    call = self._convert_and_run
             try:
-                result = convert_and_run(values, env) if special else convert_and_run(values)
+                result = call(*values)
             except Refusal as reason:
-                env.failure = f"{self.name}: {reason}"
-                return ERROR
+                return self._refused(reason, env)
             if builds and (steps := weight(result)):
                 env.spend(steps)
             return result
@@ -140,22 +146,25 @@ class Builtin:
 
     def _with_one_unknown(self, argument: Code, before: list[Value], after: list[Value]) -> Code:
         """The usual call in a policy: all else is constant, and was checked once."""
-        body, apply, types = self.body, self.apply, self._kind(len(before)).types
+        body, types = self.body, self._kind(len(before)).types
         alone, first_of_two = not before and not after, not before and len(after) == 1
 
         def run(my: Ad, target: Ad | None, env: Env) -> Any:
             value = argument(my, target, env)
-            if type(value) not in types:
-                return apply(*before, value, *after)
             try:
+                if type(value) not in types:
+                    return self._convert_and_run(*before, value, *after)
                 if alone:
                     return body(value)
                 return body(value, after[0]) if first_of_two else body(*before, value, *after)
             except Refusal as reason:
-                env.failure = f"{self.name}: {reason}"
-                return ERROR
+                return self._refused(reason, env)
 
         return run
+
+    def _refused(self, reason: Refusal, env: Env) -> Value:
+        env.failure = f"{self.name}: {reason}"
+        return ERROR
 
 
 def _opening(argument: Code) -> Code:

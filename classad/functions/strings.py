@@ -23,7 +23,7 @@ from classad.values import ERROR, UNDEFINED, Error, ListValue, Value, fold, from
 
 def _texts(values: Iterable[Value]) -> Iterator[str]:
     for value in values:
-        text = ERROR if value is ERROR else to_string(value)
+        text = value if type(value) is str or value is ERROR else to_string(value)
         if isinstance(text, Error):
             raise Refusal("an argument is error")
         yield text

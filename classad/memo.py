@@ -1,0 +1,416 @@
+"""Answers about a changing ad and a job, remembered by the values that they read.
+
+A simulation asks the same few questions of millions of pairs that differ in almost nothing. Jobs that
+agree in all that is read share a `Shape`. A `Form` describes a family of changing ads, such as the slots of
+one type, and builds only the attributes that a question reads. A job with no shape gets the plain way: the
+whole ad is built and the question is answered afresh.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, Final, Generic, Protocol, TypeAlias, TypeVar
+
+from attrs import Factory, define, frozen
+
+from classad.ad import EMPTY, Ad, Attributes
+from classad.evaluate import Env, evaluate
+from classad.functions import lookup
+from classad.references import Reads, reads, reads_through
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr, Node
+from classad.values import fold, identity, is_true
+
+_T = TypeVar("_T")
+_MAX_ENTRIES: Final = 50_000  # a fuller table starts again
+_MAX_WALK: Final = 300  # nodes or references that an analysis follows before it gives up
+_COMPARISONS: Final = frozenset({"<", "<=", ">", ">=", "==", "!="})
+_MINE, _JOB = 0, 1
+
+# A path such as "claim.rank" promises values of one type. What a function returns is never remembered.
+Getter: TypeAlias = str | Callable[[Any], Expr | None]
+
+
+@frozen(eq=False)
+class Outline:
+    """What shapes have in common if they differ only in literals. It decides what is read."""
+
+    ad: Ad
+    keys: frozenset[str]
+    loose: frozenset[str]
+    stamps: frozenset[str]
+    overlays: dict[Hashable, Outline] = Factory(dict)
+
+
+@frozen(eq=False)
+class Shape:
+    outline: Outline
+    overlays: dict[Hashable, Shape] = Factory(dict)
+
+
+class Subject(Protocol):
+    @property
+    def ad(self) -> Ad: ...
+
+    @property
+    def shape(self) -> Shape | None: ...
+
+
+@define
+class Shaped:
+    ad: Ad
+    shape: Shape | None = None
+
+
+def overlaid(job: Subject, integers: Attributes) -> Shaped:
+    """The job with some attributes replaced by whole numbers."""
+    ad, shape = job.ad, job.shape
+    ad = Ad(ad.attrs | integers, ad.base, ad.names)
+    if shape is None:
+        return Shaped(ad)
+    key = tuple(integers.items())
+    if key not in shape.overlays:
+        old = shape.outline
+        new = Outline(Ad(old.ad.attrs | integers), old.keys.union(integers), old.loose, old.stamps)
+        _keep(shape.overlays, key, Shape(old.overlays.setdefault(tuple(integers), new)))
+    return Shaped(ad, shape.overlays[key])
+
+
+class Shapes:
+    """Sorts jobs into shapes. A job keeps its shape while only `loose` attributes change.
+
+    `stamps` are those of them that hold an instant.
+    """
+
+    def __init__(self, loose: Iterable[str], stamps: Iterable[str]) -> None:
+        self._loose, self._stamps = frozenset(loose), frozenset(stamps)
+        self.keys = frozenset[str]()
+        self._order: list[str] = []
+        self._shapes: dict[Hashable, Shape] = {}
+        self._outlines: dict[Hashable, Outline] = {}
+
+    def watch(self, keys: Iterable[str]) -> bool:
+        """Tell jobs apart by these too, and say if any was new. Reading other keys is right, but slow."""
+        new = set(keys) - self._loose - self.keys
+        if new:
+            self.keys |= new
+            self._order = sorted(self.keys)
+            self._shapes, self._outlines = {}, {}
+        return bool(new)
+
+    def of(self, ad: Ad) -> Shape:
+        values = tuple(map(ad.flat().get, self._order))
+        key = identity(values)
+        if shape := self._shapes.get(key):
+            return shape
+        pattern = tuple([value if isinstance(value, Node) else value is None for value in values])
+        outline = self._outlines.get(pattern)
+        if outline is None:
+            attrs = {key: value for key, value in zip(self._order, values, strict=True) if value is not None}
+            if self.watch(reads_through(attrs.values(), ad).my):
+                return self.of(ad)
+            outline = _keep(self._outlines, pattern, Outline(Ad(attrs), self.keys, self._loose, self._stamps))
+        return _keep(self._shapes, key, Shape(outline))
+
+
+def _keep(table: dict[Any, _T], key: Hashable, value: _T) -> _T:
+    if len(table) >= _MAX_ENTRIES:
+        table.clear()
+    table[key] = value
+    return value
+
+
+@frozen(eq=False)
+class Question(Generic[_T]):
+    """A function of a changing ad and a job, which evaluates only `mine` in the one and `jobs` in the other.
+
+    The answer is never None. Any time in it counts from now.
+    """
+
+    answer: Callable[[Ad, Ad, Env], _T]
+    mine: Sequence[Expr] = ()
+    jobs: Sequence[Expr] = ()
+
+
+@define(eq=False)
+class _Plan:
+    """How one question is answered for one outline."""
+
+    question: Question[Any]
+    keys: tuple[str, ...] | None  # the changing attributes that it reads; None for all
+    job_keys: tuple[str, ...] = ()  # what it reads of a job beyond its shape
+    read: Callable[[Any], Hashable] | None = None  # the table's key, where the changing ad alone gives it
+    key: Callable[[Any, Ad, int], Hashable] | None = None  # otherwise this; with neither, nothing is kept
+    table: dict[Hashable, Any] = Factory(dict)
+
+
+class Form:
+    """Ads that share `base`, and get their other attributes from an object through `getters`.
+
+    `stamps` names the getters that give an instant. `more` gives attributes whose names are not known
+    beforehand, though `is_more` can tell one.
+    """
+
+    def __init__(
+        self,
+        base: Ad,
+        getters: Mapping[str, Getter] | None = None,
+        stamps: frozenset[str] = frozenset(),
+        more: Callable[[Any], Mapping[str, Expr]] | None = None,
+        is_more: Callable[[str], object] = lambda key: False,
+    ) -> None:
+        self.base = Ad(base.flat(), names=base.names)
+        self.getters = getters or {}
+        self.stamps, self._more, self._is_more = stamps, more, is_more
+        self._get = {
+            key: attrgetter(how) if isinstance(how, str) else how for key, how in self.getters.items()
+        }
+        self._plans: dict[tuple[Question[Any], Outline], _Plan] = {}
+        self._groups: dict[tuple[Expr, Outline], list[_Plan]] = {}
+
+    def with_getters(self, getters: Mapping[str, Getter]) -> Form:
+        return Form(self.base, {**self.getters, **getters}, self.stamps, self._more, self._is_more)
+
+    def changes(self, key: str) -> bool:
+        return key in self.getters or bool(self._is_more(key))
+
+    def attributes(self, source: Any, keys: Iterable[str]) -> Attributes:
+        """The present values of these changing attributes."""
+        attrs = {}
+        for key in keys:
+            get = self._get.get(key)
+            value = get(source) if get else self._more(source).get(key) if self._more else None
+            if value is not None:
+                attrs[key] = value
+        return attrs
+
+    def ad(self, source: Any, keys: Iterable[str] | None = None) -> Ad:
+        """The ad as it is now, with these changing attributes or with all."""
+        attrs = self.attributes(source, self._get if keys is None else keys)
+        if keys is None and self._more:
+            attrs |= {key: expr for key, expr in self._more(source).items() if key not in self._get}
+        return Ad(attrs, self.base.attrs, self.base.names)
+
+    def ask(self, question: Question[_T], source: Any, job: Subject, env: Env) -> _T:
+        shape = job.shape
+        if shape is None:
+            return question.answer(self.ad(source), job.ad, env)
+        plan = self._plans.get((question, shape.outline)) or self._plan(question, shape.outline)
+        if read := plan.read:
+            answer: _T | None = plan.table.get((shape, read(source)))
+            if answer is not None:
+                return answer
+        return self._recall(plan, source, job, env)  # type: ignore[no-any-return]
+
+    def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
+        """Whether a condition is true. Clauses are remembered apart, since few sets of free resources recur."""
+        shape = job.shape
+        if shape is None:
+            return is_true(evaluate(expr, self.ad(source), job.ad, env))
+        for plan in self._groups.get((expr, shape.outline)) or self._group(expr, shape.outline):
+            answer = plan.table.get((shape, plan.read(source))) if plan.read else None
+            if not (self._recall(plan, source, job, env) if answer is None else answer):
+                return False
+        return True
+
+    def _recall(self, plan: _Plan, source: Any, job: Subject, env: Env) -> Any:
+        key = None
+        if plan.key:
+            key = (job.shape, plan.key(source, job.ad, env.now))
+            if (answer := plan.table.get(key)) is not None:
+                return answer
+        elif plan.read:
+            key = (job.shape, plan.read(source))
+        ad = self.ad(source, plan.keys)
+        for value in (*ad.attrs.values(), *map(job.ad.get, plan.job_keys)):
+            if isinstance(value, Node):  # the plan did not know of it
+                key, found = None, reads(value)
+                if found.my or found.target or found.bare or found.selected or found.unknown:
+                    ad = self.ad(source)
+                    break
+        answer = plan.question.answer(ad, job.ad, env)
+        return answer if key is None else _keep(plan.table, key, answer)
+
+    def _reads(self, question: Question[Any], outline: Outline) -> Reads:
+        mine = reads_through(question.mine, self.base, outline.ad)
+        jobs = reads_through(question.jobs, outline.ad, self.base)
+        return Reads(
+            mine.my | jobs.target,
+            mine.target | jobs.my,
+            clock=mine.clock or jobs.clock,
+            random=mine.random or jobs.random,
+            unknown=mine.unknown or jobs.unknown,
+        )
+
+    def _plan(self, question: Question[Any], outline: Outline) -> _Plan:
+        return _keep(self._plans, (question, outline), self._new_plan(question, outline))
+
+    def _new_plan(self, question: Question[Any], outline: Outline) -> _Plan:
+        found = self._reads(question, outline)
+        if found.unknown:
+            return _Plan(question, None)
+        keys = tuple(sorted(filter(self.changes, found.my)))
+        plan = _Plan(question, keys, tuple(sorted(found.target - outline.keys)))
+        paths = {key: how for key in keys if isinstance(how := self.getters.get(key), str)}
+        if found.random or len(paths) < len(keys) or not outline.loose.issuperset(plan.job_keys):
+            return plan
+        if not found.clock and not plan.job_keys:
+            plan.read = _reader(paths.values())
+        elif not found.clock:
+            plan.key = _key(paths, plan.job_keys, frozenset(), frozenset())
+        elif _Analysis(self, outline).is_timeless(question):
+            plan.key = _key(paths, plan.job_keys, self.stamps, outline.stamps)
+        return plan
+
+    def _group(self, expr: Expr, outline: Outline) -> list[_Plan]:
+        groups: dict[Hashable, tuple[list[Expr], list[Expr]]] = {}
+        whole = self._reads(_all_true([expr], []), outline)
+        divisible = not (whole.random or whole.unknown)
+        for clause, side in _Analysis(self, outline).clauses(expr, _MINE) if divisible else [(expr, _MINE)]:
+            plan = self._new_plan(
+                _all_true([clause], []) if side == _MINE else _all_true([], [clause]), outline
+            )
+            groups.setdefault((plan.keys, plan.job_keys, not plan.read), ([], []))[side].append(clause)
+        plans = [self._new_plan(_all_true(*group), outline) for group in groups.values()]
+        return _keep(self._groups, (expr, outline), sorted(plans, key=lambda plan: not plan.read))
+
+
+@define
+class LiveAd:
+    """One of a form's ads."""
+
+    form: Form
+    source: Any = None
+
+    @classmethod
+    def of(cls, ad: Ad) -> LiveAd:
+        return cls(Form(ad))
+
+
+NO_AD: Final = Form(EMPTY)  # for questions about a job alone
+
+
+def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:
+    def answer(ad: Ad, job: Ad, env: Env) -> bool:
+        return all(is_true(evaluate(clause, ad, job, env)) for clause in mine) and all(
+            is_true(evaluate(clause, job, ad, env)) for clause in jobs
+        )
+
+    return Question(answer, mine, jobs)
+
+
+def _reader(paths: Iterable[str]) -> Callable[[Any], Hashable]:
+    return attrgetter(*paths) if paths else type
+
+
+def _key(
+    paths: Mapping[str, str], job_keys: Sequence[str], stamps: frozenset[str], job_stamps: frozenset[str]
+) -> Callable[[Any, Ad, int], Hashable]:
+    """The values that an answer reads, with each instant as an age."""
+    read = _reader([path for key, path in paths.items() if key not in stamps])
+    instants = [attrgetter(path) for key, path in paths.items() if key in stamps]
+    wanted = [(key, key in job_stamps) for key in job_keys]
+
+    def key(source: Any, job: Ad, now: int) -> Hashable:
+        values = [read(source)]
+        for get in instants:
+            value = get(source)
+            values.append(value if value is None else now - value)
+        for name, is_stamp in wanted:
+            value = job.attrs.get(name)
+            if value is None:
+                value = job.base.get(name)
+            if type(value) is int:
+                values.append(now - value if is_stamp else value)
+            else:
+                values.append((identity(value), now if is_stamp and value is not None else 0))
+        return tuple(values)
+
+    return key
+
+
+class _GiveUp(Exception):
+    pass
+
+
+class _Analysis:
+    """Follows names through a form's base and a job's outline."""
+
+    def __init__(self, form: Form, outline: Outline) -> None:
+        self.form, self.outline = form, outline
+        self.ads = (form.base, outline.ad)
+        self.steps = 0
+
+    def _varies(self, side: int, key: str) -> bool:
+        return self.form.changes(key) if side == _MINE else key not in self.outline.keys
+
+    def _places(self, expr: Expr, side: int) -> list[tuple[int, str]] | None:
+        """The attributes that a name may turn out to mean; None if the expression is no name."""
+        if type(expr) is nodes.Reference:
+            key = fold(expr.name)
+            sides = [side] if key in self.ads[side] else [side, 1 - side]
+        elif type(expr) is nodes.Select and (word := nodes.scope_of(expr.base)):
+            key, sides = fold(expr.name), [side if word == "my" else 1 - side]
+        else:
+            return None
+        return [(side, key) for side in sides if key in self.ads[side] or self._varies(side, key)]
+
+    def clauses(self, expr: Expr, side: int) -> Iterator[tuple[Expr, int]]:
+        """The operands of `&&`, looking through names such as START."""
+        for clause in nodes.clauses(expr):
+            self.steps += 1
+            places = self._places(clause, side) or []
+            if len(places) == 1 and not self._varies(*places[0]) and self.steps < _MAX_WALK:
+                owner, key = places[0]
+                if isinstance(inner := self.ads[owner].get(key), Node):
+                    yield from self.clauses(inner, owner)
+                    continue
+            yield clause, side
+
+    def is_timeless(self, question: Question[Any]) -> bool:
+        """Whether the answer stays the same if the clock and every instant move on together."""
+        try:
+            sides = [(question.mine, _MINE), (question.jobs, _JOB)]
+            return not any(self._drift(expr, side) for exprs, side in sides for expr in exprs)
+        except _GiveUp:
+            return False
+
+    def _drift(self, expr: Expr | None, side: int) -> int:
+        """By how much a value grows if all moves on by a second."""
+        if not isinstance(expr, Node):
+            return 0
+        self.steps += 1
+        if self.steps > _MAX_WALK:
+            raise _GiveUp
+        if (places := self._places(expr, side)) is not None:
+            return self._drift_of_name(fold(expr.name), places)  # type: ignore[attr-defined]
+        parts = [self._drift(child, side) for child in nodes.children(expr)]
+        match expr:
+            case nodes.Parentheses():
+                return parts[0]
+            case nodes.Binary("+"):
+                return parts[0] + parts[1]
+            case nodes.Binary("-"):
+                return parts[0] - parts[1]
+            case nodes.Binary(operator) if operator in _COMPARISONS and parts[0] == parts[1]:
+                return 0
+            case nodes.Call(name, ()) if fold(name) == "time":
+                return 1
+            case nodes.Call(name) if fold(name) == "eval" or getattr(lookup(name), "clock", False):
+                raise _GiveUp
+        if any(parts) or reads(expr).selected or reads(expr).contexts or type(expr) is nodes.Record:
+            raise _GiveUp
+        return 0
+
+    def _drift_of_name(self, key: str, places: list[tuple[int, str]]) -> int:
+        stamps = (self.form.stamps, self.outline.stamps)
+        drifts = {1} if key == "currenttime" else set()
+        for side, _ in places:
+            if self._varies(side, key):
+                drifts.add(int(key in stamps[side]))
+            if key in self.ads[side]:
+                drifts.add(self._drift(self.ads[side].get(key), side))
+        if len(drifts) > 1:
+            raise _GiveUp
+        return sum(drifts)

@@ -1,0 +1,142 @@
+"""STARTD_SLOT_ATTRS: every slot's chosen attributes in every slot's ad, as `slot1_1_State`.
+
+A machine keeps them once, for all its slots. The collector gets fresh ones. The ad in which the startd judges
+is only ever overwritten, so it keeps what a slot no longer has (slotattrs-dead-slot-seen-inside).
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from classad.ad import Ad, Attributes
+from classad.evaluate import Env, evaluate
+from classad.horizon import horizon
+from classad.references import reads_through
+from classad.syntax.nodes import Expr, Reference
+from classad.values import ERROR, UNDEFINED, Value, fold, identity, is_true
+from startd import publish
+from startd.names import joined
+from startd.slot import NEVER, Slot
+
+if TYPE_CHECKING:
+    from startd.machine import Machine
+
+
+class CrossSlot:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.settings = machine, machine.settings
+        self.names: dict[str, str] = {}
+        self.seen: Attributes = {}
+        self.stale: dict[str, int] = {}  # the last refresh at which each leftover was still real
+        self.refreshes = 0
+        self.due = NEVER  # when an evaluated attribute can next change
+        self._clocks: set[str] = set()  # keys that copy an attribute which the startd counts
+        self._fresh: tuple[tuple[int, int], Attributes] | None = None
+
+    def _copies(self, slot: Slot) -> Iterator[tuple[str, Expr]]:
+        settings = self.settings
+        for key, attribute in settings.slot_attrs.items():
+            if settings.evaluate_slot_attrs:
+                value = publish.own_value(slot, key)
+                left_out = value is ERROR or (value is UNDEFINED and not settings.publish_undefined)
+                expr = None if left_out else publish.as_expr(value)
+            else:
+                expr = publish.own_expr(slot, key)
+            if expr is not None:
+                name = joined(slot.label, attribute)
+                self.names[fold(name)] = name
+                if self.copies_a_clock(slot, key):
+                    self._clocks.add(fold(name))
+                yield fold(name), expr
+
+    def copies_a_clock(self, slot: Slot, key: str) -> bool:
+        """Whether an expression over `time()` under this key is the startd's, and not one that a user wrote."""
+        return key in self._clocks or (
+            key in slot.kind.outside.getters and key not in self.settings.job_attrs
+        )
+
+    def fresh(self) -> Attributes:
+        machine = self.machine
+        moment = (machine.version, machine.env.now)
+        if self._fresh is None or self._fresh[0] != moment:
+            self._fresh = (
+                moment,
+                {key: expr for slot in machine.slots.values() for key, expr in self._copies(slot)},
+            )
+        return self._fresh[1]
+
+    def spelt(self, names: Mapping[str, str]) -> Mapping[str, str]:
+        return ChainMap(self.names, names) if self.names else names  # type: ignore[arg-type]
+
+    def seen_by(self, slot: Slot) -> Mapping[str, Expr]:
+        return _View(self, slot.ad_age) if self.stale else self.seen
+
+    def refresh(self) -> bool:
+        """Overwrite what the slots see of each other, and say if anything changed."""
+        self._fresh = None
+        fresh, seen = self.fresh(), self.seen
+        changed = any(identity(seen.get(key)) != identity(expr) for key, expr in fresh.items())
+        for key in seen:
+            if key in fresh:
+                self.stale.pop(key, None)
+            elif key not in self.stale:
+                self.stale[key] = self.refreshes
+                if key in self._clocks and publish.is_clocked(seen[key]):
+                    seen[key] = publish.as_expr(evaluate(seen[key], Ad({}), None, Env(self.machine.env.now)))
+        seen.update(fresh)
+        self.refreshes += 1
+        self._fresh = None
+        if self.settings.evaluate_slot_attrs:
+            self.due = min(map(self._horizon, self.machine.slots.values()), default=NEVER)
+        return changed
+
+    def _horizon(self, slot: Slot) -> float:
+        ad = slot.kind.inside.ad(slot)
+        return min(horizon(Reference(key), ad, None, self.machine.env) for key in self.settings.slot_attrs)
+
+    def stale_among(self, slot: Slot, exprs: Iterable[Expr], job: Ad) -> list[str]:
+        """The leftovers that these expressions may read in this slot."""
+        ad = slot.kind.inside.ad(slot)
+        return sorted(key for key in reads_through(exprs, ad, job).my if key in self.stale and key in ad)
+
+    def check(self, slot: Slot, policy: str, value: Value) -> None:
+        """Warn if a policy has this value only because of a leftover."""
+        (expr,), job = slot.kind.policies[policy].mine, slot.claim.job.ad
+        if not slot.kind.reads_cross_slot or not (keys := self.stale_among(slot, [expr], job)):
+            return
+        ad = slot.kind.inside.ad(slot)
+        clean = Ad({key: each for key, each in ad.attrs.items() if key not in keys}, ad.base)
+        if is_true(evaluate(expr, clean, job, Env(self.machine.env.now))) != is_true(value):
+            self.warn(keys, f"{policy} is {'true' if is_true(value) else 'false'}", policy)
+
+    def warn(self, keys: Iterable[str], outcome: str, knob: str) -> None:
+        names = ", ".join(self.names[key] for key in keys)
+        self.machine.warn(
+            f"{outcome} only because the startd keeps the last value of {names}, which condor_status no longer shows",
+            "stale-cross-slot",
+            knob,
+            "also test something that stays fresh, such as Cpus == TotalSlotCpus or the other slot's State",
+        )
+
+
+@frozen
+class _View(Mapping[str, Expr]):
+    """An ad that was built after a slot lost an attribute never had it."""
+
+    cross: CrossSlot
+    ad_age: int
+
+    def __getitem__(self, key: str) -> Expr:
+        if self.cross.stale.get(key, NEVER) <= self.ad_age:
+            raise KeyError(key)
+        return self.cross.seen[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self.cross.seen if key in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

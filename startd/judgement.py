@@ -1,0 +1,94 @@
+"""How a startd judges a claim, as functions of ads. `refusal` asks the same of a published ad."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from attrs import frozen
+
+from classad.ad import Ad
+from classad.evaluate import Env, attribute
+from classad.match import accepts, rank
+from classad.memo import Question
+from classad.references import reads_through
+from classad.syntax.nodes import Reference
+from classad.values import Value, as_int, as_str, fold
+from startd import publish
+from startd.resources import STANDARD, Size
+from startd.sizing import Sizing, with_requests
+
+if TYPE_CHECKING:
+    from classad.config import Config
+
+REQUIREMENTS: Final = Reference("Requirements")
+_ADDED_ON_THE_WAY_OUT: Final = frozenset(map(fold, publish.PUBLISHED_ONLY)) | {
+    *("authenticatedidentity", "authenticationmethod", "updatesequencenumber"),
+    *("updateshistory", "updateslost", "updatessequenced", "updatestotal"),
+}
+
+
+class Terms(NamedTuple):
+    willing: bool
+    rank: float
+    vacate_time: int
+
+
+def terms(slot: Ad, job: Ad, env: Env) -> Terms:
+    """What a slot says when it is claimed, and again when a job is to start."""
+    vacate_time = as_int(attribute(slot, "machinemaxvacatetime", job, env))
+    return Terms(accepts(slot, job, env), rank(slot, job, env), vacate_time)
+
+
+TERMS: Final = Question(terms, [REQUIREMENTS, Reference("Rank"), Reference("MachineMaxVacateTime")])
+START: Final[Question[Value]] = Question(
+    lambda slot, job, env: attribute(slot, "start", job, env), [Reference("Start")]
+)
+
+
+@frozen
+class Refusal:
+    """`slot` and `job` are the ads between which Requirements failed, for whoever explains it further."""
+
+    reason: str
+    slot: Ad
+    job: Ad
+    unseen: tuple[str, ...] = ()  # attributes that Requirements reads and only the published ad has
+
+
+def own_ad(published: Ad) -> Ad:
+    """The ad in which the startd judges, as far as its published ad can tell."""
+    attrs = {key: expr for key, expr in published.flat().items() if key not in _ADDED_ON_THE_WAY_OUT}
+    return Ad(attrs, names=published.names)
+
+
+def unseen_attributes(published: Ad, own: Container[str], job: Ad) -> tuple[str, ...]:
+    keys = reads_through([REQUIREMENTS], published, job).my
+    return tuple(published.spelling(key) for key in sorted(keys) if key in published and key not in own)
+
+
+def refusal(published: Ad, job: Ad, config: Config, env: Env) -> Refusal | None:
+    """Why the startd would turn down this match. Stale cross-slot attributes leave no trace in a dump."""
+    slot = own_ad(published)
+    unseen = unseen_attributes(published, slot, job)
+    if slot.get("partitionableslot") is not True:
+        return None if accepts(slot, job, env) else Refusal("Requirements is not true", slot, job, unseen)
+    custom = as_str(slot.get("machineresources")).split()[len(STANDARD) + 1 :]
+    seen = job
+    for requests, size in Sizing(config.view("STARTD"), custom).carvings(slot, job, env):
+        seen = with_requests(job, requests)
+        if accepts(slot, seen, env):
+            child = _dynamic_slot(slot, size, custom)
+            reason = "Requirements is not true in the new dynamic slot"
+            return None if accepts(child, seen, env) else Refusal(reason, child, seen, unseen)
+    rounded = not unseen and accepts(slot, job, env)
+    reason = "the rounded requests do not fit" if rounded else "Requirements is not true"
+    return Refusal(reason, slot, seen, unseen)
+
+
+def _dynamic_slot(parent: Ad, size: Size, custom: list[str]) -> Ad:
+    parents_only = ("partitionableslot", "numdynamicslots", "child")
+    attrs = {key: expr for key, expr in parent.flat().items() if not key.startswith(parents_only)}
+    amounts = dict(zip((*STANDARD, *custom), size.amounts(), strict=True))
+    totals = {f"TotalSlot{name}": amount for name, amount in amounts.items()}
+    return Ad(attrs, names=parent.names).updated({**publish.TYPE_ATTRS["Dynamic"], **amounts, **totals})

@@ -1,0 +1,176 @@
+"""What the slots of one type share: the fixed part of their ads, and all that can be decided from it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Final
+
+from classad.ad import Ad
+from classad.evaluate import Env, evaluate
+from classad.horizon import horizon
+from classad.memo import Form, Question
+from classad.references import Reads, reads, reads_through
+from classad.syntax.nodes import Expr, Reference
+from classad.syntax.parser import parse
+from classad.syntax.printer import unparse
+from classad.values import UNDEFINED, Value, fold, identity, is_true
+from startd import publish, states
+from startd.records import Step
+
+if TYPE_CHECKING:
+    from startd.settings import Settings
+
+_MAX_VARIANTS: Final = 64
+_POLLED: Final = (
+    "WANT_SUSPEND",
+    "SUSPEND",
+    "CONTINUE",
+    "PREEMPT",
+    "KILL",
+    "IS_OWNER",
+    "MaxJobRetirementTime",
+)
+_OTHERS: Final = (
+    "Start",
+    "WANT_VACATE",
+    "WANT_HOLD",
+    "WANT_HOLD_REASON",
+    "WANT_HOLD_SUBCODE",
+    "CLAIM_WORKLIFE",
+)
+_OF_THE_JOB: Final = {
+    "job's retirement": "TARGET.MaxJobRetirementTime",
+    "job's vacate time": "TARGET.JobMaxVacateTime ?: TARGET.KillSigTimeout",
+}
+
+
+def timed(expr: Expr) -> Question[tuple[Value, float]]:
+    """An expression's value, and for how many seconds that is sure to last."""
+
+    def answer(slot: Ad, job: Ad, env: Env) -> tuple[Value, float]:
+        return evaluate(expr, slot, job, env), horizon(expr, slot, job, env) - env.now
+
+    return Question(answer, [expr])
+
+
+class Kind:
+    """`inside` is the ad in which the startd judges. `outside`, which it publishes, lacks `private`.
+
+    `given` are attributes set from outside, which replace even those that the startd works out.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        ad: Ad,
+        private: frozenset[str],
+        slot_type: str,
+        consumes: bool,
+        given: Mapping[str, Expr] | None = None,
+    ) -> None:
+        self.settings, self.ad, self.private, self.slot_type = settings, ad, private, slot_type
+        self.consumes = consumes  # it has a consumption policy
+        self.given = given or {}
+        self.inside, self.outside = self._forms()
+        base = self.inside.base
+        exprs = {name: self._policy(name) for name in (*_POLLED, *_OTHERS, *settings.latches.values())}
+        exprs |= {name: parse(text) for name, text in _OF_THE_JOB.items()}
+        self.policies = {name: timed(expr) for name, expr in exprs.items()}
+        self.constants = {
+            name: value for name, expr in exprs.items() if (value := self._constant(expr)) is not None
+        }
+        self.rules = {phase: tuple(filter(self._can_apply, rules)) for phase, rules in states.POLICY.items()}
+        self.steps = {rule: self._step(rule) for _, rule in states.transitions()}
+        self.reads = reads_through(base.attrs.values(), base)
+        polled = reads_through([exprs[name] for name in (*_POLLED, *settings.latches.values())], base)
+        self.reads_cross_slot = bool(settings.slot_attrs) and self._reads_cross_slot(self.reads)
+        # Whether a change to one slot can make a rule apply to another.
+        self.coupled = (
+            self.reads_cross_slot
+            or polled.unknown
+            or "IS_OWNER" not in self.constants
+            or not polled.my.isdisjoint(publish.MACHINE_WIDE)
+        )
+        self.retires = self.constants.get("MaxJobRetirementTime") != 0
+        # The schedd keeps the ad that came with a claim, so it may pick a next job by old values.
+        judged = reads_through([Reference("Requirements"), Reference("Rank")], self.outside.base)
+        self.recalled_keys = sorted(
+            set(filter(self.outside.changes, self.outside.getters if judged.unknown else judged.my))
+            - publish.FIXED
+        )
+        recalled = {key: partial(publish.recalled, key) for key in self.recalled_keys}
+        self.recalled = self.outside.with_getters(recalled) if recalled else self.outside
+        self._variants: dict[Hashable, Kind] = {}
+
+    def _forms(self) -> tuple[Form, Form]:
+        settings = self.settings
+        ad = self.ad.updated(publish.TYPE_ATTRS[self.slot_type]).updated(self.given)
+        fixed = set(map(fold, self.given))
+        own = publish.getters(settings, self.slot_type, ad)
+        every = own | publish.PUBLISHED_ONLY
+        names = {**{fold(name): name for name in every}, **ad.names}
+        forms = []
+        for table, hidden, more in (
+            (own, frozenset[str](), publish.seen),
+            (every, self.private - fixed, publish.fresh),
+        ):
+            base = Ad({key: expr for key, expr in ad.flat().items() if key not in hidden}, names=names)
+            getters = {fold(name): how for name, how in table.items() if fold(name) not in fixed}
+            crossed = (more, settings.cross_names.fullmatch) if settings.slot_attrs else ()
+            forms.append(Form(base, getters, publish.STAMPS, *crossed))
+        return forms[0], forms[1]
+
+    def _policy(self, name: str) -> Expr:
+        if fold(f"{name}_VANILLA") in self.inside.base:
+            return parse(f"TARGET.JobUniverse =?= 5 ? ({name}_VANILLA ?: {name}) : {name}")
+        return Reference(name) if fold(name) in self.inside.base else UNDEFINED
+
+    def _constant(self, expr: Expr) -> Value | None:
+        base = self.inside.base
+        found = reads_through([expr], base)
+        if (
+            found.target
+            or found.clock
+            or found.random
+            or found.unknown
+            or any(map(self.inside.changes, found.my))
+        ):
+            return None
+        return evaluate(expr, base, None, Env())
+
+    def _can_apply(self, rule: states.Rule) -> bool:
+        if rule.dynamic is not None and rule.dynamic != (self.slot_type == "Dynamic"):
+            return False
+        return rule.policy not in self.constants or is_true(self.constants[rule.policy]) == rule.wanted
+
+    def _step(self, rule: states.Rule) -> Step:
+        state, _, activity = rule.to.partition("/")
+        knob = rule.policy or next((name for name in _OTHERS if name in rule.because), "")
+        expr = self.inside.base.get(fold(f"{knob}_VANILLA")) or self.inside.base.get(fold(knob))
+        return Step(state or None, activity or None, rule.because, "" if expr is None else unparse(expr))
+
+    def _reads_cross_slot(self, found: Reads) -> bool:
+        return found.unknown or any(map(self.settings.cross_names.fullmatch, found.my))
+
+    @cached_property
+    def child(self) -> Kind:
+        """The kind of a partitionable slot's dynamic slots."""
+        return Kind(self.settings, self.ad, self.private, "Dynamic", self.consumes, self.given)
+
+    def with_attributes(self, given: Mapping[str, Expr]) -> Kind:
+        """This kind with attributes set from outside. Machines that are set alike share it."""
+        key = identity(tuple(given.items()))
+        if given and key not in self._variants:
+            if len(self._variants) >= _MAX_VARIANTS:
+                self._variants.clear()
+            self._variants[key] = Kind(
+                self.settings, self.ad, self.private, self.slot_type, self.consumes, dict(given)
+            )
+        return self._variants[key] if given else self
+
+    def job_keys(self) -> set[str]:
+        """What this kind may read of a job."""
+        asked = [*self.settings.sizing.question.jobs]
+        of_the_job = [reads(parse(text)).target for text in _OF_THE_JOB.values()]
+        return set(self.reads.target).union(reads_through(asked, Ad({})).my, *of_the_job)

@@ -1,0 +1,298 @@
+"""The slots of one machine, and the carrying out of the transitions in `states.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Final
+
+from attrs import frozen
+
+from classad.diagnostics import Diagnostic, InputError
+from classad.evaluate import Env
+from classad.syntax.nodes import Expr
+from classad.syntax.parser import parse
+from classad.syntax.printer import unparse
+from classad.values import NUMBER_TYPES, as_int, as_str
+from startd import claim as causes
+from startd import states
+from startd.claim import NO_CLAIM, Cause, Claim
+from startd.crossslot import CrossSlot
+from startd.judgement import START
+from startd.messages import Message, Outbox
+from startd.publish import published
+from startd.records import SlotChange
+from startd.settings import Settings
+from startd.slot import NEVER, Family, Slot
+from startd.states import Rule
+from startd.statistics import Statistics, since
+
+_MAX_STEPS: Final = 100  # of one slot at one instant
+_IDLE_AT_START: Final = 86_400  # seconds since anyone used the keyboard
+
+
+@frozen
+class Drain:
+    graceful: bool
+    resume: bool
+    reason: str
+    start: Expr | None  # the START of jobs that may fill in meanwhile
+
+
+class Machine:
+    def __init__(self, name: str, settings: Settings, env: Env, outbox: Outbox, shortcuts: bool) -> None:
+        self.name, self.settings, self.env, self.outbox = name, settings, env, outbox
+        self.shortcuts = shortcuts
+        self.started = now = env.now
+        offset = datetime.fromtimestamp(now, env.zone).utcoffset()
+        local = f"(time() + {int(offset.total_seconds()) if offset else 0})"
+        self.clock_min, self.clock_day = parse(f"{local} % 86400 / 60"), parse(f"({local} / 86400 + 4) % 7")
+        self.keyboard_idle = since(now - _IDLE_AT_START)
+        self.statistics = Statistics(now, settings.window, settings.quantum)
+        self.cross = CrossSlot(self)
+        self.given: dict[str, Expr] = {}
+        self.drain: Drain | None = None
+        self.drain_started: int | None = None
+        self.drain_stopped: int | None = None
+        self.claims = 0
+        self.version = 0  # it grows with every change
+        self.due = NEVER if shortcuts else 0  # no poll before this can change anything
+        self.stirred = False  # whether the next poll must look at every slot
+        self.coupled = self.watches_siblings = False
+        self.slots: dict[str, Slot] = {}
+        self.roots: list[Slot] = []  # all but the dynamic ones
+        for plan, kind in zip(settings.layout.slots, settings.kinds, strict=True):
+            cpus, memory, disk, custom = plan.size
+            slot = Slot(
+                self, kind, plan.label, f"{plan.label}@{name}", plan.number, plan.size,
+                cpus * (not plan.broken), memory * (not plan.broken), disk, custom, plan.devices, plan.devices, now, now,
+                family=Family(now) if plan.partitionable else None,
+            )  # fmt: skip
+            self.slots[slot.name] = slot
+            self.roots.append(slot)
+        self.reconfigure()
+        for slot in self.roots:
+            self.apply(slot, states.BORN)
+        self.refresh_siblings()
+
+    def warn(self, message: str, code: str, knob: str, fix: str = "") -> None:
+        self.outbox.warnings.append(
+            Diagnostic(message, self.settings.config.location(knob), "warning", code, fix)
+        )
+
+    def reconfigure(self) -> None:
+        """Give every slot the attributes set from outside, and those of draining."""
+        given = self.given
+        if self.drain:
+            given = given | (
+                {"Requirements": False} if self.drain.start is None else {"Start": self.drain.start}
+            )
+        for slot, kind in zip(self.roots, self.settings.kinds, strict=True):
+            slot.kind = kind.with_attributes(given)
+            for child in slot.children():
+                child.kind = slot.kind.child
+        self.watches_siblings = any(slot.kind.reads_cross_slot for slot in self.roots)
+        self.coupled = self.drain is not None or any(slot.kind.coupled for slot in self.roots)
+        self.outbox.touched.update(dict.fromkeys(self.slots.values()))
+        self.stir()
+
+    def set_attributes(self, attributes: Mapping[str, Expr]) -> None:
+        """As a reconfiguration does, this also wipes what was left of other slots' attributes."""
+        replaced = {name.lower() for name in attributes}
+        self.given = {name: expr for name, expr in self.given.items() if name.lower() not in replaced}
+        self.given |= attributes
+        self.reconfigure()
+        for slot in self.slots.values():
+            slot.ad_age = self.cross.refreshes
+        self.refresh_siblings()
+
+    def stir(self) -> None:
+        self.version += 1
+        self.stirred = True
+        self.due = min(self.due, self.env.now + 1)
+
+    def touch(self, slot: Slot) -> None:
+        """The slot's ad has changed."""
+        self.version += 1
+        self.outbox.touched[slot] = None
+        if self.coupled:
+            self.stir()
+
+    def refresh_siblings(self) -> bool:
+        return self.watches_siblings and self.cross.refresh()
+
+    def drain_time_left(self) -> int:
+        """Until the last job that draining waits for has had its retirement."""
+        if not (self.drain and self.drain.graceful):
+            return 0
+        claims = [slot.claim for slot in self.slots.values() if not slot.claim.accepted_while_draining]
+        return max((claim.retirement_left(self.env.now) for claim in claims), default=0)
+
+    def poll(self) -> None:
+        """One tick of the startd's timer."""
+        now, everything = self.env.now, self.stirred or self.drain is not None or not self.shortcuts
+        self.stirred = False
+        if (everything or self.cross.due <= now) and self.refresh_siblings():
+            self.stir()
+        for slot in list(self.slots.values()):
+            if (everything or self.stirred or slot.due <= now) and (rule := self.next_rule(slot)):
+                self.apply(slot, rule)
+        if self.shortcuts:
+            dues = [slot.due for slot in self.slots.values()]
+            self.due = now + 1 if self.stirred else min(self.cross.due, *dues)
+
+    def next_rule(self, slot: Slot) -> Rule | None:
+        """The first rule that applies now. If none does, the slot is due when one first might."""
+        slot.due = NEVER
+        kind, claim = slot.kind, slot.claim
+        if self.settings.latches:
+            self._latch(slot)
+        if claim.job_start is not None and (kind.retires or claim.retirement):
+            retirement = slot.promised_retirement()
+            if retirement != claim.retirement:
+                claim.retirement = retirement
+                self.touch(slot)
+        for rule in kind.rules[slot.phase]:
+            if (rule.when is None or rule.when(slot)) and (
+                not rule.policy or slot.holds(rule.policy) == rule.wanted
+            ):
+                return rule
+        if slot.due < self.due:
+            self.due = slot.due
+        return None
+
+    def _latch(self, slot: Slot) -> None:
+        """STARTD_LATCH_EXPRS: note when each of these values last changed."""
+        slot.latches = latches = slot.latches or {}
+        for name in self.settings.latches.values():
+            value = slot.value(name)
+            number = as_int(value) if type(value) in NUMBER_TYPES else None
+            if number != latches.get(name, (None,))[0]:
+                latches[name] = (number, self.env.now)
+                self.touch(slot)
+
+    def leave_for_poll(self, slot: Slot) -> None:
+        """Outside Idle and Retiring, a rule that applies waits for the next poll."""
+        if self.next_rule(slot):
+            slot.due = self.env.now + 1
+            self.due = min(self.due, slot.due)
+
+    def apply(self, slot: Slot, first: Rule) -> None:
+        """Take a slot through a transition and all that follows from it at once."""
+        rule: Rule | None = first
+        for _ in range(_MAX_STEPS):
+            if rule is None:
+                self.touch(slot)
+                return
+            if slot.claim.job_start is not None:
+                rule = self._interrupt(slot, rule)
+            if rule.to != slot.phase:
+                self.move(slot, rule)
+            rule = _ON_ENTRY[rule.to](self, slot)
+        place = self.settings.config.location("IS_OWNER")
+        raise InputError(f"{slot.name} changes state for ever at one instant: IS_OWNER undoes itself", place)
+
+    def move(self, slot: Slot, rule: Rule) -> None:
+        step, now = slot.kind.steps[rule], self.env.now
+        if now != slot.entered_activity:
+            slot.times[slot.phase] = slot.times.get(slot.phase, 0) + now - slot.entered_activity
+            slot.entered_activity = now
+        if step[0] != slot.state:
+            slot.state, slot.entered_state = step[0], now
+        slot.phase, slot.activity = rule.to, step[1]
+        change, batch = slot.change, self.outbox.changes
+        if change and change.time == now and slot.change_batch is batch:
+            change.path += (step,)
+        else:
+            slot.change, slot.change_batch = SlotChange(now, slot.name, (step,)), batch
+            batch.append(slot.change)
+
+    def _interrupt(self, slot: Slot, rule: Rule) -> Rule:
+        """What a transition means for the job that runs in the slot."""
+        claim = slot.claim
+        if rule is states.PREEMPT:
+            claim.preempt_was_true, claim.may_unretire = True, False
+            claim.cause = causes.PREEMPTED
+        elif rule is states.RETIREMENT_OVER:
+            claim.preempt_was_true = claim.preempt_was_true or slot.holds("PREEMPT")
+            rule = rule if slot.holds("WANT_VACATE") else states.NO_VACATE
+        elif rule.to == states.BUSY:
+            claim.cause = None
+        if claim.suspended:
+            claim.account(self.env.now, running=True)
+            self.outbox.messages.append(Message("continue", claim))
+        return rule
+
+    def _suspend(self, slot: Slot) -> None:
+        slot.claim.account(self.env.now, running=False, suspended=True)
+        self.outbox.messages.append(Message("suspend", slot.claim))
+        self.leave_for_poll(slot)
+
+    def _preempt(self, slot: Slot) -> Rule | None:
+        claim = slot.claim
+        if claim.job_start is None:
+            return self.end_claim(slot)
+        claim.account(self.env.now, running=False)
+        kind = "vacate" if slot.phase == states.VACATING else "kill"
+        self.outbox.messages.append(Message(kind, claim, self._cause(slot), slot.vacate_time()))  # type: ignore[arg-type]
+        self.leave_for_poll(slot)
+        return None
+
+    def _cause(self, slot: Slot) -> Cause:
+        claim = slot.claim
+        if claim.preempt_was_true and slot.holds("WANT_HOLD"):
+            policy = unparse(slot.kind.inside.base.get("want_hold") or False)
+            reason = as_str(slot.value("WANT_HOLD_REASON")) or (
+                f"The startd put this job on hold. (At preemption time, WANT_HOLD evaluated to true: WANT_HOLD = {policy})"
+            )
+            return Cause(reason, causes.HELD_BY_STARTD, as_int(slot.value("WANT_HOLD_SUBCODE")))
+        if claim.cause is None and slot.has_preempting_claim():
+            return causes.OUTRANKED if slot.waiting.rank > claim.rank else causes.OUTPRIORITISED
+        return claim.cause or causes.DRAINED
+
+    def begin_claim(self, slot: Slot, claim: Claim) -> None:
+        slot.claim, claim.began = claim, self.env.now
+        self.claims += 1
+
+    def note_first_ad(self, slot: Slot) -> None:
+        claim, kind = slot.claim, slot.kind
+        claim.first_form = kind.recalled
+        if kind.recalled_keys:
+            claim.first_attrs = published(slot, kind.recalled_keys).attrs
+
+    def close(self, claim: Claim) -> None:
+        claim.ended = True
+        self.outbox.messages.append(Message("closed", claim))
+
+    def end_claim(self, slot: Slot) -> Rule:
+        """A preempting claim takes over, unless START has turned false for it."""
+        waiting = slot.waiting
+        self.close(slot.claim)
+        self.claims -= 1
+        slot.claim = slot.waiting = NO_CLAIM
+        slot.ad_age = self.cross.refreshes
+        if waiting is NO_CLAIM:
+            return states.CLAIM_END
+        if slot.kind.inside.ask(START, slot, waiting.job, self.env) is False:
+            self.close(waiting)
+            return states.CLAIM_END
+        self.begin_claim(slot, waiting)
+        self.note_first_ad(slot)
+        self.outbox.messages.append(Message("granted", waiting))
+        return states.HAND_OVER
+
+    def delete(self, slot: Slot) -> None:
+        del self.slots[slot.name]
+        if slot.parent:
+            slot.parent.absorb(slot)
+            self.outbox.touched[slot.parent] = None
+
+
+_ON_ENTRY: Final[dict[str, Callable[[Machine, Slot], Rule | None]]] = {
+    **dict.fromkeys(states.POLICY, Machine.next_rule),
+    states.BUSY: Machine.leave_for_poll,
+    states.SUSPENDED: Machine._suspend,
+    states.VACATING: Machine._preempt,
+    states.KILLING: Machine._preempt,
+    states.ABSENT: Machine.delete,
+}

@@ -1,0 +1,37 @@
+"""What a startd tells the world."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Literal
+
+from attrs import Factory, define
+
+from classad.diagnostics import Diagnostic
+from startd.claim import Cause, Claim
+from startd.records import SlotChange
+from startd.slot import Slot
+
+
+@define
+class Message:
+    """`granted` and `closed` are for the schedd, and the rest for the job. Answer its end with `job_exited`."""
+
+    kind: Literal["granted", "closed", "suspend", "continue", "vacate", "kill"]
+    claim: Claim
+    cause: Cause | None = None  # of vacate and kill
+    grace: int = 0  # seconds after which a job that is still vacating is killed
+
+
+@define
+class Outbox:
+    """Its reader empties it. Many startds may share one."""
+
+    messages: deque[Message] = Factory(deque)
+    changes: list[SlotChange] = Factory(list)  # take it with `take_changes`
+    warnings: list[Diagnostic] = Factory(list)
+    touched: dict[Slot, None] = Factory(dict)  # slots whose ads have changed, deleted ones too
+
+    def take_changes(self) -> list[SlotChange]:
+        changes, self.changes = self.changes, []
+        return changes

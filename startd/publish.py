@@ -1,0 +1,302 @@
+"""The attributes of a slot that change (manual: "Machine ClassAd Attributes"), each worked out when it is read.
+
+What moves with the clock alone is an expression over `time()`, so that a horizon can be found for a policy
+that reads it. `published` turns those into numbers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Final
+
+from classad.ad import Ad
+from classad.evaluate import attribute, evaluate
+from classad.memo import Getter
+from classad.references import reads
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr, Node
+from classad.values import UNDEFINED, ListValue, Value, fold
+from startd import states
+from startd.resources import Resource
+from startd.statistics import NOW, before, since
+
+if TYPE_CHECKING:
+    from startd.settings import Settings
+    from startd.slot import Slot
+
+TYPE_ATTRS: Final[dict[str, dict[str, Expr]]] = {
+    "Static": {"SlotType": "Static"},
+    "Partitionable": {"SlotType": "Partitionable", "PartitionableSlot": True, "PslotRollupInformation": True},
+    "Dynamic": {"SlotType": "Dynamic", "DynamicSlot": True, "PslotRollupInformation": True},
+}
+_IDENTITY: Final[dict[str, Getter]] = {
+    "Name": "name",
+    "Machine": "machine.name",
+    "SlotID": "number",
+    "Cpus": "cpus",
+    "Memory": "memory",
+    "Disk": "disk",
+    "TotalSlotCpus": "size.cpus",
+    "TotalSlotMemory": "size.memory",
+    "TotalSlotDisk": lambda slot: float(slot.size.disk),
+}
+_INSTANTS: Final[dict[str, Getter]] = {
+    "EnteredCurrentState": "entered_state",
+    "EnteredCurrentActivity": "entered_activity",
+    "JobStart": "claim.job_start",
+    "LastDrainStartTime": "machine.drain_started",
+    "LastDrainStopTime": "machine.drain_stopped",
+}
+_OF_THE_CLAIM: Final[dict[str, Getter]] = {
+    "CurrentRank": "claim.rank",
+    "RemoteUser": "claim.client.user",
+    "RemoteOwner": "claim.client.user",
+    "RemoteScheddName": "claim.client.schedd",
+    "AccountingGroup": "claim.client.accounting_group",
+    "RemoteGroup": "claim.client.group",
+    "RemoteNegotiatingGroup": "claim.client.negotiating_group",
+    "RemoteAutoregroup": "claim.client.autoregroup",
+    "ConcurrencyLimits": "claim.client.limits",
+    "AcceptedWhileDraining": "claim.accepted_while_draining",
+    "PreemptingUser": "waiting.client.user",
+    "PreemptingOwner": "waiting.client.user",
+    "PreemptingAccountingGroup": "waiting.client.accounting_group",
+    "PreemptingConcurrencyLimits": "waiting.client.limits",
+    "PreemptingRank": lambda slot: slot.waiting.rank if slot.has_preempting_claim() else None,
+}
+_CHILD_ATTRS: Final = (
+    *("Name", "DSlotId", "CurrentRank", "RemoteUser", "RemoteOwner", "AccountingGroup", "State", "Activity"),
+    *("EnteredCurrentState", "RetirementTimeRemaining", "Cpus", "Memory", "Disk"),
+)
+
+
+def _job_id(slot: Slot) -> str | None:
+    job = slot.claim.job.ad
+    return None if slot.claim.job_start is None else f"{job.get('clusterid')}.{job.get('procid')}"
+
+
+def _total(total: str, counts_while: str, slot: Slot) -> Expr | None:
+    """TotalJobRunTime and its like."""
+    claim = slot.claim
+    seconds: int = getattr(claim, total)
+    return since(claim.since - seconds) if getattr(claim, counts_while) else seconds or None
+
+
+def _retirement_left(slot: Slot) -> Expr:
+    claim = slot.claim
+    left = claim.retirement_left(claim.since)
+    if not (left and claim.running):
+        return left
+    return before(claim.since + left, nodes.Binary("-", claim.since + left, NOW), 0)
+
+
+def _time_in(phase: str, slot: Slot) -> Expr | None:
+    seconds = slot.times.get(phase, 0)
+    return since(slot.entered_activity - seconds) if slot.phase == phase else seconds or None
+
+
+def _load(slot: Slot) -> float:
+    return float(slot.cpus) if slot.claim.running else 0.0
+
+
+def _total_load(slot: Slot) -> float:
+    return sum(map(_load, slot.machine.slots.values()))
+
+
+def _statistic(name: str, slot: Slot) -> Expr | None:
+    return slot.machine.statistics.attribute(name, slot.machine.env.now)
+
+
+_PROBES: Final = [f"{recent}{probe}" for recent in ("", "Recent") for probe in ("JobBusyTime", "JobDuration")]
+_OF_THE_MACHINE: Final[dict[str, Getter]] = {
+    "TotalSlots": lambda slot: len(slot.machine.slots),
+    "TotalLoadAvg": _total_load,
+    "TotalCondorLoadAvg": _total_load,
+    "JobStarts": "machine.statistics.starts",
+    "JobPreemptions": lambda slot: sum(slot.machine.statistics.preemptions.values()),
+    "JobRankPreemptions": lambda slot: slot.machine.statistics.preemptions["rank"],
+    "JobUserPrioPreemptions": lambda slot: slot.machine.statistics.preemptions["priority"],
+    **{
+        probe + part: partial(_statistic, probe + part)
+        for probe in _PROBES
+        for part in ("Count", "Avg", "Min", "Max")
+    },
+}
+_COMMON: Final[dict[str, Getter]] = {
+    **_IDENTITY,
+    **_INSTANTS,
+    **_OF_THE_CLAIM,
+    **_OF_THE_MACHINE,
+    "State": "state",
+    "Activity": "activity",
+    "MyCurrentTime": lambda slot: NOW,
+    "ClockMin": "machine.clock_min",
+    "ClockDay": "machine.clock_day",
+    "KeyboardIdle": "machine.keyboard_idle",
+    "ConsoleIdle": "machine.keyboard_idle",
+    "LoadAvg": _load,
+    "CondorLoadAvg": _load,
+    "JobId": _job_id,
+    "RetirementTimeRemaining": _retirement_left,
+    "TotalJobRunTime": partial(_total, "job_run_time", "running"),
+    "TotalClaimRunTime": partial(_total, "run_time", "running"),
+    "TotalJobSuspendTime": partial(_total, "job_suspend_time", "suspended"),
+    "TotalClaimSuspendTime": partial(_total, "suspend_time", "suspended"),
+    "Draining": lambda slot: slot.is_draining or None,
+    "DrainReason": lambda slot: slot.machine.drain and slot.machine.drain.reason,
+    **{"TotalTime" + phase.replace("/", ""): partial(_time_in, phase) for phase in states.POLICY if phase},
+}
+
+
+def _expected_completion(graceful: bool, slot: Slot) -> int:
+    return int(
+        slot.machine.env.now + max(_time_to_stop(graceful, other) for other in slot.machine.slots.values())
+    )
+
+
+def _expected_badput(graceful: bool, slot: Slot) -> int:
+    now, slots = slot.machine.env.now, slot.machine.slots.values()
+    return int(
+        sum(other.cpus * (other.claim.job_age(now) + _time_to_stop(graceful, other)) for other in slots)
+    )
+
+
+def _time_to_stop(graceful: bool, slot: Slot) -> int:
+    claim = slot.claim
+    left = claim.retirement_left(slot.machine.env.now) if graceful else 0
+    return 0 if claim.job_start is None else max(left, claim.pledged_vacate_time)
+
+
+# The daemon and the collector add these on the way out, so no policy sees them when the startd judges.
+PUBLISHED_ONLY: Final[dict[str, Getter]] = {
+    "DaemonStartTime": "machine.started",
+    "DaemonLastReconfigTime": "machine.started",
+    "LastHeardFrom": lambda slot: NOW,
+    "ExpectedMachineGracefulDrainingCompletion": partial(_expected_completion, True),
+    "ExpectedMachineQuickDrainingCompletion": partial(_expected_completion, False),
+    "ExpectedMachineGracefulDrainingBadput": partial(_expected_badput, True),
+    "ExpectedMachineQuickDrainingBadput": partial(_expected_badput, False),
+}
+STAMPS: Final = frozenset(map(fold, _INSTANTS))
+FIXED: Final = frozenset(map(fold, (*_IDENTITY, "DSlotId", "DaemonStartTime")))  # while a claim lasts
+MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE))
+
+
+def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
+    """How each changing attribute is found, by its name."""
+    table = dict(_COMMON)
+    known = set(map(fold, table))
+    copied = {"globaljobid": "GlobalJobId", **settings.job_attrs}
+    table |= {name: partial(_from_job, key) for key, name in copied.items() if key not in known}
+    for index, resource in enumerate(settings.resources):
+        table |= _of_resource(index, resource)
+    for key, name in settings.latches.items():
+        table[f"{name}Time"] = partial(_latch, name, 1)
+        if isinstance(base.get(key), Node):
+            table[f"{name}Value"] = partial(_latch, name, 0)
+    if slot_type == "Dynamic":
+        table |= {"DSlotId": "sub_number", "ParentSlotId": "number"}
+    if slot_type == "Partitionable":
+        rolled_up = (
+            *_CHILD_ATTRS,
+            *(each.name for each in settings.resources),
+            *settings.child_attrs.values(),
+        )
+        table |= {f"Child{name}": partial(_of_children, fold(name)) for name in rolled_up}
+        table |= {
+            "NumDynamicSlots": lambda slot: len(slot.family.children),
+            "NumDynamicSlotsTime": "family.changed",
+        }
+    return table
+
+
+def _from_job(key: str, slot: Slot) -> Expr | None:
+    return slot.claim.job.ad.get(key)
+
+
+def _latch(name: str, part: int, slot: Slot) -> int | None:
+    return slot.latches[name][part] if slot.latches and name in slot.latches else None
+
+
+def _of_resource(index: int, resource: Resource) -> dict[str, Callable[[Slot], Expr | None]]:
+    name = resource.name
+    table: dict[str, Callable[[Slot], Expr | None]] = {
+        name: lambda slot: slot.custom[index],
+        f"TotalSlot{name}": lambda slot: slot.size.custom[index],
+    }
+    if resource.devices:
+        table[f"Assigned{name}"] = lambda slot: ",".join(device.id for device in slot.devices[index]) or None
+        table[f"Available{name}"] = lambda slot: nodes.List(
+            tuple(nodes.Reference(device.attribute) for device in slot.free_devices[index])
+        )
+    for device in resource.devices:
+        table[device.attribute] = lambda slot, it=device: it.properties if it in slot.devices[index] else None  # type: ignore[misc]
+    return table
+
+
+def _of_children(key: str, slot: Slot) -> Expr:
+    return nodes.List(tuple(as_expr(own_value(child, key)) for child in slot.children()))
+
+
+def own_expr(slot: Slot, key: str) -> Expr | None:
+    return slot.kind.inside.ad(slot, [key]).get(key)
+
+
+def own_value(slot: Slot, key: str) -> Value:
+    """An attribute's value in the ad in which the startd judges, with no job."""
+    expr = own_expr(slot, key)
+    if not isinstance(expr, Node):
+        return UNDEFINED if expr is None else expr
+    ad = slot.kind.inside.base if is_clocked(expr) else slot.kind.inside.ad(slot)
+    return evaluate(expr, ad, None, slot.machine.env)
+
+
+def is_clocked(expr: Expr | None) -> bool:
+    """Whether it reads the clock and nothing else."""
+    found = reads(expr) if isinstance(expr, Node) else None
+    return bool(found and found.clock and not (found.bare or found.my or found.target or found.unknown))
+
+
+def as_expr(value: Value) -> Expr:
+    """A value as an attribute. What is inside a list or a nested ad stays unevaluated."""
+    if isinstance(value, Ad):
+        return (
+            nodes.Record(*map(tuple, zip(*value.spelt_items(), strict=True)))
+            if value.flat()
+            else nodes.Record((), ())
+        )
+    if isinstance(value, ListValue):
+        return nodes.List(tuple(item if isinstance(item, Node) else as_expr(item) for item in value.items))
+    return value
+
+
+def seen(slot: Slot) -> Mapping[str, Expr]:
+    return slot.machine.cross.seen_by(slot)
+
+
+def fresh(slot: Slot) -> Mapping[str, Expr]:
+    return slot.machine.cross.fresh()
+
+
+def recalled(key: str, slot: Slot) -> Expr | None:
+    return slot.claim.first_attrs.get(key)
+
+
+def advertised(slot: Slot, keys: list[str] | None = None) -> Ad:
+    """The ad for the collector, with these changing attributes or all, and its clocks still running."""
+    ad = slot.kind.outside.ad(slot, keys)
+    if slot.state == "Preempting":
+        ad.attrs["requirements"] = False
+    return ad
+
+
+def published(slot: Slot, keys: list[str] | None = None) -> Ad:
+    """The ad as `condor_status -long` prints it."""
+    ad, machine = advertised(slot, keys), slot.machine
+    counted = (
+        key for key, expr in ad.attrs.items() if is_clocked(expr) and machine.cross.copies_a_clock(slot, key)
+    )
+    values = {key: as_expr(attribute(ad, key, None, machine.env)) for key in counted}
+    attrs = {key: expr for key, expr in (ad.attrs | values).items() if values.get(key) is not UNDEFINED}
+    return Ad(attrs, ad.base, machine.cross.spelt(ad.names))

@@ -1,0 +1,213 @@
+"""What a configuration means for one size of machine. Machines that are alike share it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Final
+
+from classad.ad import Ad, spellings
+from classad.diagnostics import Diagnostic, InputError
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr
+from classad.syntax.parser import parse
+from classad.values import fold
+from startd import names
+from startd.kind import Kind
+from startd.layout import PlannedSlot, lay_out
+from startd.resources import STANDARD, Size, read_resources
+from startd.sizing import Sizing
+
+if TYPE_CHECKING:
+    from classad.config import Config
+
+DEFAULT_DISK: Final = 100_000_000
+
+# Each knob becomes an attribute of the ad in which the startd judges, with this value if it is not set.
+_POLICY: Final[dict[str, Expr | None]] = {
+    "Start": True,
+    "SUSPEND": False,
+    "CONTINUE": True,
+    "PREEMPT": False,
+    "KILL": False,
+    "WANT_SUSPEND": False,
+    "WANT_VACATE": True,
+    "WANT_HOLD": False,
+    "WANT_HOLD_REASON": None,
+    "WANT_HOLD_SUBCODE": None,
+    "CLAIM_WORKLIFE": None,
+    "MaxJobRetirementTime": 0,
+    "MachineMaxVacateTime": 600,
+    "Rank": 0.0,
+    "IS_OWNER": False,
+    "CpuBusy": False,
+    **{
+        f"{knob}_VANILLA": None
+        for knob in ("SUSPEND", "CONTINUE", "PREEMPT", "KILL", "WANT_SUSPEND", "WANT_VACATE")
+    },
+}
+_PUBLISHED_POLICY: Final = frozenset(
+    {"start", "maxjobretirementtime", "machinemaxvacatetime", "rank", "cpubusy"}
+)
+_PLATFORM: Final[dict[str, Expr]] = {
+    "MyType": "Machine",
+    "TargetType": "Job",
+    "CondorVersion": "$CondorVersion: 25.7.2 2026-03-16 $",
+    "CondorPlatform": "$CondorPlatform: X86_64-AlmaLinux_9.7 $",
+    "HasFileTransfer": True,
+    "HasFileTransferPluginMethods": "data,dav,davs,file,ftp,http,https",
+    "HasIOProxy": True,
+    "HasJobDeferral": True,
+    "HasJobNetworking": True,
+    "HasPerFileEncryption": True,
+    "HasReconnect": True,
+    "HasSelfCheckpointTransfers": True,
+    "HasTransferInputRemaps": True,
+    "HasVM": False,
+    "TimeToLive": 2**31 - 1,
+    "VirtualMemory": 0,
+}
+_FROM_KNOBS: Final = {
+    "Arch": ("ARCH", "X86_64"),
+    "OpSys": ("OPSYS", "LINUX"),
+    "OpSysName": ("OPSYSNAME", ""),
+    "OpSysAndVer": ("OPSYSANDVER", ""),
+    "UidDomain": ("UID_DOMAIN", "example.org"),
+    "FileSystemDomain": ("FILESYSTEM_DOMAIN", "example.org"),
+}
+
+
+class Settings:
+    """NUM_CPUS, MEMORY and DISK, where a file sets them, win over the hardware, as on a real machine."""
+
+    def __init__(
+        self,
+        config: Config,
+        cpus: int,
+        memory: int,
+        disk: int = DEFAULT_DISK,
+        inventories: Mapping[str, Ad] | None = None,
+    ) -> None:
+        hardware = dict.fromkeys(("DETECTED_CPUS", "DETECTED_CORES", "DETECTED_PHYSICAL_CPUS"), str(cpus))
+        config = config.with_values({**hardware, "DETECTED_MEMORY": str(memory)}).view("STARTD")
+        self.detected = Size(cpus, memory, disk)
+        self.resources = read_resources(config, inventories or {})
+        self.size = Size(
+            _amount(config, "NUM_CPUS", cpus),
+            _amount(config, "MEMORY", memory) - config.integer("RESERVED_MEMORY"),
+            _amount(config, "DISK", disk),
+            tuple(resource.count for resource in self.resources),
+        )
+        if min(self.size[:3]) < 1:
+            raise InputError("a machine needs at least one core, and some memory and disk")
+        self.config = config = config.with_values({"MEMORY": str(self.size.memory)})
+        self.slot_attrs = _cross_slot_attributes(config)
+        self.evaluate_slot_attrs = config.boolean("STARTD_EVAL_SLOT_ATTRS")
+        self.publish_undefined = config.boolean("STARTD_EVAL_SLOT_ATTRS_DEBUG")
+        self.job_attrs = _names(config, "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS", "SYSTEM_STARTD_JOB_ATTRS")
+        self.child_attrs = _names(config, "STARTD_PARTITIONABLE_SLOT_ATTRS")
+        self.latches = _names(config, "STARTD_LATCH_EXPRS")
+        self.polling_interval = max(1, config.integer("POLLING_INTERVAL", 5))
+        self.update_interval = max(1, config.integer("UPDATE_INTERVAL", 300))
+        self.window = config.integer("STATISTICS_WINDOW_SECONDS", 1200)
+        self.quantum = max(1, config.integer("STATISTICS_WINDOW_QUANTUM", 240))
+        self.leftovers = config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS", True)
+        self.draining_start = config.expr("DEFAULT_DRAINING_START_EXPR")
+        self.sizing = Sizing(config, [resource.name for resource in self.resources])
+        self.layout = lay_out(config, self.size, self.resources)
+        self.warnings: list[Diagnostic] = list(self.layout.warnings)
+        self.cross_names = names.cross_name_pattern(
+            [slot.label for slot in self.layout.slots], self.slot_attrs
+        )
+        kinds: dict[tuple[int, str], Kind] = {}
+        self.kinds: list[Kind] = []
+        for slot in self.layout.slots:
+            alike = (slot.type, slot.label if slot.broken or config.names(f"{slot.label}_") else "")
+            kinds[alike] = kinds.get(alike) or self._kind(slot)
+            self.kinds.append(kinds[alike])
+
+    def _of_type(self, slot: PlannedSlot, knob: str) -> Expr | None:
+        """A knob that `SLOT_TYPE_N_` in front can override."""
+        expr = self.config.expr(f"SLOT_TYPE_{slot.type}_{knob}")
+        return self.config.expr(knob) if expr is None else expr
+
+    def _kind(self, slot: PlannedSlot) -> Kind:
+        policy = {}
+        for knob, default in _POLICY.items():
+            if (expr := self._of_type(slot, knob)) is not None or default is not None:
+                policy[knob] = default if expr is None else expr
+        extra = self._startd_attrs(slot)
+        consumes = slot.partitionable and self.config.boolean(
+            f"SLOT_TYPE_{slot.type}_CONSUMPTION_POLICY", self.config.boolean("CONSUMPTION_POLICY")
+        )
+        ad = Ad.of(policy).updated(self._machine_attrs()).updated(extra).updated(self._limits(slot, consumes))  # type: ignore[arg-type]
+        private = frozenset(map(fold, policy)) - _PUBLISHED_POLICY - set(map(fold, extra))
+        return Kind(self, ad, private, "Partitionable" if slot.partitionable else "Static", consumes)
+
+    def _machine_attrs(self) -> dict[str, Expr]:
+        attrs = dict(_PLATFORM)
+        for name, (knob, default) in _FROM_KNOBS.items():
+            if text := self.config.text(knob) or default:
+                attrs[name] = text
+        if version := self.config.integer("OPSYSMAJORVER"):
+            attrs["OpSysMajorVer"] = version
+        for name, detected, total in zip(STANDARD, self.detected[:3], self.size[:3], strict=True):
+            attrs |= {f"Detected{name}": detected, f"Total{name}": total}  # type: ignore[dict-item]
+        attrs["TotalCpus"] = float(self.size.cpus)
+        attrs["MachineResources"] = " ".join([*STANDARD, "Swap", *(each.name for each in self.resources)])
+        for resource in self.resources:
+            attrs |= {f"Detected{resource.name}": resource.count, f"Total{resource.name}": resource.count}
+            attrs |= dict(resource.inventory.spelt_items()) if resource.inventory else {}
+        return attrs
+
+    def _startd_attrs(self, slot: PlannedSlot) -> dict[str, Expr]:
+        lists = ("STARTD_ATTRS", f"SLOT_TYPE_{slot.type}_STARTD_ATTRS", f"{slot.label}_STARTD_ATTRS")
+        attrs = {}
+        for name in _names(self.config, *lists, "STARTD_LATCH_EXPRS").values():
+            expr = self.config.expr(f"{slot.label}_{name}")
+            if expr is not None or (expr := self._of_type(slot, name)) is not None:
+                attrs[name] = expr
+        return attrs
+
+    def _limits(self, slot: PlannedSlot, consumes: bool) -> dict[str, Expr]:
+        weights = [self._of_type(slot, knob) for knob in ("SLOT_WEIGHT", "SlotWeight")]
+        custom = [resource.name for resource in self.resources]
+        attrs: dict[str, Expr] = {
+            "SlotTypeID": slot.type,
+            "SlotWeight": next((weight for weight in weights if weight is not None), nodes.Reference("Cpus")),
+            "Requirements": slot.broken or parse("Start && (WithinResourceLimits)"),
+        }
+        if consumes:
+            tests = []
+            for name in (*STANDARD, *custom):
+                expr = self._of_type(slot, f"CONSUMPTION_{name}")
+                asked = parse(f"ifthenelse(target.Request{name} =?= undefined, 0, target.Request{name})")
+                attrs[f"Consumption{name}"] = asked if expr is None else expr
+                tests.append(f"MY.Consumption{name} <= MY.{name}")
+        else:
+            tests = [f"MY.{name} > 0 && TARGET.Request{name} <= MY.{name}" for name in STANDARD]
+            tests += [
+                f"(TARGET.Request{name} =?= undefined || MY.{name} >= TARGET.Request{name})"
+                for name in custom
+            ]
+        within = self._of_type(slot, "WithinResourceLimits")
+        attrs["WithinResourceLimits"] = parse(f"({' && '.join(tests)})") if within is None else within
+        if slot.broken:
+            attrs["SlotBrokenReason"] = slot.broken
+        return attrs
+
+
+def _amount(config: Config, knob: str, detected: int) -> int:
+    return (config.integer(knob) if config.is_set(knob) else 0) or detected
+
+
+def _names(config: Config, *knobs: str) -> dict[str, str]:
+    return spellings(*[name for knob in knobs for name in config.list(knob)])
+
+
+def _cross_slot_attributes(config: Config) -> dict[str, str]:
+    knobs = ("STARTD_SLOT_ATTRS", "SYSTEM_STARTD_SLOT_ATTRS")
+    for knob in knobs:
+        for name in config.list(knob):
+            place = config.locate(knob, (config.text(knob) or "").find(name), len(name))
+            names.require_identifier(name, f"in {knob},", place)
+    return _names(config, *knobs)

@@ -1,0 +1,177 @@
+"""One slot: its resources, its claim, and the questions that the state table asks of it."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from typing import TYPE_CHECKING, Final
+
+from attrs import Factory, define
+
+from classad.values import Value, as_int, is_true
+from startd.claim import NO_CLAIM, Claim
+from startd.names import joined
+from startd.resources import Device, Size
+
+if TYPE_CHECKING:
+    from startd.kind import Kind
+    from startd.machine import Machine
+    from startd.records import SlotChange
+
+Devices = tuple[tuple[Device, ...], ...]  # for each custom resource
+NEVER: Final = math.inf
+
+
+@define(eq=False)
+class Slot:
+    machine: Machine
+    kind: Kind
+    label: str  # the name up to the @
+    name: str
+    number: int
+    size: Size
+    cpus: int  # this and the next four are what a partitionable slot has left
+    memory: int
+    disk: int
+    custom: tuple[int, ...]
+    free_devices: Devices
+    devices: Devices
+    entered_state: int
+    entered_activity: int
+    parent: Slot | None = None
+    sub_number: int | None = None
+    family: Family | None = None  # of a partitionable slot
+    phase: str = ""  # "State/Activity"; empty before its birth and after its deletion
+    state: str | None = None
+    activity: str | None = None
+    claim: Claim = NO_CLAIM
+    waiting: Claim = NO_CLAIM  # the preempting claim
+    due: float = NEVER  # no rule can come to apply sooner, unless something changes
+    ad_age: int = 0  # the number of cross-slot refreshes before its ad was last built anew
+    times: dict[str, int] = Factory(dict)  # seconds in each earlier phase
+    latches: dict[str, tuple[int | None, int]] | None = None  # each one's value, and when that changed
+    change: SlotChange | None = None  # its latest record, and the batch that holds it
+    change_batch: list[SlotChange] | None = None
+
+    @property
+    def is_claimed(self) -> bool:
+        return self.claim is not NO_CLAIM
+
+    @property
+    def is_draining(self) -> bool:
+        return self.machine.drain is not None
+
+    def value(self, policy: str) -> Value:
+        """A policy's value for the present job. The slot falls due when that can next change."""
+        kind = self.kind
+        constant = kind.constants.get(policy)
+        if constant is not None:
+            return constant
+        env = self.machine.env
+        value, lasts = kind.inside.ask(kind.policies[policy], self, self.claim.job, env)
+        if env.now + lasts < self.due:
+            self.due = env.now + lasts
+        if self.machine.cross.stale:
+            self.machine.cross.check(self, policy, value)
+        return value
+
+    def holds(self, policy: str) -> bool:
+        return is_true(self.value(policy))
+
+    def has_preempting_claim(self) -> bool:
+        return self.waiting is not NO_CLAIM
+
+    def in_retirement(self) -> bool:
+        return self.waiting is not NO_CLAIM or not self.claim.may_unretire or self.machine.drain is not None
+
+    def worklife_is_over(self) -> bool:
+        claim = self.claim
+        if (
+            not claim.activations
+            or claim.began is None
+            or (worklife := as_int(self.value("CLAIM_WORKLIFE"), -1)) < 0
+        ):
+            return False
+        self.due = min(self.due, claim.began + worklife + 1)
+        return self.machine.env.now - claim.began > worklife
+
+    def promised_retirement(self) -> int:
+        """A job may ask for less than the machine offers."""
+        offered = as_int(self.value("MaxJobRetirementTime"))
+        return offered and min(offered, as_int(self.value("job's retirement"), offered))
+
+    def _wanted_vacate_time(self) -> int:
+        return as_int(self.value("job's vacate time"), self.claim.pledged_vacate_time)
+
+    def vacate_time(self) -> int:
+        """A job gets more than the machine's vacate time only out of its retirement."""
+        claim = self.claim
+        if claim.job_start is None:
+            return 0
+        most = max(claim.pledged_vacate_time, claim.retirement_left(self.machine.env.now))
+        return min(self._wanted_vacate_time(), most)
+
+    def retirement_is_over(self) -> bool:
+        """Retirement includes the vacate time. A draining machine lets a job stay while it waits for another."""
+        machine = self.machine
+        now = machine.env.now
+        own = left = self.claim.retirement_left(now)
+        if not own:
+            return True
+        if machine.drain and (self.claim.accepted_while_draining or self.holds("Start")):
+            left = machine.drain_time_left()
+        if self.claim.running or machine.drain:
+            self.due = min(self.due, now + max(1, min(own, left - self._wanted_vacate_time())))
+        return left <= max(0, self.vacate_time())
+
+    def carve(self, size: Size, devices: Devices) -> Slot:
+        """Give part of a partitionable slot to a new dynamic slot, which takes the lowest free number."""
+        family, now = self.family, self.machine.env.now
+        assert family
+        number = heapq.heappop(family.free_numbers) if family.free_numbers else len(family.children) + 1
+        if number > len(family.names):
+            label = joined(self.label, number)
+            family.names.append((label, f"{label}@{self.machine.name}"))
+        label, name = family.names[number - 1]
+        cpus, memory, disk, custom = size
+        family.children[number] = child = Slot(
+            self.machine, self.kind.child, label, name, self.number, size,
+            cpus, memory, disk, custom, devices, devices, now, now, self, number,
+        )  # fmt: skip
+        self._add(child, -1)
+        return child
+
+    def absorb(self, child: Slot) -> None:
+        family = self.family
+        assert family and child.sub_number
+        del family.children[child.sub_number]
+        heapq.heappush(family.free_numbers, child.sub_number)
+        self._add(child, 1)
+
+    def _add(self, child: Slot, sign: int) -> None:
+        assert self.family
+        self.family.changed = self.machine.env.now
+        self.cpus += sign * child.cpus
+        self.memory += sign * child.memory
+        self.disk += sign * child.disk
+        if self.custom:
+            self.custom = tuple(
+                own + sign * part for own, part in zip(self.custom, child.custom, strict=True)
+            )
+            self.free_devices = tuple(
+                tuple(device for device in every if (device in free) != (device in moved))
+                for every, free, moved in zip(self.devices, self.free_devices, child.devices, strict=True)
+            )
+
+    def children(self) -> list[Slot]:
+        return [child for _, child in sorted(self.family.children.items())] if self.family else []
+
+
+@define(eq=False)
+class Family:
+    """The dynamic slots of a partitionable slot."""
+
+    changed: int
+    children: dict[int, Slot] = Factory(dict)
+    free_numbers: list[int] = Factory(list)  # a heap
+    names: list[tuple[str, str]] = Factory(list)  # the label and name for each number used so far

@@ -1,0 +1,338 @@
+"""An execute machine: commands go in with the time, and messages come out through `outbox`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, tzinfo
+from typing import Literal
+
+from attrs import evolve
+
+from classad.ad import Ad, Attributes
+from classad.diagnostics import InputError, did_you_mean
+from classad.evaluate import Env
+from classad.match import accepts
+from classad.memo import LiveAd, Shaped, Subject, overlaid
+from classad.syntax.nodes import Expr
+from startd import claim as causes
+from startd import publish, states
+from startd.claim import NO_CLAIM, NO_JOB, Cause, Claim, Client
+from startd.judgement import REQUIREMENTS, TERMS, unseen_attributes
+from startd.machine import Drain, Machine
+from startd.messages import Message, Outbox
+from startd.resources import Size
+from startd.settings import Settings
+from startd.slot import NEVER, Devices, Slot
+
+
+class Startd:
+    """Call `wake` at `next_wake`, before anything else in that second. Without shortcuts that is every tick."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        now: int = 0,
+        *,
+        seed: int = 0,
+        zone: tzinfo = UTC,
+        outbox: Outbox | None = None,
+        shortcuts: bool = True,
+    ) -> None:
+        self.name, self.settings = name, settings
+        self.outbox = outbox or Outbox()
+        self.env = Env(now, f"{seed}/{name}", zone)
+        self.machine = Machine(name, settings, self.env, self.outbox, shortcuts)
+        self._reconfigured = NEVER  # a reconfiguration is followed by a poll, whatever the timer says
+        self._explained: set[object] = set()
+
+    def ads(self, now: int) -> list[Ad]:
+        """The slots, as `condor_status -long` would show them."""
+        machine = self.machine
+        latest, self.env.now = self.env.now, now
+        ads = [publish.published(slot) for root in machine.roots for slot in (root, *root.children())]
+        self.env.now = latest
+        return ads
+
+    @property
+    def next_wake(self) -> float:
+        machine = self.machine
+        if machine.due == NEVER:
+            return NEVER
+        is_polling = machine.claims or machine.drain or machine.stirred
+        interval = self.settings.polling_interval if is_polling else self.settings.update_interval
+        due = max(machine.due, self.env.now + 1)
+        return min(due + (machine.started - due) % interval, self._reconfigured)
+
+    def wake(self, now: int) -> None:
+        machine, self.env.now, self._reconfigured = self.machine, now, NEVER
+        drain = machine.drain
+        if drain and drain.resume and all(slot.phase == states.DRAINED for slot in machine.slots.values()):
+            self.cancel_drain(now)
+        elif drain and drain.start is not None and not any(map(_is_awaited, machine.slots.values())):
+            machine.drain = evolve(drain, start=None)
+            machine.reconfigure()
+        machine.poll()
+
+    def request_claim(self, slot_name: str, job: Subject, client: Client, now: int) -> Claim | None:
+        """None if refused. A claim on a busy slot has not `began`: `granted` or `closed` follows in time."""
+        self.env.now = now
+        slot = self.machine.slots.get(slot_name)
+        if slot is None:
+            raise InputError(f"{self.name} has no {slot_name}{did_you_mean(slot_name, self.machine.slots)}")
+        if slot.family:
+            return self._claim_part(slot, job, client)
+        if slot.state == "Preempting":
+            return None
+        willing, rank, _ = slot.kind.inside.ask(TERMS, slot, job, self.env)
+        if not willing and not slot.parent:
+            self._explain(slot, job)
+            return None
+        claim = Claim(slot, client, job, rank)
+        return self._wait(slot, claim) if slot.is_claimed else self._grant(slot, claim)
+
+    def _claim_part(self, parent: Slot, job: Subject, client: Client) -> Claim | None:
+        """START must hold in the partitionable slot, and again in the new dynamic slot."""
+        machine, env, form = self.machine, self.env, parent.kind.inside
+        for requests, size in form.ask(self.settings.sizing.question, parent, job, env):
+            seen = overlaid(job, requests)
+            if form.holds(REQUIREMENTS, parent, seen, env):
+                break
+        else:
+            self._explain(parent, job)
+            return None
+        devices = self._choose_devices(parent, size, job.ad) if size.custom else ()
+        if (
+            devices is None
+            or size.cpus > parent.cpus
+            or size.memory > parent.memory
+            or size.disk > parent.disk
+        ):
+            return None
+        slot = parent.carve(size, devices)
+        slot.state, slot.activity, slot.ad_age = "Owner", "Idle", machine.cross.refreshes
+        machine.slots[slot.name] = slot
+        machine.refresh_siblings()
+        willing, rank, _ = slot.kind.inside.ask(TERMS, slot, seen, env)
+        claim = Claim(slot, client, seen, rank)
+        if not willing:
+            self._explain(slot, seen)
+        elif self._grant(slot, claim):
+            self.outbox.touched[parent] = None
+            return claim
+        machine.delete(slot)
+        if machine.watches_siblings:
+            machine.stir()
+        return None
+
+    def _choose_devices(self, parent: Slot, size: Size, job: Ad) -> Devices | None:
+        chosen = []
+        for resource, free, left, wanted in zip(
+            self.settings.resources, parent.free_devices, parent.custom, size.custom, strict=True
+        ):
+            constraint = job.get(f"require{resource.key}")
+            chosen.append(
+                tuple([each for each in free if wanted and each.suits(constraint, job, self.env)][:wanted])
+            )
+            if wanted > (len(chosen[-1]) if resource.devices else left):
+                return None
+        return tuple(chosen)
+
+    def _grant(self, slot: Slot, claim: Claim) -> Claim | None:
+        machine = self.machine
+        slot.claim = claim
+        if slot.holds("IS_OWNER"):
+            slot.claim = NO_CLAIM
+            return None
+        if not slot.phase:
+            machine.move(slot, states.BORN)
+        machine.begin_claim(slot, claim)
+        machine.apply(slot, states.CLAIM)
+        if not claim.ended:
+            machine.note_first_ad(slot)
+        return claim
+
+    def _wait(self, slot: Slot, claim: Claim) -> Claim | None:
+        machine, earlier = self.machine, slot.waiting
+        if claim.rank < slot.claim.rank or (earlier is not NO_CLAIM and claim.rank < earlier.rank):
+            return None
+        if earlier is not NO_CLAIM:
+            machine.close(earlier)
+        slot.waiting = claim
+        machine.statistics.preemptions["rank" if claim.rank > slot.claim.rank else "priority"] += 1
+        machine.touch(slot)
+        if rule := machine.next_rule(slot):
+            machine.apply(slot, rule)
+        return claim
+
+    def _explain(self, slot: Slot, job: Subject) -> None:
+        """Warn of a refusal that the published ad gave no sign of."""
+        machine, cross = self.machine, self.machine.cross
+        occasion = (slot.kind, job.shape or id(job.ad.base), len(cross.stale))
+        if occasion in self._explained:
+            return
+        self._explained.add(occasion)
+        own, shown = slot.kind.inside.ad(slot), publish.published(slot)
+        if not accepts(shown, job.ad, Env(self.env.now)):
+            cause = "START is false in the new dynamic slot, whose Cpus and Memory are the job's own"
+            if slot.parent and not slot.phase:
+                machine.warn(f"a match is refused: {cause}", "claim-refused", "START")
+        elif stale := cross.stale_among(slot, [REQUIREMENTS], job.ad):
+            cross.warn(stale, "a match is refused", "START")
+        elif unseen := unseen_attributes(shown, own, job.ad):
+            cause = f"START reads {', '.join(unseen)}, which only the published ad has"
+            machine.warn(f"a match is refused: {cause}", "claim-refused", "START")
+        elif slot.family and self.settings.sizing.must_modify:
+            cause = "the rounded requests do not fit"
+            machine.warn(f"a match is refused: {cause}", "claim-refused", "MUST_MODIFY_REQUEST_EXPRS")
+
+    def leftovers(self, claim: Claim) -> LiveAd | None:
+        """What remains of the partitionable slot that a new claim was cut from, if its schedd may have that."""
+        parent = claim.slot.parent
+        if parent is None or not self.settings.leftovers or parent.kind.consumes:
+            return None
+        return LiveAd(parent.kind.outside, parent)
+
+    def offer(self, claim: Claim) -> LiveAd:
+        """The claimed slot's ad, as the schedd knows it."""
+        return LiveAd(claim.first_form, claim.slot)
+
+    def preempt_dynamic_slots(self, names: Iterable[str], now: int) -> bool:
+        """Kill several claims to make room for one larger job, unless one of them is still in retirement."""
+        self.env.now = now
+        slots = [self.machine.slots[name] for name in names if name in self.machine.slots]
+        if not all(slot.retirement_is_over() for slot in slots):
+            return False
+        for slot in slots:
+            self._end(slot, states.KILL, causes.OUTPRIORITISED)
+        return True
+
+    def activate(self, claim: Claim, job: Subject, now: int) -> bool:
+        """Start a job under an idle claim, if Requirements holds for this job too."""
+        machine, slot = self.machine, claim.slot
+        self.env.now = now
+        if slot.claim is not claim or slot.phase != states.IDLE:
+            return False
+        ad = job.ad
+        claim.job = Shaped(Ad(ad.attrs.copy(), ad.base, ad.names), job.shape)
+        if machine.watches_siblings:
+            machine.cross.refresh()
+        willing, rank, claim.pledged_vacate_time = slot.kind.inside.ask(TERMS, slot, job, self.env)
+        if not willing:
+            self._explain(slot, job)
+            claim.job = NO_JOB
+            return False
+        claim.rank, claim.job_start, claim.since, claim.running = rank, now, now, True
+        claim.activations += 1
+        claim.accepted_while_draining = machine.drain is not None
+        machine.statistics.starts += 1
+        machine.apply(slot, states.ACTIVATE)
+        return True
+
+    def update_job(self, claim: Claim, usage: Attributes, now: int) -> None:
+        """The starter reports what the job uses."""
+        self.env.now = now
+        if claim.job_start is not None:
+            claim.job.ad.attrs.update(usage)
+            self.machine.touch(claim.slot)
+            self.machine.leave_for_poll(claim.slot)
+
+    def deactivate(self, claim: Claim, now: int) -> None:
+        """The schedd wants the job stopped. The slot stays Busy until it has gone."""
+        self.env.now = now
+        if claim.job_start is not None:
+            self.outbox.messages.append(
+                Message("vacate", claim, causes.DEACTIVATED, claim.slot.vacate_time())
+            )
+
+    def job_exited(self, claim: Claim, now: int) -> None:
+        machine, slot = self.machine, claim.slot
+        self.env.now = now
+        if claim.job_start is None:
+            return
+        machine.statistics.add(now - claim.job_start, now)
+        claim.account(now, running=False)
+        claim.job, claim.job_start = NO_JOB, None
+        claim.job_run_time = claim.job_suspend_time = claim.retirement = 0
+        if slot.state == "Preempting":
+            machine.apply(slot, machine.end_claim(slot))
+        else:
+            machine.apply(slot, states.RETIRED_EXIT if slot.phase == states.RETIRING else states.JOB_EXIT)
+
+    def release(self, claim: Claim, now: int) -> None:
+        """The schedd gives up a claim, or no longer waits for one."""
+        machine, slot = self.machine, claim.slot
+        self.env.now = now
+        if slot.claim is claim:
+            self._end(slot, states.RELEASE, causes.RELEASED)
+        elif slot.waiting is claim:
+            slot.waiting = NO_CLAIM
+            machine.close(claim)
+            machine.touch(slot)
+            machine.leave_for_poll(slot)
+
+    def _end(self, slot: Slot, rule: states.Rule, cause: Cause) -> None:
+        if slot.phase in states.EVENTS[rule]:
+            slot.claim.cause = slot.claim.cause or cause
+            self.machine.apply(slot, rule)
+
+    def set_attributes(self, attributes: Mapping[str, Expr], now: int) -> None:
+        """Every slot has these from now on, in place of any that the startd works out."""
+        self.env.now, self._reconfigured = now, now + 1
+        self.machine.set_attributes(attributes)
+
+    def drain(
+        self,
+        now: int,
+        how: Literal["graceful", "quick", "fast"] = "graceful",
+        resume: bool = False,
+        start: Expr | None = None,
+        reason: str = "by command",
+    ) -> bool:
+        """As `condor_drain`. False if the machine is draining already."""
+        machine, self.env.now = self.machine, now
+        if machine.drain:
+            return False
+        start = self.settings.draining_start if start is None else start
+        machine.drain = Drain(how == "graceful", resume, reason, start if how == "graceful" else None)
+        machine.drain_started = now
+        machine.reconfigure()
+        for slot in list(machine.slots.values()):
+            if not slot.is_claimed:
+                if rule := machine.next_rule(slot):
+                    machine.apply(slot, rule)
+            elif how == "fast":
+                self._end(slot, states.KILL, causes.DRAINED)
+            else:
+                retires = how == "graceful" and slot.phase != states.IDLE
+                self._end(slot, states.RETIRE if retires else states.VACATE, causes.DRAINED)
+        return True
+
+    def cancel_drain(self, now: int) -> None:
+        machine, self.env.now = self.machine, now
+        if machine.drain is None:
+            return
+        machine.drain, machine.drain_stopped = None, now
+        machine.reconfigure()
+        for slot in list(machine.slots.values()):
+            slot.claim.accepted_while_draining = False
+            if rule := machine.next_rule(slot):
+                machine.apply(slot, rule)
+
+    def shut_down(self, now: int) -> None:
+        """Every job is killed and every slot goes. No `job_exited` need follow."""
+        machine, self.env.now = self.machine, now
+        for slot in reversed(list(machine.slots.values())):
+            if slot.claim.job_start is not None:
+                self.outbox.messages.append(Message("kill", slot.claim, causes.SHUT_DOWN))
+                slot.claim.job_start = None
+            for claim in (slot.claim, slot.waiting):
+                if claim is not NO_CLAIM:
+                    machine.close(claim)
+            slot.claim = slot.waiting = NO_CLAIM
+            machine.apply(slot, states.SHUT_DOWN)
+        machine.due, machine.roots = NEVER, []
+
+
+def _is_awaited(slot: Slot) -> bool:
+    return slot.is_claimed and not slot.claim.accepted_while_draining

@@ -1,0 +1,205 @@
+"""A value for each row, kept as codes into the distinct values, and operators on such columns.
+
+An operator is the scalar one, applied once to each distinct tuple of operands. numpy does arithmetic
+only on numbers of one type, and only where it gives what the scalar operator would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classad.operators import BINARY, truth
+from classad.values import ERROR, UNDEFINED, Value, as_float, is_true
+
+Mask: TypeAlias = NDArray[np.bool_]
+Rows: TypeAlias = NDArray[np.intp]
+Reals: TypeAlias = NDArray[np.float64]
+
+_TRUTHS: Final = (False, True, UNDEFINED, ERROR)
+_DTYPES: Final = {bool: np.bool_, int: np.int64, float: np.float64}
+_ARITHMETIC: Final = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.true_divide}
+_COMPARISONS: Final = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+
+
+class Distinct:
+    """The values that codes stand for. They only grow, so what is derived from them is only extended."""
+
+    __slots__ = ("_array", "_checked", "_derived", "_items", "size")
+
+    def __init__(self, values: list[Any] | NDArray[Any]) -> None:
+        self._items, self._array = (values, None) if isinstance(values, list) else (None, values)
+        self.size = len(values)
+        self._checked = 0 if self._array is None else self.size  # how many values `_array` accounts for
+        self._derived: dict[Hashable, NDArray[Any]] = {}
+
+    @property
+    def items(self) -> list[Any]:
+        if self._items is None:
+            self._items = self._array.tolist()  # type: ignore[union-attr]
+        return self._items
+
+    def extend(self, values: list[Any]) -> None:
+        self.items.extend(values)
+        self.size += len(values)
+
+    def array(self) -> NDArray[Any] | None:
+        """The values, if they are numbers of one type."""
+        if self._checked != self.size:
+            kinds = set(map(type, self.items))
+            dtype = _DTYPES.get(kinds.pop()) if len(kinds) == 1 else None
+            self._array, self._checked = dtype and np.array(self.items, dtype), self.size
+        return self._array
+
+    def derived(self, name: Hashable, convert: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
+        """Each value converted. For numbers the conversion must be that to `dtype`."""
+        table = self._derived.get(name)
+        if table is None:
+            numbers = self.array() if self.size > 8 else None
+            table = np.array([*map(convert, self.items)], dtype) if numbers is None else numbers.astype(dtype)
+        elif len(table) < self.size:
+            table = np.concatenate([table, np.array([*map(convert, self.items[len(table) :])], dtype)])
+        self._derived[name] = table
+        return table
+
+
+class Column:
+    """Nobody changes a column or the arrays that it hands out. `distinct` may hold values that no row has."""
+
+    __slots__ = ("_mask", "codes", "distinct")
+
+    def __init__(self, codes: Rows, distinct: Distinct) -> None:
+        self.codes, self.distinct = codes, distinct
+        self._mask: Mask | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int) -> Value:
+        return self.distinct.items[self.codes[row]]  # type: ignore[no-any-return]
+
+    def values(self, rows: Rows | None = None) -> list[Value]:
+        codes = self.codes if rows is None else self.codes[rows]
+        return [*map(self.distinct.items.__getitem__, codes.tolist())]
+
+    @property
+    def mask(self) -> Mask:
+        """Where the value is true, or a number other than zero."""
+        if self._mask is None:
+            self._mask = self.distinct.derived("mask", is_true, np.bool_)[self.codes]
+        return self._mask
+
+    def reals(self, default: float = 0.0) -> Reals:
+        """The numbers, with `default` for every other value."""
+        return self.distinct.derived(default, lambda value: as_float(value, default), np.float64)[self.codes]
+
+    def truths(self) -> Column:
+        """The values as `&&` sees them. The codes are 0 to 3: false, true, undefined, error."""
+        if (numbers := self.distinct.array()) is not None:
+            codes = numbers.astype(np.bool_).astype(np.intp)
+        else:
+            codes = np.array([_TRUTHS.index(truth(value)) for value in self.distinct.items], np.intp)
+        return Column(codes[self.codes], Distinct(list(_TRUTHS)))
+
+    def counts(self, rows: Mask | Rows | None = None) -> dict[str, int]:
+        """How many rows are "true", "false", "undefined" and "error", as a clause."""
+        codes = self.truths().codes
+        false, true, undefined, error = np.bincount(
+            codes if rows is None else codes[rows], minlength=4
+        ).tolist()
+        return {"true": true, "false": false, "undefined": undefined, "error": error}
+
+    def map(self, function: Callable[[Any], Value]) -> Column:
+        return Column(self.codes, Distinct([*map(function, self.distinct.items)]))
+
+
+def classes(parts: Sequence[tuple[Rows, int]], length: int) -> tuple[Rows, Rows]:
+    """Number the distinct tuples of these codes, each given with its bound. Also: a row for each number."""
+    joint, bound = np.zeros(length, np.intp), 1
+    for codes, size in parts:
+        if bound * size >= 2**62:
+            joint, rows = _compressed(joint, bound)
+            bound = len(rows)
+        if size > 1:
+            joint, bound = joint * size + codes, bound * size
+    return _compressed(joint, bound)
+
+
+def _compressed(joint: Rows, bound: int) -> tuple[Rows, Rows]:
+    if bound > 8 * len(joint):
+        used, codes = np.unique(joint, return_inverse=True)
+    else:
+        used = np.flatnonzero(np.bincount(joint))
+        numbers = np.empty(bound, np.intp)
+        numbers[used] = np.arange(len(used))
+        codes = numbers[joint]
+    rows = np.empty(len(used), np.intp)
+    rows[codes] = np.arange(len(codes))
+    return codes, rows
+
+
+def binary(operator: str, left: Column, right: Column, every_row: Rows) -> Column:
+    """`every_row` is `arange(len(left))`."""
+    first, second = left.distinct, right.distinct
+    aligned = first.size == 1 or second.size == 1
+    codes = right.codes if first.size == 1 else left.codes
+    if (operator in _ARITHMETIC or operator in _COMPARISONS) and first.size * second.size > 16:
+        a, b = first.array(), second.array()
+        if a is not None and b is not None:
+            numbers = (
+                _numeric(operator, a, b) if aligned else _numeric(operator, a[left.codes], b[right.codes])
+            )
+            if numbers is not None:
+                return Column(codes if aligned else every_row, Distinct(numbers))
+    apply = BINARY[operator]
+    if aligned or first.size * second.size <= 16:
+        codes = codes if aligned else left.codes * second.size + right.codes
+        return Column(codes, Distinct([apply(a, b) for a in first.items for b in second.items]))
+    codes, rows = classes([(left.codes, first.size), (right.codes, second.size)], len(left))
+    return Column(codes, Distinct([*map(apply, left.values(rows), right.values(rows))]))
+
+
+def _numeric(operator: str, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any] | None:
+    """None where some row needs the scalar operator's care."""
+    whole = left.dtype.kind != "f" and right.dtype.kind != "f"
+    dtype = np.int64 if whole else np.float64
+    left, right = left.astype(dtype, copy=False), right.astype(dtype, copy=False)
+    if operator in _COMPARISONS:
+        return _COMPARISONS[operator](left, right)  # type: ignore[no-any-return]
+    if whole and operator == "/":
+        return left // right if left.min() >= 0 and right.min() > 0 else None
+    if whole:
+        return _ARITHMETIC[operator](left, right)  # type: ignore[no-any-return]
+    with np.errstate(all="ignore"):
+        reals: NDArray[Any] = _ARITHMETIC[operator](left, right)
+    return reals if np.isfinite(reals).all() else None
+
+
+def choose(chooser: Column, branch: Callable[[Any], Column | None]) -> Column:
+    """Each row from the column that its value leads to. With None it keeps that value."""
+    used = np.flatnonzero(np.bincount(chooser.codes)).tolist()
+    branches = [(code, branch(chooser.distinct.items[code])) for code in used]
+    if len(used) == 1 and (only := branches[0][1]) is not None:
+        return only
+    kept = [code for code, column in branches if column is None]
+    values = [chooser.distinct.items[code] for code in kept]
+    numbers = np.zeros(chooser.distinct.size, np.intp)
+    numbers[kept] = np.arange(len(kept))
+    codes = numbers[chooser.codes]
+    for code, column in branches:
+        if column is not None:
+            rows = np.flatnonzero(chooser.codes == code)
+            inner, examples = classes([(column.codes[rows], column.distinct.size)], len(rows))
+            codes[rows] = inner + len(values)
+            values += column.values(rows[examples])
+    return Column(codes, Distinct(values))

@@ -1,0 +1,188 @@
+"""The rows of a table, and their attributes as codes into the distinct expressions, built on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import repeat
+from typing import Any, Final
+
+import numpy as np
+
+from classad.ad import Ad
+from classad.columns.column import Column, Distinct, Rows, classes
+from classad.references import Reads, reads, reads_through, union
+from classad.syntax.nodes import Expr, Node, Record, remember
+from classad.values import LITERAL_TYPES, identity
+
+_PLAIN: Final = LITERAL_TYPES | {type(None)}
+_SCOPE_WORDS: Final = ("my", "self", "target", "other")
+_MANY_NAMES: Final = 16
+_SPARE_CODES: Final = 8192  # values that no row has any longer, before an attribute is coded anew
+
+
+class Attribute:
+    """One key's expression in every row. None stands for a row that lacks it."""
+
+    def __init__(self, key: str, stored: list[Expr | None], version: int) -> None:
+        self.key, self.stored, self.version = key, stored, version
+        kinds = set(map(type, stored))
+        if float in kinds or (bool in kinds and int in kinds):
+            # Python calls some of these equal. A dump shares its values, so there are few objects.
+            marks: Sequence[Hashable] = [*map(id, stored)]
+            objects = dict(zip(marks, stored, strict=True))
+            self._index: dict[Hashable, int] = {}
+            numbers = {
+                mark: self._index.setdefault(identity(x), len(self._index)) for mark, x in objects.items()
+            }
+            exprs = [*dict(zip(numbers.values(), objects.values(), strict=True)).values()]
+        else:
+            marks, exprs = stored, [*dict.fromkeys(stored)]
+            self._index = numbers = dict(zip(exprs, range(len(exprs)), strict=True))
+            if bool in kinds:
+                self._index = {identity(expr): code for expr, code in numbers.items()}
+        self.distinct = Distinct(exprs)
+        self.codes: Rows = np.zeros(len(stored), np.intp)
+        if len(exprs) > 1:
+            self.codes = np.fromiter(map(numbers.__getitem__, marks), np.intp, len(stored))
+        self.nodes = [] if kinds <= _PLAIN else [expr for expr in exprs if isinstance(expr, Node)]
+        self.gaps = type(None) in kinds
+        self.summary: Node | None = None  # kept by Storage.summary
+        self.by_row = False
+
+    @property
+    def column(self) -> Column:
+        return Column(self.codes, self.distinct)
+
+    def patch(self, changes: list[tuple[int, Expr | None]], version: int) -> bool:
+        """Whether what an expression reads through this attribute is the same as before."""
+        codes, same = self.codes, True
+        for row, expr in changes:
+            self.stored[row] = expr
+            mark = expr if type(expr) is int else identity(expr)
+            code = self._index.get(mark)
+            if code is None:
+                code = self._index[mark] = self.distinct.size
+                self.distinct.extend([expr])
+                same = same and type(expr) in LITERAL_TYPES and code < len(codes) + _SPARE_CODES
+            if codes[row] != code:
+                if self.version != version:
+                    self.codes, self.version = (codes := codes.copy()), version
+                codes[row] = code
+        return same and not (self.by_row and self.version == version)
+
+
+class Storage:
+    """`version` moves when rows change, and `epoch` when all that was derived from them must go."""
+
+    def __init__(self, ads: Iterable[Ad]) -> None:
+        self.ads = list(ads)
+        self.version = self.epoch = 0
+        self.changed: dict[int, Ad] = {}
+        self._attributes: dict[str, Attribute] = {}
+        self._start()
+
+    def _start(self) -> None:
+        self.epoch += 1
+        self.every_row = np.arange(len(self.ads))
+        self.zeros = np.zeros(len(self.ads), np.intp)
+        self._attributes.clear()
+        self._classes: dict[frozenset[str], tuple[int, Rows, Rows]] = {}
+        self._layered = any(ad.base for ad in self.ads)
+        self._own = [ad.attrs for ad in self.ads]
+        self.irregular = any(map(is_irregular, self.ads))
+
+    def sync(self) -> None:
+        """Take in the rows that were set or appended."""
+        changed, self.changed = self.changed, {}
+        self.version += 1
+        if len(self._own) != len(self.ads) or any(map(is_irregular, changed.values())):
+            return self._start()
+        for row, ad in changed.items():
+            self._own[row] = ad.attrs
+            self._layered = self._layered or bool(ad.base)
+        layers = [(row, ad.attrs.get, ad.base.get) for row, ad in changed.items()]
+        for key, attribute in list(self._attributes.items()):
+            stored = attribute.stored
+            changes = [
+                (row, expr) for row, own, base in layers if (expr := own(key, base(key))) is not stored[row]
+            ]
+            if changes and not attribute.patch(changes, self.version):
+                del self._attributes[key]
+                self._classes.clear()
+                self.epoch += 1
+        if any(attribute.by_row for attribute in self._attributes.values()):
+            self._drop_summaries(changed)
+        return None
+
+    def _drop_summaries(self, changed: dict[int, Ad]) -> None:
+        """A row's own expression may lead through attributes that have no column to show the change."""
+        for attribute in self._attributes.values():
+            if attribute.by_row and any(isinstance(attribute.stored[row], Node) for row in changed):
+                attribute.summary, attribute.version = None, self.version
+                self.epoch += 1
+
+    def attribute(self, key: str) -> Attribute:
+        found = self._attributes.get(key)
+        if found is None:
+            stored: list[Any] = [*map(dict.get, self._own, repeat(key))]
+            if self._layered:
+                stored = [
+                    ad.base.get(key) if x is None else x for x, ad in zip(stored, self.ads, strict=True)
+                ]
+            found = self._attributes[key] = Attribute(key, stored, self.version)
+        return found
+
+    def classes(self, keys: frozenset[str]) -> tuple[Rows, Rows]:
+        """A number for each row, the same where these attributes are, and a row for each number."""
+        attributes = [self.attribute(key) for key in keys]
+        version = max([attribute.version for attribute in attributes], default=0)
+        known = self._classes.get(keys)
+        if known is None or known[0] != version:
+            parts = [(attribute.codes, attribute.distinct.size) for attribute in attributes]
+            for attribute in attributes:
+                if attribute.by_row:
+                    alone = np.array([isinstance(expr, Node) for expr in attribute.stored])
+                    parts.append((alone * (self.every_row + 1), len(self.ads) + 1))
+            known = self._classes[keys] = (version, *classes(parts, len(self.ads)))
+        return known[1:]
+
+    def __contains__(self, key: str) -> bool:
+        """With `get`, this lets `reads_through` take the whole table for one ad."""
+        return key not in _SCOPE_WORDS and not self.attribute(key).gaps
+
+    def get(self, key: str) -> Node | None:
+        """A node that reads whatever the attribute reads in any row."""
+        attribute = self.attribute(key)
+        if attribute.nodes and attribute.summary is None:
+            attribute.summary = object.__new__(Node)
+            remember(attribute.summary, "reads", self._reads(attribute))
+        return attribute.summary
+
+    def _reads(self, attribute: Attribute) -> Reads:
+        """Where each row names attributes of its own, as a list of GPUs does, those get no columns."""
+        found = union(map(reads, attribute.nodes))
+        if len(attribute.nodes) < 4 or len(found.my | found.bare) <= _MANY_NAMES:
+            return found
+        holders = [(x, ad) for x, ad in zip(attribute.stored, self.ads, strict=True) if isinstance(x, Node)]
+        if len(holders) > 2 * len(attribute.nodes) or len(found.my | found.bare) < len(attribute.nodes) / 2:
+            return found
+        attribute.by_row = True
+        self._classes.clear()
+        asked, parts = set(found.target), []
+        for node, ad in holders:
+            parts.append(part := reads_through([node], ad))
+            asked.update([key for key in part.target if type(ad.get(key)) is not Record])
+        found = union(parts)
+        return Reads(
+            target=frozenset(asked),
+            clock=found.clock,
+            random=found.random,
+            contexts=found.contexts,
+            unknown=found.unknown,
+        )
+
+
+def is_irregular(ad: Ad) -> bool:
+    """Whether names in the ad mean something else than they do in an ordinary match."""
+    own, base = ad.attrs.keys(), ad.base.keys()
+    return not (ad.parent is None and own.isdisjoint(_SCOPE_WORDS) and base.isdisjoint(_SCOPE_WORDS))

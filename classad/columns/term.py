@@ -1,0 +1,310 @@
+"""One expression between each row of a table and one other ad, kept up to date.
+
+The evaluator runs once for each class of rows that agree in all that the expression reads. Where
+there would be many classes, the expression is taken apart and its operator is applied to columns.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable
+from typing import Any, Final
+
+from classad import scope
+from classad.ad import EMPTY, Ad
+from classad.columns.column import Column, Distinct, Rows, binary, choose
+from classad.columns.storage import Attribute, Storage, is_irregular
+from classad.evaluate import Env, evaluate
+from classad.operators import UNARY
+from classad.references import Reads, reads_through
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr, Node, scope_of, unwrap
+from classad.values import ERROR, UNDEFINED, Value, fold, identity
+
+FEW: Final = 24  # classes that are quicker to evaluate than to take apart
+MAX_DEPTH: Final = 40  # of taking apart; the evaluator, with its guard against cycles, does the rest
+_MAX_CELLS: Final = 100_000_000  # rows times terms kept
+_MIN_TERMS, _MAX_TERMS = 4096, 50_000
+_ANYTHING: Final = Reads(unknown=True, clock=True, random=True)
+
+
+class Terms:
+    """The terms of one table. Other ads that agree in what an expression reads of them share one."""
+
+    def __init__(self, storage: Storage, env: Env) -> None:
+        self.storage, self.env = storage, env
+        self.epoch, self.count, self.depth = storage.epoch, 0, 0
+        self._known: dict[
+            Hashable, dict[tuple[str, ...], tuple[dict[Hashable, Term], dict[Hashable, Reads]]]
+        ] = {}
+        self.policies: dict[str, Any] = {}  # kept by classad.columns.filter
+
+    def sync(self) -> None:
+        storage = self.storage
+        if storage.changed:
+            storage.sync()
+        if self.count > _MIN_TERMS and self.count > min(_MAX_TERMS, _MAX_CELLS / (len(storage.ads) + 1)):
+            storage.epoch += not self.depth
+        if self.epoch != storage.epoch:
+            self.epoch, self.count = storage.epoch, 0
+            self._known.clear()
+            self.policies.clear()
+
+    def regular(self, other: Ad | None) -> bool:
+        return not (self.storage.irregular or (other is not None and is_irregular(other)))
+
+    def get(self, expr: Expr, in_row: bool, other: Ad | None) -> Term:
+        """`in_row` says that the row is MY and `other` is TARGET. The ads must be regular."""
+        expr = unwrap(expr)
+        by_keys = self._known.setdefault(
+            (expr if isinstance(expr, Node) else identity(expr), in_row, other is None), {}
+        )
+        lookup = (other or EMPTY).get
+        found = None
+        for keys, (terms, outlines) in by_keys.items():
+            values = tuple(map(lookup, keys))
+            if (term := terms.get(identity(values))) is not None:
+                return term
+            found = found or outlines.get(_outline(values))
+        found = found or self.reads([expr], in_row, other)
+        term = Term(self, expr, in_row, other, found)
+        if not found.unknown:
+            keys = tuple(sorted(found.target)) if other is not None else ()
+            values = tuple(map(lookup, keys))
+            terms, outlines = by_keys.setdefault(keys, ({}, {}))
+            terms[identity(values)], outlines[_outline(values)] = term, found
+            self.count += 1
+        return term
+
+    def whole(self, expr: Expr, in_row: bool, other: Ad | None) -> Term:
+        """A term for any ads."""
+        return (
+            self.get(expr, in_row, other)
+            if self.regular(other)
+            else Term(self, expr, in_row, other, _ANYTHING)
+        )
+
+    def reads(self, exprs: Iterable[Expr], in_row: bool, other: Ad | None) -> Reads:
+        """`my` has the keys read from the rows and `target` those from the other ad, whichever is MY."""
+        rows: Any = self.storage
+        if in_row or other is None:
+            return reads_through(exprs, rows, other)
+        found = reads_through(exprs, other, rows)
+        return Reads(found.target, found.my, clock=found.clock, random=found.random, unknown=found.unknown)
+
+
+def _outline(values: tuple[Expr | None, ...]) -> Hashable:
+    """All about some attributes that bears on what is read through them."""
+    return tuple([value if isinstance(value, Node) else value is None for value in values])
+
+
+def named(expr: Expr) -> tuple[str, str] | None:
+    """The side ("my", "target" or "bare") and key of a plain reference to an attribute."""
+    side = (
+        "bare"
+        if type(expr) is nodes.Reference
+        else scope_of(expr.base)
+        if type(expr) is nodes.Select
+        else None
+    )
+    if side is None:
+        return None
+    key = fold(expr.name)  # type: ignore[union-attr]
+    return None if key in scope.SPECIAL or key in scope.TARGET_WORDS else (side, key)
+
+
+def locate(expr: Expr, in_row: bool, other: Ad | None) -> tuple[bool, str, bool] | None:
+    """Whether a plain reference leads to the row, its key, and whether a row without it asks `other`."""
+    name = named(expr)
+    if name is None:
+        return None
+    side, key = name
+    if side != "bare":
+        return in_row == (side == "my"), key, False
+    in_other = other is not None and key in other
+    return (True, key, in_other) if in_row else (not in_other, key, False)
+
+
+class Formula:
+    """Keep one to ask again. The column is the same object while nothing that it reads has changed."""
+
+    def __init__(self, terms: Terms, expr: Expr, in_row: bool, other: Ad | None) -> None:
+        self._terms, self._key = terms, (expr, in_row, other)
+        self._epoch = -1
+
+    def term(self) -> Term:
+        terms = self._terms
+        terms.sync()
+        if self._epoch != terms.epoch:
+            self._term, self._epoch = terms.whole(*self._key), terms.epoch
+        return self._term
+
+    def column(self) -> Column:
+        return self.term().current()
+
+
+class Term:
+    """It lasts for one epoch. `other` stands for every ad that agrees with it in what is read."""
+
+    __slots__ = (
+        "_attributes",
+        "_column",
+        "_now",
+        "_parts",
+        "_terms",
+        "_version",
+        "expr",
+        "in_row",
+        "other",
+        "reads",
+    )
+
+    def __init__(self, terms: Terms, expr: Expr, in_row: bool, other: Ad | None, reads: Reads) -> None:
+        self._terms, self.expr, self.in_row, self.other, self.reads = terms, expr, in_row, other, reads
+        self._version, self._now = -1, 0
+        self._attributes = [terms.storage.attribute(key) for key in reads.my]
+        self._column: Column | None = None
+        self._parts: dict[tuple[Hashable, bool], Term] = {}
+
+    def current(self) -> Column:
+        column, found, terms = self._column, self.reads, self._terms
+        if found.random or found.unknown or (found.clock and self._now != terms.env.now):
+            column = None
+        elif column is not None:
+            for attribute in self._attributes:
+                if attribute.version > self._version:
+                    break
+            else:
+                return column
+        self._column = column = self._compute(column)
+        self._version, self._now = terms.storage.version, terms.env.now
+        return column
+
+    def _values(self, rows: Iterable[Ad]) -> list[Value]:
+        expr, other, env = self.expr, self.other, self._terms.env
+        if self.in_row or other is None:
+            return [evaluate(expr, row, other, env) for row in rows]
+        return [evaluate(expr, other, row, env) for row in rows]
+
+    def _compute(self, before: Column | None) -> Column:
+        storage, attributes, found = self._terms.storage, self._attributes, self.reads
+        if found.random or not storage.ads:
+            return Column(storage.every_row, Distinct(self._values(storage.ads)))
+        if found.unknown:
+            return self._apart() or Column(storage.every_row, Distinct(self._values(storage.ads)))
+        if not attributes:
+            return Column(storage.zeros, Distinct(self._values([EMPTY])))
+        if len(attributes) == 1 and not attributes[0].nodes:
+            return self._by_value(attributes[0], before)
+        if math.prod([attribute.distinct.size for attribute in attributes]) > FEW and (
+            column := self._apart()
+        ):
+            return column
+        codes, rows = storage.classes(found.my)
+        return Column(codes, Distinct(self._values(map(storage.ads.__getitem__, rows.tolist()))))
+
+    def _by_value(self, attribute: Attribute, before: Column | None) -> Column:
+        """The column shares the attribute's codes, so when rows change only new values cost anything."""
+        stored, key = attribute.distinct, attribute.key
+        if before is not None and before.distinct is stored:
+            return attribute.column
+        if (
+            before is None
+            and not attribute.gaps
+            and (locate(self.expr, self.in_row, self.other) or (False,))[0]
+        ):
+            return attribute.column  # a plain reference
+        if before is not None and stored.size - before.distinct.size <= FEW:
+            distinct = before.distinct
+        else:
+            column = self._apart() if stored.size > FEW else None
+            if column is not None and column.codes is attribute.codes:
+                numbers = column.distinct.array()
+                own = list(column.distinct.items) if numbers is None else numbers  # no other term extends it
+                return Column(attribute.codes, Distinct(own))
+            distinct = Distinct([])
+        if distinct.size < stored.size:
+            unseen = stored.items[distinct.size :]
+            distinct.extend(self._values([EMPTY if expr is None else Ad({key: expr}) for expr in unseen]))
+        return Column(attribute.codes, distinct)
+
+    def _part(self, expr: Expr, in_row: bool | None = None) -> Column:
+        place = (identity(expr), self.in_row if in_row is None else in_row)
+        term = self._parts.get(place)
+        if term is None:
+            term = self._parts[place] = self._terms.get(expr, place[1], self.other)
+        return term.current()
+
+    def _theirs(self, expr: Expr | None) -> Column:
+        return self._part(UNDEFINED if expr is None else expr, False)
+
+    def _apart(self) -> Column | None:
+        terms = self._terms
+        if terms.depth > MAX_DEPTH:
+            raise _TooDeep
+        terms.depth += 1
+        try:
+            return self._from_parts()
+        except _TooDeep:
+            if terms.depth > 1:
+                raise
+            return None
+        finally:
+            terms.depth -= 1
+
+    def _from_parts(self) -> Column | None:
+        every_row = self._terms.storage.every_row
+        match self.expr:
+            case nodes.Binary(operator, left, right):
+                first, second = self._part(left), self._part(right)
+                # An evaluation that is abandoned is error as a whole, which `=?=` would hide.
+                if operator in ("=?=", "=!=") and (_has_error(first) or _has_error(second)):
+                    return None
+                return binary(operator, first, second, every_row)
+            case nodes.Unary(operator, operand):
+                return self._part(operand).map(UNARY[operator])
+            case nodes.Logical(operator, operands):
+                return self._chain(operator, operands, every_row)
+            case nodes.Conditional(test, then, otherwise):
+                return self._choice(test, then, otherwise)
+            case nodes.Call(name, (test, then, otherwise)) if fold(name) == "ifthenelse":
+                return self._choice(test, then, otherwise)
+        place = locate(self.expr, self.in_row, self.other)
+        return place and self._referred(*place)
+
+    def _chain(self, operator: str, operands: tuple[Expr, ...], every_row: Rows) -> Column:
+        result = self._part(operands[0]).truths()
+        for operand in operands[1:]:
+            if (result.codes == (operator == "||")).all():
+                break
+            result = binary(operator, result, self._part(operand).truths(), every_row).truths()
+        return result
+
+    def _choice(self, test: Expr, then: Expr, otherwise: Expr) -> Column:
+        def branch(chosen: Value) -> Column | None:
+            return self._part(then if chosen else otherwise) if type(chosen) is bool else None
+
+        return choose(self._part(test).truths(), branch)
+
+    def _referred(self, to_row: bool, key: str, falls_through: bool) -> Column | None:
+        theirs = (self.other or EMPTY).get(key)
+        if not to_row:
+            return self._theirs(theirs)
+        attribute = self._terms.storage.attribute(key)
+        if len(attribute.nodes) > FEW or attribute.by_row:
+            return None
+
+        def branch(stored: Expr | None) -> Column | None:
+            if stored is None:
+                return self._theirs(theirs if falls_through else None)
+            return self._part(stored, True) if isinstance(stored, Node) else None
+
+        return choose(attribute.column, branch)
+
+
+class _TooDeep(Exception):
+    """The references may form a cycle."""
+
+
+def _has_error(column: Column) -> bool:
+    return column.distinct.array() is None and any(value is ERROR for value in column.distinct.items)

@@ -1,0 +1,63 @@
+"""Reading a few attributes of a `-long` dump: PCRE2's compiled matcher drops the other lines unparsed.
+
+It drops only lines that start `OtherName = `. Banners, and damaged lines that might have been a wanted
+one, stay for the reader to judge.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, Final
+
+import pcre2
+
+from classad.ad import Ad
+from classad.diagnostics import ExpressionSyntaxError
+from classad.formats.members import Irregular
+from classad.references import reads
+from classad.scope import SPECIAL, TARGET_WORDS
+from classad.syntax.nodes import Node
+from classad.values import LITERAL_TYPES, fold, from_bytes, to_bytes
+
+_MAX_KEYS: Final = 500  # beyond this, as when each slot lists its own GPUs, reading it all is quicker
+
+
+class Sieve:
+    def __init__(self, keys: Collection[str]) -> None:
+        self._keys = {*map(fold, keys), *SPECIAL, *TARGET_WORDS}  # an attribute can hide `MY`
+        self._unwanted = self._pattern()
+
+    def _pattern(self) -> Any:
+        """Unwanted lines that follow an attribute. So every ad keeps its first line, and none vanishes."""
+        if len(self._keys) > _MAX_KEYS:
+            return None
+        wanted = "|".join(sorted(key for key in self._keys if key.isascii() and key.isidentifier()))
+        line = r"[A-Za-z_]\w*+ = .*+"
+        return pcre2.compile(rf"(*LF)(?m)^{line}\K(?:\n(?!(?i:{wanted}) ){line})++".encode(), jit=True)
+
+    def read(self, text: str, ads_of: Callable[[str], Iterable[Ad]]) -> list[Ad] | None:
+        """The ads of the text, or None if it must be read in full."""
+        while self._unwanted is not None:
+            try:
+                ads = list(ads_of(from_bytes(self._unwanted.sub(b"", to_bytes(text)))))
+            except (Irregular, ExpressionSyntaxError):
+                return None
+            if not self._widen(ads):
+                return ads
+        return None
+
+    def _widen(self, ads: list[Ad]) -> bool:
+        """Add what the wanted expressions refer to. True if that was anything new."""
+        keys, before = self._keys, len(self._keys)
+        found: set[Node] = {
+            expr  # type: ignore[misc]
+            for ad in ads
+            for key, expr in ad.attrs.items()
+            if type(expr) not in LITERAL_TYPES and key in keys
+        }
+        for read in map(reads, found):
+            if read.unknown:
+                self._unwanted = None
+                return True
+            keys.update(read.my, read.bare, read.selected)
+        if len(keys) > before:
+            self._unwanted = self._pattern()
+        return len(keys) > before

@@ -44,14 +44,22 @@ class _Completer(Completer):
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         if found := re.fullmatch(r"\s*:load\s+(.*)", document.text_before_cursor):
-            return PathCompleter(expanduser=True).get_completions(Document(found[1]), complete_event)
+            paths = PathCompleter(expanduser=True).get_completions(Document(found[1]), complete_event)
+            return [_with_slash(path) for path in paths if path.display_text.isprintable()]
         word, offers = editing.completions(self.session, document.text_before_cursor)
         return [Completion(text, -len(word), display_meta=note) for text, note in offers]
 
 
+def _with_slash(path: Completion) -> Completion:
+    """A folder is shown with a slash; typing it too lets the next Tab go inside."""
+    return Completion(path.text + "/" * path.display_text.endswith("/"), path.start_position, path.display)
+
+
 def _enter(event: KeyPressEvent) -> None:
     buffer = event.current_buffer
-    if editing.unfinished(buffer.text):
+    if buffer.complete_state and buffer.complete_state.current_completion:
+        buffer.complete_state = None
+    elif editing.unfinished(buffer.text):
         buffer.newline(copy_margin=False)
     else:
         buffer.validate_and_handle()

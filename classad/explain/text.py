@@ -48,11 +48,11 @@ class _Outline:
         self.shown: set[Clause] = set()
 
     def lines(self, clause: Clause, depth: int = 0, decided: bool = True, label: str = "") -> Iterator[str]:
-        expr, name = clause.expr, ""
-        if clause.parts and clause.reads:  # an attribute's name stands for its expression
+        expr = clause.expr
+        while clause.parts and clause.reads:  # an attribute's name stands for its expression
             name, side, clause = clause.reads[0].text, clause.side, clause.parts[0]
-            name += f" (in {clause.side.upper()})" * (clause.side != side)
-        label = " ".join(filter(None, [label, name and f"{name} ="]))
+            swapped = " (where MY and TARGET swap)" * (clause.side != side)
+            label = f"{label} {name}{swapped} =".lstrip()
         if clause in self.shown and (clause.parts or clause.reads):
             yield _line(clause, depth, decided, f"{label or brief(expr)} (as above)")
             return

@@ -54,7 +54,7 @@ def test_undefined_is_traced_through_the_other_ad():
     assert str(found).splitlines() == [
         "undefined",
         "because ProjectName is missing from MY",
-        "  undefined  TARGET.Requirements (in TARGET) = all of",
+        "  undefined  TARGET.Requirements (where MY and TARGET swap) = all of",
         "  undefined    START = all of",
         "  undefined      any of",
         '* undefined        TARGET.ProjectName == "x"',

@@ -4,29 +4,74 @@ Every import from this package runs this file, so each name is loaded when it is
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "AdCollection",
+    "Attribute",
+    "ClassAd",
+    "ClassAdEnumError",
+    "ClassAdEvaluationError",
+    "ClassAdException",
+    "ClassAdInternalError",
+    "ClassAdOSError",
+    "ClassAdParseError",
+    "ClassAdTypeError",
+    "ClassAdValueError",
+    "Dependencies",
+    "ExprTree",
+    "Function",
+    "InputError",
+    "Literal",
+    "Parser",
+    "ParserType",
+    "Policies",
+    "Policy",
+    "Value",
+    "constraint",
+    "lastError",
+    "load_policies",
+    "parseAds",
+    "parseNext",
+    "parseOne",
+    "quote",
+    "register",
+    "unquote",
+    "version",
+]
+
+_HOMES = (
+    "diagnostics",
+    "api.errors",
+    "api.objects",
+    "api.parsing",
+    "api.builders",
+    "policy",
+)  # cheapest first
 
 if TYPE_CHECKING:
-    from classad.api.errors import lastError
+    from classad.api.builders import Attribute, Function, Literal, register
+    from classad.api.errors import (
+        ClassAdEnumError,
+        ClassAdEvaluationError,
+        ClassAdInternalError,
+        ClassAdOSError,
+        ClassAdTypeError,
+        ClassAdValueError,
+        lastError,
+    )
     from classad.api.objects import ClassAd, ExprTree, Value
-    from classad.diagnostics import ClassAdException, ClassAdParseError
+    from classad.api.parsing import Parser, ParserType, parseAds, parseNext, parseOne, quote, unquote, version
+    from classad.diagnostics import ClassAdException, ClassAdParseError, InputError
+    from classad.policy import AdCollection, Dependencies, Policies, Policy, constraint, load_policies
+else:
 
-_NAMES = {
-    "api.errors": "lastError",
-    "api.objects": "ClassAd ExprTree Value",
-    "diagnostics": "ClassAdException ClassAdParseError",
-}
-_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
-
-__all__ = ["ClassAd", "ClassAdException", "ClassAdParseError", "ExprTree", "Value", "lastError"]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    def __getattr__(name):
+        for home in _HOMES if name in __all__ else ():
+            module = import_module(f"classad.{home}")
+            if hasattr(module, name):
+                return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module 'classad' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"classad.{_HOMES[name]}"), name)
-    return value
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__():
+        return __all__

@@ -22,7 +22,7 @@ from classad.api.errors import (
     note_error,
     unreadable,
 )
-from classad.diagnostics import ClassAdParseError, ExpressionSyntaxError
+from classad.diagnostics import ClassAdParseError
 from classad.evaluate import Env, evaluate
 from classad.limits import MAX_NESTING, make_room
 from classad.match import accepts, symmetric_match
@@ -227,7 +227,7 @@ class ClassAd(MutableMapping[str, Any]):
 
     def __setitem__(self, key: str, value: object) -> None:
         expr = to_expr(value)
-        self._draft()[_name(key)] = expr
+        self._draft()[attribute_name(key)] = expr
 
     def __delitem__(self, key: str) -> None:
         self._expr(key)
@@ -286,27 +286,28 @@ class ClassAd(MutableMapping[str, Any]):
 
     def flatten(self, expr: ExprTree) -> Any:
         """The expression with all that this ad settles worked out: a value, or else an `ExprTree`."""
-        from classad.partial import partial
+        from classad.partial import flatten
 
-        return _member(partial(_inner(expr), self.inner, None, live_env()), self)
+        result = flatten(_inner(expr), self.inner, live_env())
+        return ExprTree.wrap(result, self) if isinstance(result, Node) else to_python(result)
 
     def externalRefs(self, expr: ExprTree) -> list[str]:
         """The names that evaluating the expression here would not find in this ad."""
-        from classad.api.refs import external_names
+        from classad.api.refs import Names
 
-        return external_names(_inner(expr), self._ad)
+        return Names(_inner(expr), self._ad, live_env()).external
 
     def internalRefs(self, expr: ExprTree) -> list[str]:
         """The attributes of this ad that the expression uses, directly or through others."""
-        from classad.api.refs import internal_names
+        from classad.api.refs import Names
 
-        return internal_names(_inner(expr), self._ad)
+        return Names(_inner(expr), self._ad, live_env()).internal
 
     def printOld(self) -> str:
         """One `Name = value` a line."""
         from classad.formats.old import write_old
 
-        return write_old(self._ad, stored_order=True)
+        return write_old(self._ad, stored_order=True) or "\n"
 
     def printJson(self) -> str:
         from classad.formats.json import write_json
@@ -332,7 +333,7 @@ def _key(name: str) -> str:
     return key
 
 
-def _name(name: str) -> str:
+def attribute_name(name: str) -> str:
     if not _key(name):
         raise ClassAdValueError("an attribute needs a name")
     return _string(name)
@@ -354,13 +355,12 @@ def _inner(expr: ExprTree) -> Expr:
 
 
 def _parse_ad(text: str) -> Ad:
+    from classad.formats.new import record_of
+
     try:
-        record = parse(text.removeprefix("\ufeff"))
-        if type(record) is not nodes.Record:
-            raise ExpressionSyntaxError("expected an ad, as in [Name = value]", text, 0)
+        return _ad_of(record_of(text.removeprefix("\ufeff")))
     except ClassAdParseError as error:
         raise unreadable(error) from None
-    return _ad_of(record)
 
 
 def _ad_of(record: nodes.Record) -> Ad:
@@ -375,7 +375,7 @@ def _record_of(ad: Ad) -> nodes.Record:
 def _draft_of(mapping: Any, depth: int) -> Draft:
     draft = EMPTY.draft()
     for name, value in mapping.items():
-        draft[_name(name)] = to_expr(value, depth)
+        draft[attribute_name(name)] = to_expr(value, depth)
     return draft
 
 

@@ -144,6 +144,15 @@ class Expander:
 
         return self._replace(text, earlier)
 
+    def expand_defined(self, text: Text) -> Text:
+        """The text with only its references to defined macros replaced. The rest are for a later reader."""
+
+        def defined(found: re.Match[str], reference: Text) -> Text | None:
+            is_macro = found["name"] and not found["env"]
+            return self.value(found["name"], reference) if is_macro else None
+
+        return self._replace(text, defined)
+
     def value(self, name: str, reference: Text) -> Text | None:
         """A macro's expansion, in which $(DOLLAR) still stands."""
         key = fold(name)

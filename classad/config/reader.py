@@ -68,11 +68,14 @@ class Reader:
         self.paths.append(path)
         self.read_text(text, path)
 
-    def read_text(self, text: str, file: str) -> None:
+    def note_byte_order_mark(self, text: str, file: str) -> None:
         if text.startswith(BYTE_ORDER_MARK):
             message = "the file starts with a byte order mark, and HTCondor refuses or misreads it"
             fix = "save the file as UTF-8 without a BOM"
             self.findings.append(Diagnostic(message, Location(file, 1, 1), "error", "byte-order-mark", fix))
+
+    def read_text(self, text: str, file: str) -> None:
+        self.note_byte_order_mark(text, file)
         lines = text.removeprefix(BYTE_ORDER_MARK).split("\n")
         self.read_lines(self._continued(Text.line(file, *line) for line in enumerate(lines, 1)))
 

@@ -1,0 +1,6 @@
+"""condor_submit: a submit description file becomes the job ads of a cluster."""
+
+from schedd.submit.cluster import Cluster
+from schedd.submit.file import SubmitFile, read_submit, submit_from_text
+
+__all__ = ["Cluster", "SubmitFile", "read_submit", "submit_from_text"]

@@ -1,0 +1,105 @@
+"""The commands of one queue statement, as text for each of its jobs.
+
+A command is expanded once, with holes for what varies from job to job, and the holes are then filled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from typing import Final, TypeAlias
+
+from attrs import evolve, frozen
+
+from classad.config.macros import Expander
+from classad.config.text import Text
+from classad.diagnostics import InputError
+from classad.evaluate import Env
+from classad.values import fold
+from schedd.submit.reading import Batch, SubmitMacros
+
+Live: TypeAlias = Mapping[str, str]  # the variables that differ between jobs or clusters, by key
+
+PER_CLUSTER: Final = ("cluster", "submit_time", "year", "month", "day")
+PER_JOB: Final = ("process", "step", "row")
+
+
+def cluster_variables(cluster_id: int, now: int) -> dict[str, str]:
+    date = datetime.fromtimestamp(now, UTC).isoformat()
+    return dict(zip(PER_CLUSTER, (str(cluster_id), str(now), date[:4], date[5:7], date[8:10]), strict=True))
+
+
+@frozen
+class Command:
+    key: str
+    needs: tuple[str, ...]  # the variables that it depends on, each after a `$`
+    parts: list[str] | None  # text and variables by turns; None if it must be expanded for each job
+
+
+class Commands:
+    def __init__(self, batch: Batch, macros: SubmitMacros, folder: str, shortcuts: bool) -> None:
+        self.batch = batch
+        self.macros = evolve(macros, table=batch.table, folder=folder)
+        self.variables = {*batch.queue.variables, *({*PER_CLUSTER, *PER_JOB} - batch.table.keys())}
+        self.spelt = {key: macro.definition.name for key, macro in batch.table.items()}
+        self.spelt |= {key: key for key in batch.queue.variables}
+        self._shortcuts = shortcuts
+        self._found: dict[tuple[str, ...], Command | None] = {}
+
+    def find(self, names: tuple[str, ...]) -> Command | None:
+        """The first of a command's spellings that the file gives."""
+        try:
+            return self._found[names]
+        except KeyError:
+            key = next((key for key in map(fold, names) if key in self.spelt), None)
+            self._found[names] = command = self._prepare(key) if key else None
+            return command
+
+    def asked_for(self) -> list[str]:
+        """The commands that the steps have looked for, given or not."""
+        return [fold(name) for names in self._found for name in names]
+
+    def _lookup(self, live: Live, key: str) -> Text | None:
+        if key in self.variables:
+            self.macros.used.add(key)
+            return Text.made(live[key], self.batch.queue.statement.location)
+        universe = self.batch.table.get("universe") if key == "node" else None
+        if universe and key not in self.spelt and fold(universe.value.text) == "parallel":
+            return Text.line("<default>", 0, "#pArAlLeLnOdE#")
+        return self.macros.lookup(key)
+
+    def _expand(self, key: str, live: Live, env: Env) -> tuple[Text, Expander]:
+        self.macros.env = env
+        expander = Expander(self.macros, partial(self._lookup, live))
+        value = self._lookup(live, key)
+        assert value
+        return expander.expand(value, self.spelt[key]), expander
+
+    def expansion(self, key: str, live: Live) -> Text:
+        seed = f"{live['cluster']}.{live['process']} {key}"
+        return self._expand(key, live, Env(int(live["submit_time"]), seed))[0]
+
+    def _prepare(self, key: str) -> Command:
+        anything = Command(key, tuple(f"${name}" for name in (*self.variables, *PER_CLUSTER, *PER_JOB)), None)
+        if not self._shortcuts:
+            return anything
+        try:
+            text, expander = self._expand(key, {name: f"\0{name}\0" for name in self.variables}, Env())
+        except InputError:
+            return anything
+        parts = text.text.split("\0")
+        if expander.functions_called or (len(parts) > 1 and "$" in text.text.replace("$$(", "")):
+            return anything
+        return Command(key, tuple(f"${name}" for name in parts[1::2]), parts)
+
+    def text(self, command: Command, live: Live) -> str:
+        if command.parts is not None:
+            parts = command.parts.copy()
+            for index in range(1, len(parts), 2):
+                parts[index] = value = live[parts[index]]
+                if not value or "$" in value:  # a default or another macro may come into it
+                    break
+            else:
+                return "".join(parts)
+        return self.expansion(command.key, live).text

@@ -1,0 +1,75 @@
+"""A submit file that has been read, and can be submitted any number of times."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from classad.ad import spellings
+from classad.config import Config
+from classad.config.files import Files
+from classad.config.macros import Definition
+from classad.diagnostics import Diagnostic, InputError, Location
+from schedd.submit.cluster import Cluster, Plan
+from schedd.submit.job import Submission
+from schedd.submit.reading import SubmitReader
+
+
+class SubmitFile:
+    """Files that it names are looked for beside it, then in the working folder."""
+
+    def __init__(self, path: str, files: Files, environ: Mapping[str, str]) -> None:
+        self.path, self.files, self._environ = path, files, dict(environ)
+        self._plans: dict[tuple[Config, str, str | None, bool], Plan] = {}
+        self._read(None)  # to report faults of syntax at once
+
+    def _read(self, config: Config | None) -> SubmitReader:
+        reader = SubmitReader(self.path, self.files, self._environ, config)
+        reader.read_file(self.path)
+        if not reader.batches:
+            raise InputError("the file has no queue statement", Location(self.path))
+        self.definitions: list[Definition] = reader.macros.definitions  # as written; `+Name` is `MY.Name`
+        self.findings: list[Diagnostic] = reader.findings  # for lint alone, such as a byte order mark
+        return reader
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SubmitFile, (self.path, self.files, self._environ)
+
+    def embedded(self) -> dict[str, Any]:
+        """Data, fit for JSON, for `from_embedded`. Take it after `cluster`, which looks up sizes of files."""
+        return {"path": self.path, "files": dict(self.files.answers), "environ": self._environ}
+
+    @classmethod
+    def from_embedded(cls, data: Mapping[str, Any]) -> SubmitFile:
+        return cls(data["path"], Files(data["files"], sealed=True), data["environ"])
+
+    def cluster(
+        self,
+        cluster_id: int,
+        owner: str,
+        config: Config,
+        now: int,
+        iwd: str | None = None,
+        *,
+        shortcuts: bool = True,
+    ) -> Cluster:
+        """The jobs as condor_submit hands them to the schedd. `iwd` only names the folder in the ads."""
+        key = (config, owner, iwd, shortcuts)
+        if key not in self._plans:
+            view = config.view("SUBMIT")
+            submission = Submission(
+                view, owner, iwd or f"/home/{owner}", self.path, self.files, spellings("ProcId")
+            )
+            self._plans[key] = Plan(self._read(view), submission, shortcuts)
+        return self._plans[key].cluster(cluster_id, now)
+
+
+def read_submit(path: str | os.PathLike[str], environ: Mapping[str, str] | None = None) -> SubmitFile:
+    """`environ` serves `$ENV()` and `getenv`."""
+    return SubmitFile(os.fspath(path), Files(), environ or {})
+
+
+def submit_from_text(text: str, name: str = "job.sub") -> SubmitFile:
+    """A submit file that is not on disk, and so can name no other file that is."""
+    return SubmitFile(name, Files({f"text:{name}": text.replace("\r\n", "\n")}, sealed=True), {})

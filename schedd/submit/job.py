@@ -1,0 +1,188 @@
+"""A job ad in the making. Steps read commands and attributes and write attributes, all through `Job`.
+
+What each step read is kept, so the next job repeats only the steps whose inputs differ.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from attrs import Factory, define, evolve
+
+from classad.ad import Ad, Attributes
+from classad.config import Config
+from classad.config.files import Files
+from classad.config.functions import number
+from classad.config.text import Text
+from classad.diagnostics import Diagnostic, ExpressionSyntaxError, InputError
+from classad.evaluate import Env, attribute
+from classad.references import reads_through
+from classad.syntax.nodes import Expr, Node, Reference
+from classad.syntax.parser import parse
+from classad.values import UNDEFINED, Value, as_int, as_str, fold, is_true
+from schedd.submit.commands import Commands, Live
+
+Step: TypeAlias = Callable[["Job"], None]
+
+
+@define(eq=False)
+class Submission:
+    """What all the jobs of one file, owner and configuration have in common."""
+
+    config: Config
+    owner: str
+    iwd: str
+    path: str
+    files: Files
+    names: dict[str, str] = Factory(dict)  # spellings
+    warnings: dict[Diagnostic, None] = Factory(dict)
+    added_clauses: dict[Expr, None] = Factory(dict)
+
+
+@define(eq=False)
+class Record:
+    """One run of a step."""
+
+    step: Step
+    read: set[str]  # keys of attributes, and of variables after a `$`
+    written: Attributes
+
+
+def same(one: Expr | None, other: Expr | None) -> bool:
+    return type(one) is type(other) and one == other
+
+
+class Job:
+    """As in condor_submit, each job after the first starts from the first one's ad."""
+
+    def __init__(self, submission: Submission, commands: Commands, live: Live, base: Attributes) -> None:
+        self.submission, self.config, self.commands, self.live = submission, submission.config, commands, live
+        self.base = base
+        self.attrs: Attributes = {"procid": int(live["process"])}
+        self.origins: dict[str, str | Text] = {}  # each attribute's command, or setting
+        self.source: str | Text = ""  # the latest of those that the step has found
+        self._read: set[str] = set()
+        self._written: Attributes = {}
+
+    def run(self, step: Step) -> Record:
+        self._read, self._written, self.source = set(), {}, ""
+        step(self)
+        return Record(step, self._read, self._written)
+
+    def replay(self, records: Iterable[Record], changed: set[str]) -> list[Record]:
+        """Take over another job's steps, but run those that read what `changed` names, which then grows."""
+        ours = []
+        for record in records:
+            if changed.isdisjoint(record.read):
+                self.attrs.update(record.written)
+            else:
+                before, record = record.written, self.run(record.step)
+                after = record.written
+                changed.update(
+                    [key for key in (*before, *after) if not same(before.get(key), after.get(key))]
+                )
+            ours.append(record)
+        return ours
+
+    # Commands
+
+    def text(self, *names: str) -> str:
+        """The expanded value of the first of these commands that is given, or nothing."""
+        command = self.commands.find(names)
+        if command is None:
+            return ""
+        self.source = command.key
+        self._read.update(command.needs)
+        return self.commands.text(command, self.live)
+
+    def setting(self, *knobs: str) -> str:
+        """The first of these settings that has a value."""
+        for knob in knobs:
+            if value := self.config.expansion(knob):
+                self.source = value
+                return value.text
+        return ""
+
+    def variable(self, name: str) -> int:
+        self._read.add(f"${name}")
+        return int(self.live[name])
+
+    def number(self, text: str, wanted: str) -> float:
+        value = number(text)
+        if value is None:
+            raise self.error(f"expected {wanted}, not {text[:80]!r}")
+        return value
+
+    def boolean(self, *names: str, default: bool = False) -> bool:
+        text = self.text(*names)
+        return bool(self.number(text, "true or false")) if text else default
+
+    def integer(self, *names: str) -> int | None:
+        text = self.text(*names)
+        return as_int(self.number(text, "a whole number")) if text else None
+
+    def parse(self, text: str) -> Expr:
+        """An expression that is, or ends, the latest command's value."""
+        try:
+            return parse(text, True)
+        except ExpressionSyntaxError as error:
+            written = self.written(self.source)
+            offset = max(0, len(written.text) - len(text)) + error.offset
+            raise InputError(written.diagnostic(error.message, offset, error.length)) from None
+
+    def written(self, source: str | Text) -> Text:
+        if isinstance(source, Text):
+            return source
+        return self.commands.expansion(source, self.live) if source else self.commands.batch.queue.statement
+
+    def error(self, message: str, fix: str = "") -> InputError:
+        """An error at the latest command that was found, or else at the queue statement."""
+        return self.written(self.source).error(message, fix)
+
+    def warn(self, code: str, message: str) -> None:
+        warning = evolve(self.written(self.source).diagnostic(message), severity="warning", code=code)
+        self.submission.warnings[warning] = None
+
+    # Attributes
+
+    def get(self, name: str) -> Expr | None:
+        key = name.lower()
+        self._read.add(key)
+        expr = self.attrs.get(key)
+        return self.base.get(key) if expr is None else expr
+
+    def has(self, *names: str) -> bool:
+        return any(self.get(name) is not None for name in names)
+
+    def value(self, name: str) -> Value:
+        expr = self.get(name)
+        if not isinstance(expr, Node):
+            return UNDEFINED if expr is None else expr
+        ad = Ad(self.attrs, self.base)
+        self._read |= reads_through([Reference(name)], ad).my | {"$submit_time"}
+        return attribute(ad, fold(name), None, Env(int(self.live["submit_time"])))
+
+    def string(self, name: str) -> str:
+        return as_str(self.value(name))
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        value = self.value(name)
+        return default if value is UNDEFINED else is_true(value)
+
+    def set(self, name: str, expr: Expr) -> None:
+        key = name.lower()
+        self.submission.names.setdefault(key, name)
+        self.origins[key] = self.source
+        self._read.add(key)  # whether it need be written depends on what is there
+        if key in self.attrs or not same(self.base.get(key), expr):
+            self.attrs[key] = self._written[key] = expr
+
+    def default(self, name: str, expr: Expr) -> None:
+        if not self.has(name):
+            self.set(name, expr)
+
+    def copy_expr(self, name: str, *commands: str) -> None:
+        """A command may also be spelt as its attribute is."""
+        if text := self.text(*commands, name):
+            self.set(name, self.parse(text))

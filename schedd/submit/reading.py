@@ -1,0 +1,115 @@
+"""The statements of a submit file (manual: "Submitting a Job"). Each `queue` keeps the commands so far."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Final
+
+from attrs import Factory, define, frozen
+
+from classad.config import Config, load_config
+from classad.config.files import Files
+from classad.config.macros import Definition, Expander, Macro, MacroSet
+from classad.config.reader import NAME, Reader
+from classad.config.templates import Template
+from classad.config.text import Text
+from classad.diagnostics import did_you_mean
+from classad.values import fold
+from schedd.submit.queue import Queue, read_queue
+
+_QUEUE: Final = re.compile(r"(?ai)(?:queue|iter(?:a|at|ate)?(?!\s*=))(?:\s+|$)")
+_FROM_CONFIG: Final = ("arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool")
+# Before the first job there is no cluster or process yet, but `if` and `include` may still ask.
+_BUILT_IN: Final = {
+    "cluster": "1",
+    "process": "0",
+    "row": "0",
+    "step": "0",
+    "clusterid": "$(Cluster)",
+    "procid": "$(Process)",
+    "itemindex": "$(Row)",
+    "jobid": "$(Cluster).$(Process)",
+    "request_cpus": "$(RequestCpus)",
+    "request_memory": "$(RequestMemory)",
+    "islinux": "1",
+    "iswindows": "0",
+}
+
+
+@define(eq=False)
+class SubmitMacros(MacroSet):
+    used: set[str] = Factory(set)  # keys that anything has asked for
+
+    def macro(self, key: str) -> Macro | None:
+        self.used.add(key)
+        return self.table.get(key)
+
+
+@frozen(eq=False)
+class Batch:
+    """A queue statement, and the commands as they stood there."""
+
+    queue: Queue
+    table: dict[str, Macro]
+
+
+class SubmitReader(Reader):
+    macros: SubmitMacros
+
+    def __init__(self, path: str, files: Files, environ: Mapping[str, str], config: Config | None) -> None:
+        super().__init__(SubmitMacros(self._built_in, environ=environ), files, os.path.dirname(path))
+        self.path = path
+        self.config = config  # with none, templates are passed over
+        self.batches: list[Batch] = []
+
+    def _built_in(self, key: str) -> Text | None:
+        if key in _FROM_CONFIG:
+            return (self.config or load_config()).expansion(key)
+        text = self.path if key == "submit_file" else _BUILT_IN.get(key)
+        return Text.line("<default>", 0, text) if text else None
+
+    def command(self, line: Text, rest: Iterator[Text]) -> bool:
+        found = _QUEUE.match(line.text)
+        if found:
+            if line.location.file != self.path:
+                raise line.error("a queue statement cannot be in an included file")
+            queue = read_queue(line, line.slice(found.end()), rest, self)
+            self.batches.append(Batch(queue, dict(self.macros.table)))
+            for key in queue.variables:  # a variable's last value does not outlive its statement
+                self.macros.table.pop(key, None)
+        elif "=" not in line.text and ":" not in line.text:
+            word = line.text.split()[0] if line.text.split() else ""
+            raise line.error(
+                f"expected 'command = value' or a queue statement{did_you_mean(word, ['queue'])}"
+            )
+        return bool(found)
+
+    def irregular(self, name: Text, between: Text, operator: str) -> None:
+        if between.text or operator == ":":
+            raise (between if between.text else name).error(f"expected '=' after {name.text}")
+
+    def assign(self, name: Text, value: Text) -> None:
+        if not name.text.startswith(("+", "-")):
+            super().assign(name, value)
+            return
+        spelt = self.macros.expand(name).text
+        if not NAME.fullmatch(spelt[1:]):
+            raise name.error(f"{spelt[1:80]!r} is not an attribute's name")
+        written = value if spelt[0] == "+" else value.slice(0, 0)
+        self.macros.define(Definition(f"MY.{spelt[1:]}", written, name.location))
+
+    def template(self, category: str, name: Text) -> Template:
+        """`use template : Name` is the configuration's SUBMIT_TEMPLATE_<Name>."""
+        wanted = f"{category}:{name.text}"
+        if fold(category) not in ("template", "strict"):
+            raise name.error(f"a submit file can use only a template, not {wanted}")
+        if self.config is None or fold(category) == "strict":
+            return Template(wanted)
+        known = self.config.list("SUBMIT_TEMPLATE_NAMES")
+        body = self.config.raw(f"SUBMIT_TEMPLATE_{name.text}")
+        if body is None or fold(name.text) not in map(fold, known):
+            hint = did_you_mean(name.text, known) or "; it comes from the access point's configuration"
+            raise name.error(f"SUBMIT_TEMPLATE_NAMES does not list {name.text}{hint}")
+        return Template(wanted, sets=Expander(self.config.macros).expand_defined(body).text)

@@ -7,7 +7,6 @@ from typing import Final
 
 from attrs import define
 
-from classad.ad import EMPTY
 from classad.config import templates
 from classad.config.functions import constant
 from classad.config.macros import MacroSet
@@ -70,8 +69,8 @@ def holds(condition: Text, macros: MacroSet) -> bool:
     text = macros.expand(condition).text.strip(SPACE)
     test = text.removeprefix("!").strip(SPACE)
     result = False if not test and "$" in condition.text else _simple(fold(test), macros)
-    if result is None and macros.ad is not EMPTY:
-        value = constant(test, macros.env, macros.ad)
+    if result is None and macros.evaluate:
+        value = constant(test, macros.env, macros.evaluate)
         result = bool(value) if type(value) in NUMBER_TYPES else None
     if result is None:
         raise condition.error(

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property, partial
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from attrs import evolve, frozen
 
 from classad.config import knobs
-from classad.config.files import Files
+from classad.config.files import BYTE_ORDER_MARK, Files
 from classad.config.functions import number
 from classad.config.loading import ConfigReader
 from classad.config.macros import Definition, Expander, Macro, MacroSet
@@ -20,6 +21,9 @@ from classad.diagnostics import Diagnostic, Location
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
 from classad.values import as_int, fold
+
+if TYPE_CHECKING:
+    from classad.functions.users import UserMap
 
 DAEMONS: Final = ("NEGOTIATOR", "STARTD", "SCHEDD", "SUBMIT", "DEFRAG")
 _KINDS: Final = "master collector negotiator schedd shadow startd starter submit tool"
@@ -85,7 +89,7 @@ class Config:
         return Config(self._reading, self, [_Step("value", knob, text) for knob, text in values.items()])
 
     def on_host(self, facts: Mapping[str, str]) -> Config:
-        """As read where DETECTED_CPUS, FULL_HOSTNAME and the like are these, so that each `if` sees them."""
+        """As read where DETECTED_CPUS, HOSTNAME and the like are these, so that each `if` sees them."""
         host = {**self._reading.host, **{fold(name): text for name, text in facts.items()}}
         return Config(evolve(self._reading, host=host), None, self._all_steps())
 
@@ -102,7 +106,8 @@ class Config:
     def embedded(self) -> dict[str, Any]:
         """Data, fit for JSON, from which `from_embedded` gives the same configuration with no file at hand."""
         for daemon in DAEMONS:
-            self.view(daemon)
+            with contextlib.suppress(InputError):  # a run that needs the map reports that
+                _ = self.view(daemon).user_maps
         reading = self._reading
         return {
             "files": dict(reading.files.answers),
@@ -198,6 +203,25 @@ class Config:
         value = self.expansion(knob)
         return value.text if value else None
 
+    @cached_property
+    def user_maps(self) -> dict[str, UserMap]:
+        """The maps that this daemon gives to `userMap()`, for an `Env`."""
+        from classad.functions.users import UserMap
+
+        names = self.list(f"{self._reading.subsystem}_CLASSAD_USER_MAP_NAMES")
+        return {name: UserMap(self._map_text(name)) for name in names}
+
+    def _map_text(self, name: str) -> str:
+        file = self.expansion(f"CLASSAD_USER_MAPFILE_{name}")
+        if file is None:
+            return self.text(f"CLASSAD_USER_MAPDATA_{name}") or ""
+        folder = os.path.dirname(self.paths[0]) if self.paths else ""
+        beside = os.path.join(folder, os.path.basename(file.text))
+        for path in (self.files.find(file.text, folder), beside):
+            if (text := self.files.text(path)) is not None:
+                return text.removeprefix(BYTE_ORDER_MARK)
+        raise file.error(f"there is no file {file.text} for the map {name}", f"copy it to {beside}")
+
     def _typed(self, knob: str, or_default: bool = False) -> Text | None:
         value = self.expansion(knob)
         if value and value.text.strip():
@@ -238,7 +262,7 @@ def load_config(
     subsystem: str = "TOOL",
     local_name: str = "",
 ) -> Config:
-    """Read files and folders in order. `environ` serves `$ENV()`, and its `_CONDOR_` variables beat the files."""
+    """Read files and folders in order. `environ` serves `$ENV()`; its `_CONDOR_` variables beat them."""
     steps = [_Step("path", os.fspath(path)) for path in paths]
     reading = _Reading(Files(), dict(environ or {}), {}, subsystem.upper(), local_name)
     return Config(reading, None, [*steps, _Step("environment")])

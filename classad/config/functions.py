@@ -6,17 +6,20 @@ import math
 import posixpath
 import re
 from collections.abc import Callable
-from typing import Final
+from typing import Final, TypeAlias
 
 from attrs import frozen
 
-from classad.ad import EMPTY, Ad
+from classad.ad import EMPTY
 from classad.config.text import SPACE
 from classad.diagnostics import ExpressionSyntaxError
 from classad.evaluate import Env, evaluate
+from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from classad.values import NUMBER_TYPES, Value, as_int, fold, from_bytes, to_bytes
+
+Evaluate: TypeAlias = Callable[[Expr], Value]
 
 _FORMAT: Final = r"((?:[^%]|%%)*%[-+ #0]*\d{0,3}(?:\.\d{0,3})?)[lhL]*([a-zA-Z])((?:[^%]|%%)*)"
 _INTEGER: Final = re.compile(r"(?a)\s*[-+]?\d{1,18}\s*")
@@ -26,14 +29,15 @@ class BadCall(Exception):
     """What is wrong with a function's arguments."""
 
 
-def constant(text: str, env: Env | None = None, ad: Ad = EMPTY) -> Value | None:
+def constant(text: str, env: Env | None = None, in_job: Evaluate | None = None) -> Value | None:
     """The value of a setting's text, or None if it is no expression."""
     if _INTEGER.fullmatch(text):
         return int(text)
     try:
-        return evaluate(parse(text, True), ad, None, env or Env())
+        expr = parse(text, True)
     except ExpressionSyntaxError:
         return None
+    return in_job(expr) if in_job else evaluate(expr, EMPTY, None, env or Env())
 
 
 def number(text: str, env: Env | None = None) -> float | None:
@@ -47,7 +51,7 @@ class Call:
     name: str
     arguments: str
     value: Callable[[str], str | None]  # a macro's expansion
-    ad: Ad
+    in_job: Evaluate | None
     env: Env
     folder: str
 
@@ -101,7 +105,7 @@ def _string(call: Call) -> str:
 
 def _eval(call: Call) -> str:
     text = call.macro_or_text(call.arguments)
-    value = constant(text, call.env, call.ad)
+    value = constant(text, call.env, call.in_job)
     return text if value is None else value if type(value) is str else unparse(value)
 
 

@@ -1,4 +1,4 @@
-"""The order in which a daemon reads its configuration (manual: "Ordered Evaluation to Set the Configuration")."""
+"""The order in which the files are read (manual: "Ordered Evaluation to Set the Configuration")."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from classad.config import templates
 from classad.config.conditions import holds
 from classad.config.macros import Definition
 from classad.config.reader import Reader, program_refusal
-from classad.config.text import SPACE, Text, split_list
+from classad.config.text import SPACE, Text
 from classad.diagnostics import InputError, Location
 from classad.values import fold
 
@@ -135,7 +135,6 @@ class ConfigReader(Reader):
         """Last of all, AUTO_USE_<category>_<template> brings in that template if it is true."""
         for key in sorted(key for key in self.macros.table if key.startswith("auto_use_")):
             _, _, category, name = [*key.split("_", 3), ""][:4]
-            condition = self.macros.lookup(key)
-            if condition and split_list(condition.text) and holds(condition, self.macros):
-                if name and templates.exists(category, name):
-                    self.use(category, Text.made(name, condition.location))
+            condition = self.macros.table[key].value
+            if name and templates.exists(category, name) and condition.text and holds(condition, self.macros):
+                self.use(category, Text.made(name, condition.location))

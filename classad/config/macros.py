@@ -12,7 +12,6 @@ from typing import Final, Literal, TypeAlias
 
 from attrs import Factory, define, frozen
 
-from classad.ad import EMPTY, Ad
 from classad.config import functions
 from classad.config.text import Text, abridged
 from classad.diagnostics import Diagnostic, InputError, Location
@@ -83,7 +82,7 @@ class MacroSet:
     table: dict[str, Macro] = Factory(dict)
     definitions: list[Definition] = Factory(list)  # overridden ones too
     folder: str = ""  # what $Ff() takes a relative path from
-    ad: Ad = EMPTY  # what $EVAL() and a transform's `if` see
+    evaluate: functions.Evaluate | None = None  # in a transform, $EVAL() and `if` see the job
     env: Env = Factory(Env)
 
     def macro(self, key: str) -> Macro | None:
@@ -212,7 +211,7 @@ class Expander:
         self.functions_called.add(found["function"])
         macros = self.macros
         call = functions.Call(
-            found["function"], found["arguments"], value, macros.ad, macros.env, macros.folder
+            found["function"], found["arguments"], value, macros.evaluate, macros.env, macros.folder
         )
         try:
             return Text.made(call.result(), reference.location)

@@ -109,7 +109,7 @@ def run(arguments: Arguments) -> int:
 
 COMMAND = Command(
     usage="matchmaker config-val [OPTION...] KNOB...",
-    summary="Print settings, as condor_config_val does. _CONDOR_ variables in the environment beat the files.",
+    summary="Print settings, as condor_config_val does. _CONDOR_ variables beat the files.",
     options=(
         CONFIG,
         Option("from", "DIR", "a folder with a pool.config", shortest=3),

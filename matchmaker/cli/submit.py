@@ -1,6 +1,5 @@
 """`matchmaker submit`: the job ads that a submit file gives."""
 
-import json
 import os
 import sys
 import time
@@ -10,11 +9,12 @@ from pathlib import Path
 from classad.ad import Ad
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
-from classad.diagnostics import InputError, Location
+from classad.config import Config
+from classad.diagnostics import InputError, printable
+from classad.formats.json import write_json_list
 from classad.syntax.printer import unparse_old
 from matchmaker.cli.inputs import CONFIG, JSON, Inputs
-from schedd.submit import read_submit
-from schedd.submit.cluster import MAX_JOBS
+from schedd.submit import Cluster, read_submit
 
 
 def _long(jobs: Sequence[Ad]) -> Iterator[str]:
@@ -41,9 +41,31 @@ def run(arguments: Arguments) -> int:
     cluster = read_submit(path, os.environ).cluster(
         1, arguments.get("owner") or "user", inputs.config, now, iwd
     )
+    cluster.check_size()
     warn(cluster.warnings)
-    sys.stdout.writelines(_long(cluster.jobs))
+    if inputs.paths("config"):
+        cluster = _admitted(cluster, inputs.config, now, "steps" in arguments)
+    jobs = list(cluster.jobs)  # a bad job refuses the whole file, so nothing is printed before all are made
+    sys.stdout.writelines(write_json_list(jobs) if "json" in arguments else _long(jobs))
     return DONE
+
+
+def _admitted(cluster: Cluster, config: Config, now: int, show_steps: bool) -> Cluster:
+    from schedd.transforms import Admission
+
+    admission = Admission(config)
+    warn(admission.warnings)
+    if show_steps:
+        before = None
+        for proc, job in enumerate(cluster.jobs):
+            events = admission.events(job, now)
+            if events != before:  # a run of jobs that fare alike is shown once
+                lines = [f"  {event.location}: {event.rule}: {event.what}" for event in events]
+                print(printable("\n".join([f"from job {cluster.id}.{proc}:", *lines])), file=sys.stderr)
+            before = events
+    cluster = admission.admit(cluster, now)
+    warn(cluster.schedd_warnings)
+    return cluster
 
 
 COMMAND = Command(

@@ -71,6 +71,10 @@ class Cluster:
         unused = [_unused_warning(definition, plan.commands[0]) for definition in self.unused]
         return [*plan.reader.warnings, *plan.submission.warnings, *unused, *self.schedd_warnings]
 
+    def check_size(self) -> None:
+        """Refuse a late cluster that is too large to make whole."""
+        self._maker.plan.check_size(MAX_JOBS)
+
     def origins(self, proc: int = 0) -> dict[str, Text]:
         """By key, the expanded command or setting from which each of a job's attributes came, if any did."""
         job = self._maker.from_scratch(proc)[0]

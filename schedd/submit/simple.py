@@ -83,7 +83,9 @@ SIMPLE: Final = {
         "DontEncryptInputFiles": "dont_encrypt_input_files",
         "DontEncryptOutputFiles": "dont_encrypt_output_files",
         "EC2AccessKeyId": "aws_access_key_id_file s3_access_key_id_file gs_access_key_id_file",
-        "EC2SecretAccessKey": "aws_secret_access_key_file s3_secret_access_key_file gs_secret_access_key_file",
+        "EC2SecretAccessKey": (
+            "aws_secret_access_key_file s3_secret_access_key_file gs_secret_access_key_file"
+        ),
         "EncryptInputFiles": "encrypt_input_files",
         "EncryptOutputFiles": "encrypt_output_files",
         "JarFiles": "jar_files",

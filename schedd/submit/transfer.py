@@ -1,4 +1,4 @@
-"""File transfer, and the sizes that follow from it (manual: "Submitting Jobs Without a Shared File System")."""
+"""File transfer, and the sizes that follow (manual: "Submitting Jobs Without a Shared File System")."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from classad.config.functions import number
 from classad.config.loading import ConfigReader
 from classad.config.macros import Definition, Expander, Macro, MacroSet
 from classad.config.text import Piece, Text, split_list
-from classad.diagnostics import Diagnostic, Location
+from classad.diagnostics import Diagnostic, InputError, Location
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
 from classad.values import as_int, fold
@@ -104,7 +104,7 @@ class Config:
         return self._views[who]
 
     def embedded(self) -> dict[str, Any]:
-        """Data, fit for JSON, from which `from_embedded` gives the same configuration with no file at hand."""
+        """Data, fit for JSON, from which `from_embedded` gives this again with no file at hand."""
         for daemon in DAEMONS:
             with contextlib.suppress(InputError):  # a run that needs the map reports that
                 _ = self.view(daemon).user_maps

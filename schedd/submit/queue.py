@@ -33,7 +33,7 @@ class Layout:
     def fields(self, row: str, count: int) -> list[str]:
         """The last field takes the rest of the row."""
         separators = "\x1f" if "\x1f" in row else self.separators
-        rest, fields = row.strip(self.trim), []
+        rest, fields = row.strip(self.trim), list[str]()
         while (
             len(fields) < count - 1
             and separators

@@ -6,7 +6,7 @@ A job fares as an earlier one did if it has the same values in all that the earl
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Final
+from typing import Final, TypeAlias
 
 from attrs import evolve, frozen
 
@@ -21,6 +21,8 @@ from schedd.submit.cluster import Cluster, LazyJobs
 from schedd.transforms.rules import Event, Run, Transform, rescoped
 
 _MAX_REMEMBERED: Final = 10_000
+
+_Refusal: TypeAlias = tuple[str, Location | None, tuple[Diagnostic, ...]]  # the arguments of Refused
 
 
 class Refused(InputError):
@@ -48,7 +50,7 @@ class Outcome:
     names: dict[str, str]
     events: tuple[Event, ...]
     warnings: tuple[Diagnostic, ...]
-    refusal: tuple[str, Location | None, tuple[Diagnostic, ...]] | None
+    refusal: _Refusal | None
 
 
 class Admission:
@@ -63,10 +65,8 @@ class Admission:
         self._domain = config.text("UID_DOMAIN")
         self._outcomes: dict[tuple[str, ...], dict[Hashable, Outcome]] = {}
         self.warnings: list[Diagnostic] = []  # settings that the schedd would pass over
-        self.transforms = [found for name in self._names("JOB_TRANSFORM") if (found := self._transform(name))]
-        self.requirements = [
-            found for name in self._names("SUBMIT_REQUIREMENT") if (found := self._requirement(name))
-        ]
+        self.transforms = list(filter(None, map(self._transform, self._names("JOB_TRANSFORM"))))
+        self.requirements = list(filter(None, map(self._requirement, self._names("SUBMIT_REQUIREMENT"))))
 
     def _names(self, family: str) -> list[str]:
         names = [name for name in self._config.list(f"{family}_NAMES") if fold(name) != "names"]
@@ -115,7 +115,7 @@ class Admission:
         )
 
     def admit(self, cluster: Cluster, now: int) -> Cluster:
-        """The cluster as it enters the queue, or Refused. Of a late cluster only the first job is tried now."""
+        """The cluster as it enters the queue, or Refused. A late cluster's later jobs are tried as made."""
         if not (self.transforms or self.requirements):
             return cluster
         jobs, warnings = self.admit_jobs(cluster.jobs[:1] if cluster.late else cluster.jobs, now)
@@ -165,7 +165,8 @@ class Admission:
         return outcome
 
     def _run(self, run: Run, job: Ad) -> Outcome:
-        trail, refusal = run.trail, None
+        trail = run.trail
+        refusal: _Refusal | None = None
         if "user" not in job:
             run.job["User"] = f"{as_str(job.get('owner'))}@{self._domain}"
         try:
@@ -183,7 +184,7 @@ class Admission:
 
     def _test(
         self, requirement: Requirement, run: Run
-    ) -> tuple[str, Location, tuple[Diagnostic, ...]] | None:
+    ) -> _Refusal | None:
         trail, name, place = run.trail, requirement.name, requirement.location
         value = trail.evaluate(requirement.test, self._schedd_ad, run.job, self._env)
         if type(value) not in NUMBER_TYPES:

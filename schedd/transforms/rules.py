@@ -68,7 +68,7 @@ class Transform:
             raise text.error("a transform that starts with '[' must be one ad")
         members = sorted(zip(record.names, record.values, strict=True), key=lambda member: fold(member[0]))
         lines = [
-            f"{verb} {key[len(prefix) :]} {as_str(value) if verb == 'COPY' else unparse_old(value) * (verb != 'DELETE')}"
+            f"{verb} {key[len(prefix) :]} {as_str(value) if verb == 'COPY' else unparse_old(value)}"
             for prefix, verb in _OLD_PREFIXES.items()
             for key, value in members
             if fold(key).startswith(prefix)

@@ -45,7 +45,8 @@ class _Table:
 
 @cache
 def _table() -> _Table:
-    knobs, defaults = {}, {}
+    knobs: dict[str, Knob] = {}
+    defaults: dict[str, str] = {}
     for daemon in DAEMONS:
         tables = tomllib.loads(Path(__file__).with_name(f"{daemon}.toml").read_text(encoding="utf-8"))
         defaults |= tables.get("defaults", {})

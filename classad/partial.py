@@ -51,8 +51,8 @@ class _OpenAttributes(dict[str, Expr]):
 class _OpenEnv(Env):
     """Its clock cannot be read, and no random number can be drawn."""
 
-    now = property(_not_known, lambda self, value: None)  # type: ignore[assignment]
-    draws = property(lambda self: 0, lambda self, count: count and _not_known())  # type: ignore[assignment]
+    now = property(_not_known, lambda self, value: None)
+    draws = property(lambda self: 0, lambda self, count: count and _not_known())
 
 
 class _Filler:
@@ -86,7 +86,7 @@ class _Filler:
         finally:
             self.steps += self.env.steps + node.height
         if type(value) is ListValue and all(type(item) in LITERAL_TYPES for item in value.items):
-            return nodes.List(value.items)
+            return as_expr(value)
         return value if type(value) in LITERAL_TYPES else None
 
     def _residue(self, node: Node) -> Expr:
@@ -166,7 +166,7 @@ def flatten(expr: Expr, ad: Ad, env: Env) -> Expr | Value:
     """What `ClassAd.flatten` gives in HTCondor's bindings: a value, or a Node if something stays open."""
     make_room()
     try:
-        return _Flattener(env).flatten(expr, ad)
+        return _Flattener(env).flatten(expr, ad)  # type: ignore[no-any-return]
     except (Abandoned, RecursionError):
         return ERROR
 
@@ -179,7 +179,7 @@ class _Group(NamedTuple):
     trees: list[Expr]
 
     def closed(self) -> Any:
-        parts = self.trees if self.value is None else [_written(self.value), *self.trees]
+        parts = self.trees if self.value is None else [as_expr(self.value), *self.trees]
         if not self.trees:
             return self.value
         if len(parts) > 1 and self.operator in ("&&", "||"):
@@ -191,9 +191,10 @@ class _Group(NamedTuple):
         return self.value is not None and bool(self.trees)
 
 
-def _written(item: Any) -> Expr:
+def as_expr(item: Any) -> Expr:
+    """A value as the expression that would be written for it."""
     if type(item) is ListValue:
-        return nodes.List(tuple(map(_written, item.items)))
+        return nodes.List(tuple(map(as_expr, item.items)))
     if isinstance(item, Ad):
         return nodes.Record(tuple(map(item.spelling, item.flat())), tuple(item.flat().values()))
     return item  # type: ignore[no-any-return]
@@ -215,17 +216,17 @@ class _Flattener:
                 return self._group(expr, ad).closed()
             case nodes.Record():
                 inside = Ad.of(dict(zip(expr.names, expr.values, strict=True)))
-                return map_children(expr, lambda child: _written(self.flatten(child, inside)))
+                return map_children(expr, lambda child: as_expr(self.flatten(child, inside)))
             case nodes.Call(name) if lookup(name) is None:
                 return ERROR
             case nodes.Conditional(test, then, otherwise):
                 chosen = self.flatten(test, ad)
                 if chosen is UNDEFINED or isinstance(chosen, Node):
-                    arms = [_written(self.flatten(arm, ad)) for arm in (then, otherwise)]
+                    arms = [as_expr(self.flatten(arm, ad)) for arm in (then, otherwise)]
                     return nodes.Conditional(test if chosen is UNDEFINED else chosen, *arms)
                 return ERROR if truth(chosen) is ERROR else self.flatten(then if chosen else otherwise, ad)
         parts = [self.flatten(child, ad) for child in nodes.children(expr)]
-        written = map(_written, parts)
+        written = map(as_expr, parts)
         rebuilt = map_children(expr, lambda child: next(written))
         if type(expr) is nodes.List or any(isinstance(part, Node) for part in parts):
             return rebuilt
@@ -278,7 +279,7 @@ def _combine(operator: str, left: _Group, right: _Group) -> _Group:
     if any(side.mixed for side in sides) and not any(
         side.mixed and side.operator == operator for side in sides
     ):
-        return _Group(operator, None, [_written(side.closed()) for side in sides])
+        return _Group(operator, None, [as_expr(side.closed()) for side in sides])
     left, right = [
         _Group("", None, [side.closed()]) if side.trees and side.operator != operator else side
         for side in sides

@@ -1,9 +1,11 @@
-"""What the REPL and `classad eval` print."""
+"""What the REPL and the subcommands print."""
 
 from __future__ import annotations
 
 import re
+import sys
 import textwrap
+from collections.abc import Iterable
 
 from classad.ad import Ad
 from classad.diagnostics import InputError, did_you_mean, printable
@@ -15,6 +17,11 @@ from classad.syntax.printer import quote, unparse_old
 from classad.values import Value, is_true
 
 _WIDTH = 80
+
+
+def write(pieces: Iterable[str]) -> None:
+    """A file or pipe gets every byte as it is. A terminal gets control characters spelt out."""
+    sys.stdout.writelines(map(printable, pieces) if sys.stdout.isatty() else pieces)
 
 
 def value_text(item: Expr | Value) -> str:

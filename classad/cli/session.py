@@ -89,6 +89,8 @@ class Session:
         return ads
 
     def load(self, path: str) -> str:
+        if path == "-":
+            raise InputError("the REPL reads its lines from standard input, so ads must come from a file")
         ads = self.read(str(Path(_needed(path, "a file").strip("\"'")).expanduser()))
         report = f"{len(ads):,} ad{'s' * (len(ads) != 1)}"
         for side in SIDES:

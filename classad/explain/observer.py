@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Final
 
 from attrs import Factory, define
@@ -49,7 +48,7 @@ class Observer(Env):
         self.source: Env | None = env  # of random numbers
         self.room = MAX_TRACES
         self._codes: dict[Node, Code] = {}
-        self._followed: dict[Hashable, Trace] = {}
+        self._followed: dict[tuple[object, ...], Trace] = {}
         self._open: list[Trace] = []
 
     def run(self, expr: Expr, my: Ad, target: Ad | None) -> Trace:

@@ -13,7 +13,7 @@ from classad.explain.records import Clause, Explanation, Read
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse_old
-from classad.values import Value
+from classad.values import Error, Undefined, Value
 
 _SCREEN: Final = 30  # lines; a longer account keeps only the clauses that decided
 _MOST_LINES: Final = 60
@@ -94,7 +94,8 @@ def _heading(clause: Clause) -> str:
 
 
 def _line(clause: Clause, depth: int, decided: bool, text: str) -> str:
-    star = "*" if decided and not clause.parts else " "
+    is_verdict = type(clause.value) in (bool, Undefined, Error)
+    star = "*" if decided and is_verdict and not clause.parts else " "
     return f"{star} {brief(clause.value, 24):{_VALUE_WIDTH}}  {'  ' * depth}{text}"
 
 

@@ -124,18 +124,15 @@ class Policy:
     @cached_property
     def _keys(self) -> frozenset[str] | None:
         found = reads(self.inner)
-        return (
-            None
-            if found.unknown
-            else found.my.union(found.bare, found.selected, ("my", "self", "target", "other"))
-        )
+        keys = found.my.union(found.bare, found.selected, ("my", "self", "target", "other"))
+        return None if found.unknown else frozenset(map(str.lower, keys))
 
     def _needed(self, ad: dict[str, Any]) -> dict[str, Any]:
         """Converting a dict costs more than evaluating, so take just what is read, if that is all plain."""
         keys = self._keys
         if keys is None:
             return ad
-        part = {name: value for name, value in ad.items() if type(name) is not str or fold(name) in keys}
+        part = {name: ad[name] for name in ad if type(name) is not str or name.lower() in keys}
         return part if PLAIN.issuperset(map(type, part.values())) else ad
 
     def reads(self, my: AdLike | None = None, target: AdLike | None = None) -> Dependencies:

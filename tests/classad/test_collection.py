@@ -1,4 +1,5 @@
 import pickle
+import runpy
 from pathlib import Path
 
 from hypothesis import given, settings
@@ -48,3 +49,12 @@ def test_bulk_equals_one_at_a_time(text, members, target):
     policy, held = Policy(text, clock=lambda: 5), AdCollection(members, clock=lambda: 5)
     assert list(held.filter(text, target)) == [ad for ad in members if policy.holds(ad, target)]
     assert repr(held.values(policy, target)) == repr([policy.evaluate(ad, target) for ad in members])
+
+
+def test_the_example(capsys):
+    runpy.run_path(str(EXAMPLE / "admit.py"))
+    assert capsys.readouterr().out.splitlines()[:3] == [
+        "1.0 can run on slot1@desk2.example.org, slot1@desk1.example.org",
+        "2.0 is refused: START is undefined",
+        "because ProjectName is missing from TARGET",
+    ]

@@ -225,3 +225,35 @@ def test_bad_usage(classad, words, message):
     outcome = classad(*words)
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_eval_prints_json(classad):
+    out = classad("eval", "-json", "1 + 1", 'split("a b")', "x").out
+    assert json.loads(out)[0] == {"expression": "1 + 1", "value": 2}
+    assert [item["value"] for item in json.loads(out)[1:]] == [["a", "b"], None]
+
+
+@pytest.mark.parametrize("form", ["old", "new", "json", "xml"])
+def test_convert_there_and_back(classad, form):
+    there = classad("convert", SLOTS, "-to", form).out
+    back = classad("convert", "-to", "old", stdin=there.encode()).out
+    assert there[0] == {"old": "C", "new": "{", "json": "[", "xml": "<"}[form]
+    assert sorted(filter(None, back.splitlines())) == sorted(filter(None, SLOTS.read_text().splitlines()))
+
+
+def test_convert_prints_nothing_from_a_bad_file(classad):
+    outcome = classad("convert", "-json", stdin=b"A = 1\n\nB = (\n")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "<stdin>:3" in outcome.err
+
+
+def test_convert_spells_out_control_characters_on_a_terminal_only(classad, monkeypatch):
+    ad = b'A = "\x1b[2J"\n'
+    assert classad("convert", "-to", "old", stdin=ad).out.encode() == ad + b"\n"
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert classad("convert", "-to", "old", stdin=ad).out == 'A = "\\x1b[2J"\n\n'
+
+
+@pytest.mark.parametrize(("value", "status"), [(r'"a\nB = 1"', 2), (r'{"c:\\", "d"}', 2), (r'"c:\\"', 0)])
+def test_convert_refuses_what_the_old_form_would_change(classad, value, status):
+    assert classad("convert", "-to", "old", stdin=f"[A = {value}]".encode()).status == status

@@ -68,9 +68,9 @@ else:
 
     def __getattr__(name):
         for home in _HOMES if name in __all__ else ():
-            module = import_module(f"classad.{home}")
-            if hasattr(module, name):
-                return globals().setdefault(name, getattr(module, name))
+            found = getattr(import_module(f"classad.{home}"), name, None)
+            if getattr(found, "__module__", "").startswith("classad."):
+                return globals().setdefault(name, found)
         raise AttributeError(f"module 'classad' has no attribute {name!r}")
 
     def __dir__():

@@ -1,12 +1,16 @@
 """The exceptions of both versions of HTCondor's bindings, and `lastError`."""
 
-from classad.diagnostics import ClassAdException, ClassAdParseError
+from classad.diagnostics import ClassAdException, ClassAdParseError, Diagnostic
 
 _latest = ""
 
 
 class UnreadableText(ClassAdParseError, ValueError, SyntaxError):
     """What the API raises for bad text: `classad2` raises ValueError, and version 1 SyntaxError."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic)
+        self.msg = str(diagnostic)
 
 
 class ClassAdValueError(ClassAdException, ValueError):

@@ -202,7 +202,8 @@ class ClassAd(MutableMapping[str, Any]):
     def _draft(self) -> Draft:
         ad = self._ad
         if type(ad) is not Draft:
-            ad = self._ad = ad.draft()
+            names = {key: ad.spelling(key) for key in ad.flat()}  # a reader may still add to the shared table
+            ad = self._ad = Draft(ad.attrs.copy(), ad.base, names, ad.parent)
         return ad
 
     def _expr(self, name: str) -> Expr:

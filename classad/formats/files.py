@@ -80,6 +80,9 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            gc.freeze()  # with the next line, makes all objects old, or the first collection would visit each
+            gc.unfreeze()
         if was_on:
             gc.enable()
 

@@ -1,15 +1,13 @@
 """What makes every form quick: a dump repeats itself, so the text of an attribute is handled once."""
 
-from collections.abc import Callable, Mapping
-from itertools import compress
-from operator import ne
+from collections.abc import Callable, Iterable, Mapping
 from typing import Final
 
-from classad.ad import Ad, Attributes
+from classad.ad import Ad
 from classad.syntax.nodes import Expr
 from classad.values import fold
 
-_MAX_PIECES: Final = 50_000
+_MAX_PIECES: Final = 20_000  # a larger table falls out of the processor's cache
 
 
 class Irregular(Exception):
@@ -21,44 +19,31 @@ class Members(dict[str, tuple[str, Expr]]):
 
     def __init__(self, read: Callable[[str], tuple[str, Expr]]) -> None:
         self._read = read
-        self._names: dict[str, str] = {}
-        self._keys: dict[str, str] = {}  # for the spellings in `_names`
-        self._respelt: dict[str, str] = {}  # the pieces that spell their name another way
-        self._latest: dict[int, tuple[list[str], Attributes]] = {}  # by number of attributes
+        self.names: dict[str, str] = {}
+        self._keys: dict[str, str] = {}  # for the identifiers in `names`
+        self._respelt: dict[str, str] = {}  # where the ad being made departs from `names`
 
     def __missing__(self, piece: str) -> tuple[str, Expr]:
         name, expr = self._read(piece)
-        self[piece] = entry = (self._keys.get(name) or self._new_key(name, piece), expr)
+        key = self._keys.get(name)
+        if key is None:
+            key = fold(name)
+            if self.names.setdefault(key, name) != name:
+                self._respelt.setdefault(key, name)
+                return key, expr
+            if name.isidentifier():
+                self._keys[name] = key
+        self[piece] = entry = (key, expr)
         return entry
 
-    def _new_key(self, name: str, piece: str) -> str:
-        key = fold(name)
-        if self._names.setdefault(key, name) == name:
-            self._keys[name] = key
-        else:
-            self._respelt[piece] = name
-        return key
-
-    def ad(self, pieces: list[str]) -> Ad:
+    def ad(self, pieces: Iterable[str]) -> Ad:
         if len(self) > _MAX_PIECES:
-            for table in (self, self._respelt, self._latest):
-                table.clear()
-        attrs = self._like_latest(pieces) or dict(map(self.__getitem__, pieces))
-        if len(attrs) == len(pieces):
-            self._latest[len(pieces)] = (pieces, attrs)
-        if self._respelt and (odd := self._respelt.keys() & pieces):
-            own = {self[piece][0]: self._respelt[piece] for piece in sorted(odd)}
-            return Ad(attrs, names=dict(zip(attrs, map(self._names.__getitem__, attrs), strict=True)) | own)
-        return Ad(attrs, names=self._names)
-
-    def _like_latest(self, pieces: list[str]) -> Attributes | None:
-        """Most ads have the names of an earlier one, in the same order, and few other values."""
-        if len(pieces) not in self._latest:
-            return None
-        earlier, attrs = self._latest[len(pieces)]
-        differs = list(map(ne, pieces, earlier))
-        changes = dict(map(self.__getitem__, compress(pieces, differs)))
-        return attrs | changes if list(changes) == list(compress(attrs, differs)) else None
+            self.clear()
+        self._respelt.clear()
+        attrs = dict(map(self.__getitem__, pieces))
+        if self._respelt:
+            return Ad(attrs, names={key: self.names[key] for key in attrs} | self._respelt)
+        return Ad(attrs, names=self.names)
 
 
 class Lines:

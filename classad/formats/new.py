@@ -28,7 +28,7 @@ def record_of(text: str) -> Record:
 
 def _member(piece: str) -> tuple[str, Expr]:
     name, _, text = piece.partition(" = ")
-    if is_identifier(name):
+    if is_identifier(name) and "//" not in text:
         return name, parse(text.rstrip(" "))
     record = record_of(f"[{piece}]")
     if len(record.names) != 1:

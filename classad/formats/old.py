@@ -3,121 +3,163 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from operator import length_hint
 from typing import Final
 
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, ExpressionSyntaxError, Location
 from classad.formats.members import Irregular, Lines, Members
 from classad.formats.source import BANNER, Source
-from classad.syntax.nodes import Expr
-from classad.syntax.parser import parse
+from classad.syntax.nodes import Expr, Record
+from classad.syntax.parser import is_identifier, parse
 from classad.syntax.printer import quote, unparse_old
 
 # Wider than an identifier: pools publish `slot1.1_State` and `big-mem1_Cpus`.
 _NAME: Final = r"""(?!\*\*\*|/[/*])[^\x00-\x20="'#;,!<>()\[\]{}\ufeff]+"""
-_ASSIGNMENT: Final = rf"[\s\ufeff]*(?:({_NAME})|('(?:[^'\\]|\\.)+'))\s*=(?![=]|[?!]=)"
+_ASSIGNMENT: Final = rf"[\s\ufeff]*(?:({_NAME})|('(?:[^'\\]|\\.)+'))\s*=(?!=|[?!]=)"
 _REMARK: Final = r"[\s\ufeff]*(?:#.*|//.*|/\*(?:(?!\*/).)*\*/\s*)"
-_BREAK: Final = rf"(?m)^[ \t\r\ufeff]*(?:{BANNER})?\n"
+_BREAK: Final = rf"(?m)^[ \t\r\ufeff]*(?:{BANNER})?$"
+_NO_NAME: Final = ""  # a remark counts as an attribute of this name until its ad is made
 _DUMPED: Final = 20  # an ad with this many attributes was not typed
 _MISSED: Final = 10  # so many attributes do not go missing from the end of an ad by chance
+_MAX_SPARE_NAMES: Final = 5_000
+
+
+class _Reader(Members):
+    def __init__(self) -> None:
+        super().__init__(_attribute)
+        self._nested = Members(_nested_member)
+
+    def __missing__(self, line: str) -> tuple[str, Expr]:
+        """The commonest new lines, a known name with a count or a string, take this one call."""
+        name, _, text = line.partition(" = ")
+        key = self._keys.get(name)
+        if not (key and text):
+            if not line or re.match(_BREAK, line):
+                raise StopIteration  # which ends the ad that is being filled
+            return super().__missing__(line)
+        value: Expr
+        if text.isdigit() and text.isascii() and text[0] != "0" and len(text) < 19:
+            value = int(text)
+        elif text[0] == '"' == text[-1] and text.count('"') == 2 and "\0" not in text:
+            value = text[1:-1]
+        else:
+            try:
+                value = self._value(text)
+            except ExpressionSyntaxError:
+                return super().__missing__(line)
+        self[line] = entry = (key, value)
+        return entry
+
+    def _value(self, text: str) -> Expr:
+        """Each slot has its own address, a string full of quotes, and its own nested ad for each GPU."""
+        if text[0] == '"' == text[-1] and "\0" not in text and text[1:-1].count('\\"') == text.count('"') - 2:
+            return text[1:-1].replace('\\"', '"')
+        if text.startswith("[ ") and text.endswith(" ]") and "\\" not in text:
+            try:
+                ad = self._nested.ad(text[2:-2].split("; "))
+            except (Irregular, ExpressionSyntaxError):
+                return parse(text, True)
+            return Record(tuple(map(ad.spelling, ad.attrs)), tuple(ad.attrs.values()))
+        return parse(text, True)
+
+    def ads(self, lines: list[str], file: str = "", first_number: int = 1) -> Iterator[Ad]:
+        unread = iter(lines)
+        while length_hint(unread):
+            try:
+                ad = self.ad(unread)
+            except (Irregular, ExpressionSyntaxError) as error:
+                index = len(lines) - length_hint(unread) - 1
+                raise _fault(error, lines[index], file, first_number + index) from None
+            ad.attrs.pop(_NO_NAME, None)
+            if ad.attrs:
+                yield ad
+
+
+_spare: Final[list[_Reader]] = []  # for programs that parse a dump one ad's text at a time
 
 
 def read_old(source: Source, keys: Collection[str] | None = None, from_file: bool = False) -> Iterator[Ad]:
     """The ads of a text. With `keys`, they may lack the attributes that those do not depend on."""
-    members, sieve, earlier = Members(_attribute), None, ""
+    try:
+        reader = _Reader() if from_file else _spare.pop()
+    except IndexError:
+        reader = _Reader()
+    try:
+        yield from _read(source, reader, keys, from_file)
+    finally:
+        if not from_file and not _spare and len(reader.names) < _MAX_SPARE_NAMES:
+            _spare.append(reader)
+
+
+def _read(source: Source, reader: _Reader, keys: Collection[str] | None, from_file: bool) -> Iterator[Ad]:
+    sieve, whole = None, ""
     if keys is not None:
         from classad.formats.sieve import Sieve
 
         sieve = Sieve(keys)
     while True:
-        start, end = source.pos, _end_of_whole_ads(source)
-        if end > start:
-            earlier, source.pos = source.text[start:end], end
-            ads = sieve.read(earlier, lambda text: _ads(text, members)) if sieve else None
-            yield from _located(earlier, members, source, start) if ads is None else ads
+        if (end := _end_of_whole_ads(source)) > source.pos:
+            whole = source.take(end)
+            if sieve and (ads := sieve.read(whole, reader.ads)) is not None:
+                yield from ads
+                source.line += whole.count("\n")
+            else:
+                lines = whole.split("\n")
+                yield from reader.ads(lines, source.file, source.line)
+                source.line += len(lines) - 1
         if not source.more():
             break
-    rest = source.text[source.pos :]
-    last = list(_located(rest, members, source, source.pos))
-    if from_file and last and _looks_cut(last[0], earlier, members, rest.endswith("\n")):
-        raise source.error(
-            "the file ends in the middle of an ad; if it is complete, add a blank line at its end",
-            len(source.text.rstrip()) - 1,
-        )
-    yield from last
+    lines = source.take(len(source.text)).split("\n")
+    for last in reader.ads(lines, source.file, source.line):
+        if from_file and _looks_cut(last, list(reader.ads(whole.split("\n"))), whole_line=not lines[-1]):
+            raise ClassAdParseError(
+                "the file ends in the middle of an ad; if it is complete, add a blank line at its end",
+                Location(source.file, source.line + len(lines) - 1 - (not lines[-1])),
+            )
+        yield last
 
 
 def _end_of_whole_ads(source: Source) -> int:
     end = source.text.rfind("\n\n", source.pos)
     end = source.pos if end < 0 else end + 2
-    return max([end, *[found.end() for found in re.compile(_BREAK).finditer(source.text, end)]])
+    breaks = re.compile(rf"\n[ \t\r\ufeff]*(?:{BANNER})?(?=\n)").finditer(
+        source.text, max(end - 1, source.pos)
+    )
+    return max([end, *[found.end() + 1 for found in breaks]])
 
 
-def _looks_cut(last: Ad, earlier: str, members: Members, whole_line: bool) -> bool:
+def _looks_cut(last: Ad, earlier: list[Ad], whole_line: bool) -> bool:
     """The form has no end mark. But a dump's ads are alike, so the one before shows what should follow."""
-    for before in list(_ads(earlier, members))[-1:]:
-        keys, own = list(before.attrs), list(last.attrs)
-        if len(keys) >= _DUMPED and keys[0] == own[0] and own[-1] in before:
-            following = keys[keys.index(own[-1]) + 1 :]
-            return len(following) >= (_MISSED if whole_line else 1) and last.attrs.keys().isdisjoint(
-                following
-            )
-    return False
+    keys, own = list(earlier[-1].attrs if earlier else ()), list(last.attrs)
+    if len(keys) < _DUMPED or keys[0] != own[0] or own[-1] not in keys:
+        return False
+    following = keys[keys.index(own[-1]) + 1 :]
+    return len(following) >= (_MISSED if whole_line else 1) and last.attrs.keys().isdisjoint(following)
 
 
-def _ads(text: str, members: Members) -> Iterator[Ad]:
-    for block in text.split("\n\n"):
-        if not block:
-            continue
-        try:
-            yield members.ad(block.split("\n"))
-        except Irregular:
-            for part in re.split(_BREAK, block + "\n"):
-                if part and (ad := _remarked(part.split("\n")[:-1], members)):
-                    yield ad
-
-
-def _remarked(lines: list[str], members: Members) -> Ad | None:
-    try:
-        return members.ad(lines)
-    except Irregular:
-        lines = [line for line in lines if not re.fullmatch(_REMARK, line)]
-        return members.ad(lines) if lines else None
-
-
-def _located(text: str, members: Members, source: Source, start: int) -> Iterator[Ad]:
-    try:
-        yield from _ads(text, members)
-    except (Irregular, ExpressionSyntaxError):
-        raise _first_fault(text, source.file, source.line + source.text.count("\n", 0, start)) from None
-
-
-def _first_fault(text: str, file: str, first_number: int) -> ClassAdParseError:
-    for number, line in enumerate(text.split("\n"), first_number):
-        try:
-            if not (re.fullmatch(_REMARK, line) or re.match(_BREAK, line + "\n")):
-                _attribute(line)
-        except Irregular:
-            return ClassAdParseError("expected 'Name = value'", Location(file, number, 1, len(line), line))
-        except ExpressionSyntaxError as error:
-            column = line.rfind(error.text) + error.offset + 1
-            return ClassAdParseError(error.message, Location(file, number, column, error.length, line))
-    raise AssertionError("a text that failed to read has a bad line")
+def _fault(error: Exception, line: str, file: str, number: int) -> ClassAdParseError:
+    if not isinstance(error, ExpressionSyntaxError):
+        return ClassAdParseError("expected 'Name = value'", Location(file, number, 1, len(line), line))
+    column = line.rfind(error.text) + error.offset + 1
+    return ClassAdParseError(error.message, Location(file, number, column, error.length, line))
 
 
 def _attribute(line: str) -> tuple[str, Expr]:
-    name, _, text = line.partition(" = ")
-    if text and name.isidentifier():
-        try:
-            return name, parse(text, True)
-        except ExpressionSyntaxError:
-            pass
     found = re.match(_ASSIGNMENT, line)
     if not found:
+        if re.fullmatch(_REMARK, line):
+            return _NO_NAME, False
         raise Irregular
-    if found[2]:
-        name = parse(found[2]).name  # type: ignore[union-attr]
-    return found[1] or name, parse(line[found.end() :].rstrip().removesuffix(";"), True)
+    name = found[1] or parse(found[2]).name  # type: ignore[union-attr]
+    return name, parse(line[found.end() :].strip().removesuffix(";"), True)
+
+
+def _nested_member(piece: str) -> tuple[str, Expr]:
+    name, _, text = piece.partition(" = ")
+    if not is_identifier(name) or "//" in text:  # a comment would hide the pieces after it
+        raise Irregular
+    return name, parse(text, True)
 
 
 @lru_cache(maxsize=4096)

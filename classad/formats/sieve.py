@@ -10,8 +10,7 @@ from typing import Any, Final
 import pcre2
 
 from classad.ad import Ad
-from classad.diagnostics import ExpressionSyntaxError
-from classad.formats.members import Irregular
+from classad.diagnostics import ClassAdParseError
 from classad.references import reads
 from classad.scope import SPECIAL, TARGET_WORDS
 from classad.syntax.nodes import Node
@@ -33,12 +32,12 @@ class Sieve:
         line = r"[A-Za-z_]\w*+ = .*+"
         return pcre2.compile(rf"(*LF)(?m)^{line}\K(?:\n(?!(?i:{wanted}) ){line})++".encode(), jit=True)
 
-    def read(self, text: str, ads_of: Callable[[str], Iterable[Ad]]) -> list[Ad] | None:
+    def read(self, text: str, ads_of: Callable[[list[str]], Iterable[Ad]]) -> list[Ad] | None:
         """The ads of the text, or None if it must be read in full."""
         while self._unwanted is not None:
             try:
-                ads = list(ads_of(from_bytes(self._unwanted.sub(b"", to_bytes(text)))))
-            except (Irregular, ExpressionSyntaxError):
+                ads = list(ads_of(from_bytes(self._unwanted.sub(b"", to_bytes(text))).split("\n")))
+            except ClassAdParseError:
                 return None
             if not self._widen(ads):
                 return ads

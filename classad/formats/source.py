@@ -48,6 +48,12 @@ class Source:
             if (self.pos < len(self.text) and not in_comment) or not self.more():
                 return self.pos < len(self.text)
 
+    def take(self, end: int) -> str:
+        """Cut off the unread text up to the start of a line. The caller moves `line` past it."""
+        self.line += self.text.count("\n", 0, self.pos)
+        taken, self.text, self.pos = self.text[self.pos : end], self.text[end:], 0
+        return taken
+
     def error(self, message: str, offset: int, length: int = 1) -> ClassAdParseError:
         return ClassAdParseError(message, Location.at(self.file, self.text, offset, length, self.line))
 

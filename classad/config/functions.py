@@ -23,6 +23,7 @@ Evaluate: TypeAlias = Callable[[Expr], Value]
 
 _FORMAT: Final = r"((?:[^%]|%%)*%[-+ #0]*\d{0,3}(?:\.\d{0,3})?)[lhL]*([a-zA-Z])((?:[^%]|%%)*)"
 _INTEGER: Final = re.compile(r"(?a)\s*[-+]?\d{1,18}\s*")
+_NESTED: Final = "its argument ends at the first ')'; put the expression in a macro, and name that macro"
 
 
 class BadCall(Exception):
@@ -66,13 +67,12 @@ class Call:
         text = self.macro_or_text(word)
         value = number(text, self.env)
         if value is None:
-            nested = "; put the expression in a macro, and give that macro's name" * ("$(" in word)
-            raise BadCall(f"{text[:80]!r} is not a number{nested}")
+            raise BadCall(_NESTED if "$(" in word else f"{text[:80]!r} is not a number")
         return value
 
 
 def _items(text: str) -> list[str]:
-    return [item.strip(SPACE) for item in text.split(",")]
+    return [item for part in text.split(",") if (item := part.strip(SPACE))]
 
 
 def _printf(template: str, letters: str, value: object) -> str:
@@ -106,11 +106,13 @@ def _string(call: Call) -> str:
 def _eval(call: Call) -> str:
     text = call.macro_or_text(call.arguments)
     value = constant(text, call.env, call.in_job)
-    return text if value is None else value if type(value) is str else unparse(value)
+    if value is None and "$(" in call.arguments:
+        raise BadCall(_NESTED)
+    return "" if value is None else value if type(value) is str else unparse(value)
 
 
 def _choice(call: Call) -> str:
-    word, *items = _items(call.arguments)
+    word, *items = _items(call.arguments) or [""]
     if len(items) == 1:
         listed = call.value(items[0])
         if listed is None:
@@ -123,7 +125,7 @@ def _choice(call: Call) -> str:
 
 
 def _substr(call: Call) -> str:
-    name, *bounds = _items(call.arguments)
+    name, *bounds = _items(call.arguments) or [""]
     if not 1 <= len(bounds) <= 2:
         raise BadCall("expected a name, a start and perhaps a length")
     start, *length = [as_int(call.number(word)) for word in bounds]
@@ -131,9 +133,9 @@ def _substr(call: Call) -> str:
 
 
 def _random_choice(call: Call) -> str:
-    if not call.arguments:
-        raise BadCall("expected a list")
     listed = call.arguments if "," in call.arguments else call.macro_or_text(call.arguments)
+    if not _items(listed):
+        raise BadCall("expected a list")
     return call.env.draw().choice(_items(listed))
 
 

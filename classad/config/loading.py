@@ -65,6 +65,14 @@ class ConfigReader(Reader):
     def command(self, line: Text, rest: Iterator[Text]) -> bool:
         return self._in_dump and bool(re.match(_OF_THE_DUMPING_TOOL, line.text))
 
+    def assign(self, name: Text, value: Text) -> None:
+        """HTCondor drops a first `START = true`, since it only repeats the default, which is spelt `True`."""
+        key = fold(name.text)
+        default = self.macros.beneath(key) if fold(value.text) in ("true", "false") else None
+        if default and fold(default.text) == fold(value.text) and key not in self.macros.table:
+            value = Text(default.text, value.origin)
+        super().assign(name, value)
+
     def resolve(self, name: str) -> str:
         return super().resolve(self._moved(name))
 

@@ -178,8 +178,16 @@ class Reader:
         self._open.append((what, line))
 
     def use(self, category: str, names: Text) -> None:
-        for name, arguments in templates.calls(names):
+        arguments = ""
+        for name, given in templates.calls(names):
             template = self.template(category, name)
+            if given is not None or self._template:
+                arguments = given or ""
+            elif templates.with_arguments(template.sets, arguments) != templates.with_arguments(
+                template.sets, ""
+            ):
+                message = f"HTCondor gives {name.text} the arguments of the template before it"
+                self.warn(name, "inherited-arguments", message, "put it on a use line of its own")
             if templates.with_arguments(f"$({template.needs}?)", arguments) == "0" and template.needs:
                 raise name.error(
                     f"{template.name} needs {template.needs} argument{'s' * (template.needs > 1)}"

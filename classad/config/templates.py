@@ -45,7 +45,7 @@ def exists(category: str, name: str) -> bool:
     return key in templates() if name else any(known.startswith(key) for known in templates())
 
 
-def calls(text: Text) -> Iterator[tuple[Text, str]]:
+def calls(text: Text) -> Iterator[tuple[Text, str | None]]:
     """The name and arguments of each template that a `use` line lists."""
     position = 0
     while found := re.compile(r"([^\s,(]+)\s*(\()?").search(text.text, position):
@@ -56,7 +56,7 @@ def calls(text: Text) -> Iterator[tuple[Text, str]]:
                 raise name.error("the arguments' '(' is never closed")
             depth += {"(": 1, ")": -1}.get(text.text[position], 0)
             position += 1
-        yield name, text.text[found.end() : position - 1]
+        yield name, text.text[found.end() : position - 1] if found[2] else None
 
 
 def with_arguments(body: str, arguments: str) -> str:

@@ -9,26 +9,29 @@ from pathlib import Path
 from classad.ad import Ad
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
-from classad.config import Config
 from classad.diagnostics import InputError, printable
 from classad.formats.json import write_json_list
+from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse_old
 from matchmaker.cli.inputs import CONFIG, JSON, Inputs
 from schedd.submit import Cluster, read_submit
+from schedd.transforms import Admission
+
+
+def _line(job: Ad, key: str, expr: Expr) -> str:
+    return f"{job.spelling(key)} = {unparse_old(expr)}\n"
 
 
 def _long(jobs: Sequence[Ad]) -> Iterator[str]:
     """As `-long`. The lines of the base that all jobs share are made once."""
-    base = jobs[0].base
-    shared = {key: f"{jobs[0].spelling(key)} = {unparse_old(expr)}\n" for key, expr in base.items()}
-    layouts: dict[tuple[str, ...], dict[str, str]] = {}
+    layouts: dict[tuple[object, ...], dict[str, str]] = {}
     for job in jobs:
-        own = tuple(job.attrs)
+        own = (id(job.base), *job.attrs)
         if own not in layouts:
-            layouts[own] = {key: shared.get(key, "") for key in sorted({*base, *own})}
+            layouts[own] = {key: _line(job, key, expr) for key, expr in sorted(job.flat().items())}
         lines = layouts[own]
         for key, expr in job.attrs.items():
-            lines[key] = f"{job.spelling(key)} = {unparse_old(expr)}\n"
+            lines[key] = _line(job, key, expr)
         yield "".join(lines.values()) + "\n"
 
 
@@ -38,23 +41,22 @@ def run(arguments: Arguments) -> int:
     path, inputs = arguments.words[0], Inputs(arguments)
     now = inputs.now if "now" in arguments else int(time.time())
     iwd = arguments.get("iwd") or Path(path).absolute().parent.as_posix()
-    cluster = read_submit(path, os.environ).cluster(
+    clusters = read_submit(path, os.environ).clusters(
         1, arguments.get("owner") or "user", inputs.config, now, iwd
     )
-    cluster.check_size()
-    warn(cluster.warnings)
+    for cluster in clusters:
+        cluster.check_size()
+    warn(dict.fromkeys(warning for cluster in clusters for warning in cluster.warnings))
     if inputs.paths("config"):
-        cluster = _admitted(cluster, inputs.config, now, "steps" in arguments)
-    jobs = list(cluster.jobs)  # a bad job refuses the whole file, so nothing is printed before all are made
+        admission = Admission(inputs.config)
+        warn(admission.warnings)
+        clusters = [_admitted(cluster, admission, now, "steps" in arguments) for cluster in clusters]
+    jobs = [job for cluster in clusters for job in cluster.jobs]  # one bad job, and nothing is printed
     sys.stdout.writelines(write_json_list(jobs) if "json" in arguments else _long(jobs))
     return DONE
 
 
-def _admitted(cluster: Cluster, config: Config, now: int, show_steps: bool) -> Cluster:
-    from schedd.transforms import Admission
-
-    admission = Admission(config)
-    warn(admission.warnings)
+def _admitted(cluster: Cluster, admission: Admission, now: int, show_steps: bool) -> Cluster:
     if show_steps:
         before = None
         for proc, job in enumerate(cluster.jobs):

@@ -16,7 +16,7 @@ from classad.diagnostics import Diagnostic, did_you_mean
 from classad.syntax.nodes import Expr
 from schedd.submit.commands import PER_CLUSTER, PER_JOB, Commands, cluster_variables
 from schedd.submit.job import Job, Record, Submission
-from schedd.submit.reading import SubmitReader
+from schedd.submit.reading import Batch, SubmitReader
 from schedd.submit.steps import SIMPLE_COMMANDS, steps
 
 MAX_JOBS: Final = 1_000_000  # made at once
@@ -85,9 +85,10 @@ class Cluster:
 class Plan:
     """What is kept from one submission of a file to the next."""
 
-    def __init__(self, reader: SubmitReader, submission: Submission, shortcuts: bool) -> None:
+    def __init__(
+        self, reader: SubmitReader, batches: list[Batch], submission: Submission, shortcuts: bool
+    ) -> None:
         self.reader, self.submission, self.shortcuts = reader, submission, shortcuts
-        batches = [batch for batch in reader.batches if batch.queue.size]
         self.commands = [Commands(batch, reader.macros, submission.iwd, shortcuts) for batch in batches]
         self.starts = [0, *accumulate(batch.queue.size for batch in batches)]
         # The first job's steps (under -1), and those of a later job of each queue statement.
@@ -104,8 +105,6 @@ class Plan:
         ]
 
     def cluster(self, cluster_id: int, now: int) -> Cluster:
-        if not self.commands:
-            raise self.reader.batches[-1].queue.statement.error("the file queues no jobs")
         maker = _Maker(self, cluster_id, now)
         first = maker.start(0, {})
         most = first.integer("max_materialize", "JobMaterializeLimit")

@@ -17,7 +17,7 @@ from classad.config.text import Text
 from classad.diagnostics import InputError
 from classad.evaluate import Env
 from classad.values import fold
-from schedd.submit.reading import Batch, SubmitMacros
+from schedd.submit.reading import ALIASES, Batch, SubmitMacros
 
 Live: TypeAlias = Mapping[str, str]  # the variables that differ between jobs or clusters, by key
 
@@ -41,7 +41,11 @@ class Commands:
     def __init__(self, batch: Batch, macros: SubmitMacros, folder: str, shortcuts: bool) -> None:
         self.batch = batch
         self.macros = evolve(macros, table=batch.table, folder=folder)
-        self.variables = {*batch.queue.variables, *({*PER_CLUSTER, *PER_JOB} - batch.table.keys())}
+        built_in = {**{key: key for key in (*PER_CLUSTER, *PER_JOB)}, **ALIASES}
+        # The live variable that each macro name means. A file may define a built-in name for itself.
+        self.variables = {key: live for key, live in built_in.items() if key not in batch.table}
+        self.variables |= {key: key for key in batch.queue.variables}
+        self._all = (*PER_CLUSTER, *PER_JOB, *batch.queue.variables)
         self.spelt = {key: macro.definition.name for key, macro in batch.table.items()}
         self.spelt |= {key: key for key in batch.queue.variables}
         self._shortcuts = shortcuts
@@ -63,7 +67,7 @@ class Commands:
     def _lookup(self, live: Live, key: str) -> Text | None:
         if key in self.variables:
             self.macros.used.add(key)
-            return Text.made(live[key], self.batch.queue.statement.location)
+            return Text.made(live[self.variables[key]], self.batch.queue.statement.location)
         universe = self.batch.table.get("universe") if key == "node" else None
         if universe and key not in self.spelt and fold(universe.value.text) == "parallel":
             return Text.line("<default>", 0, "#pArAlLeLnOdE#")
@@ -81,11 +85,11 @@ class Commands:
         return self._expand(key, live, Env(int(live["submit_time"]), seed))[0]
 
     def _prepare(self, key: str) -> Command:
-        anything = Command(key, tuple(f"${name}" for name in (*self.variables, *PER_CLUSTER, *PER_JOB)), None)
+        anything = Command(key, tuple(f"${name}" for name in self._all), None)
         if not self._shortcuts:
             return anything
         try:
-            text, expander = self._expand(key, {name: f"\0{name}\0" for name in self.variables}, Env())
+            text, expander = self._expand(key, {name: f"\0{name}\0" for name in self._all}, Env())
         except InputError:
             return anything
         parts = text.text.split("\0")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 from classad.ad import spellings
@@ -13,7 +14,7 @@ from classad.config.macros import Definition
 from classad.diagnostics import Diagnostic, InputError, Location
 from schedd.submit.cluster import Cluster, Plan
 from schedd.submit.job import Submission
-from schedd.submit.reading import SubmitReader
+from schedd.submit.reading import Batch, SubmitReader
 
 
 class SubmitFile:
@@ -57,12 +58,39 @@ class SubmitFile:
         """The jobs as condor_submit hands them to the schedd. `iwd` only names the folder in the ads."""
         key = (config, owner, iwd, shortcuts)
         if key not in self._plans:
-            view = config.view("SUBMIT")
-            submission = Submission(
-                view, owner, iwd or f"/home/{owner}", self.path, self.files, spellings("ProcId")
-            )
-            self._plans[key] = Plan(self._read(view), submission, shortcuts)
+            reader = self._read(config.view("SUBMIT"))
+            groups = _by_executable(reader)
+            for group in groups[1:]:
+                message = (
+                    "condor_submit starts a new cluster here, for the new executable; this is one cluster"
+                )
+                reader.warn(
+                    group[0].queue.statement, "one-cluster", message, "give each executable its own file"
+                )
+            batches = [batch for group in groups for batch in group]
+            self._plans[key] = Plan(reader, batches, self._submission(owner, config, iwd), shortcuts)
         return self._plans[key].cluster(cluster_id, now)
+
+    def clusters(
+        self, first_id: int, owner: str, config: Config, now: int, iwd: str | None = None
+    ) -> list[Cluster]:
+        """The same, but with a new cluster wherever the file changes its executable between queue statements."""
+        reader = self._read(config.view("SUBMIT"))
+        return [
+            Plan(reader, batches, self._submission(owner, config, iwd), True).cluster(cluster_id, now)
+            for cluster_id, batches in enumerate(_by_executable(reader), first_id)
+        ]
+
+    def _submission(self, owner: str, config: Config, iwd: str | None) -> Submission:
+        folder = iwd or f"/home/{owner}"
+        return Submission(config.view("SUBMIT"), owner, folder, self.path, self.files, spellings("ProcId"))
+
+
+def _by_executable(reader: SubmitReader) -> list[list[Batch]]:
+    batches = [batch for batch in reader.batches if batch.queue.size]
+    if not batches:
+        raise reader.batches[-1].queue.statement.error("there are no items, so the file queues no jobs")
+    return [list(group) for _, group in groupby(batches, lambda batch: batch.executable)]
 
 
 def read_submit(path: str | os.PathLike[str], environ: Mapping[str, str] | None = None) -> SubmitFile:

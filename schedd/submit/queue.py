@@ -72,10 +72,10 @@ def read_queue(line: Text, arguments: Text, rest: Iterator[Text], reader: Reader
     text = reader.macros.expand(arguments).text.strip(SPACE)
     keyword = _KEYWORD.search(text)
     if not keyword:
-        return Queue(line, _count(line, text))
+        return Queue(line, _count(line, text, reader))
     before, mode = text[: keyword.start()], fold(keyword[1])
     named = _VARIABLES.search(before)
-    count = _count(line, before[: named.start()] if named else before)
+    count = _count(line, before[: named.start()] if named else before, reader)
     source, kind, layout, chosen = _qualifiers(line, text[keyword.end() :], mode)
     rows = _rows(line, source, mode, rest, reader)
     if mode == "matching":
@@ -86,14 +86,16 @@ def read_queue(line: Text, arguments: Text, rest: Iterator[Text], reader: Reader
         if not all(map(NAME.fullmatch, variables)):
             raise line.error("the table needs a heading row whose fields are names")
         rows = rows[layout.header + 1 + layout.skip :]
-    return Queue(line, count, tuple(map(fold, variables)), rows, range(len(rows))[chosen], layout)
+    return Queue(line, count, tuple(map(fold, variables)), rows, _chosen(len(rows), chosen), layout)
 
 
-def _count(line: Text, text: str) -> int:
+def _count(line: Text, text: str, reader: Reader) -> int:
     count = number(text) if text.strip(SPACE) else 1
     if count is None or count < 0:
         raise line.error(f"expected a number of jobs, or in, from or matching, not {text[:80]!r}")
-    return as_int(count, 2**63)
+    if count < 1:
+        reader.warn(line, "queue-zero", "condor_submit takes a count of 0 as 1", "put the statement in an if")
+    return max(as_int(count, 2**63), 1)
 
 
 def _qualifiers(line: Text, text: str, mode: str) -> tuple[str, str, Layout, slice]:
@@ -115,6 +117,14 @@ def _slice(line: Text, text: str) -> slice:
     if not re.fullmatch(r"(?a)(-?\d{1,9})?(:(-?\d{1,9})?(:([1-9]\d{0,8})?)?)?", text):
         raise line.error("a slice is [start:end:step], with a step above 0")
     return slice(*[int(part) if part else None for part in [*text.split(":"), ""][:3]])
+
+
+def _chosen(count: int, wanted: slice) -> range:
+    """As in Python, except that the steps count from the start even if that lies before the first row."""
+    start = wanted.start
+    if start is not None and start < -count:
+        start = (start + count) % (wanted.step or 1)
+    return range(count)[start : wanted.stop : wanted.step]
 
 
 def _table_layout(options: str) -> Layout:
@@ -179,5 +189,5 @@ def _matching(line: Text, patterns: list[str], kind: str, reader: Reader) -> lis
         paths = [path for path in paths if kind == "any" or path.endswith("/") == (kind == "dirs")]
         if not paths:
             reader.warn(line, "no-match", f"nothing matches {pattern}")
-        found |= dict.fromkeys(path.removeprefix(folder).removesuffix("/") for path in paths)
+        found |= dict.fromkeys(path.removeprefix(folder) for path in paths)
     return list(found)

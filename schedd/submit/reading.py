@@ -21,16 +21,14 @@ from schedd.submit.queue import Queue, read_queue
 
 _QUEUE: Final = re.compile(r"(?ai)(?:queue|iter(?:a|at|ate)?(?!\s*=))(?:\s+|$)")
 _FROM_CONFIG: Final = ("arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool")
+ALIASES: Final = {"clusterid": "cluster", "procid": "process", "itemindex": "row"}
 # Before the first job there is no cluster or process yet, but `if` and `include` may still ask.
 _BUILT_IN: Final = {
     "cluster": "1",
     "process": "0",
     "row": "0",
     "step": "0",
-    "clusterid": "$(Cluster)",
-    "procid": "$(Process)",
-    "itemindex": "$(Row)",
-    "jobid": "$(Cluster).$(Process)",
+    "jobid": "$(ClusterId).$(ProcId)",
     "request_cpus": "$(RequestCpus)",
     "request_memory": "$(RequestMemory)",
     "islinux": "1",
@@ -54,6 +52,12 @@ class Batch:
     queue: Queue
     table: dict[str, Macro]
 
+    @property
+    def executable(self) -> str:
+        """As written. Where it changes, condor_submit starts a new cluster."""
+        macro = self.table.get("executable") or self.table.get("cmd")
+        return macro.value.text if macro else ""
+
 
 class SubmitReader(Reader):
     macros: SubmitMacros
@@ -67,7 +71,7 @@ class SubmitReader(Reader):
     def _built_in(self, key: str) -> Text | None:
         if key in _FROM_CONFIG:
             return (self.config or load_config()).expansion(key)
-        text = self.path if key == "submit_file" else _BUILT_IN.get(key)
+        text = self.path if key == "submit_file" else _BUILT_IN.get(ALIASES.get(key, key))
         return Text.line("<default>", 0, text) if text else None
 
     def command(self, line: Text, rest: Iterator[Text]) -> bool:

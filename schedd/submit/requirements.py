@@ -46,7 +46,7 @@ def requirements(job: Job) -> None:
             "the requirements refer to themselves", "write $(requirements) for their earlier value"
         )
     if universe_of(job) != GRID or fold(job.string("GridResource")).startswith("condor "):
-        tested = {key for part in found for key in part.target | part.bare}
+        tested = {key for part in found for key in part.target | part.bare | part.my}
         added += [parse(clause, True) for clause in _clauses(job, tested)]
     job.submission.added_clauses |= dict.fromkeys(added)
     job.source, clauses = source, own + added
@@ -56,7 +56,7 @@ def requirements(job: Job) -> None:
 
 
 def _clauses(job: Job, tested: set[str]) -> Iterator[str]:
-    """`tested` holds the slot attributes that the user has named, which keeps some clauses out."""
+    """`tested` holds the attributes that the user has named, even after `MY.`, which keeps clauses out."""
     yield from _platform(job, tested)
     yield from _sizes(job, tested)
     yield from _resources(job, tested)
@@ -175,7 +175,7 @@ def plugin_methods(job: Job) -> None:
         universe_of(job) not in (VANILLA, JAVA, PARALLEL)
         or job.string("ShouldTransferFiles") == "NO"
         or job.text("MY.Requirements")
-        or (tested.bare | tested.target) & {"hasfiletransfer", "hasjobtransferplugins"}
+        or (tested.bare | tested.target | tested.my) & {"hasfiletransfer", "hasjobtransferplugins"}
     ):
         return
     plugins = file_list(job.string("TransferPlugins"), ";")

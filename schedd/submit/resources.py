@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Final
 
 from classad.ad import Ad
+from classad.config.text import split_list
 from classad.evaluate import Env, evaluate
 from classad.references import reads
 from classad.syntax import nodes
@@ -54,7 +55,8 @@ def _requested_size(job: Job, text: str, unit: int) -> int | None:
 def _request(job: Job, resource: str) -> str:
     name = f"Request{resource}"
     given = job.text(f"request_{resource}", name)
-    text = given or ("" if job.has(name) else job.setting(f"JOB_DEFAULT_{name}"))
+    no_default = job.has(name) or fold(job.string("GridResource")).startswith("batch")
+    text = given or ("" if no_default else job.setting(f"JOB_DEFAULT_{name}"))
     return "" if fold(text) == "undefined" else text
 
 
@@ -134,6 +136,17 @@ def _on_evict(job: Job, name: str, rules: list[str]) -> None:
     )
     job.set(f"TransformBody_{name}", "\x1e".join([f"REQUIREMENTS {when}", *rules]))
     job.set("TransformOnEvict", " ".join(dict.fromkeys([*job.string("TransformOnEvict").split(), name])))
+
+
+def own_evict_checks(job: Job) -> None:
+    """Transforms that the user writes for the same purpose."""
+    tags = split_list(job.text("on_evict_checks", "TransformOnEvict"))
+    bodies = {tag: job.text(f"transform_body_{tag}", f"TransformBody_{tag}") for tag in tags}
+    for tag, body in bodies.items():
+        if body:
+            job.set(f"TransformBody_{tag}", body.replace("\n", "\x1e"))
+    if tags:
+        job.set("TransformOnEvict", " ".join(filter(bodies.get, tags)))
 
 
 def gpus(job: Job) -> None:

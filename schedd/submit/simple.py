@@ -47,6 +47,7 @@ SIMPLE: Final = {
         "DAGManJobId": "dagman_job_id",
         "DelegateJobGSICredentialsLifetime": "delegate_job_gsi_credentials_lifetime",
         "JobMachineAttrsHistoryLength": "job_machine_attrs_history_length",
+        "JobMaterializeLimit": "max_materialize",
         "JobPrio": "priority prio",
         "KillSigTimeout": "kill_sig_timeout",
         "LastMatchListLength": "match_list_length",

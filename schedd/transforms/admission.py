@@ -182,9 +182,7 @@ class Admission:
         changes = {key: run.job.attrs.get(key, UNDEFINED) for key in trail.written if key != "procid"}
         return Outcome(changes, trail.written, tuple(trail.events), (*trail.warnings, *run.warnings), refusal)
 
-    def _test(
-        self, requirement: Requirement, run: Run
-    ) -> _Refusal | None:
+    def _test(self, requirement: Requirement, run: Run) -> _Refusal | None:
         trail, name, place = run.trail, requirement.name, requirement.location
         value = trail.evaluate(requirement.test, self._schedd_ad, run.job, self._env)
         if type(value) not in NUMBER_TYPES:

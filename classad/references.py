@@ -36,6 +36,7 @@ class Reads:
     random: bool = False
     contexts: bool = False  # names are also looked up from inside nested ads, where MY and TARGET may swap
     unknown: bool = False
+    inner: frozenset[str] = _NONE  # bare names that a nested ad answers, unless they move to another context
 
 
 _NOTHING: Final = Reads()
@@ -55,6 +56,7 @@ def union(parts: Iterable[Reads]) -> Reads:
         any(part.random for part in parts),
         any(part.contexts for part in parts),
         any(part.unknown for part in parts),
+        _NONE.union(*[part.inner for part in parts]),
     )
 
 
@@ -75,7 +77,7 @@ def _named(side: str, name: str) -> Reads:
 
 
 def _names(found: Reads) -> frozenset[str]:
-    return found.my | found.target | found.bare
+    return found.my | found.target | found.bare | found.inner
 
 
 def _parts(node: Node) -> list[Expr]:
@@ -101,7 +103,8 @@ def _analyse(node: Node) -> Reads:
         case nodes.List() if inside is not _NOTHING:  # a function in either ad may evaluate the members there
             return evolve(inside, selected=inside.selected | _names(inside))
         case nodes.Record(names):
-            return evolve(inside, bare=inside.bare.difference(map(fold, names)))
+            answered = inside.bare.intersection(map(fold, names))
+            return evolve(inside, bare=inside.bare - answered, inner=inside.inner | answered)
         case nodes.Call():
             return union([inside, _of_function(node)])
     return inside
@@ -111,6 +114,8 @@ def _of_function(call: nodes.Call) -> Reads:
     from classad.functions import BUILTINS, lookup
 
     name, function = fold(call.name), lookup(call.name)
+    if name == "unresolved":
+        return _ANYTHING
     if name == "eval":
         try:
             return reads(parse(call.arguments[0])) if call.height == 1 else _ANYTHING  # type: ignore[arg-type]

@@ -29,8 +29,8 @@ _FREE_TEXT: Final = 4_096  # the length up to which parsing costs `eval` no step
 _Locator: TypeAlias = "Callable[[Ad, Ad | None, Env], scope.Place]"
 
 
-def _value(name: str, expr: Any, my: Ad, target: Ad | None, env: Env) -> Value:
-    return env.follow(name, expr, my, target) if isinstance(expr, Node) else expr  # type: ignore[no-any-return]
+def _value(name: str, expr: Expr, my: Ad, target: Ad | None, env: Env) -> Value:
+    return env.follow(name, expr, my, target) if isinstance(expr, Node) else expr
 
 
 @builtin("ifThenElse", [], {'ifThenElse(2 > 1, "yes", 1 / 0)': '"yes"'}, takes="nodes")
@@ -47,7 +47,7 @@ def debug(value: Value) -> Value:
 
 @builtin("eval", [], {'[a = 2; b = eval(strcat("a", " * 3"))].b': "6"}, takes="nodes")
 def evaluate_text(sub: Compiler, text: Expr) -> Code:
-    """Parse the text as an expression, and evaluate that in place of the call."""
+    """Parse the text as an expression, and evaluate that in place of the call. Undefined gives error."""
     source, to_text = sub(text), BUILTINS["string"].apply
 
     def run(my: Ad, target: Ad | None, env: Env) -> Value:
@@ -179,7 +179,9 @@ def unresolved(sub: Compiler, attribute: Expr, pattern: Expr | None = None) -> C
             return ERROR
         try:
             search = pcre.compiled(text, "i")
-            return any(found.groups[0] for name in names for found in search.find_all(to_bytes(name)))
+            return any(
+                start < end for name in names for (start, end), *_ in search.find(to_bytes(name), len(name))
+            )
         except Refusal:
             return ERROR
 
@@ -206,7 +208,7 @@ def _undefined_names(start: scope.Place, env: Env) -> list[str]:
         if isinstance(owner, Ad):
             place = scope.locate(fold(name), owner, scope.opposite(owner, ad, target), env)
         elif owner is UNDEFINED:
-            name = f"{unparse(expr.base)}.{name}"  # type: ignore[union-attr]
+            name = f"{unparse(expr.base)}.{name}"
         else:
             return []
         if place:

@@ -68,7 +68,7 @@ def identical_member(value: Value, list: ListValue) -> bool:
     return _holds(list, "=?=", value)
 
 
-def _numbers(values: ListValue) -> list[Any]:
+def _numbers(values: ListValue) -> list[Value]:
     numbers = []
     for value in members(values):
         if type(value) in NUMBER_TYPES:

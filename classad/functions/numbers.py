@@ -48,7 +48,7 @@ def power(base: float, exponent: float) -> Value:
 )
 def quantize(number: Value, step: Value) -> Value:
     """Round up to a multiple of the step. Given a list, choose its first member that is large enough, or
-    else a multiple of its last."""
+    else a multiple of its last. An undefined argument gives error."""
     real = to_real(number)
     if isinstance(real, Error):
         return ERROR
@@ -80,7 +80,7 @@ def quantize(number: Value, step: Value) -> Value:
     random=True,
 )
 def random(env: Env, limit: Any = 1.0) -> Value:
-    """A random number from zero up to, but not including, the limit, and of its type. The default is 1.0."""
+    """A random number from zero up to, but not including, the limit (by default 1.0), and of its type."""
     if limit <= 0:
         return ERROR
     return env.draw().randrange(limit) if type(limit) is int else env.draw().random() * float(limit)

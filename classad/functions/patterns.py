@@ -7,10 +7,11 @@ space and comments in the pattern). Other letters are ignored. A bad pattern giv
 import re
 
 from classad.functions import pcre
-from classad.functions.arguments import LIST, STRING, Refusal, always_error, check_length, check_members
+from classad.functions.arguments import LIST, STRING, Refusal, always_error, check_length
 from classad.functions.lists import members
 from classad.functions.registry import builtin
 from classad.functions.string_lists import COMMA_OR_SPACE, items
+from classad.limits import MAX_REPLACEMENTS
 from classad.values import ERROR, UNDEFINED, ListValue, Value, fold, from_bytes, to_bytes
 
 
@@ -71,18 +72,19 @@ def regexps(pattern: str, text: str, replacement: str, options: str = "") -> str
     keeps the text around the match, and `g` takes every match."""
     subject, keep, output, done = to_bytes(text), "f" in options, bytearray(), 0
     template = re.split(rb"\\([0-9])", to_bytes(replacement))
-    for count, found in enumerate(pcre.compiled(pattern, options).find_all(subject), start=1):
-        check_members(count * len(template))
+    most = MAX_REPLACEMENTS // max(len(template) // 2, 1)
+    found = pcre.compiled(pattern, options).find(subject, most + 1 if "g" in options else 1)
+    if len(found) > most:
+        raise Refusal(f"more than {MAX_REPLACEMENTS:,} replacements")
+    for spans in found:
         if keep:
-            output += subject[done : found.start]
+            output += subject[done : spans[0][0]]
         for place, piece in enumerate(template):
-            if place % 2 and int(piece) >= len(found.groups):
+            if place % 2 and int(piece) >= len(spans):
                 raise Refusal(f"the match has no group {int(piece)}")
-            output += found.groups[int(piece)] if place % 2 else piece
+            output += subject[slice(*spans[int(piece)])] if place % 2 else piece
             check_length(len(output))
-        done = found.end
-        if "g" not in options:
-            break
+        done = spans[0][1]
     if keep:
         output += subject[done:]
     check_length(len(output))

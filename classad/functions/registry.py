@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, TypeVar
 
 from classad.ad import Ad
 from classad.compile import Code, Compiler, constant, constant_of
-from classad.functions.arguments import Kind, Refusal, Strictness, error_first, weight
+from classad.functions.arguments import Kind, Refusal, Strictness, always_error, error_first, weight
 from classad.scope import opened
 from classad.syntax.nodes import Call
 from classad.values import ERROR, UNDEFINED, ListValue, Value, fold
@@ -58,6 +58,8 @@ class Builtin:
         self.clock = clock  # whether the value can change with the time alone
         self.random = random  # whether two calls at the same time can differ
         self.doc = " ".join((doc or body.__doc__ or "").split())
+        if strictness is always_error:
+            self.doc += " An undefined argument gives error."
         self.special = takes != "values"
         code = body.__code__
         open_ended = bool(code.co_flags & _HAS_STAR_ARGUMENTS)
@@ -79,7 +81,7 @@ class Builtin:
         if not self.least <= len(values) <= self.most:
             return ERROR
         try:
-            return self._convert_and_run(*values)
+            return self._convert_and_run(*values)  # type: ignore[no-any-return]
         except Refusal:
             return ERROR
 

@@ -61,8 +61,8 @@ class UserMap:
         for number, its_method, pattern, result in self._patterns:
             if exact and exact[0] < number:
                 break
-            if its_method == fold(method) and (found := next(pattern.find_all(to_bytes(user)), None)):
-                return _substitute(result, [from_bytes(group) for group in found.groups])
+            if its_method == fold(method) and (found := pattern.find(to_bytes(user))):
+                return _substitute(result, [from_bytes(to_bytes(user)[start:end]) for start, end in found[0]])
         return _substitute(exact[1], [user]) if exact else None
 
 

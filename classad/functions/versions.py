@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 from os.path import commonprefix
+from typing import Any
 
 from classad.functions.arguments import ANY, AS_STRING, to_string, undefined_first
 from classad.functions.registry import builtin
@@ -30,7 +31,7 @@ def versioncmp(left: str, right: str) -> int:
     """Negative, zero or positive as the left version is older than, the same as or newer than the right.
     A number with more leading zeros is the older."""
     first, second = to_bytes(left), to_bytes(right)
-    shared = commonprefix([first, second])  # noqa: RUF071  (these are not paths)
+    shared: Any = commonprefix([first, second])  # noqa: RUF071  (these are not paths)
     start = len(shared.rstrip(b"0123456789"))
     zeros, digits = _zeros_and_digits(first, start)
     other_zeros, other_digits = _zeros_and_digits(second, start)
@@ -65,6 +66,6 @@ _comparison("versionGT", operator.gt, "newer than", "false")
     strictness=undefined_first,
 )
 def version_in_range(version: Value, oldest: str, newest: str) -> Value:
-    """Whether the version lies between the two, which are included."""
+    """Whether the version lies between the two, which are included. An undefined version gives error."""
     text = ERROR if version is UNDEFINED or version is ERROR else to_string(version)
     return versioncmp(oldest, text) <= 0 <= versioncmp(newest, text) if isinstance(text, str) else ERROR

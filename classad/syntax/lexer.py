@@ -76,7 +76,11 @@ class Tokens:
         if first in "\"'":
             if len(word) == 1:
                 raise self.error("this quote is never closed")
-            content = word[1:-1].replace("\\" + first, first) if old else self._unquote(word)
+            try:
+                content = word[1:-1].replace("\\" + first, first) if old else _unquote(word)
+                content = content if content.isascii() else from_bytes(to_bytes(content))  # bytes may join up
+            except UnicodeEncodeError:
+                raise self.error("this string is not valid Unicode") from None
             if "\0" in content:
                 raise self.error("a string cannot hold the byte 0")
             return ("LITERAL" if first == '"' else "NAME"), content
@@ -108,17 +112,14 @@ class Tokens:
         spans[-2:] = [(spans[-2][0], spans[-1][1])]
         return -1
 
-    def _unquote(self, word: str) -> str:
-        """Neighbouring literals are joined, and an unknown escape loses its backslash."""
-        quote = word[0]
-        if "\\" not in word and word.count(quote) == 2:
-            return word[1:-1]
-        pieces = re.findall(rf"(?s){quote}((?:[^{quote}\\]|\\.)*){quote}", word)
-        content = re.sub(r"(?s)\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)", _escaped, "".join(pieces))
-        try:
-            return from_bytes(to_bytes(content))  # octal escapes may spell one character
-        except UnicodeEncodeError:
-            raise self.error("this string is not valid Unicode") from None
+
+def _unquote(word: str) -> str:
+    """Neighbouring literals are joined, and an unknown escape loses its backslash."""
+    quote = word[0]
+    if "\\" not in word and word.count(quote) == 2:
+        return word[1:-1]
+    pieces = re.findall(rf"(?s){quote}((?:[^{quote}\\]|\\.)*+){quote}", word)
+    return re.sub(r"(?s)\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)", _escaped, "".join(pieces))
 
 
 def _escaped(found: re.Match[str]) -> str:

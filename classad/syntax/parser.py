@@ -35,7 +35,7 @@ _TOO_DEEP: Final = f"nested more than {MAX_NESTING:,} levels deep"
 def parse(text: str, old: bool = False) -> Expr:
     """The tree of an expression, or ExpressionSyntaxError. `old` selects the strings of `-long` output."""
     plain = _PLAIN.fullmatch(text)
-    if plain is None:
+    if plain is None or not text.isascii():
         return _parse(text, old)
     string, integer, real = plain.groups()
     return string if string is not None else int(integer) if integer else float(real)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable
 from typing import Any, Final
 
@@ -20,7 +19,11 @@ _ELVIS: Final = _UNARY + 1
 _POSTFIX: Final = _ELVIS + 1
 _LEVELS: Final = {nodes.Conditional: 0, nodes.Unary: _UNARY, nodes.Elvis: _ELVIS}
 _NEW_SPELLING: Final = {"=?=": "is", "=!=": "isnt"}
-_ESCAPED: Final = {character: "\\" + letter for letter, character in ESCAPES.items()}
+_ESCAPED: Final = {
+    **{byte: chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}" for byte in range(256)},
+    **{ord(character): "\\" + letter for letter, character in [*ESCAPES.items(), ("\\", "\\")]},
+}
+_WIDEST_INDENT: Final = 240  # beyond this, the text would grow with the square of the depth
 
 
 def unparse(item: Expr | Value) -> str:
@@ -40,14 +43,9 @@ def pretty(item: Expr | Value) -> str:
 
 def quote(text: str, mark: str = '"') -> str:
     """A string literal (or, with `'`, a quoted name) in the new syntax."""
-
-    def escape(found: re.Match[str]) -> str:
-        character = found[0]
-        if character in (mark, "\\"):
-            return "\\" + character
-        return _ESCAPED.get(character) or "".join(f"\\{byte:03o}" for byte in to_bytes(character))
-
-    return mark + re.sub(rf"[^ -~]|[\\{mark}]", escape, text) + mark
+    if not (text.isascii() and text.isprintable()) or "\\" in text:
+        text = to_bytes(text).decode("latin-1").translate(_ESCAPED)
+    return mark + text.replace(mark, "\\" + mark) + mark
 
 
 def name_text(name: str) -> str:
@@ -153,7 +151,7 @@ class _Printer:
         )
 
     def _nested(self, step: int) -> _Printer:
-        return self if self.indent is None else _Printer(indent=self.indent + 2 * step)
+        return self if self.indent is None else _Printer(indent=min(self.indent + 2 * step, _WIDEST_INDENT))
 
     def _enclose(self, brackets: str, members: list[str], separator: str, step: int) -> str:
         opening, closing = brackets[0], brackets[1]

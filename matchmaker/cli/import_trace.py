@@ -1,0 +1,65 @@
+"""`matchmaker import`: turn a workload trace into a table or job ads."""
+
+import json
+from collections import deque
+from typing import Any, Final
+
+from classad.cli.options import Arguments, Command, Option
+from classad.cli.running import DONE
+from classad.diagnostics import InputError, printable
+from matchmaker.cli.inputs import JSON
+from matchmaker.pool.summary.text import causes_text, count_text
+from matchmaker.traces.export import write_job_ads, write_table
+from matchmaker.traces.jobs import Account
+from matchmaker.traces.reading import FORMATS, read_trace
+
+_WRITERS: Final = {"sqlite": write_table, "ads": write_job_ads}
+
+
+def run(arguments: Arguments) -> int:
+    if len(arguments.words) != 1:
+        raise InputError("import needs one trace file")
+    file, out, account = arguments.words[0], arguments.get("out"), Account()
+    jobs = read_trace(file, account, _choice(arguments, "format", FORMATS))
+    form = _choice(arguments, "to", tuple(_WRITERS))
+    if out is not None:
+        _WRITERS[form or ("ads" if out.lower().endswith(".ads") else "sqlite")](jobs, out)
+    elif form:
+        raise InputError("-to needs -out FILE")
+    else:
+        deque(jobs, maxlen=0)
+    problems, skipped = dict(account.problems.most_common()), dict(account.skipped.most_common())
+    if "json" in arguments:
+        print(
+            json.dumps(
+                {"format": account.format, "jobs": account.jobs, "problems": problems, "skipped": skipped}
+            )
+        )
+    else:
+        lines = [f"{file} ({account.format}): {count_text(account.jobs, 'job')}"]
+        lines += [*causes_text("cannot be played", problems), *causes_text("skipped", skipped)]
+        print(printable("\n".join(lines)))
+    return DONE
+
+
+def _choice(arguments: Arguments, option: str, known: tuple[str, ...]) -> Any:
+    word = arguments.get(option)
+    if word is not None and word not in known:
+        raise InputError(f"-{option} needs one of {', '.join(known)}, not {word!r}")
+    return word
+
+
+COMMAND = Command(
+    "matchmaker import TRACE [OPTION...]",
+    "Reads condor_history output, a job event log, SWF, lsb.events or lsb.acct, and accounts for every job.",
+    (
+        Option("out", "FILE", "write the jobs here"),
+        Option(
+            "to", "FORM", "sqlite, a table named jobs; or ads, for history -file; default: ads for FILE.ads"
+        ),
+        Option("format", "FORMAT", f"{', '.join(FORMATS)}; default: whichever the file looks like"),
+        JSON,
+    ),
+    "matchmaker import lsb.events -out jobs.sqlite",
+    run,
+)

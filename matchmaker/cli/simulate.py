@@ -1,0 +1,60 @@
+"""`matchmaker simulate`: play a scenario and print its summary."""
+
+import json
+
+from classad.cli.options import Arguments, Command, Option
+from classad.cli.running import DONE, warn
+from classad.diagnostics import InputError
+from matchmaker.cli.inputs import JSON
+from matchmaker.cli.moments import times_given
+from matchmaker.progress import progress_bar
+
+
+def run(arguments: Arguments) -> int:
+    from matchmaker.pool.simulation import simulate
+    from matchmaker.pool.summary.text import summary_text
+
+    if len(arguments.words) != 1:
+        raise InputError("simulate needs one scenario file")
+    if "keep" in arguments and "out" not in arguments:
+        raise InputError("-keep needs -out DIR")
+    with progress_bar("simulating") as progress:
+        summary = simulate(
+            arguments.words[0],
+            config=arguments.all("config"),
+            settings=dict(map(_setting, arguments.all("set"))),
+            seed=arguments.integer("seed"),
+            until=next(reversed(times_given(arguments, "until")), None),
+            out=arguments.get("out"),
+            keep=times_given(arguments, "keep"),
+            progress=progress,
+        )
+    print(
+        json.dumps(summary.to_json(), indent=2) if "json" in arguments else summary_text(summary), flush=True
+    )
+    warn(summary.warnings)
+    return DONE
+
+
+def _setting(text: str) -> tuple[str, str]:
+    knob, equals, value = text.partition("=")
+    if not equals or len(knob.split()) != 1:
+        raise InputError(f"-set needs KNOB=VALUE, not {text!r}")
+    return knob.strip(), value
+
+
+COMMAND = Command(
+    "matchmaker simulate SCENARIO [OPTION...]",
+    "Plays a scenario in virtual time and prints a summary.",
+    (
+        Option("out", "DIR", "store the run here, for the -sim option of other commands"),
+        Option("config", "PATH", "configuration to lay over the scenario's; repeatable"),
+        Option("set", "KNOB=VALUE", "a setting to lay over all of that; repeatable", shortest=3),
+        Option("seed", "N", "in place of the scenario's seed", shortest=3),
+        Option("until", "T", "in place of the scenario's end: seconds, or a time such as 2d"),
+        Option("keep", "T", "store this moment whole, so that -when T needs no replay; repeatable"),
+        JSON,
+    ),
+    "matchmaker simulate scenario.toml -set CLAIM_WORKLIFE=0 -out run",
+    run,
+)

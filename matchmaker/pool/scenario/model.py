@@ -1,0 +1,41 @@
+"""The shape of a scenario file. Each field is a key, and its type says how the key is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from attrs import asdict, frozen
+
+from matchmaker.pool.pool import START
+from matchmaker.pool.scenario.events import Event
+from matchmaker.pool.scenario.members import Machine, Schedd, User
+from matchmaker.pool.scenario.stage import Section
+from matchmaker.pool.scenario.submissions import Submit
+from matchmaker.pool.scenario.traces import Trace
+from matchmaker.pool.scenario.units import Seconds
+from matchmaker.pool.scenario.values import Epoch, FileName
+
+KeyPath = tuple[str | int, ...]  # such as ("submit", 2, "runtime")
+
+
+@frozen
+class Scenario:
+    until: Seconds
+    seed: int = 0
+    start: Epoch = Epoch(START)
+    config: tuple[FileName, ...] = ()
+    keep: tuple[Seconds, ...] = ()
+    # Sections are prepared in this order, and so are their cues taken within one second.
+    machine: tuple[Machine, ...] = ()
+    schedd: tuple[Schedd, ...] = ()
+    user: tuple[User, ...] = ()
+    submit: tuple[Submit, ...] = ()
+    trace: tuple[Trace, ...] = ()
+    event: tuple[Event, ...] = ()
+
+    def sections(self) -> Iterator[tuple[KeyPath, Section]]:
+        for key, value in asdict(self, recurse=False).items():
+            tables = enumerate(value) if isinstance(value, tuple) else [(None, value)]
+            for index, table in tables:
+                if hasattr(table, "prepare"):
+                    yield ((key,) if index is None else (key, index)), table

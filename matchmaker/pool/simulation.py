@@ -1,0 +1,105 @@
+"""Playing a scenario from start to end: the library call behind `matchmaker simulate`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import closing, nullcontext
+from typing import Final
+
+from attrs import asdict
+
+from classad.diagnostics import InputError
+from matchmaker.outputs import AnyPath
+from matchmaker.pool.records import Records
+from matchmaker.pool.scenario.player import Player
+from matchmaker.pool.scenario.sources import Sources
+from matchmaker.pool.scenario.stage import Request, Stage
+from matchmaker.pool.scenario.units import time_text
+from matchmaker.pool.store import schema
+from matchmaker.pool.store.ledger import Ledger, Rows, warning_row
+from matchmaker.pool.store.writing import RunWriter, writing_run
+from matchmaker.pool.summary import Summary, Tally
+from matchmaker.progress import Progress
+
+_DAY: Final = 86_400
+_MOST_DAYS_KEPT: Final = 14
+
+
+def simulate(
+    scenario: AnyPath,
+    *,
+    config: Iterable[AnyPath] = (),
+    settings: Mapping[str, str] | None = None,
+    seed: int | None = None,
+    until: int | None = None,
+    out: AnyPath | None = None,
+    keep: Iterable[int] = (),
+    progress: Progress | None = None,
+    shortcuts: bool = True,
+) -> Summary:
+    """Play a scenario file, and store the run in the folder `out` if one is given.
+
+    `config` files and then `settings` are laid over every daemon's configuration. The seconds in `keep` are
+    stored whole, besides the end and each full day. `shortcuts=False` plays the plain, slow way.
+    """
+    paths = tuple(os.fspath(path) for path in config)
+    request = Request(os.fspath(scenario), paths, dict(settings or {}), seed, until)
+    player = Player(request, Sources())
+    moments = _kept_moments(player, list(keep))
+    with closing(player.sources), nullcontext() if out is None else writing_run(out, player.start) as writer:
+        run = _Run(player, writer, progress)
+        stage = player.begin(run.observe, shortcuts)
+        if writer:
+            for t in moments:
+                stage.pool.run_until(t)
+                writer.keep(t, stage.pool.snapshot())
+        else:
+            stage.pool.run_until(player.until)
+        return run.finish(stage)
+
+
+def _kept_moments(player: Player, asked: list[int]) -> list[int]:
+    until = player.until
+    if max(asked, default=0) > until:
+        raise InputError(f"cannot keep {time_text(max(asked))}: the run ends at {time_text(until)}")
+    step = _DAY * (until // (_MOST_DAYS_KEPT * _DAY + 1) + 1)
+    return sorted({*asked, *(t for t in player.scenario.keep if t < until), *range(step, until, step), until})
+
+
+class _Run:
+    """Hands what the pool reports to the summary and to the store."""
+
+    def __init__(self, player: Player, writer: RunWriter | None, progress: Progress | None) -> None:
+        self._player, self._writer, self._progress = player, writer, progress
+        self._ledger, self._tally = Ledger(player.start), Tally(player.until, player.seed)
+
+    def observe(self, records: Records) -> None:
+        self._add(self._ledger.rows(records))
+        if self._writer:
+            self._writer.add_events(records)
+        if self._progress:
+            self._progress(records.until - self._player.start, self._player.until)
+
+    def finish(self, stage: Stage) -> Summary:
+        player = self._player
+        self._add(self._ledger.closing_rows(player.until))
+        self._add(stage.rows)
+        self._add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
+        if self._writer:
+            request = player.request
+            self._writer.add_inputs({"request": asdict(request), **player.sources.to_store(stage.config())})
+            row = (request.scenario, player.start, player.until, player.seed, _release())
+            self._writer.add_rows({schema.RUN: [row], **player.sources.tables()})
+        return self._tally.summary()
+
+    def _add(self, rows: Rows) -> None:
+        self._tally.add(rows)
+        if self._writer:
+            self._writer.add_rows(rows)
+
+
+def _release() -> str:
+    from importlib.metadata import version
+
+    return version("classad-matchmaker")

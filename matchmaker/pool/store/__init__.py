@@ -1,0 +1,1 @@
+"""The stored run (docs/stored-run.md): `schema` is its shape, `writing` makes one, `reading` opens one."""

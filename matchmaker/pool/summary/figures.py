@@ -1,0 +1,63 @@
+"""The figures of one run. Times are in seconds, and work is in core-seconds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from attrs import asdict, frozen
+
+from classad.diagnostics import Diagnostic
+
+
+@frozen
+class Waits:
+    """From submission to first start, of the jobs that started."""
+
+    mean: float
+    median: int
+    p95: int
+    longest: int
+
+
+@frozen
+class Party:
+    """The jobs of one user, of one group, of one size, or of the whole pool."""
+
+    name: str
+    jobs: int
+    completed: int
+    failed: int  # of those completed, with an exit code other than 0
+    never_started: int
+    waits: Waits | None  # None if no job started
+    work: int  # the cores of their slots, for as long as they ran
+    evictions: int  # runs that were cut short, by an eviction, a hold or a removal
+    work_lost: int  # in runs that did not complete their job, retries included
+    quota: float | None = None  # of a group: the mean over the run, in slot weight
+
+
+@frozen
+class TraceSummary:
+    file: str
+    played: int
+    not_played: dict[str, int]  # jobs, by cause
+    skipped: dict[str, int]  # records that are no jobs, by cause
+
+
+@frozen
+class Summary:
+    until: int
+    seed: int
+    machines: int  # all that were ever in the pool
+    capacity: int  # the cores of each machine, for as long as it was in the pool
+    utilisation: float  # all work, over capacity
+    pool: Party
+    statuses: dict[str, int]  # jobs at the end: idle, running, suspended, held, completed, removed
+    users: tuple[Party, ...]
+    groups: tuple[Party, ...]  # empty if no job names one
+    sizes: tuple[Party, ...]  # by cores requested
+    refusals: dict[str, int]  # submissions, by file and reason
+    traces: tuple[TraceSummary, ...]
+    warnings: tuple[Diagnostic, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"warnings": [warning.to_json() for warning in self.warnings]}

@@ -1,0 +1,85 @@
+"""What every trace reader gives: jobs in one shape, and an account of what it could not use."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Final, NamedTuple
+
+from attrs import Factory, define
+
+from matchmaker.tables import Column, Table
+
+LARGEST: Final = 10**15  # of any number in a trace
+
+
+class TraceJob(NamedTuple):
+    """A row of `JOBS`. None means that the trace does not tell."""
+
+    id: str
+    owner: str = ""
+    accounting_group: str = ""
+    queue: str = ""
+    submitted: int | None = None
+    started: int | None = None
+    ended: int | None = None
+    runtime: int | None = None
+    time_limit: int | None = None
+    cpus: int | None = None
+    memory: int | None = None
+    disk: int | None = None
+    gpus: int | None = None
+    memory_used: int | None = None
+    status: str = "unfinished"
+    exit_code: int | None = None
+    host: str = ""
+    problem: str = ""
+    attributes: str = ""
+
+
+JOBS: Final = Table(
+    "jobs",
+    "One row for each job. A number that the trace does not give is NULL, and such text is empty.",
+    Column("id", "TEXT", "as in the trace; `12.3` for a proc or an array element"),
+    Column("owner", "TEXT", "who submitted it"),
+    Column("accounting_group", "TEXT", "its group or project"),
+    Column("queue", "TEXT", "the queue that it was submitted to"),
+    Column("submitted", "INTEGER", "seconds since 1970"),
+    Column("started", "INTEGER", "its last start"),
+    Column("ended", "INTEGER", "when it completed or was removed"),
+    Column("runtime", "INTEGER", "seconds of its last run"),
+    Column("time_limit", "INTEGER", "seconds requested"),
+    Column("cpus", "INTEGER", "requested"),
+    Column("memory", "INTEGER", "requested, in MiB"),
+    Column("disk", "INTEGER", "requested, in KiB"),
+    Column("gpus", "INTEGER", "requested"),
+    Column("memory_used", "INTEGER", "MiB"),
+    Column("status", "TEXT", "completed (whatever the exit code), removed or unfinished"),
+    Column("exit_code", "INTEGER", "128 plus the signal, if one killed it"),
+    Column("host", "TEXT", "where it last ran"),
+    Column("problem", "TEXT", "why a scenario cannot play it; empty if it can"),
+    Column("attributes", "TEXT", "from condor_history: what else it was submitted with, as `-long` lines"),
+)
+
+
+@define
+class Account:
+    """Complete once the last job has been read."""
+
+    format: str = ""
+    jobs: int = 0
+    problems: Counter[str] = Factory(Counter)  # jobs that a scenario cannot play, by cause
+    skipped: Counter[str] = Factory(Counter)  # records, or parts of them, that gave no job, by cause
+
+
+def problem_of(job: TraceJob) -> str:
+    if job.problem:
+        return job.problem
+    if job.submitted is None:
+        return "no time of submission"
+    if job.status == "unfinished":
+        return "had not ended"
+    if job.runtime is None:
+        return "never ran" if job.started is None else "no run time"
+    if job.runtime < 0:
+        return "ended before it started"
+    return "no cores" if job.cpus is not None and job.cpus < 1 else ""

@@ -52,6 +52,7 @@ class Accountant:
     def __init__(self, config: Config, now: int = 0, userprio: Iterable[Ad] = ()) -> None:
         """`userprio` is what `condor_userprio -long` prints. Its priorities count as those of `now`."""
         self.now = now
+        self.changes = 0  # of usage
         self.groups = Groups(config)
         self.accounts: dict[str, Account] = {}
         self._config = config
@@ -142,6 +143,7 @@ class Accountant:
             self._charge(held[0], -1, -held[1])
 
     def _charge(self, submitter: Account, slots: int, weight: float) -> None:
+        self.changes += 1
         for account in (submitter, self.accounts[submitter.group.name]):
             if account.since != self.now:
                 self._settle(account)

@@ -7,21 +7,28 @@ autocluster. A submitter's idle jobs go out in the schedd's order, as runs of on
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Final
+from itertools import groupby
+from operator import is_, itemgetter
+from typing import Any, Final
 
 from attrs import Factory, define
 
 from classad.ad import Ad
-from classad.evaluate import Env, attribute
+from classad.evaluate import Env, attribute, evaluate
 from classad.references import reads_through
-from classad.syntax.nodes import Reference
-from classad.values import as_int, as_str, identity
+from classad.syntax.nodes import Expr, Reference
+from classad.values import as_float, as_int, as_str, identity, is_true
 
 ALWAYS_SIGNIFICANT: Final = frozenset(
     {"requirements", "rank", "concurrencylimits", "requestcpus", "requestmemory", "requestdisk"}
 )
 PRIORITY_KEYS: Final = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 SUBMITTER_KEYS: Final = ("accountinggroup", "user", "owner")
+_STATE_KEYS: Final = ("jobstatus", "jobuniverse", "isnoopjob", "jobcooldownexpiration")
+_BOOKKEEPING: Final = [Reference(key) for key in (*PRIORITY_KEYS, *SUBMITTER_KEYS, *_STATE_KEYS, "clusterid")]
+_SIZES: Final = ("memory", "disk")
+_IDLE, _RUNNING = 1, (2, 6, 7)  # JobStatus; running includes sending output and being suspended
+_UNMATCHED_UNIVERSES: Final = (7, 9, 12)  # scheduler, grid and local jobs need no slot
 
 
 @define(eq=False)
@@ -31,6 +38,16 @@ class Shape:
     ad: Ad  # the first such job
     keys: frozenset[str]  # the attributes in which they agree
     slot_keys: frozenset[str]  # what those read from a slot
+    _weight: tuple[Expr, float] | None = None
+
+    def weight(self, slot_weight: Expr, env: Env) -> float:
+        """The schedd's guess at what such a job will be charged: SLOT_WEIGHT of a slot that just fits it."""
+        if self._weight is None or self._weight[0] is not slot_weight:
+            cpus = as_int(attribute(self.ad, "requestcpus", None, env), 1)
+            sizes = [as_int(attribute(self.ad, f"request{key}", None, env), cpus * 1024) for key in _SIZES]
+            slot = Ad({"cpus": cpus, **dict(zip(_SIZES, sizes, strict=True))})
+            self._weight = (slot_weight, as_float(evaluate(slot_weight, slot, None, env), cpus))
+        return self._weight[1]
 
 
 @define(eq=False)
@@ -81,3 +98,78 @@ def submitter_name(job: Ad, domain: str, env: Env) -> str:
     group, user, owner = (as_str(attribute(job, key, None, env)) for key in SUBMITTER_KEYS)
     name, at, own_domain = user.rpartition("@")
     return f"{group or name or user or owner or 'nobody'}@{own_domain if at else domain}"
+
+
+def job_id(job: Ad) -> str:
+    return f"{as_int(job.get('clusterid'))}.{as_int(job.get('procid'))}"
+
+
+def schedd_name(job: Ad) -> str:
+    return as_str(job.get("globaljobid")).partition("#")[0]
+
+
+def _runs(jobs: Iterable[Ad], significant: Iterable[str]) -> list[tuple[str, Shape, list[Ad]]]:
+    """Neighbours in a dump that differ in nothing that matters here, with their schedd and shape.
+
+    Most jobs are like the one before, and then share its very values.
+    """
+    autoclusters: dict[str, Autoclusters] = {}
+    runs: list[tuple[str, Shape, list[Ad]]] = []
+    keys: list[str] = []
+    values: list[Expr | None] = []
+    prefix = None
+    for job in jobs:
+        get = job.get if job.base else job.attrs.get
+        name: Any = get("globaljobid")
+        same_schedd = name.startswith(prefix or "#") if type(name) is str else prefix == ""
+        if same_schedd and runs and all(map(is_, map(get, keys), values)):
+            runs[-1][2].append(job)
+            continue
+        schedd = schedd_name(job)
+        if schedd not in autoclusters:
+            autoclusters[schedd] = Autoclusters(significant)
+        shape = autoclusters[schedd].shape(job)
+        runs.append((schedd, shape, [job]))
+        keys = [*shape.keys.union(reads_through(_BOOKKEEPING, job).my)]
+        values, prefix = [*map(get, keys)], schedd + "#" if type(name) is str else ""
+    return runs
+
+
+def submitters_of(
+    jobs: Iterable[Ad], significant: Iterable[str], domain: str, slot_weight: Expr, env: Env
+) -> list[Submitter]:
+    """What the schedds that hold these jobs would present. A job without a JobStatus counts as idle."""
+    submitters: dict[tuple[str, str], Submitter] = {}
+    idle: dict[Submitter, list[tuple[tuple[int, ...], Shape, list[Ad]]]] = {}
+    for schedd, shape, run in _runs(jobs, significant):
+        name = submitter_name(run[0], domain, env)
+        submitter = submitters.get((name, schedd)) or submitters.setdefault(
+            (name, schedd), Submitter(name, schedd)
+        )
+        status, universe, no_op, cooling = (attribute(run[0], key, None, env) for key in _STATE_KEYS)
+        if as_int(universe) in _UNMATCHED_UNIVERSES:
+            continue
+        if as_int(status, _IDLE) in _RUNNING:
+            submitter.running += len(run)
+            submitter.running_weight += len(run) * shape.weight(slot_weight, env)
+        elif as_int(status, _IDLE) == _IDLE and not is_true(no_op) and as_int(cooling, env.now - 1) < env.now:
+            idle.setdefault(submitter, []).append(
+                ((*job_priority(run[0], env), as_int(run[0].get("clusterid"))), shape, run)
+            )
+    for submitter, runs in idle.items():
+        submitter.requests = _requests(runs)
+    return [submitter for submitter in submitters.values() if submitter.running or submitter.requests]
+
+
+def _requests(runs: list[tuple[tuple[int, ...], Shape, list[Ad]]]) -> list[Request]:
+    """Each run comes with its priority and cluster."""
+    requests: list[Request] = []
+    for _, alike in groupby(sorted(runs, key=itemgetter(0)), itemgetter(0)):
+        procs = [(as_int(job.get("procid")), shape, job) for _, shape, run in alike for job in run]
+        procs.sort(key=itemgetter(0))
+        for shape, entries in groupby(procs, itemgetter(1)):
+            if not requests or requests[-1].shape is not shape:
+                requests.append(Request(shape, 0, jobs := []))
+            jobs += map(itemgetter(2), entries)
+            requests[-1].count = len(jobs)
+    return requests

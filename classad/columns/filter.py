@@ -83,6 +83,7 @@ class Filter:
     def __init__(self, terms: Terms, expr: Expr, in_row: bool, other: Ad | None) -> None:
         self._terms, self._expr, self._in_row, self._other = terms, expr, in_row, other
         self._epoch = self._version = -1
+        self.random = False  # whether the latest mask might have come out otherwise
         self._sources: list[Attribute] = []
         self._parts: list[tuple[Term, Mask | None]] = []
 
@@ -94,6 +95,7 @@ class Filter:
             self._add(self._expr, self._in_row, set())
         else:
             self._parts.append((terms.whole(self._expr, self._in_row, self._other), None))
+        self.random = any(term.reads.random for term, _ in self._parts)
 
     def _add(self, expr: Expr, in_row: bool, followed: set[str]) -> None:
         terms, other = self._terms, self._other
@@ -109,11 +111,6 @@ class Filter:
                 self._add(theirs, False, followed)
             else:
                 self._parts.append((terms.get(clause, in_row, other), None))
-
-    @property
-    def random(self) -> bool:
-        """Whether the latest mask may have come out otherwise."""
-        return any(term.reads.random for term, _ in self._parts)
 
     def mask(self) -> Mask:
         """A new array."""

@@ -142,6 +142,10 @@ class Formula:
     def column(self) -> Column:
         return self.term().current()
 
+    @property
+    def random(self) -> bool:
+        return self.term().reads.random
+
 
 class Term:
     """It lasts for one epoch. `other` stands for every ad that agrees with it in what is read."""

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from classad.ad import Ad
+from classad.config import Config, load_config
+from classad.evaluate import Env
+from classad.syntax.nodes import Node, unwrap
 from matchmaker.accountant import Accountant
+from matchmaker.limits import Limits
+from matchmaker.negotiator.candidates import Candidates
+from matchmaker.negotiator.cycle import Cycle
 from matchmaker.negotiator.plan import Plan
-from schedd.autocluster import Submitter
+from matchmaker.negotiator.reasons import explained
+from matchmaker.negotiator.settings import Settings
+from matchmaker.negotiator.slots import Slot, Slots, name_of
+from matchmaker.snapshot import Snapshot, dump_time
+from schedd.autocluster import Submitter, submitters_of
 
 if TYPE_CHECKING:
-    from classad.config import Config
+    from classad import ClassAd
 
 
 class Negotiator:
@@ -29,26 +40,78 @@ class Negotiator:
     """
 
     def __init__(self, config: Config, accountant: Accountant, seed: int | str = 0) -> None:
-        raise NotImplementedError
+        self._settings = Settings.of(config)
+        self._slots = Slots(self._settings, accountant, Limits(config), Env(accountant.now, seed))
+        self._candidates = Candidates(self._slots)
 
     def update(self, slot: Ad) -> None:
         """A new slot, or a new ad for the one of that Name. The ad must not change afterwards."""
+        self._slots.pending[name_of(slot, self._slots.env)] = slot
 
     def remove(self, name: str) -> None:
         """The slot has gone. An unknown name is ignored."""
+        self._slots.pending[name] = None
 
     def needs_claimed_ads(self, slot: Ad) -> bool:
         """Whether it needs the ads of claimed slots that have this one's Rank, or `occupy` will do."""
-        raise NotImplementedError
+        settings = self._settings
+        constraints = (settings.slot_constraint, settings.poolsize_constraint)
+        if (
+            any(expr is not True for expr in constraints)
+            or settings.discount_suspended
+            or settings.force_slot_weight
+        ):
+            return True
+        by_priority = unwrap(settings.preemption_requirements) is not False
+        return settings.preemption and (by_priority or isinstance(unwrap(slot.get("rank") or 0), Node))
 
     def occupy(self, name: str, submitter: str, weight: float, limits: str = "") -> None:
         """In place of `update` for a claimed slot: who is charged, its SlotWeight, its ConcurrencyLimits."""
+        self._slots.pending[name] = Slot(name, self._slots.weight(weight), submitter, limits)
 
     @property
     def significant(self) -> frozenset[str]:
         """The keys of the job attributes that the slots and the configuration read. It only grows."""
-        raise NotImplementedError
+        self._candidates.analyse()
+        return self._candidates.significant
 
     def cycle(self, now: int, submitters: Sequence[Submitter], explain: bool = False) -> Plan:
         """Nothing passed in is changed. With `explain` the plan has its reasons, shares and quotas."""
-        raise NotImplementedError
+        slots = self._slots
+        slots.begin_cycle(now)
+        self._candidates.begin_cycle()
+        usage = (
+            {name: account.usage for name, account in slots.accountant.accounts.items()} if explain else {}
+        )
+        cycle = Cycle(self._candidates, submitters)
+        cycle.run()
+        plan = explained(cycle, usage) if explain else Plan(now, cycle.matches, cycle.pool_weight)
+        slots.end_cycle()
+        return plan
+
+
+def negotiate(snapshot: Snapshot) -> Plan:
+    """One cycle, explained. The priorities are used as they are, and usage is what the slots say."""
+    config, now = snapshot.config, snapshot.now
+    accountant = Accountant(config, now, snapshot.userprio)
+    negotiator = Negotiator(config, accountant)
+    for slot in snapshot.slots:
+        negotiator.update(slot)
+    domain = config.text("UID_DOMAIN") or "example.org"
+    weight = Settings.of(config).slot_weight
+    submitters = submitters_of(snapshot.jobs, negotiator.significant, domain, weight, Env(now))
+    return negotiator.cycle(now, submitters, explain=True)
+
+
+def negotiate_ads(
+    slots: Iterable[Ad | ClassAd],
+    jobs: Iterable[Ad | ClassAd],
+    userprio: Iterable[Ad | ClassAd] = (),
+    config: Config | None = None,
+    now: int | None = None,
+) -> Plan:
+    """`negotiate` for ads in memory. By default with HTCondor's own settings, at the ads' own time."""
+    dumps = [[ad if isinstance(ad, Ad) else ad.inner for ad in ads] for ads in (slots, jobs, userprio)]
+    if now is None:
+        now = dump_time(*dumps) or int(time.time())
+    return negotiate(Snapshot(config or load_config([]), now, *dumps))

@@ -44,6 +44,8 @@ class Reason(StrEnum):
     QUOTA = "quota"  # nor has its group's quota
     CEILING = "ceiling"
     CONCURRENCY_LIMIT = "concurrency-limit"
+    DEPTH_FIRST = "depth-first"  # the schedd is expected to start them in what is left of its new slots
+    EXCLUDED = "excluded"  # by NEGOTIATOR_JOB_CONSTRAINT or NEGOTIATOR_SUBMITTER_CONSTRAINT
 
 
 @frozen

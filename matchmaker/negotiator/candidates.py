@@ -1,0 +1,355 @@
+"""The slots that one shape of job could have, best first: HTCondor's match list."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Final
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from attrs import Factory, define
+from numpy.typing import NDArray
+
+from classad.ad import EMPTY, Ad
+from classad.columns import Column, Formula, Mask, Reals, Rows, Table
+from classad.columns.table import REQUIREMENTS
+from classad.evaluate import attribute
+from classad.references import reads_through
+from classad.syntax.nodes import Expr, Reference, Select
+from classad.values import as_int, as_str
+from matchmaker.limits import LimitReached
+from matchmaker.negotiator import consumption, preemption, ranking
+from matchmaker.negotiator.plan import Preemption
+from matchmaker.negotiator.settings import Settings
+from matchmaker.negotiator.slots import Offer, Slots
+from matchmaker.negotiator.standing import HOLDER, SUPPLIED
+from matchmaker.quotas import Group
+from schedd.autocluster import Shape, Submitter
+
+_RANK, _LIMITS = (Select(Reference("MY"), name) for name in ("Rank", "ConcurrencyLimits"))
+_NO_ROWS: Final = np.zeros(0, np.intp)
+_NONE: Final = int(Preemption.NONE)
+# Slot attributes that policies name bare although some slots lack them; HTCondor never asks a job for these.
+# Its own policies read GlobalJobId only for the schedd's name, and it would make each job a shape of its own.
+_NEVER_SIGNIFICANT: Final = SUPPLIED.union(
+    ["currenttime", "lastheardfrom", "remoteuser", "remoteowner", "remoteuserprio", "remotegroupquota"],
+    ["remoteuserresourcesinuse", "remotegroupresourcesinuse", "totaljobruntime", "machinelastmatchtime"],
+    ["jobcurrentstartdate", "jobstate", "mips", "kflops", "slotid", "dslotid", "partitionableslot"],
+    ["dynamicslot", "offline", "globaljobid"],
+)
+
+
+@define
+class Budget:
+    """The weight that a submitter may take in one turn: in all, and in slots that nobody holds."""
+
+    limit: float
+    idle_limit: float
+    used: float = 0.0
+    idle_used: float = 0.0
+
+    def room(self) -> float:
+        """The first slot of a turn may have any weight."""
+        return math.inf if self.used <= 0 < self.limit else self.limit - self.used
+
+    def idle_room(self) -> float:
+        return math.inf if self.idle_used <= 0 < self.idle_limit else self.idle_limit - self.idle_used
+
+
+class View:
+    """The slots as one job sees them. `refresh` brings the arrays up to date."""
+
+    def __init__(self, job: Ad, supplied: frozenset[str], slots: Slots) -> None:
+        settings, table = slots.settings, slots.table
+        self.job, self.supplied, self._slots = job, supplied, slots
+        self._wanted, self._willing = (
+            table.filter(REQUIREMENTS, my=job),
+            table.filter(REQUIREMENTS, target=job),
+        )
+        self.ranks = _ranks(table, job, settings)
+        self.wanted: Mask  # by the job
+        self.matching: Mask
+        self.costs: Reals
+        self.rows: Rows | None = None  # the matching ones in order, less some that are no longer to be had
+        self._stamp = -1
+
+    def refresh(self) -> None:
+        slots = self._slots
+        if self._stamp == slots.stamp and not self._random:
+            return
+        self._stamp, self.rows = slots.stamp, None
+        self.wanted, willing, self.costs = self._wanted.mask(), self._willing.mask(), slots.weights
+        self._random: bool = (
+            self._wanted.random or self._willing.random or any(rank.random for rank in self.ranks)
+        )
+        if slots.unusual:
+            self.costs = self.costs.copy()
+            for assets, rows in slots.by_assets().items():
+                consumption.judge(
+                    slots.table, self.job, assets, np.array(rows), self.wanted, willing, self.costs
+                )
+        self.matching = self.wanted & willing
+
+
+def _ranks(table: Table, job: Ad, settings: Settings) -> list[Formula]:
+    job = EMPTY if settings.ignore_job_ranks else job
+    return [
+        table.formula(settings.pre_job_rank, target=job),
+        table.formula(_RANK, my=job),
+        table.formula(settings.post_job_rank, target=job),
+    ]
+
+
+@define
+class Claimed:
+    """Why each claimed slot can or cannot be had. Only the rows of claimed slots mean anything."""
+
+    kinds: NDArray[np.int8]
+    own: Mask
+    against_policy: Mask
+    ranks_lower: Mask
+
+    def refused(self) -> Mask:
+        return self.own | self.against_policy | self.ranks_lower
+
+
+@define(eq=False)
+class MatchList:
+    """The candidates for one submitter's jobs of one shape. The arrays run side by side."""
+
+    shape: Shape
+    job: Ad
+    rank_only: bool
+    rows: Rows
+    costs: Reals
+    kinds: NDArray[np.int8]
+    over_limit: bool = False  # whether the budget has ruled one out
+    limit: LimitReached | None = None  # a concurrency limit that has ruled one out
+    takeovers: dict[int, preemption.Takeover] = Factory(dict)
+    at: int = 0
+
+    def keep(self, chosen: Mask | Rows) -> None:
+        self.rows, self.costs, self.kinds = self.rows[chosen], self.costs[chosen], self.kinds[chosen]
+
+    def advance(self, budget: Budget) -> bool:
+        """Move on to the next that the budget allows. A preemption may now use either of its two parts."""
+        self.at = at = self.at + 1
+        if at >= len(self.rows):
+            return False
+        room = budget.idle_room()
+        if self.costs.item(at) <= room:
+            return True
+        costs = self.costs[at:]
+        allowed = (costs <= room) | ((self.kinds[at:] != _NONE) & (costs <= budget.room()))
+        self.at += int(allowed.argmax()) if allowed.any() else len(allowed)
+        self.over_limit = self.over_limit or self.at > at
+        return self.at < len(self.rows)
+
+
+class Candidates:
+    """Makes match lists, and remembers for each shape what can serve again."""
+
+    def __init__(self, slots: Slots) -> None:
+        self.slots = slots
+        self.available: Mask = np.zeros(0, np.bool_)  # offered, and not yet matched in this cycle
+        self.any_claimed = False
+        self.significant = frozenset[str]()
+        self._views = WeakKeyDictionary[Shape, View]()
+        self._orders = ranking.Orders()
+        self._spent: set[str] = set()
+        self._epoch = -1
+        self._requirements = preemption.strictly(slots.settings.preemption_requirements)
+        self._preemption_rank = preemption.only_if_claimed(slots.settings.preemption_rank)
+
+    def analyse(self) -> None:
+        """Find what the slots and the configuration read of a job, if that may have changed."""
+        slots, settings = self.slots, self.slots.settings
+        slots.take_in()
+        if self._epoch == slots.table.epoch:
+            return
+        self._epoch = slots.table.epoch
+        policies = [consumption.policy(key) for assets in slots.by_assets() for key in assets]
+        matching = self._reads([REQUIREMENTS, settings.pre_job_rank, settings.post_job_rank, *policies])
+        preempting = frozenset[str]()
+        if settings.preemption:
+            preempting = self._reads([_RANK, settings.preemption_requirements, settings.preemption_rank])
+        self._read_to_match, self._read_to_preempt = matching & SUPPLIED, preempting & SUPPLIED
+        constraint = reads_through([settings.job_constraint], EMPTY).my
+        if not (keys := (matching | preempting) - _NEVER_SIGNIFICANT | constraint) <= self.significant:
+            self.significant |= keys
+        self._views.clear()
+
+    def _reads(self, exprs: Iterable[Expr]) -> frozenset[str]:
+        return self.slots.table.reads(exprs).target
+
+    def begin_cycle(self) -> None:
+        self.analyse()
+        self.available = self.slots.offers == Offer.OFFERED.value
+        self.any_claimed = bool(np.count_nonzero(self.slots.busy & self.available))
+        self._orders.age()
+        self._spent.clear()
+
+    def view(self, shape: Shape, submitter: str, group: Group | None) -> View:
+        view = self._views.get(shape)
+        if view is None or view.supplied:
+            supplied = view.supplied if view else self._supplied(shape)
+            job = self.slots.standing.request(shape.ad, supplied, submitter, group)
+            view = self._views[shape] = View(job, supplied, self.slots)
+        view.refresh()
+        return view
+
+    def _supplied(self, shape: Shape) -> frozenset[str]:
+        """The figures about submitters that Requirements and the ranks read."""
+        remote = [Select(Reference("MY"), key) for key in shape.slot_keys if key.startswith("remote")]
+        read = self._reads(remote) if remote else frozenset()
+        return self._read_to_match | (shape.keys | read) & SUPPLIED
+
+    def preempting(self, view: View, submitter: str, group: Group | None) -> Ad:
+        """The job with the figures that preemption reads."""
+        return self.slots.standing.request(view.job, self._read_to_preempt, submitter, group)
+
+    def claimed(self, job: Ad, submitter: str) -> Claimed:
+        table = self.slots.table
+        kinds = table.column(preemption.KIND, target=job).reals().astype(np.int8)
+        by_priority = kinds == Preemption.PRIORITY.value
+        own = by_priority & (table.column(HOLDER).reals(-1.0) == self.slots.standing.number(submitter))
+        others = by_priority & ~own
+        against_policy = others & ~table.where(self._requirements, target=job)
+        ranks_lower = others & ~against_policy & ~table.where(preemption.RANKS_NO_LOWER, target=job)
+        return Claimed(kinds, own, against_policy, ranks_lower)
+
+    def open_to(self, schedd: str) -> Mask:
+        """The available slots, less those that another schedd has claimed."""
+        if not self.slots.unusual:
+            return self.available
+        mask = self.available.copy()
+        mask[[row for row, slot in self.slots.unusual.items() if slot.schedd not in ("", schedd)]] = False
+        return mask
+
+    def match_list(
+        self, shape: Shape, submitter: Submitter, group: Group | None, budget: Budget, rank_only: bool
+    ) -> MatchList:
+        """With `rank_only`, just the slots that would rather run this job than their present one."""
+        view, available = self.view(shape, submitter.name, group), self.open_to(submitter.schedd)
+        job, settings = view.job, self.slots.settings
+        if self.any_claimed and np.count_nonzero(view.matching & available & self.slots.busy):
+            job = self.preempting(view, submitter.name, group)
+            claimed = self.claimed(job, submitter.name)
+            rows = self._ordered(self._columns(view, job), view.matching & available & ~claimed.refused())
+            kinds = claimed.kinds[rows]
+        else:
+            rows = _NO_ROWS if rank_only else self._idle_rows(view, available)
+            kinds = np.full(len(rows), _NONE, np.int8)
+        found = MatchList(shape, job, rank_only, rows, view.costs[rows], kinds)
+        if rank_only and len(rows):
+            found.keep(kinds == Preemption.RANK.value)
+        if settings.pslot_preemption and settings.preemption:
+            found.job = self.preempting(view, submitter.name, group)
+            self._add_takeovers(found, view, available & ~view.matching, submitter.name)
+        if len(found.rows):
+            _within_budget(found, budget)
+            if "concurrencylimits" in job and not self.fixed_limits(job):
+                self._within_limits(found)
+        return found
+
+    def _idle_rows(self, view: View, available: Mask) -> Rows:
+        if view.rows is None:
+            offered = view.matching & self.available
+            view.rows = self._ordered(self._columns(view), offered) if np.count_nonzero(offered) else _NO_ROWS
+        return view.rows[available[view.rows]]
+
+    def _columns(self, view: View, preempting: Ad | None = None) -> list[Column]:
+        columns: list[Column] = [rank.column() for rank in view.ranks]
+        if preempting is not None:
+            exprs = (preemption.KIND, self._preemption_rank)
+            columns += [self.slots.table.column(expr, target=preempting) for expr in exprs]
+        return columns
+
+    def _ordered(self, columns: list[Column], chosen: Mask) -> Rows:
+        ranks = [(column, index == 1) for index, column in enumerate(columns)]
+        rows = self._orders.order(self.slots.name_order, ranks)
+        return rows[chosen[rows]]
+
+    def _add_takeovers(self, found: MatchList, view: View, unmatched: Mask, submitter: str) -> None:
+        slots = self.slots
+        has_children = slots.table.column(Select(Reference("MY"), "NumDynamicSlots")).mask
+        for row in self._ordered([], unmatched & has_children).tolist():
+            if slots.by_row[row].partitionable:
+                ad = slots.table.ads[row]
+                if takeover := preemption.take_over(
+                    slots, ad, found.job, submitter, found.rank_only, self._spent
+                ):
+                    # HTCondor forgets these claims for the rest of the cycle, even if the slot is not chosen.
+                    self._spent.update(takeover.children)
+                    found.takeovers[row] = takeover
+        if not found.takeovers:
+            return
+        takeovers = found.takeovers.values()
+        grown = Table([takeover.ad for takeover in takeovers], slots.env)
+        columns = [rank.column() for rank in _ranks(grown, found.job, slots.settings)]
+        theirs = _keys([*columns, grown.column(slots.settings.preemption_rank, target=found.job)])
+        ours = _keys([*self._columns(view), slots.table.column(self._preemption_rank, target=found.job)])
+        pre, rank, post, last = (
+            np.concatenate([a[found.rows], b]) for a, b in zip(ours, theirs, strict=True)
+        )
+        found.rows = np.concatenate([found.rows, list(found.takeovers)])
+        found.costs = np.concatenate([found.costs, [slots.weight_of(takeover.ad) for takeover in takeovers]])
+        found.kinds = np.concatenate(
+            [found.kinds, np.array([takeover.kind for takeover in takeovers], np.int8)]
+        )
+        found.keep(np.lexsort([-last, -found.kinds, -post, -rank, -pre]))
+
+    def fixed_limits(self, job: Ad) -> str:
+        """The job's ConcurrencyLimits, unless they depend on the slot."""
+        return as_str(attribute(job, "concurrencylimits", None, self.slots.env))
+
+    def _within_limits(self, found: MatchList) -> None:
+        column = self.slots.table.column(_LIMITS, my=found.job)
+        codes = column.codes[found.rows]
+        for code in np.unique(codes).tolist():
+            if limit := self.slots.limits.reached(as_str(column.distinct.items[code])):
+                found.limit = limit
+                found.keep(allowed := codes != code)
+                codes = codes[allowed]
+
+    def put_back(self, found: MatchList, submitter: Submitter, group: Group | None) -> None:
+        """Offer the rest of a slot with a consumption policy again, if the job still fits it.
+
+        HTCondor moves it behind those that it outranks, and stops at the first that it does not
+        (the recordings pslot_consumption and pslot_consumption_share).
+        """
+        view, at, row = self.view(found.shape, submitter.name, group), found.at, found.rows.item(found.at)
+        if not view.matching[row]:
+            return
+        found.costs[at] = view.costs[row]
+        later = found.rows[at + 1 :]
+        outranked = found.kinds[at + 1 :] != _NONE
+        for keys in reversed(_keys(self._columns(view))):
+            outranked = (keys[row] > keys[later]) | ((keys[row] == keys[later]) & outranked)
+        passed = len(later) if outranked.all() else int(outranked.argmin())
+        found.keep(np.r_[:at, at + 1 : at + 1 + passed, at, at + 1 + passed : len(found.rows)])
+        found.at -= 1
+
+
+def _keys(columns: list[Column]) -> list[Reals]:
+    return [ranking.keys(column, index == 1) for index, column in enumerate(columns)]
+
+
+def _within_budget(found: MatchList, budget: Budget) -> None:
+    """A preemption by rank needs no room."""
+    rooms = np.array([budget.room(), math.inf, budget.idle_room()])  # by Preemption
+    allowed = found.costs <= rooms[found.kinds]
+    if np.count_nonzero(allowed) < len(allowed):
+        found.over_limit = True
+        found.keep(allowed)
+
+
+def jobs_in_slot(job: Ad, slot: Ad, slots: Slots) -> int:
+    """How many such jobs NEGOTIATOR_DEPTH_FIRST expects the schedd to start there."""
+    env = slots.env
+    return min(
+        as_int(attribute(slot, key, None, env), 1)
+        // max(1, as_int(attribute(job, f"request{key}", slot, env), 1))
+        for key in ("cpus", "memory")
+    )

@@ -1,0 +1,33 @@
+"""One submitter's progress through a cycle, and what stopped it."""
+
+from __future__ import annotations
+
+from attrs import Factory, define
+
+from matchmaker.accountant import Account
+from matchmaker.limits import LimitReached
+from matchmaker.negotiator.plan import Reason
+from schedd.autocluster import Request, Shape, Submitter
+
+
+@define
+class Stop:
+    """The cycle gave up on some jobs, at least for that turn."""
+
+    reason: Reason
+    at: int  # how many matches had been made by then
+    shape: Shape | None = None  # None for all of the submitter's
+    room: float | None = None
+    limit: LimitReached | None = None
+
+
+@define(eq=False)
+class Queue:
+    submitter: Submitter
+    account: Account
+    priority: float
+    idle: int
+    requests: list[Request]  # those that the constraints let through
+    matched: dict[Request, int] = Factory(dict)
+    stops: list[Stop] = Factory(list)
+    latest: int = 0  # how many matches had been made by its own last one

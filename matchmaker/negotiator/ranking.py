@@ -1,0 +1,50 @@
+"""The order in which slots are offered: pre-job rank, job Rank, post-job rank, kind and rank of preemption.
+
+Slots that tie in all of them go by name. The rows are sorted by one rank at a time, the least important
+first, so that shapes of job which share a rank share that work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+
+from classad.columns import Column, Reals, Rows
+
+_MAX_CELLS: Final = 20_000_000
+_FLOAT_MAX: Final = float(np.finfo(np.float32).max)
+
+
+def keys(column: Column, exact: bool) -> Reals:
+    """A job's Rank is `exact`, and 0 if no number. Other ranks have single precision, or else sort last."""
+    if exact:
+        return column.reals()
+    return np.clip(column.reals(-np.inf), -_FLOAT_MAX, _FLOAT_MAX).astype(np.float32).astype(np.float64)
+
+
+class Orders:
+    """Keeps the orders that this cycle and the one before have used."""
+
+    def __init__(self) -> None:
+        self._recent: dict[tuple[int, Column, bool], tuple[Rows, Rows]] = {}
+        self._earlier = self._recent
+
+    def age(self) -> None:
+        self._earlier, self._recent = self._recent, {}
+
+    def order(self, by_name: Rows, ranks: Sequence[tuple[Column, bool]]) -> Rows:
+        """All rows, best first. Each rank comes with whether it is exact; the most important is the first."""
+        if len(self._recent) * len(by_name) > _MAX_CELLS:
+            self.age()
+        rows = by_name
+        for column, exact in reversed(ranks):
+            if column.distinct.size > 1:
+                step = (id(rows), column, exact)
+                known = self._recent.get(step) or self._earlier.get(step)
+                if known is None:  # holding `rows` keeps its id in use
+                    known = (rows, rows[(-keys(column, exact)[rows]).argsort(kind="stable")])
+                self._recent[step] = known
+                rows = known[1]
+        return rows

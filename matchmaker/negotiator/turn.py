@@ -1,0 +1,148 @@
+"""One submitter's turn: its requests in order, each given the best slot, until its budget is spent."""
+
+from __future__ import annotations
+
+from attrs import define
+
+from classad.evaluate import attribute
+from classad.values import as_str
+from matchmaker.negotiator import consumption
+from matchmaker.negotiator.candidates import Budget, Candidates, MatchList, jobs_in_slot
+from matchmaker.negotiator.plan import Match, Preemption, Reason
+from matchmaker.negotiator.queues import Queue, Stop
+from matchmaker.quotas import Group
+from schedd.autocluster import Request, Shape
+
+_KINDS = tuple(Preemption)
+
+
+@define
+class Turn:
+    candidates: Candidates
+    matches: list[Match]
+    queue: Queue
+    group: Group | None
+    budget: Budget
+    bound_by: Reason  # what the budget comes from
+    headroom: float  # below the ceiling
+    beyond_limit: bool  # whether preemption by rank goes on once the budget is spent
+    _list: MatchList | None = None
+    _rank_only: bool = False
+    _over_limit: bool = False  # whether the budget ruled out a slot in the latest search
+    _limited: bool = False
+
+    def play(self) -> bool:
+        """Whether the submitter stays for another spin."""
+        refused: set[Shape] = set()
+        for request in self.queue.requests:
+            left = request.count - self.queue.matched.get(request, 0)
+            if left and request.shape not in refused:
+                served = self._serve(request, left)
+                if served is None:
+                    return True
+                if not served:
+                    refused.add(request.shape)
+        return self._must_stop() or self._rank_only or self._limited
+
+    def _stop(self, reason: Reason, room: float | None = None, shape: Shape | None = None) -> Stop:
+        self.queue.stops.append(stop := Stop(reason, len(self.matches), shape, room))
+        return stop
+
+    def _must_stop(self) -> bool:
+        budget = self.budget
+        if budget.used >= budget.limit:
+            self._stop(self.bound_by, 0.0)
+            settings = self.candidates.slots.settings
+            if not (self.beyond_limit and (self.candidates.any_claimed or settings.pslot_preemption)):
+                return True
+            self._rank_only = True
+        if budget.used >= self.headroom:
+            self._stop(Reason.CEILING, 0.0)
+            return True
+        return False
+
+    def _serve(self, request: Request, left: int) -> bool | None:
+        """Whether no job of the request was refused, or None if the turn is over."""
+        slots, shape, budget = self.candidates.slots, request.shape, self.budget
+        has_limits = "concurrencylimits" in shape.ad
+        limits = self.candidates.fixed_limits(shape.ad) if has_limits else ""
+        offers = left
+        while left > 0 and offers > 0:
+            if (budget.used >= budget.limit or budget.used >= self.headroom) and self._must_stop():
+                return None
+            if limits and (reached := slots.limits.reached(limits)):
+                self._stop(Reason.CONCURRENCY_LIMIT, None, shape).limit = reached
+                self._limited |= self._over_limit
+                return False
+            found = self._next(shape, has_limits and not limits)
+            if found.at >= len(found.rows):
+                self._refuse(found)
+                return False
+            row = self._match(request, found, has_limits)
+            left -= 1
+            if slots.settings.depth_first:
+                takeover = found.takeovers.get(row)
+                offers -= jobs_in_slot(found.job, takeover.ad if takeover else slots.table.ads[row], slots)
+        if left:
+            self._stop(Reason.DEPTH_FIRST, None, shape)
+        return True
+
+    def _next(self, shape: Shape, limits_vary: bool) -> MatchList:
+        """The match list, with `at` on the slot to take, or past its end."""
+        found = self._list
+        if found is None or found.shape is not shape or found.rank_only != self._rank_only:
+            submitter = self.queue.submitter
+            found = self._list = self.candidates.match_list(
+                shape, submitter, self.group, self.budget, self._rank_only
+            )
+            self._over_limit = found.over_limit
+            return found
+        while found.advance(self.budget) and limits_vary:
+            reached = self.candidates.slots.limits.reached(self._limits(found, found.rows.item(found.at)))
+            if reached is None:
+                break
+            found.limit = reached
+        return found
+
+    def _limits(self, found: MatchList, row: int) -> str:
+        slots = self.candidates.slots
+        return as_str(attribute(found.job, "concurrencylimits", slots.table.ads[row], slots.env))
+
+    def _refuse(self, found: MatchList) -> None:
+        self._over_limit = found.over_limit
+        self._limited |= found.over_limit
+        if found.limit:
+            self._stop(Reason.CONCURRENCY_LIMIT, None, found.shape).limit = found.limit
+        elif found.over_limit:
+            self._stop(self.bound_by, max(0.0, self.budget.idle_limit - self.budget.idle_used), found.shape)
+        elif not found.rank_only:
+            self._stop(Reason.BUSY, None, found.shape)
+
+    def _match(self, request: Request, found: MatchList, has_limits: bool) -> int:
+        queue, slots, at = self.queue, self.candidates.slots, found.at
+        row: int = found.rows.item(at)
+        slot, index = slots.by_row[row], queue.matched.get(request, 0)
+        match = Match(
+            queue.submitter, request, index, slot.name, found.costs.item(at), _KINDS[found.kinds.item(at)]
+        )
+        # For a job that has none, HTCondor counts the limits of the slot's present job once more.
+        limits = self._limits(found, row) if has_limits else slot.limits
+        charged_as = slot.name
+        if row in found.takeovers:
+            match.preempting, match.dynamic_slots = found.takeovers[row].holder, found.takeovers[row].children
+        elif slot.holder:
+            match.preempting = slot.holder
+        else:
+            self.budget.idle_used += match.weight
+        if slot.assets and row not in found.takeovers:
+            ad, charged_as = slots.table.ads[row], f"{slot.name} {len(self.matches)}"
+            amounts = consumption.amounts_of(found.job, ad, slot.assets, slots.env)
+            slots.lend(row, consumption.deduct(ad, amounts, slots.env)[0])
+            self.candidates.put_back(found, queue.submitter, self.group)
+        else:
+            self.candidates.available[row] = False
+        slots.promise(charged_as, queue.submitter.name, match.weight, limits)
+        self.budget.used += match.weight
+        self.matches.append(match)
+        queue.matched[request], queue.latest = index + 1, len(self.matches)
+        return row

@@ -20,7 +20,7 @@ from classad.functions import lookup
 from classad.references import Reads, reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
-from classad.values import fold, identity, is_true
+from classad.values import as_str, fold, identity, is_true
 
 _T = TypeVar("_T")
 _MAX_ENTRIES: Final = 50_000  # a fuller table starts again
@@ -286,6 +286,11 @@ class LiveAd:
     @classmethod
     def of(cls, ad: Ad) -> LiveAd:
         return cls(Form(ad))
+
+    def text(self, key: str) -> str:
+        """An attribute that holds a string."""
+        get = self.form._get.get(key)
+        return as_str(get(self.source) if get else self.form.base.get(key))
 
 
 NO_AD: Final = Form(EMPTY)  # for questions about a job alone

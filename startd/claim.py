@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from attrs import define
 
@@ -53,6 +53,8 @@ class Claim:
     rank: float
     began: int | None = None  # None while it waits for another claim to end
     ended: bool = False
+    is_preempting: bool = False  # whether it had to wait
+    handle: Any = None  # whatever its owner attached
     first_form: Form = NO_AD  # this and the next give the slot's ad as the schedd got it with the claim
     first_attrs: Attributes = EMPTY.attrs
     activations: int = 0

@@ -11,7 +11,7 @@ from classad.evaluate import Env, evaluate
 from classad.horizon import horizon
 from classad.memo import Form, Question
 from classad.references import Reads, reads, reads_through
-from classad.syntax.nodes import Expr, Reference
+from classad.syntax.nodes import Expr, Node, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from classad.values import UNDEFINED, Value, fold, identity, is_true
@@ -94,7 +94,8 @@ class Kind:
         )
         self.retires = self.constants.get("MaxJobRetirementTime") != 0
         # The schedd keeps the ad that came with a claim, so it may pick a next job by old values.
-        judged = reads_through([Reference("Requirements"), Reference("Rank")], self.outside.base)
+        ranks = [Reference("Rank"), Reference("CurrentRank")] if isinstance(base.get("rank"), Node) else []
+        judged = reads_through([Reference("Requirements"), *ranks], self.outside.base)
         self.recalled_keys = sorted(
             set(filter(self.outside.changes, self.outside.getters if judged.unknown else judged.my))
             - publish.FIXED
@@ -169,6 +170,7 @@ class Kind:
             )
         return self._variants[key] if given else self
 
+    @cached_property
     def job_keys(self) -> set[str]:
         """What this kind may read of a job."""
         asked = [*self.settings.sizing.question.jobs]

@@ -28,7 +28,6 @@ from startd.states import Rule
 from startd.statistics import Statistics, since
 
 _MAX_STEPS: Final = 100  # of one slot at one instant
-_IDLE_AT_START: Final = 86_400  # seconds since anyone used the keyboard
 
 
 @frozen
@@ -47,7 +46,7 @@ class Machine:
         offset = datetime.fromtimestamp(now, env.zone).utcoffset()
         local = f"(time() + {int(offset.total_seconds()) if offset else 0})"
         self.clock_min, self.clock_day = parse(f"{local} % 86400 / 60"), parse(f"({local} / 86400 + 4) % 7")
-        self.keyboard_idle = since(now - _IDLE_AT_START)
+        self.keyboard_idle = since(now - settings.idle_at_start)
         self.statistics = Statistics(now, settings.window, settings.quantum)
         self.cross = CrossSlot(self)
         self.given: dict[str, Expr] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad, spellings
@@ -86,20 +87,22 @@ class Settings:
         memory: int,
         disk: int = DEFAULT_DISK,
         inventories: Mapping[str, Ad] | None = None,
+        host: str | None = None,
     ) -> None:
-        hardware = dict.fromkeys(("DETECTED_CPUS", "DETECTED_CORES", "DETECTED_PHYSICAL_CPUS"), str(cpus))
-        config = config.with_values({**hardware, "DETECTED_MEMORY": str(memory)}).view("STARTD")
+        facts = dict.fromkeys(("DETECTED_CPUS", "DETECTED_CORES", "DETECTED_PHYSICAL_CPUS"), str(cpus))
+        facts |= dict.fromkeys(("DETECTED_MEMORY", "MEMORY"), str(memory))
+        facts |= {"FULL_HOSTNAME": host, "HOSTNAME": host.partition(".")[0]} if host else {}
+        self.config = config = config.view("STARTD").on_host(facts)
         self.detected = Size(cpus, memory, disk)
         self.resources = read_resources(config, inventories or {})
         self.size = Size(
             _amount(config, "NUM_CPUS", cpus),
             _amount(config, "MEMORY", memory) - config.integer("RESERVED_MEMORY"),
-            _amount(config, "DISK", disk),
+            _amount(config, "DISK", disk) - 1024 * config.integer("RESERVED_DISK"),
             tuple(resource.count for resource in self.resources),
         )
         if min(self.size[:3]) < 1:
             raise InputError("a machine needs at least one core, and some memory and disk")
-        self.config = config = config.with_values({"MEMORY": str(self.size.memory)})
         self.slot_attrs = _cross_slot_attributes(config)
         self.evaluate_slot_attrs = config.boolean("STARTD_EVAL_SLOT_ATTRS")
         self.publish_undefined = config.boolean("STARTD_EVAL_SLOT_ATTRS_DEBUG")
@@ -110,6 +113,9 @@ class Settings:
         self.update_interval = max(1, config.integer("UPDATE_INTERVAL", 300))
         self.window = config.integer("STATISTICS_WINDOW_SECONDS", 1200)
         self.quantum = max(1, config.integer("STATISTICS_WINDOW_QUANTUM", 240))
+        self.idle_at_start = config.integer("DISCONNECTED_KEYBOARD_IDLE_BOOST", 1200)
+        self.first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL", 8)
+        self.limits_memory = fold(config.text("CGROUP_MEMORY_LIMIT_POLICY") or "hard") != "none"
         self.leftovers = config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS", True)
         self.draining_start = config.expr("DEFAULT_DRAINING_START_EXPR")
         self.sizing = Sizing(config, [resource.name for resource in self.resources])
@@ -194,6 +200,13 @@ class Settings:
         if slot.broken:
             attrs["SlotBrokenReason"] = slot.broken
         return attrs
+
+
+@lru_cache(maxsize=256)
+def depends_on_host(config: Config) -> bool:
+    """Whether machines that differ only in name need settings of their own."""
+    one, other = (config.view("STARTD").on_host({"HOSTNAME": name, "FULL_HOSTNAME": name}) for name in "ab")
+    return any(one.text(knob) != other.text(knob) for knob in one.names())
 
 
 def _amount(config: Config, knob: str, detected: int) -> int:

@@ -41,7 +41,7 @@ class Startd:
     ) -> None:
         self.name, self.settings = name, settings
         self.outbox = outbox or Outbox()
-        self.env = Env(now, f"{seed}/{name}", zone)
+        self.env = Env(now, f"{seed}/{name}", zone, user_maps=settings.config.user_maps)
         self.machine = Machine(name, settings, self.env, self.outbox, shortcuts)
         self._reconfigured = NEVER  # a reconfiguration is followed by a poll, whatever the timer says
         self._explained: set[object] = set()
@@ -75,7 +75,7 @@ class Startd:
         machine.poll()
 
     def request_claim(self, slot_name: str, job: Subject, client: Client, now: int) -> Claim | None:
-        """None if refused. A claim on a busy slot has not `began`: `granted` or `closed` follows in time."""
+        """None if refused. If the claim `is_preempting`, a `granted` or `closed` message follows in time."""
         self.env.now = now
         slot = self.machine.slots.get(slot_name)
         if slot is None:
@@ -158,7 +158,7 @@ class Startd:
             return None
         if earlier is not NO_CLAIM:
             machine.close(earlier)
-        slot.waiting = claim
+        slot.waiting, claim.is_preempting = claim, True
         machine.statistics.preemptions["rank" if claim.rank > slot.claim.rank else "priority"] += 1
         machine.touch(slot)
         if rule := machine.next_rule(slot):

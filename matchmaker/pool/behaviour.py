@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
 from attrs import frozen
 
+from classad.ad import Ad
+from classad.diagnostics import InputError
+from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr
+from classad.syntax.printer import unparse
+from classad.values import NUMBER_TYPES
 
 
 @frozen
@@ -15,3 +25,35 @@ class Behaviour:
     exit_code: Expr = 0
     vacate_delay: Expr = 0  # seconds from the soft kill signal to the exit
     memory: Expr = 0  # MiB in use
+
+
+class Conduct(NamedTuple):
+    """A Behaviour as drawn for one job."""
+
+    runtime: int
+    exit_code: int
+    vacate_delay: int
+    memory: int
+
+
+class Draws:
+    """Gives the jobs of one cluster their conduct, in order, so that it depends on the seed and the job alone."""
+
+    def __init__(self, behaviour: Behaviour | Sequence[Behaviour], env: Env) -> None:
+        self._behaviours = repeat(behaviour) if isinstance(behaviour, Behaviour) else iter(behaviour)
+        self._env = env
+
+    def __call__(self, job: Ad) -> Conduct:
+        behaviour: Any = next(self._behaviours)
+        amounts = [behaviour.runtime, behaviour.exit_code, behaviour.vacate_delay, behaviour.memory]
+        for index, amount in enumerate(amounts):
+            if type(amount) is not int or amount < 0:
+                amounts[index] = self._draw(index, amount, job)
+        return Conduct._make(amounts)
+
+    def _draw(self, index: int, expr: Expr, job: Ad) -> int:
+        value: Any = evaluate(expr, job, None, self._env)
+        if type(value) in NUMBER_TYPES and 0 <= value < 2**53:
+            return math.ceil(value)  # type: ignore[no-any-return]
+        what = f"{Conduct._fields[index]} of job {job.get('clusterid')}.{job.get('procid')}"
+        raise InputError(f"the {what} must be a number that is not negative, but it is {unparse(value)[:80]}")

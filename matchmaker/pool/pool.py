@@ -2,24 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Final, Literal
 
 from classad.ad import Ad
+from classad.diagnostics import Diagnostic, InputError, did_you_mean
+from classad.evaluate import Env
 from classad.syntax.nodes import Expr
-from matchmaker.pool.behaviour import Behaviour
-from matchmaker.pool.records import Observer
+from matchmaker.pool.behaviour import Behaviour, Draws
+from matchmaker.pool.cycles import Cycles
+from matchmaker.pool.loop import COMMAND, SAMPLE, Loop
+from matchmaker.pool.records import MachineChange, Notice, Observer, Records, Sample
+from matchmaker.pool.wiring import Station, Wiring
 from matchmaker.snapshot import Snapshot
+from schedd.intake import Hidden
+from schedd.records import Refusal
+from schedd.schedd import Schedd
+from schedd.transforms import Refused
+from startd.settings import DEFAULT_DISK, Settings, depends_on_host
+from startd.startd import Startd
 
 if TYPE_CHECKING:
     from classad.config import Config
     from schedd.submit import SubmitFile
 
-START = 1798761600  # 2027-01-01T00:00:00Z
+START: Final = 1798761600  # 2027-01-01T00:00:00Z
+FIRST_SCHEDD: Final = "submit.example.org"
+_BATCH: Final = 5_000  # records
 
 
 class Pool:
-    """An unknown machine, schedd or job, and a configuration that cannot work, raise InputError."""
+    """An unknown machine, schedd or job, and a configuration that cannot work, raise InputError.
+
+    `shortcuts=False` gives the same records the plain way: every tick, every cycle, every attribute.
+    """
 
     def __init__(
         self,
@@ -32,41 +50,189 @@ class Pool:
         sample_interval: int = 0,  # seconds between samples; 0 for none
         shortcuts: bool = True,
     ) -> None:
-        raise NotImplementedError
+        self.config, self.start, self.seed, self.shortcuts = config, start, seed, shortcuts
+        self.warnings: dict[Diagnostic, None] = {}
+        self.loop = Loop(start)
+        self.wiring = Wiring(self.loop, self._warn)
+        self.cycles = Cycles(config, self.wiring, seed, self._warn, shortcuts)
+        self._observer, self._records = observer, Records()
+        self._history: list[Ad] | None = [] if keep_history else None
+        self._settings: dict[object, Settings] = {}
+        self._job_keys: set[str] = set()
+        self.add_schedd(FIRST_SCHEDD)
+        if sample_interval > 0:
+            self.loop.call(start, SAMPLE, self._sample, sample_interval)
 
     @property
     def elapsed(self) -> int:
         """Seconds since `start`."""
-        raise NotImplementedError
+        return self.loop.now - self.start
 
     def at(self, t: int, callback: Callable[[], object]) -> None:
         """Call back at second `t`, before that second's negotiation cycle, in the order asked for."""
+        if t < self.elapsed:
+            raise InputError(f"second {t} has passed: the pool is at second {self.elapsed}")
+        self.loop.call(self.start + t, COMMAND, _call, callback)
 
     def run_until(self, t: int) -> None:
         """Play everything up to and including second `t`, and hand the observer all that is left."""
+        self.loop.run_until(self.start + t, self._after_each)
+        self._hand_over()
 
-    def add_machine(self, name: str, cpus: int, memory: int, disk: int, config: Config | None = None) -> None:
-        """`config` is the machine's whole configuration: `pool_config.extended(paths)`. Share one if alike."""
+    def _after_each(self) -> None:
+        wiring = self.wiring
+        wiring.deliver()
+        self.cycles.notice_changes()
+        if wiring.from_startds.warnings:
+            self._warn(*wiring.from_startds.warnings)
+            wiring.from_startds.warnings.clear()
+        if len(wiring.from_schedds.events) + len(wiring.from_startds.changes) > _BATCH:
+            self._hand_over()
+
+    def _warn(self, *diagnostics: Diagnostic) -> None:
+        for diagnostic in diagnostics:
+            if diagnostic not in self.warnings:
+                self.warnings[diagnostic] = None
+                self._records.notices.append(Notice(self.loop.now, diagnostic))
+
+    def _hand_over(self) -> None:
+        records, self._records, outbox = self._records, Records(), self.wiring.from_schedds
+        records.slots, records.until = self.wiring.from_startds.take_changes(), self.loop.now
+        records.jobs, records.finished, outbox.events, outbox.finished = (
+            outbox.events,
+            outbox.finished,
+            [],
+            [],
+        )
+        if self._history is not None:
+            self._history += records.finished
+        if self._observer:
+            self._observer(records)
+
+    def _sample(self, interval: int) -> None:
+        self.cycles.catch_up()
+        accountant, now = self.cycles.accountant, self.loop.now
+        groups = {
+            group.name: Sample(now, group.name, True, 0.0, 0, 0, quota=group.quota)
+            for group in accountant.groups.all
+        }
+        users: dict[str, Sample] = {}
+        for queue in self.cycles.queues():
+            if queue.name not in users:
+                priority = accountant.priority(queue.name)
+                users[queue.name] = Sample(now, queue.name, False, 0.0, 0, 0, priority)
+            for sample in (users[queue.name], groups[accountant.groups.of(queue.name).name]):
+                sample.usage += queue.running_weight
+                sample.running += queue.running
+                sample.idle += queue.idle
+        self._records.samples += [*users.values(), *(groups.values() if len(groups) > 1 else ())]
+        self.loop.call(now + interval, SAMPLE, self._sample, interval)
+
+    def add_machine(
+        self,
+        name: str,
+        cpus: int,
+        memory: int,
+        disk: int = DEFAULT_DISK,
+        config: Config | None = None,
+        inventories: Mapping[str, Ad] | None = None,
+    ) -> None:
+        """`config` is the machine's whole configuration: `pool_config.extended(paths)`. Share one if alike.
+
+        `inventories` has, by resource, what a program such as `condor_gpu_discovery -properties` prints.
+        """
+        if name in self.wiring.machines:
+            raise InputError(f"there is already a machine named {name}")
+        config = config or self.config
+        host = name if depends_on_host(config) else None
+        alike = (config, cpus, memory, disk, host, *(inventories or {}).items())
+        if alike not in self._settings:
+            self._settings[alike] = settings = Settings(config, cpus, memory, disk, inventories, host)
+            self._warn(*settings.warnings)
+        outbox, now = self.wiring.from_startds, self.loop.now
+        machine = Startd(
+            name, self._settings[alike], now, seed=self.seed, outbox=outbox, shortcuts=self.shortcuts
+        )
+        self.wiring.machines[name] = self.wiring.station(machine)
+        with self._machine(name):
+            self._note_machine(machine, joined=True)
+
+    def _note_machine(self, machine: Startd, joined: bool) -> None:
+        settings = machine.settings
+        gpus = sum(resource.count for resource in settings.resources if resource.key == "gpus")
+        cpus, memory, disk, _ = settings.size
+        self._records.machines.append(
+            MachineChange(self.loop.now, machine.name, joined, cpus, memory, disk, gpus)
+        )
+
+    @contextmanager
+    def _machine(self, name: str) -> Iterator[Startd]:
+        """A startd to give a command to. All that follows from the command happens at the end."""
+        station = _find(self.wiring.machines, name, "machine")
+        yield station.daemon
+        self._job_keys.update(*(slot.kind.job_keys for slot in station.daemon.machine.roots))
+        for each in self.wiring.schedds.values():
+            each.daemon.watch(self._job_keys)
+        self.wiring.arm(station)
+        self._after_each()
 
     def remove_machine(self, name: str) -> None:
         """An orderly fast shutdown: its jobs are evicted."""
+        with self._machine(name) as machine:
+            machine.shut_down(self.loop.now)
+            self._note_machine(machine, joined=False)
+        del self.wiring.machines[name]
 
-    def set_attributes(self, machine: str, attributes: Mapping[str, Expr]) -> None: ...
+    def set_attributes(self, machine: str, attributes: Mapping[str, Expr]) -> None:
+        with self._machine(machine) as startd:
+            startd.set_attributes(attributes, self.loop.now)
 
     def drain(
         self, machine: str, how: Literal["graceful", "quick", "fast"] = "graceful", resume: bool = False
-    ) -> None: ...
+    ) -> None:
+        with self._machine(machine) as startd:
+            if not startd.drain(self.loop.now, how, resume):
+                self._warn(
+                    Diagnostic(
+                        f"{machine} was told to drain while it was draining", None, "warning", "draining"
+                    )
+                )
 
-    def cancel_drain(self, machine: str) -> None: ...
+    def cancel_drain(self, machine: str) -> None:
+        with self._machine(machine) as startd:
+            startd.cancel_drain(self.loop.now)
 
     def add_schedd(self, name: str, config: Config | None = None) -> None:
         """One more schedd. The first, `submit.example.org`, is always there and is the default."""
+        if name in self.wiring.schedds:
+            raise InputError(f"there is already a schedd named {name}")
+        outbox, now = self.wiring.from_schedds, self.loop.now
+        schedd = Schedd(
+            name, config or self.config, now, seed=self.seed, outbox=outbox, shortcuts=self.shortcuts
+        )
+        self.wiring.schedds[name] = self.wiring.station(schedd)
+        with self._schedd(name):
+            schedd.watch(self._job_keys)
+
+    @contextmanager
+    def _schedd(self, name: str | None) -> Iterator[Schedd]:
+        schedd: Schedd = _find(self.wiring.schedds, name or FIRST_SCHEDD, "schedd").daemon
+        yield schedd
+        self._warn(*schedd.warnings)
+        schedd.warnings.clear()
+        self._after_each()
 
     def submit(
-        self, file: SubmitFile, owner: str, behaviour: Behaviour, schedd: str | None = None, name: str = ""
+        self,
+        file: SubmitFile,
+        owner: str,
+        behaviour: Behaviour | Sequence[Behaviour],
+        schedd: str | None = None,
+        name: str = "",
     ) -> int | None:
         """The new cluster's number, or None if refused. `name` is the file's name in a Refusal."""
-        raise NotImplementedError
+        with self._schedd(schedd) as target:
+            return self._submit(target, partial(target.submit, file), owner, behaviour, name or file.path)
 
     def submit_ads(
         self,
@@ -77,25 +243,72 @@ class Pool:
         name: str = "",
     ) -> int | None:
         """Ready job ads as one cluster. Ids, owner, QDate and status are set here, absent basics too."""
-        raise NotImplementedError
+        with self._schedd(schedd) as target:
+            return self._submit(target, partial(target.submit_ads, ads), owner, behaviour, name)
 
-    # `job` is "12.0", or "12" for a whole cluster.
-    def hold(self, job: str, schedd: str | None = None) -> None: ...
+    def _submit(
+        self,
+        schedd: Schedd,
+        submit: Callable[[str, int, Hidden], int],
+        owner: str,
+        behaviour: Behaviour | Sequence[Behaviour],
+        name: str,
+    ) -> int | None:
+        now = self.loop.now
+        try:
+            return submit(
+                owner, now, Draws(behaviour, Env(now, f"{self.seed}/{schedd.name}/{schedd.next_cluster}"))
+            )
+        except Refused as refused:
+            self._records.refusals.append(Refusal(now, schedd.name, owner, name, refused.reason))
+            return None
 
-    def release(self, job: str, schedd: str | None = None) -> None: ...
+    def hold(self, job: str, schedd: str | None = None) -> None:
+        """Here and in the next four, `job` is "12.0", or "12" for a whole cluster."""
+        with self._schedd(schedd) as target:
+            target.hold(job, self.loop.now)
 
-    def remove(self, job: str, schedd: str | None = None) -> None: ...
+    def release(self, job: str, schedd: str | None = None) -> None:
+        with self._schedd(schedd) as target:
+            target.release(job, self.loop.now)
 
-    def vacate(self, job: str, schedd: str | None = None) -> None: ...
+    def remove(self, job: str, schedd: str | None = None) -> None:
+        with self._schedd(schedd) as target:
+            target.remove(job, self.loop.now)
 
-    def edit(self, job: str, attributes: Mapping[str, Expr], schedd: str | None = None) -> None: ...
+    def vacate(self, job: str, schedd: str | None = None) -> None:
+        with self._schedd(schedd) as target:
+            target.vacate(job, self.loop.now)
+
+    def edit(self, job: str, attributes: Mapping[str, Expr], schedd: str | None = None) -> None:
+        with self._schedd(schedd) as target:
+            target.edit(job, attributes, self.loop.now)
 
     def set_user(self, name: str, factor: float | None = None, priority: float | None = None) -> None:
         """A submitter's priority factor and real priority. A name without `@` gets the pool's domain."""
+        domain = self.wiring.schedds[FIRST_SCHEDD].daemon.jobs.domain
+        self.cycles.catch_up()
+        self.cycles.accountant.set_user(name if "@" in name else f"{name}@{domain}", factor, priority)
 
     def snapshot(self) -> Snapshot:
-        raise NotImplementedError
+        now = self.loop.now
+        self.cycles.catch_up()
+        slots = [ad for station in self.wiring.machines.values() for ad in station.daemon.ads(now)]
+        jobs = [ad for station in self.wiring.schedds.values() for ad in station.daemon.ads(now)]
+        return Snapshot(self.config, now, slots, jobs, self.cycles.accountant.ads())
 
     def history(self) -> list[Ad]:
         """Finished jobs, newest first. Needs `keep_history`."""
-        raise NotImplementedError
+        if self._history is None:
+            raise InputError("this pool keeps no history")
+        return [*self._history, *self.wiring.from_schedds.finished][::-1]
+
+
+def _call(callback: Callable[[], object]) -> None:
+    callback()
+
+
+def _find(stations: Mapping[str, Station], name: str, what: str) -> Station:
+    if name not in stations:
+        raise InputError(f"there is no {what} named {name}{did_you_mean(name, stations)}")
+    return stations[name]

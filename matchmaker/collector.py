@@ -1,0 +1,101 @@
+"""The collector: it keeps the negotiator told of the slots that have changed since its last cycle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Final
+
+from classad.ad import EMPTY
+from classad.evaluate import attribute
+from classad.memo import Question
+from classad.references import reads_through
+from classad.syntax.nodes import Reference
+from classad.values import as_float
+from matchmaker.negotiator import Negotiator
+from startd import publish
+from startd.kind import Kind
+from startd.slot import Slot
+
+if TYPE_CHECKING:
+    from classad.config import Config
+
+_WEIGHT: Final = Question(
+    lambda slot, job, env: as_float(attribute(slot, "slotweight", None, env), 1.0), [Reference("SlotWeight")]
+)
+_ALWAYS_READ: Final = """name state activity requirements rank currentrank slotweight cpus memory disk remoteuser
+    accountinggroup concurrencylimits preemptinguser preemptingaccountinggroup preemptingrank
+    preemptingconcurrencylimits retirementtimeremaining"""
+_EXPRESSION_KNOBS: Final = """NEGOTIATOR_PRE_JOB_RANK NEGOTIATOR_POST_JOB_RANK NEGOTIATOR_SLOT_CONSTRAINT
+    NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT GROUP_DYNAMIC_MACH_CONSTRAINT PREEMPTION_REQUIREMENTS PREEMPTION_RANK"""
+
+
+class _Listing:
+    """What the negotiator needs of one kind of slot."""
+
+    def __init__(self, kind: Kind, negotiator: Negotiator, wanted: Iterable[str] | None) -> None:
+        form = kind.outside
+        self.keys: list[str] | None = None  # the changing attributes that anyone reads; None for all
+        self.when_claimed = wanted is None or negotiator.needs_claimed_ads(form.base)
+        self.sees_siblings = True
+        if wanted is not None and not kind.consumes:
+            found = reads_through(map(Reference, wanted), form.base)
+            if not found.unknown:
+                self.keys = sorted(filter(form.changes, found.my))
+                self.sees_siblings = any(
+                    key in publish.MACHINE_WIDE or key not in form.getters for key in self.keys
+                )
+
+
+class Collector:
+    """With shortcuts an ad has only the attributes that are read, and most claimed slots send none."""
+
+    def __init__(
+        self, negotiator: Negotiator, config: Config, touched: dict[Slot, None], shortcuts: bool
+    ) -> None:
+        self._negotiator, self.touched = negotiator, touched
+        exprs = [expr for knob in _EXPRESSION_KNOBS.split() if (expr := config.expr(knob)) is not None]
+        found = reads_through(exprs, EMPTY)
+        whole = not shortcuts or found.unknown or config.boolean("ALLOW_PSLOT_PREEMPTION")
+        self._wanted = None if whole else {*_ALWAYS_READ.split(), *found.my}
+        self._listings: dict[Kind, _Listing] = {}
+
+    def want(self, keys: set[str] | None) -> bool:
+        """Name slot attributes that jobs read; None is all. If any is new, every slot must be sent again."""
+        if self._wanted is None or (keys is not None and keys <= self._wanted):
+            return False
+        self._wanted = None if keys is None else self._wanted | keys
+        self._listings.clear()
+        return True
+
+    def _listing(self, kind: Kind) -> _Listing:
+        if len(self._listings) > 10_000:
+            self._listings.clear()
+        listing = self._listings[kind] = _Listing(kind, self._negotiator, self._wanted)
+        return listing
+
+    def update(self, now: int) -> None:
+        negotiator, touched, known = self._negotiator, self.touched, self._listings
+        sharing = {
+            slot.machine: None
+            for slot in touched
+            if (known.get(slot.kind) or self._listing(slot.kind)).sees_siblings
+        }
+        for machine in sharing:
+            touched.update(dict.fromkeys(machine.slots.values()))
+        for slot in touched:
+            machine = slot.machine
+            if not slot.phase:
+                if slot.name not in machine.slots:
+                    negotiator.remove(slot.name)
+                continue
+            machine.env.now = now
+            listing = known.get(slot.kind) or self._listing(slot.kind)
+            if slot.state != "Claimed" or listing.when_claimed:
+                negotiator.update(publish.advertised(slot, listing.keys))
+            else:
+                claim = slot.claim
+                weight, client = slot.kind.inside.ask(_WEIGHT, slot, claim.job, machine.env), claim.client
+                negotiator.occupy(
+                    slot.name, client.accounting_group or client.user, weight, client.limits or ""
+                )
+        touched.clear()

@@ -1,0 +1,147 @@
+"""When the negotiator runs, and how its matches reach the schedds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from classad.diagnostics import Diagnostic
+from classad.memo import LiveAd
+from matchmaker import negotiator
+from matchmaker.accountant import Accountant
+from matchmaker.collector import Collector
+from matchmaker.pool.loop import CYCLE
+from matchmaker.pool.wiring import Station, Wiring
+from schedd.claims import Match
+from schedd.queue import Queue
+from schedd.schedd import Schedd
+from startd.claim import Client
+
+if TYPE_CHECKING:
+    from classad.config import Config
+
+
+class Cycles:
+    """While no job waits and no slot changes, the cycles go on only in name."""
+
+    def __init__(
+        self, config: Config, wiring: Wiring, seed: int, warn: Callable[[Diagnostic], None], shortcuts: bool
+    ) -> None:
+        self.config = config = config.view("NEGOTIATOR")
+        self.wiring, self.loop, self._warn, self._shortcuts = wiring, wiring.loop, warn, shortcuts
+        self.accountant = Accountant(config, self.loop.now)
+        self.negotiator = negotiator.Negotiator(config, self.accountant, seed)
+        self.collector = Collector(self.negotiator, config, wiring.from_startds.touched, shortcuts)
+        self.gap = max(
+            1, config.integer("NEGOTIATOR_CYCLE_DELAY", 20), config.integer("NEGOTIATOR_MIN_INTERVAL", 5)
+        )
+        self.interval = max(self.gap, config.integer("NEGOTIATOR_INTERVAL", 60))
+        self.last = self.loop.now - self.interval
+        self.next: float = math.inf
+        self.count = 0
+        self._clients: dict[tuple[Queue, str], Client] = {}
+        self._took_leftovers: set[str] = set()
+        self._schedule(self.loop.now)
+
+    def _schedule(self, time: int) -> None:
+        if time < self.next:
+            self.next = time
+            self.loop.call(time, CYCLE, self._run, "the negotiation cycle")
+
+    def catch_up(self) -> None:
+        """Count the cycles that were left out as having run."""
+        if self.next == math.inf:
+            latest = self.loop.now - (self.loop.phase <= CYCLE)
+            self.last += max(0, latest - self.last) // self.interval * self.interval
+            self.accountant.now = max(self.accountant.now, self.last)
+
+    def notice_changes(self) -> None:
+        """A submission or a release asks for a cycle soon. Any other change waits for the timer."""
+        for station in self.wiring.schedds.values():
+            if station.daemon.wants_cycle:
+                station.daemon.wants_cycle = False
+                self.catch_up()
+                self._schedule(max(self.loop.now, self.last + self.gap))
+        if self.next == math.inf and (self.collector.touched or any(queue.idle for queue in self.queues())):
+            self.catch_up()
+            self._schedule(self.last + self.interval)
+
+    def queues(self) -> Iterator[Queue]:
+        return (queue for each in self.wiring.schedds.values() for queue in each.daemon.jobs.queues.values())
+
+    def _run(self, _: object) -> None:
+        now = self.loop.now
+        if now != self.next:
+            return
+        self.last, self.next = now, math.inf
+        self.count += 1
+        submitters = self._gather(now)
+        plan = self.negotiator.cycle(now, submitters)
+        if self._took_leftovers:
+            self._warn_of_overruns()
+        self._took_leftovers = self.wiring.claim(list(self._hand_over(plan.matches)), self._client)
+        if plan.matches or not self._shortcuts or any(queue.idle for queue in submitters):
+            self._schedule(now + self.interval)
+
+    def _gather(self, now: int) -> list[Queue]:
+        schedds: list[Schedd] = [station.daemon for station in self.wiring.schedds.values()]
+        self.collector.update(now)
+        submitters = [queue for each in schedds for queue in each.submitters(self.negotiator.significant)]
+        if any([self.collector.want(each.jobs.slot_keys) for each in schedds]):  # noqa: C419 (each must be told)
+            for station in self.wiring.machines.values():
+                self.collector.touched.update(dict.fromkeys(station.daemon.machine.slots.values()))
+            self.collector.update(now)
+        return submitters
+
+    def _hand_over(self, matches: Sequence[negotiator.Match]) -> Iterator[tuple[Schedd, Match, Station, str]]:
+        wiring, now = self.wiring, self.loop.now
+        for made in matches:
+            queue = made.submitter
+            assert isinstance(queue, Queue)
+            owner: Schedd = wiring.schedds[queue.schedd].daemon
+            station = wiring.machines[made.slot.partition("@")[2]]
+            slot = station.daemon.machine.slots.get(made.slot)
+            if slot is None:
+                continue
+            first = (
+                made.index == 0
+                or (queue.requests and queue.requests[0] is made.request)
+                or made.dynamic_slots
+            )
+            match = owner.match(queue, LiveAd(slot.kind.outside, slot), now, made.request if first else None)
+            if match and made.dynamic_slots:
+                station.daemon.preempt_dynamic_slots(made.dynamic_slots, now)
+                wiring.deliver()
+            if match:
+                yield owner, match, station, made.slot
+
+    def _client(self, match: Match) -> Client:
+        client = self._clients.get((match.queue, match.limits))
+        if client is None:
+            assert match.job
+            queue, job, groups = match.queue, match.job, self.accountant.groups
+            user, group = f"{job.facts.owner}@{queue.name.rpartition('@')[2]}", groups.of(queue.name)
+            charged = None if user == queue.name else queue.name
+            named = group.name if group.parent else None
+            client = Client(user, queue.schedd, charged, named, group.name, False, match.limits or None)
+            self._clients[queue, match.limits] = client
+        return client
+
+    def _warn_of_overruns(self) -> None:
+        for group in dict.fromkeys(map(self.accountant.groups.of, sorted(self._took_leftovers))):
+            limited = group.parent and not (group.accept_surplus or group.autoregroup)
+            if limited and self.accountant.usage(group.name) > math.ceil(group.subtree_quota):
+                message = (
+                    f"{group.name} went over its quota, because the schedd fills a slot's leftovers unasked"
+                )
+                place = self.config.location("GROUP_NAMES")
+                self._warn(
+                    Diagnostic(
+                        message,
+                        place,
+                        "warning",
+                        "quota-overrun",
+                        "set CLAIM_PARTITIONABLE_LEFTOVERS = false",
+                    )
+                )

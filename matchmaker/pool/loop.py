@@ -1,0 +1,48 @@
+"""The clock of a pool: a heap of things to do, by time, phase and the order in which they were asked for."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable
+from itertools import count
+from typing import Any, Final
+
+from classad.diagnostics import InputError
+
+# The phases of one second. A job ends after the cycle, since in a real pool it started just after one.
+POLL, PERIODIC, COMMAND, CYCLE, EXIT, SAMPLE = range(6)
+MAX_AT_ONE_INSTANT: Final = 2_000_000
+
+
+class Loop:
+    def __init__(self, now: int) -> None:
+        self.now = now
+        self.phase = COMMAND
+        self.steps = 0
+        self._heap: list[tuple[int, int, int, Callable[[Any], object], Any]] = []
+        self._sequence = count()
+
+    def call(
+        self, time: int, phase: int, action: Callable[[Any], object], argument: Any, turn: int = 0
+    ) -> None:
+        """A `turn` fixes the order within a phase, whenever the call was asked for."""
+        heapq.heappush(self._heap, (time, phase, turn << 48 | next(self._sequence), action, argument))
+
+    def run_until(self, end: int, after_each: Callable[[], object]) -> None:
+        heap, limit = self._heap, self.steps + MAX_AT_ONE_INSTANT
+        while heap and heap[0][0] <= end:
+            time, self.phase, _, action, argument = heapq.heappop(heap)
+            self.steps += 1
+            if time != self.now:
+                self.now, limit = time, self.steps + MAX_AT_ONE_INSTANT
+            elif self.steps > limit:
+                raise InputError(
+                    f"the clock cannot advance: {_describe(argument)} comes round for ever at one instant"
+                )
+            action(argument)
+            after_each()
+        self.now, self.phase = max(self.now, end), SAMPLE
+
+
+def _describe(argument: Any) -> str:
+    return f"the callback {argument.__qualname__}" if hasattr(argument, "__qualname__") else str(argument)

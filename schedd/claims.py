@@ -1,0 +1,121 @@
+"""What the schedd decides by itself: which job takes a claim that it holds, or a slot's leftovers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Final, Literal, NamedTuple
+
+from attrs import define
+
+from classad.ad import Ad, Attributes, spellings
+from classad.evaluate import Env, attribute
+from classad.memo import LiveAd, Question, Shaped, Subject
+from classad.syntax.nodes import Reference
+from classad.syntax.parser import parse
+from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, as_float, as_int, as_str, fold
+from schedd.job import Job, Reason
+from schedd.queue import Queue
+from schedd.records import Attempt
+
+SUITS: Final = parse("Requirements && TARGET.Requirements && (Rank < CurrentRank) =!= true")
+_LIMITS: Final = Question(
+    lambda slot, job, env: fold(as_str(attribute(job, "concurrencylimits", slot, env))),
+    (),
+    [Reference("ConcurrencyLimits")],
+)
+
+
+@define(eq=False)
+class Match:
+    """A slot that the schedd has been given, and the job that has it for now."""
+
+    queue: Queue
+    job: Job | None
+    slot: LiveAd  # as the schedd last saw it
+    limits: str = ""  # the concurrency limits that the negotiator counted for it
+    handle: Any = None  # whatever its owner attached
+    attempt: Attempt | None = None  # while a shadow exists
+    record: SlotRecord | None = None
+    stop: tuple[str, Reason] | None = None  # a policy's action, or "user" for a hold or removal by command
+    memory_used: int = 0
+    keep_idle: int = 0  # seconds for which it is kept with no job
+    idle_until: int = 0
+    is_closed: bool = False
+
+
+@define
+class Message:
+    """`start` the match's job, `stop` it, or `release` the claim."""
+
+    kind: Literal["start", "stop", "release"]
+    match: Match
+
+
+def limits_of(job: Subject, slot: LiveAd, env: Env) -> str:
+    return slot.form.ask(_LIMITS, slot.source, job, env) if "concurrencylimits" in job.ad else ""
+
+
+def suits(job: Subject, slot: LiveAd, limits: str | None, env: Env) -> bool:
+    """A job that takes over a claim must have that claim's `limits`. Leftovers have none; None allows any."""
+    return slot.form.holds(SUITS, slot.source, job, env) and (
+        limits is None or limits_of(job, slot, env) == limits
+    )
+
+
+def would_start(job: Ad, slot: Ad, env: Env) -> bool:
+    """Whether a schedd would put the job on this slot unasked: one that it has claimed, or a slot's leftovers."""
+    return suits(Shaped(job), LiveAd.of(slot), fold(as_str(slot.get("concurrencylimits"))), env)
+
+
+def first_suitable(queue: Queue, slot: LiveAd, limits: str | None, env: Env) -> Job | None:
+    """One refusal rules out a whole autocluster."""
+    refused = set()
+    for run in queue.requests:
+        if run.shape not in refused:
+            if suits(run.members[0], slot, limits, env):
+                return run.members[0]
+            refused.add(run.shape)
+    return None
+
+
+class SlotRecord(NamedTuple):
+    """What a job's ad notes of the slot on which it starts."""
+
+    attrs: Attributes
+    names: dict[str, str]
+    older: tuple[tuple[str, str], ...]  # MachineAttrX1 from MachineAttrX0 and so on, when the job goes idle
+    size: tuple[int, int, int, int]  # cores, memory, disk and GPUs
+    weight: float
+
+
+@lru_cache(maxsize=256)
+def slot_record(resources: str, wanted: str, length: int) -> Question[SlotRecord]:
+    """`resources` is the slot's MachineResources, and `wanted` lists the job_machine_attrs."""
+    sizes = [name for name in resources.split() or ("Cpus", "Memory", "Disk") if name != "Swap"]
+    remembered = list(spellings(*re.findall(r"[^\s,]+", wanted)).values()) if length > 0 else []
+    copied = {f"{name}Provisioned": name for name in sizes} | {
+        f"Assigned{name}": f"Assigned{name}" for name in sizes[3:]
+    }
+    older = [
+        (f"MachineAttr{name}{n}", f"MachineAttr{name}{n - 1}")
+        for name in remembered
+        for n in range(length - 1, 0, -1)
+    ]
+    names = spellings(*copied, *(f"MachineAttr{name}{n}" for name in remembered for n in range(length)))
+    keys = tuple((fold(to), fold(source)) for to, source in older)
+
+    def answer(slot: Ad, job: Ad, env: Env) -> SlotRecord:
+        def value(name: str) -> Any:
+            found = attribute(slot, fold(name), None, env)
+            return found if type(found) in LITERAL_TYPES else slot.get(fold(name)) or ERROR
+
+        attrs = {fold(to): found for to, name in copied.items() if (found := value(name)) is not UNDEFINED}
+        attrs |= {fold(f"MachineAttr{name}0"): value(name) for name in remembered}
+        attrs["remoteslotid"] = value("SlotID")
+        cpus, memory, disk, gpus = (as_int(value(name)) for name in ("Cpus", "Memory", "Disk", "GPUs"))
+        return SlotRecord(attrs, names, keys, (cpus, memory, disk, gpus), as_float(value("SlotWeight"), 1.0))
+
+    read: Sequence[str] = (*copied.values(), *remembered, "SlotID", "SlotWeight")
+    return Question(answer, [Reference(name) for name in read])

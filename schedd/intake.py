@@ -1,0 +1,126 @@
+"""Taking a submission into the queue, at once or as it is needed (manual: "Late Materialization")."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+from attrs import define
+
+from classad.ad import Ad, Attributes, spellings
+from classad.memo import Shape
+from classad.syntax.nodes import Expr
+from classad.syntax.parser import parse
+from classad.values import as_str
+from schedd.job import HELD, IDLE, KEPT, Job
+from schedd.transforms import Refused
+
+if TYPE_CHECKING:
+    from classad.config import Config
+    from schedd.jobs import Jobs
+
+Hidden: TypeAlias = Callable[[Ad], Any]  # gives each job, in order, what no policy may see
+
+_NAMES: Final = KEPT | spellings("Owner", "User")
+_BASICS: Final[dict[str, Expr]] = {
+    "MyType": "Job",
+    "TargetType": "Machine",
+    "Cmd": "job",
+    "JobUniverse": 5,
+    "JobPrio": 0,
+    "Rank": 0.0,
+    "RequestCpus": 1,
+    "RequestMemory": 128,
+    "RequestDisk": 1_048_576,
+    "ImageSize": 1,
+    "NumJobStarts": 0,
+    "NumJobCompletions": 0,
+    "RemoteWallClockTime": 0.0,
+}
+_REQUIREMENTS: Final = "(TARGET.Disk >= RequestDisk) && (TARGET.Memory >= RequestMemory)"
+
+
+def completed(ads: Sequence[Ad], cluster: int, owner: str, now: int) -> list[Ad]:
+    """Ready ads as condor_submit would hand them over. Those that share a base still do."""
+    basics = Ad.of({**_BASICS, "Requirements": parse(_REQUIREMENTS)})
+    given: Attributes = {"clusterid": cluster, "owner": owner, "qdate": now, "enteredcurrentstatus": now}
+    bases: dict[int, tuple[Attributes, dict[str, str]]] = {}
+    jobs = []
+    for proc, ad in enumerate(ads):
+        shared, own = (ad.base, ad.attrs) if ad.base else (ad.attrs, {})
+        if id(shared) not in bases:
+            base = {key: expr for key, expr in (basics.attrs | shared | given).items() if key != "user"}
+            bases[id(shared)] = (base, {**ad.names, **basics.names, **_NAMES})
+        attrs = {key: expr for key, expr in own.items() if key not in given and key != "user"}
+        attrs |= {"procid": proc, "jobstatus": HELD if ad.get("jobstatus") == HELD else IDLE}
+        jobs.append(Ad(attrs, *bases[id(shared)]))
+    return jobs
+
+
+class Limits:
+    """How many jobs the queue takes."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        knobs = ("MAX_JOBS_PER_SUBMISSION", "MAX_JOBS_PER_OWNER", "MAX_JOBS_SUBMITTED")
+        self._most = {knob: config.integer(knob) for knob in knobs}
+
+    def check(self, new: int, owned: int, queued: int) -> None:
+        for (knob, most), count in zip(self._most.items(), (new, owned + new, queued + new), strict=True):
+            if count > most:
+                raise Refused(f"Number of submitted jobs would exceed {knob}", self._config.location(knob))
+
+
+@define(eq=False)
+class Factory:
+    """Makes the jobs of one cluster."""
+
+    jobs: Jobs
+    cluster: int
+    ads: Sequence[Ad]
+    hidden: Hidden
+    most: float = math.inf  # in the queue at once
+    most_idle: float = math.inf  # idle or held
+    made: int = 0
+    running: int = 0
+    _first: tuple[Attributes, Ad, Shape | None] | None = None  # a base as submitted, as queued, and its shape
+
+    @property
+    def is_late(self) -> bool:
+        return min(self.most, self.most_idle) < math.inf
+
+    def room(self) -> int:
+        queued = len(self.jobs.clusters.get(self.cluster, ()))
+        return int(min(len(self.ads) - self.made, self.most - queued, self.most_idle - queued + self.running))
+
+    def stop(self) -> None:
+        self.made = len(self.ads)
+
+    def make(self, count: int) -> list[Job]:
+        jobs, now = self.jobs, self.jobs.env.now
+        factory = self if self.is_late else None
+        made = []
+        for proc in range(self.made, self.made + count):
+            given = self.ads[proc]
+            if self._first is None or given.base is not self._first[0]:
+                base = self._base(given)
+                self._first = (given.base, base, jobs.shape(base))
+            _, base, shape = self._first
+            attrs = given.attrs.copy()
+            attrs["globaljobid"] = f"{jobs.name}#{self.cluster}.{proc}#{now}"
+            if factory:
+                attrs["enteredcurrentstatus"] = now
+                base.names.update(given.names)  # type: ignore[attr-defined]
+            ad = Ad(attrs, base.attrs, base.names)
+            if shape and not shape.outline.keys.isdisjoint(attrs):
+                shape = jobs.shape(ad)
+            status = HELD if ad.get("jobstatus") == HELD else IDLE
+            made.append(Job(ad, shape, self.cluster, proc, factory, status, self.hidden(ad)))
+        self.made += count
+        return made
+
+    def _base(self, job: Ad) -> Ad:
+        user = f"{as_str(job.get('owner'))}@{self.jobs.domain}"
+        base: Attributes = {"user": user, "enteredcurrentstatus": self.jobs.env.now, **job.base}
+        return Ad(base, names={**job.names, **_NAMES})

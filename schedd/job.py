@@ -1,0 +1,192 @@
+"""One job in the queue, and the attributes that the schedd and the shadow keep in its ad."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
+
+from attrs import define
+
+from classad.ad import Ad, spellings
+from classad.memo import Shape
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr
+from classad.values import UNDEFINED, as_int
+
+if TYPE_CHECKING:
+    from schedd.claims import Match
+    from schedd.intake import Factory
+    from schedd.queue import Queue, Run
+    from schedd.records import JobFacts
+
+IDLE, RUNNING, REMOVED, COMPLETED, HELD, SUSPENDED = 1, 2, 3, 4, 5, 7
+
+INSTANTS: Final = spellings(
+    *("QDate", "EnteredCurrentStatus", "JobStartDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
+    *("JobLastStartDate", "ShadowBday", "LastMatchTime", "CompletionDate", "LastVacateTime"),
+)
+KEPT: Final = INSTANTS | spellings(
+    *("ClusterId", "ProcId", "GlobalJobId", "JobStatus", "LastJobStatus", "CurrentHosts", "ServerTime"),
+    *("NumJobStarts", "NumShadowStarts", "JobRunCount", "NumJobMatches", "NumJobCompletions"),
+    *("NumHolds", "NumHoldsByReason", "NumVacates", "NumVacatesByReason", "NumVacatesPreExecution"),
+    *("RemoteHost", "LastRemoteHost", "RemoteSlotID", "RemoteWallClockTime", "LastRemoteWallClockTime"),
+    *("CumulativeSlotTime", "CommittedTime", "CommittedSlotTime", "ExitCode", "ExitBySignal"),
+    *("TotalSuspensions", "LastSuspensionTime", "CumulativeSuspensionTime"),
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "ReleaseReason", "RemoveReason", "RequeueReason"),
+    *("LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode", "LastReleaseReason"),
+    *("VacateReason", "VacateReasonCode", "VacateReasonSubCode"),
+    *(
+        "ResidentSetSize",
+        "ImageSize",
+        "MemoryUsage",
+        "CpusProvisioned",
+        "MemoryProvisioned",
+        "DiskProvisioned",
+    ),
+)
+
+# HTCondor's names for the codes that occur here. They name the members of NumHoldsByReason.
+_CODE_NAMES: Final = {
+    1: "UserRequest",
+    3: "JobPolicy",
+    12: "TransferOutputError",
+    13: "TransferInputError",
+    15: "SubmittedOnHold",
+    21: "StartdHeldJob",
+    26: "SystemPolicy",
+    34: "JobOutOfResources",
+    46: "JobDurationExceeded",
+    47: "JobExecuteExceeded",
+    1000: "JobPolicyVacate",
+    1001: "SystemPolicyVacate",
+    1004: "UserVacateJob",
+    1006: "FailedToActivateClaim",
+    1008: "ReconnectFailed",
+    1009: "ClaimDeactivated",
+    1011: "StartdPreemptExpression",
+    1013: "StartdShutdown",
+    1014: "StartdDraining",
+    1017: "StartdReleaseCommand",
+    1018: "StartdPreemptingClaimRank",
+    1019: "StartdPreemptingClaimUserPrio",
+    1022: "ScheddVacate",
+    1023: "JobRemoved",
+}
+
+
+class Reason(NamedTuple):
+    text: str
+    code: int = 0
+    subcode: int = 0
+
+
+@define(eq=False)
+class Job:
+    """`ad.attrs` is the job's own, and `ad.names` its cluster's. Both may be written to."""
+
+    ad: Ad
+    shape: Shape | None
+    cluster: int
+    proc: int
+    factory: Factory | None  # of a cluster that is materialised late
+    status: int = IDLE
+    hidden: Any = None  # whatever the submitter attached; no policy sees it
+    facts: JobFacts = None  # type: ignore[assignment]  # this and the next two are set as it is queued
+    queue: Queue = None  # type: ignore[assignment]
+    order: tuple[tuple[int, ...], int, int] = ((), 0, 0)
+    run: Run | None = None  # while it waits for a match
+    match: Match | None = None
+    due: int = 0  # when its periodic policy is next evaluated; 0 for never
+
+    @property
+    def id(self) -> str:
+        return f"{self.cluster}.{self.proc}"
+
+    def number(self, key: str) -> int:
+        value = self.ad.get(key)
+        return value if type(value) is int else as_int(value)
+
+    def spell(self, names: Mapping[str, str]) -> None:
+        self.ad.names.update(names)  # type: ignore[attr-defined]
+
+    def set_status(self, status: int, now: int) -> None:
+        attrs = self.ad.attrs
+        attrs["lastjobstatus"], attrs["jobstatus"], attrs["enteredcurrentstatus"] = self.status, status, now
+        self.status = status
+
+    def discard(self, key: str) -> Expr | None:
+        """Take an attribute away. One that the cluster has becomes undefined, as in a real queue."""
+        old = self.ad.get(key)
+        self.ad.attrs.pop(key, None)
+        if key in self.ad.base:
+            self.ad.attrs[key] = UNDEFINED
+        return old
+
+    def tally(self, total: str, code: int) -> None:
+        """Count a hold or an eviction, in all and by its reason."""
+        attrs, name = self.ad.attrs, _CODE_NAMES.get(code, "Unspecified")
+        earlier = self.ad.get(f"{total}byreason")
+        counts = (
+            dict(zip(earlier.names, earlier.values, strict=True)) if type(earlier) is nodes.Record else {}
+        )
+        counts[name] = as_int(counts.get(name)) + 1
+        attrs[total] = self.number(total) + 1
+        attrs[f"{total}byreason"] = nodes.Record(tuple(counts), tuple(counts.values()))
+
+    def note_hold(self, reason: Reason, now: int) -> None:
+        if self.status != HELD:
+            self.set_status(HELD, now)
+            self.tally("numholds", reason.code)
+        self._keep_as_last("releasereason")
+        self.ad.attrs.update(zip(("holdreason", "holdreasoncode", "holdreasonsubcode"), reason, strict=True))
+
+    def note_end_of_hold(self) -> None:
+        for key in ("holdreason", "holdreasoncode", "holdreasonsubcode"):
+            self._keep_as_last(key)
+
+    def _keep_as_last(self, key: str) -> None:
+        if key in self.ad and (old := self.discard(key)) is not None:
+            self.ad.attrs[f"last{key}"] = old
+
+    def note_vacate(self, reason: Reason, now: int) -> None:
+        self.tally("numvacates", reason.code)
+        self.ad.attrs.update(
+            zip(("vacatereason", "vacatereasoncode", "vacatereasonsubcode"), reason, strict=True)
+        )
+        self.ad.attrs["lastvacatetime"] = now
+
+    def note_launch(self, slot: str, now: int) -> None:
+        """The shadow is born. The job counts as started only once the startd has agreed."""
+        attrs = self.ad.attrs
+        self.set_status(RUNNING, now)
+        if "numshadowstarts" in attrs or "numshadowstarts" in self.ad.base:
+            attrs["joblaststartdate"] = self.number("jobcurrentstartdate")
+            starts = self.number("numshadowstarts") + 1
+            for key in ("vacatereason", "vacatereasoncode", "vacatereasonsubcode"):
+                self.discard(key)
+        else:
+            attrs["jobstartdate"], starts = now, 1
+        attrs["shadowbday"] = attrs["jobcurrentstartdate"] = attrs["lastmatchtime"] = now
+        attrs["numshadowstarts"] = attrs["jobruncount"] = attrs["numjobmatches"] = starts
+        attrs["remotehost"], attrs["currenthosts"] = slot, 1
+
+    def note_landing(self, seconds: int, weight: float) -> None:
+        """The shadow has gone."""
+        attrs, get = self.ad.attrs, self.ad.get
+        del attrs["shadowbday"], attrs["remoteslotid"]
+        attrs["lastremotehost"], attrs["currenthosts"] = attrs.pop("remotehost"), 0
+        attrs["lastremotewallclocktime"] = float(seconds)
+        attrs["remotewallclocktime"] = _real(get("remotewallclocktime")) + seconds
+        attrs["cumulativeslottime"] = _real(get("cumulativeslottime")) + seconds * weight
+
+
+def _real(value: Any) -> float:
+    return value if type(value) is float else float(as_int(value))
+
+
+def parse_id(text: str) -> tuple[int, int | None] | None:
+    """A cluster and proc from "12.0", or a cluster alone from "12"."""
+    parts = text.strip().split(".")
+    if len(parts) > 2 or not all(part.isascii() and part.isdigit() for part in parts):
+        return None
+    return int(parts[0]), int(parts[1]) if len(parts) == 2 else None

@@ -1,0 +1,178 @@
+"""All the jobs of a schedd: where each waits, and when its periodic policy is next looked at."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from classad.ad import Ad, Attributes
+from classad.evaluate import Env, attribute
+from classad.memo import NO_AD, Question, Shape, Shapes
+from classad.references import reads_through
+from classad.syntax.nodes import Reference
+from classad.values import as_int, as_str
+from schedd import autocluster
+from schedd.autocluster import Autoclusters
+from schedd.job import IDLE, INSTANTS, KEPT, Job
+from schedd.policy import Policy, Rule
+from schedd.queue import Queue
+from schedd.records import JobFacts
+
+if TYPE_CHECKING:
+    from classad.config import Config
+
+_REQUESTS: Final = ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
+_PLACING: Final = (
+    *_REQUESTS,
+    *autocluster.PRIORITY_KEYS,
+    *autocluster.SUBMITTER_KEYS,
+    "acctgroup",
+    "jobuniverse",
+)
+_USES_A_SLOT: Final = (5, 10, 13)  # vanilla, with docker and container; java; vm
+
+
+class _Place(NamedTuple):
+    facts: JobFacts
+    queue: Queue
+    priority: tuple[int, ...]
+    uses_a_slot: bool
+
+
+class Jobs:
+    def __init__(self, name: str, config: Config, env: Env, shortcuts: bool) -> None:
+        self.name, self.env, self.shortcuts = name, env, shortcuts
+        self.domain = config.text("UID_DOMAIN") or "example.org"
+        self.policy = Policy(config)
+        self.interval = config.integer("PERIODIC_EXPR_INTERVAL", 60)
+        self.started = env.now
+        self.clusters: dict[int, dict[int, Job]] = {}
+        self.queues: dict[str, Queue] = {}  # by submitter
+        self.count = 0
+        self.owned: dict[str, int] = {}  # how many jobs each owner has
+        self.dues: list[tuple[int, int, int]] = []  # a heap of (time, cluster, proc); some are out of date
+        self.shapes = Shapes(KEPT, INSTANTS)
+        self.shapes.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
+        self.shapes.watch(reads_through(self.policy.expressions(), Ad({})).my)
+        self.autoclusters = Autoclusters()
+        self.slot_keys: set[str] | None = (
+            set()
+        )  # all that any job reads of slots; None if it could be anything
+        self._autocluster_of: dict[Shape | None, autocluster.Shape] = {}
+        self._place = Question(self._work_out_place, (), [Reference(key) for key in _PLACING])
+
+    def __iter__(self) -> Iterator[Job]:
+        return (job for cluster in self.clusters.values() for job in cluster.values())
+
+    def find(self, cluster: int, proc: int) -> Job | None:
+        jobs = self.clusters.get(cluster)
+        return jobs.get(proc) if jobs else None
+
+    def shape(self, ad: Ad) -> Shape | None:
+        return self.shapes.of(ad) if self.shortcuts else None
+
+    def regroup(self, significant: Iterable[str]) -> None:
+        """The negotiator's slots have come to read more of a job."""
+        self.autoclusters, self._autocluster_of = Autoclusters(significant), {}
+        self.shapes.watch(significant)
+        for job in [job for queue in self.queues.values() for job in queue]:
+            job.queue.discard(job)
+            job.shape = self.shape(job.ad)
+            job.queue.add(job, self._autocluster(job))
+
+    def _work_out_place(self, _: Ad, job: Ad, env: Env) -> _Place:
+        submitter = autocluster.submitter_name(job, self.domain, env)
+        owner, group = (as_str(attribute(job, key, None, env)) for key in ("owner", "acctgroup"))
+        group = group or as_str(attribute(job, "accountinggroup", None, env)).rpartition(".")[0]
+        facts = JobFacts(
+            self.name, owner, submitter, group, *(as_int(attribute(job, key, None, env)) for key in _REQUESTS)
+        )
+        queue = self.queues.get(submitter) or self.queues.setdefault(submitter, Queue(submitter, self.name))
+        universe = as_int(attribute(job, "jobuniverse", None, env))
+        return _Place(facts, queue, autocluster.job_priority(job, env), universe in _USES_A_SLOT)
+
+    def _autocluster(self, job: Job) -> autocluster.Shape:
+        found = self._autocluster_of.get(job.shape)
+        if found is None:
+            ad = job.ad
+            found = self.autoclusters.shape(Ad(ad.attrs.copy(), ad.base, ad.names))
+            if self.slot_keys is not None:
+                unknown = reads_through(map(Reference, found.keys), ad).unknown
+                self.slot_keys = None if unknown else self.slot_keys | found.slot_keys
+            if job.shape and found.keys <= job.shape.outline.keys:
+                self._autocluster_of[job.shape] = found
+        return found
+
+    def add(self, job: Job) -> None:
+        self.clusters.setdefault(job.cluster, {})[job.proc] = job
+        self.settle(job)
+        self.count += 1
+        self.owned[job.facts.owner] = self.owned.get(job.facts.owner, 0) + 1
+
+    def delete(self, job: Job) -> None:
+        cluster = self.clusters[job.cluster]
+        del cluster[job.proc]
+        if not cluster:
+            del self.clusters[job.cluster]
+        if job.run:
+            job.queue.discard(job)
+        self.count -= 1
+        self.owned[job.facts.owner] -= 1
+        job.due = 0
+
+    def write(self, job: Job, attrs: Attributes) -> None:
+        """Set attributes that may be among those that decide the job's shape."""
+        job.ad.attrs.update(attrs)
+        if job.shape and not job.shape.outline.keys.isdisjoint(attrs):
+            job.shape = self.shapes.of(job.ad)
+
+    def settle(self, job: Job) -> None:
+        """After any change to a job that has no match: put it where it now waits."""
+        if job.run:
+            job.queue.discard(job)
+        job.facts, job.queue, priority, uses_a_slot = NO_AD.ask(self._place, None, job, self.env)
+        job.order = (priority, job.cluster, job.proc)
+        if job.status == IDLE and uses_a_slot:
+            job.queue.add(job, self._autocluster(job))
+        self.look_ahead(job)
+
+    def look_ahead(self, job: Job) -> None:
+        if job.match and job.match.stop:
+            return
+        self._schedule(job, self.policy.periodic(job, self.env)[1])
+
+    def _schedule(self, job: Job, quiet: float) -> None:
+        """The schedd has one timer for waiting jobs, and each running job's shadow has its own."""
+        if not self.shortcuts:
+            quiet = 1
+        if quiet == math.inf or self.interval <= 0:
+            job.due = 0
+            return
+        match = job.match
+        phase = match.attempt.started if match and match.attempt else self.started
+        due = self.env.now + (int(quiet) or 1)
+        due += (phase - due) % self.interval
+        if due != job.due:
+            job.due = due
+            heapq.heappush(self.dues, (due, job.cluster, job.proc))
+
+    def fired(self) -> Iterator[tuple[Job, Rule]]:
+        """Evaluate the policy of each job that is due."""
+        dues, now = self.dues, self.env.now
+        while dues:
+            due, cluster, proc = dues[0]
+            job = self.find(cluster, proc)
+            if job and job.due == due:
+                if due > now:
+                    return
+                heapq.heappop(dues)
+                job.due = 0
+                rule, quiet = self.policy.periodic(job, self.env)
+                if rule:
+                    yield job, rule
+                else:
+                    self._schedule(job, quiet)
+            else:
+                heapq.heappop(dues)

@@ -1,0 +1,189 @@
+"""Periodic and on-exit policy, the job's own and the system's (manual: "Schedd Policy", `periodic_hold`)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Final, Literal, TypeAlias
+
+from attrs import frozen
+
+from classad.ad import Ad
+from classad.evaluate import Env, attribute, evaluate
+from classad.horizon import horizon
+from classad.memo import NO_AD, Outline, Question
+from classad.syntax.nodes import Expr, Reference
+from classad.syntax.parser import parse
+from classad.syntax.printer import unparse
+from classad.values import NUMBER_TYPES, UNDEFINED, Value, as_int, as_str, fold
+from schedd.job import HELD, IDLE, RUNNING, SUSPENDED, Job, Reason
+
+if TYPE_CHECKING:
+    from classad.config import Config
+
+Action: TypeAlias = Literal["hold", "release", "remove", "vacate"]
+Verdict: TypeAlias = "tuple[Rule | None, float]"
+_ACTIVE: Final = (RUNNING, SUSPENDED)
+_APPLIES_IN: Final[dict[Action, tuple[int, ...]]] = {  # in the order of testing
+    "vacate": _ACTIVE,
+    "hold": (IDLE, *_ACTIVE),
+    "release": (HELD,),
+    "remove": (IDLE, HELD, *_ACTIVE),
+}
+_JOB_POLICY, _SYSTEM_POLICY, _USER_REQUEST = 3, 26, 1
+_VACATE_CODES: Final = {_JOB_POLICY: 1000, _SYSTEM_POLICY: 1001}
+
+
+@frozen(eq=False)
+class Rule:
+    name: str  # an attribute that the job must have, or a knob
+    action: Action
+    test: Expr
+    statuses: tuple[int, ...]
+    code: int = _JOB_POLICY
+    reason: Expr = UNDEFINED
+    subcode: Expr = UNDEFINED
+    text: str = ""  # of a knob
+    guard: Expr = True  # what else must hold
+
+    def explain(self, job: Ad, env: Env) -> Reason:
+        """The HoldReason, or its like, and the codes."""
+        code = _VACATE_CODES[self.code] if self.action == "vacate" else self.code
+        if self.code not in _VACATE_CODES:
+            limit = _short_time(as_int(attribute(job, fold(self.name), None, env)))
+            return Reason(f"The job exceeded allowed {self.text} duration of {limit}", code)
+        text = as_str(evaluate(self.reason, job, None, env)) or _default_reason(
+            self.name, job, self.text, "TRUE"
+        )
+        return Reason(text, code, as_int(evaluate(self.subcode, job, None, env)))
+
+
+def _default_reason(name: str, job: Ad, knob_text: str, value: str) -> str:
+    source, text = (
+        ("system macro", knob_text) if knob_text else ("job attribute", unparse(job.flat()[fold(name)]))
+    )
+    return f"The {source} {name} expression '{text}' evaluated to {value}"
+
+
+def _short_time(seconds: int) -> str:
+    """HTCondor drops leading zeros up to the first colon."""
+    minutes, hours, days = seconds // 60, seconds // 3600, seconds // 86400
+    return f"{days}+{hours % 24:02}:{minutes % 60:02}:{seconds % 60:02}".lstrip("0+").removeprefix(":")
+
+
+def _own_rule(name: str, action: Action, statuses: tuple[int, ...], guard: Expr = True) -> Rule:
+    reason, subcode = Reference(f"{name}Reason"), Reference(f"{name}SubCode")
+    return Rule(name, action, Reference(name), statuses, reason=reason, subcode=subcode, guard=guard)
+
+
+def _system_rules(config: Config, action: Action, guard: Expr) -> list[Rule]:
+    """The named expressions come first, in the order of their list."""
+    knob = f"SYSTEM_PERIODIC_{action.upper()}"
+    rules = []
+    for name in [*(f"{knob}_{tag}" for tag in config.list(f"{knob}_NAMES")), knob]:
+        if (test := config.expr(name)) is not None:
+            reason, subcode = (config.expr(f"{name}_{part}") for part in ("REASON", "SUBCODE"))
+            text = config.text(name) or ""
+            rules.append(
+                Rule(
+                    knob,
+                    action,
+                    test,
+                    _APPLIES_IN[action],
+                    _SYSTEM_POLICY,
+                    reason or "",
+                    subcode or 0,
+                    text,
+                    guard,
+                )
+            )
+    return rules
+
+
+def _fires(value: Value) -> bool:
+    return as_int(value) != 0
+
+
+class Policy:
+    def __init__(self, config: Config) -> None:
+        releasable = f"HoldReasonCode =!= {_USER_REQUEST}"
+        if (most := config.integer("SYSTEM_MAX_RELEASES", -1)) >= 0:
+            releasable += f" && (NumHolds ?: 0) < {most}"
+        whole, executing = "time() - ShadowBday >=", "time() - JobCurrentStartExecutingDate >"
+        self.rules = [
+            Rule("AllowedJobDuration", "hold", parse(f"{whole} AllowedJobDuration"), _ACTIVE, 46, text="job"),
+            Rule(
+                "AllowedExecuteDuration",
+                "hold",
+                parse(f"{executing} AllowedExecuteDuration"),
+                _ACTIVE,
+                47,
+                text="execute",
+            ),
+        ]
+        for action, statuses in _APPLIES_IN.items():
+            guard = parse(releasable) if action == "release" else True
+            if action == "hold":
+                late = parse("TimerRemove >= 0 && TimerRemove < time()")
+                self.rules.append(Rule("TimerRemove", "remove", late, _APPLIES_IN["remove"]))
+            self.rules.append(_own_rule(f"Periodic{action.title()}", action, statuses, guard))
+            self.rules += _system_rules(config, action, guard)
+        self.exit_rules = [rule for rule in self.rules if rule.action != "vacate"]
+        self.exit_rules.append(_own_rule("OnExitHold", "hold", _ACTIVE))
+        self._questions: dict[tuple[Outline, int], Question[Verdict] | None] = {}
+        self._at_exit: dict[Outline, list[Rule]] = {}
+
+    def expressions(self) -> list[Expr]:
+        """All that the policy evaluates in a job."""
+        return [rule.test for rule in (*self.rules, *self.exit_rules)]
+
+    def periodic(self, job: Job, env: Env) -> Verdict:
+        """The first rule that fires, and otherwise the seconds for which none will."""
+        if job.shape is None:
+            return first_to_fire(_applicable(self.rules, job.ad, job.status), job.ad, env)
+        key = (job.shape.outline, job.status)
+        if key not in self._questions:
+            self._questions[key] = _question(_applicable(self.rules, job.ad, job.status))
+        question = self._questions[key]
+        return NO_AD.ask(question, None, job, env) if question else (None, math.inf)
+
+    def at_exit(self, job: Job, env: Env) -> Rule | None:
+        """The periodic rules are tested once more, and then OnExitHold."""
+        rules = self._at_exit.get(job.shape.outline) if job.shape else None
+        if rules is None:
+            rules = _applicable(self.exit_rules, job.ad, RUNNING)
+            if job.shape:
+                self._at_exit[job.shape.outline] = rules
+        return first_to_fire(rules, job.ad, env, look_ahead=False)[0]
+
+
+def _applicable(rules: Sequence[Rule], job: Ad, status: int) -> list[Rule]:
+    return [
+        rule
+        for rule in rules
+        if status in rule.statuses and (rule.code == _SYSTEM_POLICY or fold(rule.name) in job)
+    ]
+
+
+def _question(rules: Sequence[Rule]) -> Question[Verdict] | None:
+    exprs = [expr for rule in rules for expr in (rule.guard, rule.test)]
+    return Question(lambda _, job, env: first_to_fire(rules, job, env), (), exprs) if rules else None
+
+
+def first_to_fire(rules: Sequence[Rule], job: Ad, env: Env, look_ahead: bool = True) -> Verdict:
+    quiet = math.inf
+    for rule in rules:
+        if rule.guard is True or evaluate(rule.guard, job, None, env) is True:
+            if _fires(evaluate(rule.test, job, None, env)):
+                return rule, 0
+            if look_ahead:
+                quiet = min(quiet, horizon(rule.test, job, None, env) - env.now)
+    return None, quiet
+
+
+def requeue_reason(job: Ad, env: Env) -> Reason | None:
+    """A job that has exited runs again only if OnExitRemove is false."""
+    value = attribute(job, "onexitremove", None, env)
+    if type(value) not in NUMBER_TYPES or _fires(value):
+        return None
+    return Reason(_default_reason("OnExitRemove", job, "", "FALSE"), _JOB_POLICY)

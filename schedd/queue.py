@@ -1,0 +1,81 @@
+"""One submitter's idle jobs, in the order in which they get slots (manual: "Job Priority").
+
+They are kept as the negotiator wants them, in runs of one autocluster, so a cycle costs nothing for each job.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Iterator
+from operator import attrgetter
+
+from attrs import Factory, define
+
+from schedd.autocluster import Request, Shape, Submitter
+from schedd.job import Job
+
+_ORDER = attrgetter("order")
+
+
+@define(eq=False)
+class Run(Request):
+    members: deque[Job] = Factory(deque)  # never empty while the run is in a queue
+
+
+def _first_order(run: Run) -> object:
+    return run.members[0].order
+
+
+@define(eq=False)
+class Queue(Submitter):
+    requests: list[Run] = Factory(list)
+    idle: int = 0
+
+    def __iter__(self) -> Iterator[Job]:
+        return (job for run in self.requests for job in run.members)
+
+    def add(self, job: Job, autocluster: Shape) -> None:
+        runs = self.requests
+        if runs and (run := runs[-1]).shape is autocluster and run.members[-1].order < job.order:
+            run.members.append(job)
+        else:
+            run = self._run_for(job, autocluster)
+            run.members.insert(bisect_left(run.members, job.order, key=_ORDER), job)
+        run.count += 1
+        job.run = run
+        self.idle += 1
+
+    def _run_for(self, job: Job, autocluster: Shape) -> Run:
+        """A neighbouring run of the job's autocluster, or a new one. The run that it falls inside is split."""
+        runs = self.requests
+        place = bisect_right(runs, job.order, key=_first_order)  # type: ignore[call-overload]
+        if place and runs[place - 1].shape is autocluster:
+            return runs[place - 1]  # type: ignore[no-any-return]
+        if place and runs[place - 1].members[-1].order > job.order:
+            runs.insert(place, _split(runs[place - 1], job))
+        elif place < len(runs) and runs[place].shape is autocluster:
+            return runs[place]  # type: ignore[no-any-return]
+        runs.insert(place, run := Run(autocluster, 0))
+        return run
+
+    def discard(self, job: Job) -> None:
+        run = job.run
+        if run is None:
+            return
+        members = run.members
+        if len(members) == 1:
+            del self.requests[bisect_left(self.requests, job.order, key=_first_order)]  # type: ignore[call-overload]
+        del members[0 if members[0] is job else bisect_left(members, job.order, key=_ORDER)]
+        run.count -= 1
+        job.run = None
+        self.idle -= 1
+
+
+def _split(run: Run, job: Job) -> Run:
+    later = Run(run.shape, 0)
+    while run.members[-1].order > job.order:
+        later.members.appendleft(moved := run.members.pop())
+        moved.run = later
+    run.count, later.count = len(run.members), len(later.members)
+    return later

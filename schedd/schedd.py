@@ -1,0 +1,289 @@
+"""An access point: commands and news go in with the time, and messages come out through `outbox`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, tzinfo
+from typing import TYPE_CHECKING, Final
+
+from classad.ad import Ad, Attributes, spellings
+from classad.diagnostics import Diagnostic, InputError
+from classad.evaluate import Env
+from classad.memo import LiveAd
+from classad.syntax.nodes import Expr
+from classad.values import fold
+from schedd.autocluster import Request
+from schedd.claims import Match, Message, first_suitable, limits_of
+from schedd.intake import Factory, Hidden, Limits, completed
+from schedd.job import HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Job, Reason, parse_id
+from schedd.jobs import Jobs
+from schedd.queue import Queue, Run
+from schedd.shadow import Outbox, Shadows
+from schedd.transforms import Admission
+
+if TYPE_CHECKING:
+    from classad.config import Config
+    from schedd.submit import SubmitFile
+
+_PROTECTED: Final = frozenset({"clusterid", "procid", "owner", "user", "jobstatus", "mytype", "targettype"})
+_HELD_BY_USER: Final = Reason("via condor_hold (by user condor)", 1)
+_RELEASED_BY_USER: Final = Reason("via condor_release (by user condor)")
+_REMOVED_BY_USER: Final = Reason("via condor_rm (by user condor)")
+_VACATED_BY_USER: Final = Reason("via condor_vacate_job (by user condor)", 1004)
+
+
+def _nothing(job: Ad) -> None:
+    return None
+
+
+class Schedd:
+    """Call `wake` at `next_wake`, before anything else in that second. Without shortcuts that is every tick."""
+
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        now: int = 0,
+        *,
+        seed: int = 0,
+        zone: tzinfo = UTC,
+        outbox: Outbox | None = None,
+        shortcuts: bool = True,
+    ) -> None:
+        self.name, self.config, self.shortcuts = name, config, shortcuts
+        config = config.view("SCHEDD")
+        self.outbox = outbox or Outbox()
+        self.env = Env(now, f"{seed}/{name}", zone, user_maps=config.user_maps)
+        self.jobs = Jobs(name, config, self.env, shortcuts)
+        self.shadows = Shadows(self.jobs, config, self.outbox)
+        self.admission = Admission(config, Ad.of({"Name": name}), f"{seed}/{name}/in", shortcuts=shortcuts)
+        self.warnings: dict[Diagnostic, None] = dict.fromkeys(
+            self.admission.warnings
+        )  # its reader empties it
+        self.most_running = config.integer("MAX_JOBS_RUNNING", 10_000)
+        self.next_cluster = 1
+        self.wants_cycle = False  # whether it has asked the negotiator for one; its reader resets it
+        self._limits = Limits(config)
+
+    def ads(self, now: int) -> list[Ad]:
+        """The queue, as `condor_q -long` would show it."""
+        return [Ad(job.ad.attrs | {"servertime": now}, job.ad.base, job.ad.names) for job in self.jobs]
+
+    def submit(self, file: SubmitFile, owner: str, now: int, hidden: Hidden = _nothing) -> int:
+        """The new cluster's number. A submission that raises Refused uses one up too."""
+        number = self._new_cluster(now)
+        cluster = self.admission.admit(
+            file.cluster(number, owner, self.config, now, shortcuts=self.shortcuts), now
+        )
+        most, idle = (
+            math.inf if n is None or n < 0 else n for n in (cluster.max_materialize, cluster.max_idle)
+        )
+        self._take(Factory(self.jobs, number, cluster.jobs, hidden, most or math.inf, idle), owner)
+        self.warnings.update(dict.fromkeys(cluster.schedd_warnings))
+        return number
+
+    def submit_ads(self, ads: Sequence[Ad], owner: str, now: int, hidden: Hidden = _nothing) -> int:
+        """Ready ads as one cluster. Ids, owner and dates are set here, and so are basics that they lack."""
+        number = self._new_cluster(now)
+        jobs, warnings = self.admission.admit_jobs(completed(ads, number, owner, now), now)
+        self._take(Factory(self.jobs, number, jobs, hidden), owner)
+        self.warnings.update(dict.fromkeys(warnings))
+        return number
+
+    def _new_cluster(self, now: int) -> int:
+        self.env.now = now
+        self.next_cluster += 1
+        return self.next_cluster - 1
+
+    def _take(self, factory: Factory, owner: str) -> None:
+        count, owned = factory.room(), self.jobs.owned
+        self._limits.check(0 if factory.is_late else count, owned.get(owner, 0), self.jobs.count)
+        new = factory.make(count)
+        self.shadows.enqueue(new)
+        if new and new[0].status == IDLE and not new[0].run:
+            message = (
+                f"jobs of universe {new[0].number('jobuniverse')} use no ordinary slot, and stay idle here"
+            )
+            self.warnings[Diagnostic(message, None, "warning", "universe-not-modelled")] = None
+        self._has_new_work()
+
+    def _has_new_work(self) -> None:
+        self.wants_cycle = True
+        for match in list(self.shadows.kept):
+            self.shadows.reuse(match)
+
+    def submitters(self, significant: frozenset[str]) -> list[Queue]:
+        """What the negotiator is offered. `significant` are the job attributes that its slots read."""
+        if significant != self.jobs.autoclusters.significant:
+            self.jobs.regroup(significant)
+        queues = [queue for queue in self.jobs.queues.values() if queue.idle or queue.running]
+        if self.shadows.matches < self.most_running:
+            return queues
+        return [
+            Queue(each.name, each.schedd, [], each.running, each.running_weight)
+            for each in queues
+            if each.running
+        ]
+
+    def match(self, queue: Queue, slot: LiveAd, now: int, request: Request | None = None) -> Match | None:
+        """Give a slot from the negotiator to a job: the first of `request`, or the submitter's first that suits."""
+        self.env.now = now
+        if self.shadows.matches >= self.most_running:
+            return None
+        if isinstance(request, Run) and request.members:
+            job: Job | None = request.members[0]
+        else:
+            job = first_suitable(queue, slot, None, self.env)
+        return job and self.shadows.assign(Match(queue, None, slot, limits_of(job, slot, self.env)), job)
+
+    def match_leftovers(self, queue: Queue, slot: LiveAd, now: int) -> Match | None:
+        """Give the rest of a partitionable slot to another job. No quota or fair share is consulted."""
+        self.env.now = now
+        if self.shadows.matches < self.most_running and (job := first_suitable(queue, slot, "", self.env)):
+            return self.shadows.assign(Match(queue, None, slot), job)
+        return None
+
+    def granted(self, match: Match, slot: LiveAd, now: int) -> None:
+        """The startd has accepted the claim, and sent the claimed slot's ad."""
+        self.env.now, match.slot = now, slot
+        if job := match.job:
+            match.keep_idle = job.number("keepclaimidle") if "keepclaimidle" in job.ad else 0
+            self.shadows.launch(match)
+
+    def closed(self, match: Match, now: int) -> None:
+        """The startd has refused the claim, or ended it. If a job ran under it, say next how that ended."""
+        self.env.now, match.is_closed = now, True
+        if self.shadows.kept:
+            self.shadows.kept.pop(match, None)
+        if match.job and not match.attempt:
+            self.jobs.settle(self.shadows.detach(match))
+
+    def started(self, match: Match, now: int) -> None:
+        self.env.now = now
+        self.shadows.started(match)
+
+    def not_started(self, match: Match, now: int) -> None:
+        self.env.now = now
+        self.shadows.not_started(match)
+
+    def suspended(self, match: Match, is_suspended: bool, now: int) -> None:
+        self.env.now = now
+        self.shadows.suspended(match, is_suspended)
+
+    def uses(self, match: Match, memory: int, now: int) -> Attributes:
+        """The job has this many MiB in use. Returns the attributes that say so."""
+        self.env.now = now
+        return self.shadows.uses(match, memory)
+
+    def exited(self, match: Match, exit_code: int, now: int) -> None:
+        self.env.now = now
+        self.shadows.exited(match, exit_code)
+
+    def evicted(self, match: Match, cause: Reason, now: int) -> None:
+        """A cause with a code below 1000 puts the job on hold."""
+        self.env.now = now
+        self.shadows.evicted(match, cause)
+
+    @property
+    def next_wake(self) -> float:
+        dues = self.jobs.dues
+        due = dues[0][0] if dues else math.inf
+        return min(due, self.shadows.next_expiry()) if self.shadows.kept else due
+
+    def wake(self, now: int) -> None:
+        self.env.now = now
+        for job, rule in self.jobs.fired():
+            reason = rule.explain(job.ad, self.env)
+            if job.match and job.match.attempt:
+                self.shadows.stop(job.match, rule.action, reason)
+            else:
+                {"hold": self._hold, "release": self._release, "remove": self._remove}[rule.action](
+                    job, reason
+                )
+        for match in [match for match in self.shadows.kept if match.idle_until <= now]:
+            self.shadows.reuse(match)
+
+    def _select(self, jobs: str, now: int) -> list[Job]:
+        """`jobs` is "12.0", or "12" for a whole cluster. Those that have left the queue give a warning."""
+        self.env.now = now
+        cluster, proc = parse_id(jobs) or (0, None)
+        if not 0 < cluster < self.next_cluster:
+            raise InputError(f"no job {jobs} has been submitted to {self.name}")
+        found = [job for job in self.jobs.clusters.get(cluster, {}).values() if proc in (None, job.proc)]
+        if not found:
+            message = f"a command for job {jobs} did nothing: it was not in the queue"
+            self.warnings[Diagnostic(message, None, "warning", "no-such-job")] = None
+        return found
+
+    def hold(self, jobs: str, now: int) -> None:
+        for job in self._select(jobs, now):
+            if job.status != REMOVED and not (job.status == HELD and job.number("holdreasoncode") == 1):
+                self._hold(job, _HELD_BY_USER)
+
+    def release(self, jobs: str, now: int) -> None:
+        for job in self._select(jobs, now):
+            if job.status == HELD:
+                self._release(job, _RELEASED_BY_USER)
+
+    def remove(self, jobs: str, now: int) -> None:
+        for job in self._select(jobs, now):
+            if job.factory and "." not in jobs:
+                job.factory.stop()
+            if job.status != REMOVED:
+                self._remove(job, _REMOVED_BY_USER)
+
+    def vacate(self, jobs: str, now: int) -> None:
+        for job in self._select(jobs, now):
+            if job.match and job.status in (RUNNING, SUSPENDED) and not job.match.stop:
+                self.shadows.stop(job.match, "vacate", _VACATED_BY_USER)
+
+    def edit(self, jobs: str, attributes: Mapping[str, Expr], now: int) -> None:
+        """As `condor_qedit`. A job that runs keeps its slot and its submitter."""
+        if protected := [name for name in attributes if fold(name) in _PROTECTED]:
+            raise InputError(f"{protected[0]} cannot be edited")
+        for job in self._select(jobs, now):
+            job.spell({key: name for key, name in spellings(*attributes).items() if key not in job.ad.names})
+            self.jobs.write(job, Ad.of(attributes).attrs)
+            if job.match:
+                self.jobs.look_ahead(job)
+            else:
+                self.jobs.settle(job)
+
+    def watch(self, keys: Iterable[str]) -> None:
+        """Name job attributes that others will ask about, so that their answers can be remembered."""
+        self.jobs.shapes.watch(keys)
+
+    def _is_running(self, job: Job, reason: Reason) -> bool:
+        """Take the job from its match. If it runs that takes a while, and its event is logged afterwards."""
+        match = job.match
+        if match and match.attempt:
+            self.shadows.stop(match, "user", reason)
+            return True
+        if match:
+            self.shadows.detach(match)
+            self.outbox.messages.append(Message("release", match))
+        return False
+
+    def _hold(self, job: Job, reason: Reason) -> None:
+        job.note_hold(reason, self.env.now)
+        if not self._is_running(job, reason):
+            self.shadows.log(job, "held", None, reason)
+            self.jobs.settle(job)
+
+    def _release(self, job: Job, reason: Reason) -> None:
+        if job.match and job.match.stop:  # it is still on its way out
+            self.shadows.log(job, "held", None, job.match.stop[1])
+        job.note_end_of_hold()
+        job.set_status(IDLE, self.env.now)
+        job.ad.attrs["releasereason"] = reason.text
+        self.shadows.log(job, "released", None, reason)
+        if not job.match:
+            self.jobs.settle(job)
+            self._has_new_work()
+
+    def _remove(self, job: Job, reason: Reason) -> None:
+        self.shadows.note_removal(job, reason)
+        if not self._is_running(job, reason):
+            self.shadows.log(job, "aborted", None, reason)
+            self.shadows.retire(job)

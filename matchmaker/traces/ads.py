@@ -56,7 +56,13 @@ def finished_ad(job: TraceJob) -> Ad:
         "LastRemoteHost": job.host,
     }
     # HTCondor's tools list no job that lacks these.
-    basics: dict[str, Expr] = {"Cmd": "", "JobUniverse": 5, "JobPrio": 0, "ImageSize": 0, "RemoteUserCpu": 0.0}
+    basics: dict[str, Expr] = {
+        "Cmd": "",
+        "JobUniverse": 5,
+        "JobPrio": 0,
+        "ImageSize": 0,
+        "RemoteUserCpu": 0.0,
+    }
     ad = submitted_ad(job, owner)
     return ad.updated(
         {name: value for name, value in basics.items() if name.lower() not in ad} | _known(outcome)

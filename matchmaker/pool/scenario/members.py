@@ -13,6 +13,7 @@ from classad.syntax.nodes import Record
 from matchmaker.pool.scenario.stage import Cue, Stage
 from matchmaker.pool.scenario.units import Kibibytes, Mebibytes
 from matchmaker.pool.scenario.values import Attributes, Count, FileName, KeyProblem, Name
+from startd.settings import DEFAULT_DISK
 
 _MOST_GPUS: Final = 1_024
 
@@ -45,7 +46,7 @@ class Machine:
     name: Name
     cpus: Count
     memory: Mebibytes
-    disk: Kibibytes = Kibibytes(100_000_000)
+    disk: Kibibytes = Kibibytes(DEFAULT_DISK)
     count: Count = Count(1)
     config: tuple[FileName, ...] = ()
     gpu: tuple[Gpu, ...] = ()
@@ -64,9 +65,7 @@ class Machine:
     def prepare(self, stage: Stage) -> Iterable[Cue]:
         config, inventories = stage.config(self.config), self.inventories(stage)
         for name in stage.machine_names(self.name, self.count):
-            stage.pool.add_machine(
-                name, self.cpus, self.memory, self.disk, config, *[inventories] * bool(inventories)
-            )
+            stage.pool.add_machine(name, self.cpus, self.memory, self.disk, config, inventories)
         return ()
 
 

@@ -51,6 +51,11 @@ class Player:
         for path, section in self.scenario.sections():
             with self._blamed_on(path):
                 streams.append(_placed(section.prepare(stage), path))
+            if getattr(section, "at", 0) > max(self.until, self.scenario.until):
+                place = self.file.locate((*path, "at"))
+                stage.warn(
+                    [Diagnostic("this comes after the end of the run", place, "warning", "after-the-end")]
+                )
         cues = heapq.merge(*streams, key=itemgetter(0))
         self._await(pool, next(cues, None), cues)
         return stage

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import count
 from random import Random
+from typing import Final
 
 from attrs import frozen
 
@@ -16,7 +18,7 @@ from matchmaker.pool.scenario.units import Seconds
 from matchmaker.pool.scenario.values import Count, FileName, KeyProblem, Name
 from schedd.submit import SubmitFile
 
-_PROBES = 100
+_PROBES: Final = 100
 
 
 @frozen
@@ -42,8 +44,17 @@ class Submit:
         assert self.every
         return sum(self.every.at((probe + 0.5) / _PROBES) for probe in range(_PROBES)) / _PROBES
 
+    def _submissions(self, until: int) -> int:
+        """About how many there will be."""
+        if self.every is None or self.at > until:
+            return int(self.at <= until)
+        interval = self._mean_interval()
+        return int(min(self.times or math.inf, (until - self.at) / interval + 1 if interval else math.inf))
+
     def prepare(self, stage: Stage) -> Iterable[Cue]:
         file = SubmitFile(stage.file("file", self.file), stage.sources.files, {})
+        jobs = file.cluster(1, self.owner, stage.config(), stage.pool.start).jobs
+        stage.count_jobs(max(1, len(jobs)) * self._submissions(stage.until))
         behaviour = Behaviour(
             self.runtime.expr, self.exit_code.expr, self.vacate_delay.expr, self.memory.expr
         )

@@ -79,6 +79,7 @@ class Trace:
         numbers: dict[bytes, int] = {}
 
         def row(job: TraceJob) -> Row:
+            job = job._replace(memory=job.memory or job.memory_used)  # or the default request would kill it
             digest = hashlib.blake2b(to_bytes(job.attributes), digest_size=16).digest()
             if digest not in numbers:
                 numbers[digest] = len(numbers)

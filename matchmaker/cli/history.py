@@ -1,25 +1,111 @@
 """`matchmaker history`: as condor_history."""
 
-from classad.cli.options import Arguments, Command, Option
-from classad.formats.old import write_old
-from matchmaker.cli.inputs import POOL_OPTIONS
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final
+
+from attrs import evolve
+
+from classad.cli.options import Arguments, Option
+from classad.diagnostics import InputError
+from classad.syntax.nodes import Expr
+from matchmaker.cli import listing
+from matchmaker.cli.inputs import JSON, Inputs
+from matchmaker.listing import jobs
+from matchmaker.listing.history import Scan, is_schedd_file, list_history, newest_first, tails
+from matchmaker.listing.request import Source
+from matchmaker.listing.table import expression
+
+_LIVE: Final = listing.refused(
+    "pool/1 name/1 local/3 startd/3 epochs/2 transfer-history/2 daemon/3 directory/3 search/3"
+)
+_UNSUPPORTED: Final = listing.refused("userlog/1 extract/2")
+_DUMP: Final = "condor_history {} -long > history.ads; matchmaker history -file history.ads"
+_OPTIONS: Final = (
+    JSON,
+    Option(
+        "history",
+        "FILE",
+        "the schedd's history file, or output of condor_history -long",
+        ("file", "jobs", "jobads"),
+        2,
+    ),
+    *listing.pool_options(),
+    Option("backwards", help="newest first; the default"),
+    Option("forwards", help="oldest first", aliases=("nobackwards",), shortest=4),
+    listing.CONSTRAINT,
+    listing.LIMIT,
+    Option("match", "N"),
+    Option("scanlimit", "N", "look at no more than this many ads", shortest=4),
+    Option("since", "JOB|EXPR", "stop at this job, or at the first for which this is true", shortest=4),
+    Option("completedsince", "TIME", "stop at the first job that ended no later than this", shortest=3),
+    listing.WIDE,
+    listing.AUTOFORMAT,
+    listing.FORMAT,
+    listing.PRINT_FORMAT,
+    listing.LONG,
+    Option("jsonl", help="print JSON, one ad a line", shortest=5),
+    listing.XML,
+    listing.ATTRIBUTES,
+    Option("schedd", shortest=3),
+    listing.DEBUG,
+    *_LIVE,
+    *_UNSUPPORTED,
+)
+
+
+def _since(arguments: Arguments) -> Expr | None:
+    given = listing.last_of(arguments, ["since", "completedsince"])
+    if given is None:
+        return None
+    text = given.values[0]
+    if given.name == "completedsince":
+        return expression(f"CompletionDate <= {text}")
+    return jobs.selects(text) if jobs.job_id(text) else expression(text)
+
+
+def _scan(arguments: Arguments) -> Scan:
+    direction, limit = (
+        listing.last_of(arguments, ["forwards", "backwards"]),
+        arguments.integer("scanlimit") or 0,
+    )
+    forwards = direction is not None and direction.name == "forwards"
+    if forwards and "since" in arguments:
+        raise InputError("-forwards contradicts -since")
+    return Scan(forwards, limit if limit > 0 else None, _since(arguments))
+
+
+def _sources(arguments: Arguments, may_stop_early: bool) -> Iterable[Source]:
+    inputs, folder = Inputs(arguments), arguments.get("sim")
+    paths = inputs.paths("history")
+    if folder is not None and not paths:
+        from matchmaker.pool.replay import history_at
+
+        return [Source.of(history_at(folder, arguments.get("when")), folder, arguments.integer("now"))]
+    source = listing.source_of(arguments, "history", "-file")
+    if not paths or not all(map(is_schedd_file, paths)):
+        return [source._replace(read=lambda keys: newest_first(source.read(keys)))]
+    whole = source._replace(read=lambda keys: source.read(keys)[::-1])
+    return tails(paths[-1], whole) if may_stop_early else [whole]
 
 
 def run(arguments: Arguments) -> int:
-    from pathlib import Path
+    listing.refuse(arguments, _LIVE, _UNSUPPORTED, _DUMP)
+    arguments.given = [
+        evolve(given, name="limit") if given.name == "match" else given for given in arguments.given
+    ]
+    request, scan = listing.request_of(arguments), _scan(arguments)
+    if request.layout and "print-format" in arguments and not request.wide:
+        request.layout.mask.limit = (request.width or 80) - 1
+    sources = _sources(arguments, not scan.forwards and bool(request.limit or scan.limit or scan.since))
+    return listing.show(lambda: list_history(sources, request, scan))
 
-    from matchmaker.pool.replay import history_at
 
-    ads = history_at(Path(arguments.get("sim") or "."), arguments.get("when"))
-    for ad in ads:
-        print(write_old(ad))
-    return 0
-
-
-COMMAND = Command(
-    "matchmaker history [OPTION...]",
-    "Prints ads, as condor_history -long does.",
-    (Option("long"), Option("allusers"), Option("modular"), *POOL_OPTIONS),
-    "matchmaker history -sim run -long",
+COMMAND = listing.Tool(
+    "matchmaker history [OPTION...] [USER | CLUSTER | CLUSTER.PROC...]",
+    "Lists the jobs that have left the queue as condor_history does, from a file, a pipe or a stored run.",
+    _OPTIONS,
+    "matchmaker history -file history -limit 20 -af:jh Owner RemoteWallClockTime",
     run,
 )

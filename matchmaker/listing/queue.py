@@ -1,0 +1,234 @@
+"""condor_q: which jobs, in which view, with the summary under them."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby, pairwise, starmap
+from operator import lt
+from typing import Any, Final, NamedTuple
+
+from classad.ad import Ad
+from classad.diagnostics import Diagnostic
+from classad.formats.masks import Cells, Layout, Mask, each
+from classad.formats.printf import bytewise
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr
+from classad.syntax.parser import parse
+from classad.syntax.printer import unparse_old
+from classad.values import UNDEFINED, as_int, to_bytes
+from matchmaker.listing import batches, jobs, queue_views
+from matchmaker.listing.renderers import (
+    HELD,
+    IDLE,
+    ON_A_SLOT,
+    RENDERERS,
+    RUNNING,
+    SCHEDULER_UNIVERSE,
+    SUSPENDED,
+    TRANSFERRING_OUTPUT,
+)
+from matchmaker.listing.request import Page, Request, Source
+from matchmaker.listing.table import Table, any_of, equals, expression, joined, named, read_by
+from matchmaker.listing.whole import kept, whole_ads
+
+_STATUSES: Final = {"run": ON_A_SLOT, "idle": [IDLE], "hold": [HELD], "hold-codes": [HELD]}
+_COUNTED: Final = dict(enumerate(["Idle", "Running", "Removed", "Completed", "Held"], 1))
+# A file has no totals for all users, and the real tool leaves their columns blank.
+_SUMMARY: Final = (
+    "Total for query: {Jobs} jobs; {Completed} completed, {Removed} removed, {Idle} idle, "
+    "{Running} running, {Held} held, {Suspended} suspended" + " " * 51 + "\n"
+)
+
+
+class Choice(NamedTuple):
+    """The options that only condor_q has."""
+
+    only: str = ""  # run, idle, hold or hold-codes
+    hold_codes: Sequence[tuple[int, int | None]] = ()  # with their subcodes
+    batch: bool | None = None  # None for the default, which depends on the rest
+    dag: bool = False
+    totals: bool = False
+    time: str = "current"  # or cumulative, or cpu
+    submitters: Sequence[str] = ()
+
+
+def _view_name(request: Request, choice: Choice) -> str:
+    if choice.totals or request.layout or request.whole:
+        return "totals"
+    if choice.batch or (choice.batch is None and not choice.only):
+        return "batch"
+    return choice.only if "hold" in choice.only else "dag" if choice.dag else choice.only or "jobs"
+
+
+def _constraints(request: Request, choice: Choice, with_nodes: bool) -> list[Expr]:
+    ids = [found for name in request.names if with_nodes and (found := jobs.job_id(name))]
+    template = 'DAGManJobId == {0} || int(split(JobBatchId, ".")[0]) == {0}'
+    others = [parse(template.format(cluster)) for cluster, proc in ids if not proc]
+    submitter = nodes.Elvis(nodes.Reference("AccountingGroup"), nodes.Reference("Owner"))
+    others += [nodes.Binary("==", submitter, name.partition("@")[0]) for name in choice.submitters]
+    codes = [
+        joined(
+            "&&",
+            [equals("HoldReasonCode", code)] + ([] if sub is None else [equals("HoldReasonSubCode", sub)]),
+        )
+        for code, sub in choice.hold_codes
+    ]
+    statuses = [equals("JobStatus", status) for status in _STATUSES.get(choice.only, ())]
+    return any_of(statuses) + any_of(codes) + jobs.constraints(request, *others)
+
+
+def list_queue(source: Source, request: Request, choice: Choice) -> Page:
+    name = _view_name(request, choice)
+    layout = queue_views.view(name, choice.time)
+    if request.layout and choice.totals:
+        layout = Layout(title=False, summary=request.layout.mask)
+    elif request.layout:
+        layout = request.layout
+    elif request.width and not (name.startswith("hold") and choice.batch is not True):
+        layout.mask.limit = request.width - 1
+    constraints = _constraints(request, choice, name == "batch" or choice.dag)
+    needs = [*constraints, *read_by(layout.mask), *map(expression, layout.group_by), *kept(request)]
+    needs += named("clusterid procid jobstatus jobuniverse")
+    needs += named(f"{batches.NEEDS} dagnodename") if name == "batch" or choice.dag else []
+    whole = request.whole and not (request.attributes or choice.totals)
+    everything = Table.load(source, None if whole else needs)
+    table, notes = _by_id(everything.where(constraints, request.limit))
+    notes += everything.misspellings(request.constraints, source)
+    if request.whole:
+        return whole_ads([_counters(table)] if choice.totals else table.ads, request, "q")._replace(
+            notes=notes
+        )
+    rows, states = _rows(table, layout, name, request, choice)
+    head = _title(source, table if len(table) else everything) if layout.title else ""
+    head += layout.mask.heading() if layout.heading else ""
+    foot = "" if layout.summary is None else _summary(table, layout.summary, choice.totals)
+    return Page(head, rows, foot, states, notes)
+
+
+def _by_id(table: Table) -> tuple[Table, list[Diagnostic]]:
+    """In order of id, and each id once. Ads with none come last."""
+    clusters, procs = table["clusterid"], table["procid"]
+    if {*map(type, clusters), *map(type, procs)} != {int}:
+        clusters = [as_int(cluster, 2**31) for cluster in clusters]
+        procs = list(map(as_int, procs, range(len(procs))))
+    ids = list(zip(clusters, procs, strict=True))
+    if all(starmap(lt, pairwise(ids))):
+        return table, []
+    first = dict(zip(reversed(ids), reversed(range(len(ids))), strict=True))
+    repeats = (
+        f"left out {len(ids) - len(first)} ads with the id of an earlier one; list each schedd by itself"
+    )
+    notes = [Diagnostic(repeats, severity="warning")] * (len(first) < len(ids))
+    return table.take(first[job] for job in sorted(first)), notes
+
+
+def _title(source: Source, table: Table) -> str:
+    stamp = next(filter(None, map(as_int, table["servertime"])), 0) or table.clock()
+    moment = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(min(max(0, stamp), 2**35)))
+    return f"\n\n-- Jobads: {source.name} @ {moment}\n"
+
+
+def _counters(table: Table) -> Ad:
+    """The ad that a SUMMARY section reads."""
+    counts = {kind + word: 0 for kind in ("", "Scheduler") for word in ("Jobs", *_COUNTED.values())}
+    counts["Suspended"] = 0
+    pairs = zip(table["jobuniverse"], table["jobstatus"], table["procid"], strict=True)
+    for (universe, status), count in Counter(pair[:2] for pair in pairs if pair[2] is not UNDEFINED).items():
+        kind = "Scheduler" if universe == SCHEDULER_UNIVERSE else ""
+        word = (
+            "Suspended"
+            if status == SUSPENDED
+            else _COUNTED.get(RUNNING if status == TRANSFERRING_OUTPUT else status)
+        )
+        if word and kind + word in counts:
+            counts[kind + word] += count
+            counts[kind + "Jobs"] += count
+    return Ad.of({**counts, "MyType": "Summary"})
+
+
+def _summary(table: Table, mask: Mask, alone: bool) -> str:
+    counters = _counters(table)
+    if mask.columns:
+        text = mask.rows(Table([counters], table.clock).fill(mask))[0]
+    else:
+        text = _SUMMARY.format_map(dict(counters.spelt_items()))
+    return mask.heading() + "\n" * (not alone) + text + "\n"
+
+
+def _rows(
+    table: Table, layout: Layout, name: str, request: Request, choice: Choice
+) -> tuple[list[str], Cells]:
+    mask, states = layout.mask, []
+    if not mask.columns:
+        return [], []
+    if name == "batch":
+        some = any((jobs.job_id(word) or (0, None))[1] is not None for word in request.names)
+        if choice.dag:
+            mask.columns[0].renderer = RENDERERS["DAG_OWNER"]
+        cells = batches.batch_cells(table, mask, bool(some or request.constraints or choice.only))
+    else:
+        table, depths = _ordered(table, layout, choice.dag)
+        cells = table.fill(mask)
+        mask.fit(cells)
+        if name == "hold-codes":
+            cells = _count_holds(cells)
+        elif not request.layout:
+            states = table["jobstatus"]
+            _widen_and_indent(mask, cells, depths, choice)
+    rows = mask.rows(cells)
+    if request.wide or not (request.layout or request.width):
+        rows = [row.rstrip(" \t\n") + "\n" if row.endswith("\n") else row for row in rows]
+    return rows, states
+
+
+def _ordered(table: Table, layout: Layout, dag: bool) -> tuple[Table, list[int | None]]:
+    """With `dag`, each DAG's nodes follow it, and the list gives the depth of each job that is a node."""
+    if layout.group_by:
+        texts = [each(unparse_old, table.values(expression(key))) for key in layout.group_by]
+        keys = [to_bytes("\n".join(row) + "\n") for row in zip(*texts, strict=True)]
+        return table.take(sorted(range(len(table)), key=keys.__getitem__)), []
+    if not dag:
+        return table, []
+    family = [cluster for top in batches.clusters(table, True) for cluster in top.family()]
+    depths = [cluster.generation if cluster.dag else None for cluster in family for _ in cluster.rows]
+    return table.take(row for cluster in family for row in cluster.rows), depths
+
+
+def _count_holds(cells: list[Cells]) -> list[Cells]:
+    """One row for each code and subcode: its oldest job, with the number of them."""
+    rows: list[list[Any]] = []
+    for (code, _), group in groupby(zip(*cells, strict=True), lambda row: (row[1], row[2] or 0)):
+        alike = list(group)
+        rows += map(list, alike) if code is None else [[*alike[0][:3], len(alike), *alike[0][4:]]]
+    return [[row[index] for row in rows] for index in range(len(cells))]
+
+
+def _widen_and_indent(mask: Mask, cells: list[Cells], depths: list[int | None], choice: Choice) -> None:
+    """The id, owner and size columns widen together, once an id or a name is too long for its own."""
+    owner = mask.columns[2]
+    if choice.dag and choice.only.startswith("hold"):
+        depths = []
+    lengths = each(lambda name: len(bytewise(name or "")), cells[2])
+    longest = max(lengths, default=0)
+    for length, depth in zip(lengths, depths, strict=False):
+        longest = longest if depth is None else max(longest, length + 2 + max(1, depth))
+    cluster, proc = (max(filter(None, own), default=0) for own in cells[:2])
+    room = 17 if mask.limit else 14
+    if cluster >= 9999 or proc >= 999 or longest > 14:
+        for column, digits, extra in (
+            (mask.columns[0], len(str(cluster)), 1),
+            (mask.columns[1], len(str(proc)), 0),
+        ):
+            if column.form and digits > column.form.width:
+                column.form, column.width = column.form._replace(width=digits), digits + extra
+        if mask.limit:
+            owner.width = max(owner.width, min(longest, mask.limit - 65 + 3 * choice.dag))
+        room = owner.width
+        for column, own in zip(mask.columns, cells, strict=True):
+            if column.heading == "SIZE":
+                column.width = max(column.width, len(f"{max(filter(None, own), default=0):.1f}"))
+    for row, depth in enumerate(depths):
+        if depth is not None:
+            cells[2][row] = bytewise(f"{' ' * depth}|-{cells[2][row] or ''}")[:room]

@@ -1,0 +1,56 @@
+"""`-long`, `-json` and `-xml`: whole ads, framed as each tool frames them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
+
+from classad.ad import Ad, spellings
+from classad.formats.files import FORMS, write_ads
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr
+from matchmaker.listing.request import Page, Request
+
+# Whoever holds one of these can use a claim, so condor_status and condor_q never print them.
+PRIVATE: Final = frozenset(
+    {"capability", "childclaimids", "claimid", "claimidlist", "claimids", "transferkey"}
+)
+PRIVATE_PREFIX: Final = "_condor_priv"
+
+
+def kept(request: Request) -> list[Expr]:
+    return [nodes.Reference(name) for name in request.attributes]
+
+
+def _public(ads: Sequence[Ad]) -> Iterator[Ad]:
+    tables = {id(ad.names): ad.names for ad in ads}.values()
+    hidden = PRIVATE.union(key for names in tables for key in names if key.startswith(PRIVATE_PREFIX))
+    for ad in ads:
+        if ad.attrs.keys().isdisjoint(hidden) and ad.base.keys().isdisjoint(hidden):
+            yield ad
+        else:
+            yield Ad({key: expr for key, expr in ad.flat().items() if key not in hidden}, names=ad.names)
+
+
+def _projected(ads: Iterable[Ad], attributes: Sequence[str], as_typed: bool) -> Iterator[Ad]:
+    names = spellings(*attributes)
+    for ad in ads:
+        attrs = {key: expr for key in names if (expr := ad.get(key)) is not None}
+        yield Ad(attrs, names=names if as_typed else ad.names)
+
+
+def whole_ads(ads: Sequence[Ad], request: Request, tool: str) -> Page:
+    shown = iter(ads) if tool == "history" else _public(ads)
+    if request.attributes:
+        shown = _projected(shown, request.attributes, tool == "history")
+    if tool == "q":
+        shown = (ad for ad in shown if ad.attrs or ad.base)
+    if request.whole == "jsonl":
+        from classad.formats.json import write_json
+
+        return Page(rows=(re.sub(r"\n *", "", write_json(ad)) + "\n" for ad in shown))
+    pieces = write_ads(shown, FORMS[FORMS.index(request.whole)], "" if tool == "q" else "\n")
+    if tool == "history" and request.whole == "xml":
+        return Page(next(pieces) + "\n", pieces, "\n")
+    return Page("[\n]\n") if tool == "history" and request.whole == "json" and not ads else Page(rows=pieces)

@@ -11,7 +11,7 @@ from classad.config import templates
 from classad.config.functions import constant
 from classad.config.macros import MacroSet
 from classad.config.text import SPACE, Text
-from classad.values import NUMBER_TYPES, fold
+from classad.values import fold, is_true
 
 VERSION: Final = (25, 7, 2)
 
@@ -70,8 +70,8 @@ def holds(condition: Text, macros: MacroSet) -> bool:
     test = text.removeprefix("!").strip(SPACE)
     result = False if not test and "$" in condition.text else _simple(fold(test), macros)
     if result is None and macros.evaluate:
-        value = constant(test, macros.env, macros.evaluate)
-        result = bool(value) if type(value) in NUMBER_TYPES else None
+        # A transform may test an expression, but HTCondor takes a false one for a fault of syntax.
+        result = is_true(constant(test, macros.env, macros.evaluate)) or None
     if result is None:
         raise condition.error(
             f"if takes a boolean, a number, 'defined NAME' or a version test, not {text[:80]!r}",

@@ -9,8 +9,9 @@ def search(pattern: Text, subject: str, ignore_case: bool = False) -> list[str]:
     from classad.functions.arguments import Refusal
     from classad.functions.pcre import compiled
 
+    data = to_bytes(subject)
     try:
-        found = next(compiled(pattern.text, "i" * ignore_case).find_all(to_bytes(subject)), None)
+        found = compiled(pattern.text, "i" * ignore_case).find(data)
     except Refusal as refusal:
         raise pattern.error(str(refusal)) from None
-    return [from_bytes(group) for group in found.groups] if found else []
+    return [from_bytes(data[start:end]) for start, end in found[0]] if found else []

@@ -74,7 +74,7 @@ class SubmitFile:
     def clusters(
         self, first_id: int, owner: str, config: Config, now: int, iwd: str | None = None
     ) -> list[Cluster]:
-        """The same, but with a new cluster wherever the file changes its executable between queue statements."""
+        """The same, but with a new cluster wherever the executable changes between queue statements."""
         reader = self._read(config.view("SUBMIT"))
         return [
             Plan(reader, batches, self._submission(owner, config, iwd), True).cluster(cluster_id, now)

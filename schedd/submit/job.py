@@ -5,7 +5,7 @@ What each step read is kept, so the next job repeats only the steps whose inputs
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TypeAlias
 
 from attrs import Factory, define, evolve
@@ -70,19 +70,17 @@ class Job:
         step(self)
         return Record(step, self._read, self._written)
 
-    def replay(self, records: Iterable[Record], changed: set[str]) -> list[Record]:
+    def replay(self, records: list[Record], changed: set[str]) -> list[Record]:
         """Take over another job's steps, but run those that read what `changed` names, which then grows."""
-        ours = []
-        for record in records:
-            if changed.isdisjoint(record.read):
+        ours, untouched = records.copy(), changed.isdisjoint
+        for index, record in enumerate(records):
+            if not untouched(record.read):
+                ours[index] = again = self.run(record.step)
+                for key in record.written.keys() | again.written.keys():
+                    if not same(record.written.get(key), again.written.get(key)):
+                        changed.add(key)
+            elif record.written:
                 self.attrs.update(record.written)
-            else:
-                before, record = record.written, self.run(record.step)
-                after = record.written
-                changed.update(
-                    [key for key in (*before, *after) if not same(before.get(key), after.get(key))]
-                )
-            ours.append(record)
         return ours
 
     # Commands

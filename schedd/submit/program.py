@@ -10,7 +10,7 @@ from typing import Final
 from classad.config.text import SPACE, split_list
 from classad.diagnostics import did_you_mean
 from classad.values import as_int, fold
-from schedd.submit.job import Job
+from schedd.submit.job import Job, Step
 
 VANILLA, SCHEDULER, GRID, JAVA, PARALLEL, LOCAL = 5, 7, 9, 10, 11, 12
 _UNIVERSES: Final = {
@@ -142,18 +142,28 @@ def executable(job: Job) -> None:
         job.set("TransferExecutable", False)
 
 
-def stream(word: str, short: str, job: Job) -> None:
-    """`input`, `output` or `error`, whose attributes are In, Out and Err."""
-    transfer = job.boolean(f"transfer_{word}", f"Transfer{short}", default=job.flag(f"Transfer{short}", True))
-    streamed = job.boolean(f"stream_{word}", f"Stream{short}", default=job.flag(f"Stream{short}"))
-    name = job.text(word, f"std{short}")
-    if name or not job.has(short):
-        job.set(short, name or "/dev/null")
-        transfer &= name not in ("", "/dev/null")
-    if transfer:
-        job.set(f"Stream{short}", streamed)
-    if not transfer or job.has(f"Transfer{short}"):
-        job.set(f"Transfer{short}", transfer)
+def stream(word: str, short: str) -> list[Step]:
+    """`input`, `output` or `error`, whose attributes are In, Out and Err. Often only the name varies."""
+    transfer, streamed, alias = f"Transfer{short}", f"Stream{short}", f"std{short}"
+
+    def wanted(job: Job) -> None:
+        value = job.boolean(f"transfer_{word}", transfer, default=job.flag(transfer, True))
+        if not value or job.has(transfer):
+            job.set(transfer, value)
+
+    def file(job: Job) -> None:
+        name = job.text(word, alias) or ("" if job.has(short) else "/dev/null")
+        if name:
+            job.set(short, name)
+        if name == "/dev/null":
+            job.set(transfer, False)
+
+    def manner(job: Job) -> None:
+        value = job.boolean(f"stream_{word}", streamed, default=job.flag(streamed))
+        if job.flag(transfer, True):
+            job.set(streamed, value)
+
+    return [wanted, file, manner]
 
 
 def parallel(job: Job) -> None:

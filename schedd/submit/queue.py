@@ -86,7 +86,7 @@ def read_queue(line: Text, arguments: Text, rest: Iterator[Text], reader: Reader
         if not all(map(NAME.fullmatch, variables)):
             raise line.error("the table needs a heading row whose fields are names")
         rows = rows[layout.header + 1 + layout.skip :]
-    return Queue(line, count, tuple(map(fold, variables)), rows, _chosen(len(rows), chosen), layout)
+    return Queue(line, count, tuple(map(fold, variables)), rows, range(len(rows))[chosen], layout)
 
 
 def _count(line: Text, text: str, reader: Reader) -> int:
@@ -117,14 +117,6 @@ def _slice(line: Text, text: str) -> slice:
     if not re.fullmatch(r"(?a)(-?\d{1,9})?(:(-?\d{1,9})?(:([1-9]\d{0,8})?)?)?", text):
         raise line.error("a slice is [start:end:step], with a step above 0")
     return slice(*[int(part) if part else None for part in [*text.split(":"), ""][:3]])
-
-
-def _chosen(count: int, wanted: slice) -> range:
-    """As in Python, except that the steps count from the start even if that lies before the first row."""
-    start = wanted.start
-    if start is not None and start < -count:
-        start = (start + count) % (wanted.step or 1)
-    return range(count)[start : wanted.stop : wanted.step]
 
 
 def _table_layout(options: str) -> Layout:

@@ -41,9 +41,9 @@ def _joined(words: Iterable[str]) -> str:
 
 
 def _set_words(job: Job, text: str, plain: str, quoted: str) -> None:
-    if '"' in text and text.lstrip(SPACE)[0] == '"':
+    if text.lstrip(SPACE).startswith('"'):
         job.set(quoted, _joined(_quoted_words(job, text)))
-    elif '"' in text and '"' in text.replace('\\"', ""):
+    elif '"' in text.replace('\\"', ""):
         raise job.error('write \\" for a double quote, or put the whole value in double quotes')
     else:
         job.set(plain, " ".join(_PLAIN_WORD.findall(text.replace('\\"', '"'))))

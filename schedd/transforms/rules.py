@@ -26,7 +26,7 @@ from classad.values import ListValue, Value, as_str, fold, is_true
 _VERBS: Final = ("SET", "DEFAULT", "EVALSET", "EVALMACRO", "COPY", "RENAME", "DELETE")
 _HEADING: Final = re.compile(r"(?ai)(requirements|name|universe|transform)(?:$|\s+(?![\s=:]))")
 _RULE: Final = re.compile(
-    r"(?as)(\w+)\s++(?![=:]|@=)(?:/(?P<pattern>[^/]*)/[a-zA-Z]*|(?P<name>[^\s,=]+))\s*(?:[,=](?!=)\s*)?"
+    r"(?as)(\w+)\s++(?![=:]|@=)(?:/(?P<pattern>[^/]*)/[a-zA-Z]*|(?P<name>\S+))\s*(?:[,=]\s+)?"
 )
 # The old form, an ad, does all its copies first, whatever their order.
 _OLD_PREFIXES: Final = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_": "EVALSET"}
@@ -138,7 +138,7 @@ class Run(Reader):
         if verb not in _VERBS:
             raise line.error(f"{found[1]} is not a rule of transforms{did_you_mean(verb, _VERBS)}")
         if verb != "DELETE" and found.end() == len(line.text):
-            raise line.error(f"{verb} needs two arguments")
+            raise line.error(f"{verb} needs two arguments, with white space between them")
         value = self.macros.expand(line.slice(found.end()))
         try:
             if verb in ("COPY", "RENAME", "DELETE"):
@@ -165,7 +165,7 @@ class Run(Reader):
         return pairs
 
     def _move(self, verb: str, old: str, new: str, line: Text) -> None:
-        expr = self._get(old)
+        expr = self._get(_checked(old, line))
         if expr is None:
             return
         if verb != "DELETE":
@@ -186,11 +186,15 @@ class Run(Reader):
             self._set(name, expr, line, f"{verb} {name} = {unparse_old(expr)}")
 
     def _set(self, name: str, expr: Expr, line: Text, what: str) -> None:
-        if not name.isidentifier():
-            raise line.error(f"{name[:80]!r} is not an attribute's name")
-        self.job[name] = expr
+        self.job[_checked(name, line)] = expr
         self.trail.written[fold(name)] = name
         self.trail.events.append(Event(self._name, what, line.location))
+
+
+def _checked(name: str, line: Text) -> str:
+    if not name.isidentifier():
+        raise line.error(f"{name[:80]!r} is not an attribute's name")
+    return name
 
 
 def _substituted(template: str, groups: list[str]) -> str:

@@ -22,7 +22,9 @@ from classad.syntax.nodes import Expr, Node, map_children, unwrap
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, ListValue, Value, fold
 
 MAX_INLINED: Final = 2_000  # parts of an attribute's expression; a larger one stays a name
+MAX_GROWTH: Final = 50_000  # parts that writing attributes out may add in all
 _MAX_INLINE_DEPTH: Final = 100
+_MAX_WASTED_STEPS: Final = 25_000  # on parts that turned out to be open; after these, no more are tried
 _COMPARISONS: Final = frozenset({"==", "!=", "=?=", "=!=", "<", "<=", ">", ">="})
 _REGROUPED: Final = frozenset({"+", "*", "&", "|", "^", "&&", "||"})
 
@@ -33,7 +35,11 @@ def partial(expr: Expr, my: Ad, target: Ad | None, env: Env) -> Expr:
     Parts that need only the ads given become values, and the other attributes of `my` are written out.
     """
     make_room()
-    return _Filler(my, target, env).fill(expr)
+    filler = _Filler(my, target, env, inline=True)
+    filled = filler.fill(expr)
+    if filler.size(filled) > filler.size(expr) + MAX_GROWTH:
+        return _Filler(my, target, env, inline=False).fill(expr)
+    return filled
 
 
 class _NotKnown(Exception):
@@ -58,11 +64,12 @@ class _OpenEnv(Env):
 class _Filler:
     """Runs the ordinary evaluator on each part. A part that touches what is left open stays."""
 
-    def __init__(self, my: Ad, target: Ad | None, env: Env) -> None:
+    def __init__(self, my: Ad, target: Ad | None, env: Env, inline: bool) -> None:
         self.my = my
+        self.inline = inline
         self.target = Ad(_OpenAttributes()) if target is None else target
         self.env = _OpenEnv(zone=env.zone, user_maps=env.user_maps)
-        self.steps = 0
+        self.steps = self.wasted = 0
         self.filled: dict[Node, Expr] = {}
         self.sizes: dict[Node, int] = {}
         self.inlining: list[str] = []
@@ -76,12 +83,13 @@ class _Filler:
         return self.filled[expr]
 
     def _known(self, node: Node) -> Expr | None:
-        if self.steps > MAX_STEPS:
+        if self.steps > MAX_STEPS or self.wasted > _MAX_WASTED_STEPS:
             return None
         self.env.steps = 0
         try:
             value: Any = compiled(node)(self.my, self.target, self.env)
         except (_NotKnown, Abandoned, RecursionError):  # a cycle is not a value: `isError` cannot see it
+            self.wasted += self.env.steps
             return None
         finally:
             self.steps += self.env.steps + node.height
@@ -115,20 +123,20 @@ class _Filler:
 
     def _inlined(self, reference: Node, key: str) -> Expr:
         definition = self.my.get(key)
-        if definition is None or type(definition) is nodes.Record:
+        if not self.inline or definition is None or type(definition) is nodes.Record:
             return reference
         if key in self.inlining or len(self.inlining) > _MAX_INLINE_DEPTH:
             return reference
         self.inlining.append(key)
         filled = self.fill(definition)
         self.inlining.pop()
-        return filled if self._size(filled) <= MAX_INLINED else reference
+        return filled if self.size(filled) <= MAX_INLINED else reference
 
-    def _size(self, expr: Expr) -> int:
+    def size(self, expr: Expr) -> int:
         if not isinstance(expr, Node):
             return 1
         if expr not in self.sizes:
-            self.sizes[expr] = 1 + sum([self._size(child) for child in nodes.children(expr)])
+            self.sizes[expr] = 1 + sum([self.size(child) for child in nodes.children(expr)])
         return self.sizes[expr]
 
     def _choice(self, node: Node, test: Expr, then: Expr, otherwise: Expr) -> Expr:

@@ -2,36 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, Final
+from collections.abc import Callable, Iterator
+from typing import Any, Final, TypeAlias
 
 from attrs import evolve
 
 from classad import scope
 from classad.ad import Ad
-from classad.evaluate import Env
+from classad.evaluate import Env, evaluate
 from classad.explain.observer import REFERENCES, Observer, Trace
-from classad.explain.records import Clause, Context, Explanation, Read
+from classad.explain.records import Cause, Clause, Context, Explanation, Read
 from classad.explain.text import brief
 from classad.operators import truth
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, unwrap
-from classad.values import ERROR, as_str, fold
+from classad.values import ERROR, UNDEFINED, Value, as_str, fold
 
 MAX_DEPTH: Final = 60  # clauses inside one another; causes are traced to any depth
 
+_Presenter: TypeAlias = Callable[[Value], Any]
 
-def explain(expr: Expr, my: Ad, target: Ad | None, env: Env) -> Explanation:
+
+def explain(
+    expr: Expr, my: Ad, target: Ad | None, env: Env, present: _Presenter = lambda value: value
+) -> Explanation:
     """Evaluate as `evaluate` does. Operands that `&&` and `||` skipped are then evaluated too."""
     observer = Observer(env, my, target)
-    arranger = _Arranger(observer)
-    root = arranger.clause(observer.run(expr, my, target), "", 0)
+    arranger = _Arranger(observer, present)
+    trace = observer.run(expr, my, target)
+    # Watching takes stack of its own, so the evaluation alone may get through where this one did not.
+    stopped = any("too deeply" in cause.message for cause in trace.causes)
+    if stopped and (value := evaluate(expr, my, target, env)) is not ERROR:
+        too_deep = (Cause("limit", "the references go too deep to explain"),) * (value is UNDEFINED)
+        return Explanation(
+            Clause(unwrap(expr), value, present(value), "my", "", causes=too_deep), complete=False
+        )
+    root = arranger.clause(trace, "", 0)
     return Explanation(root, complete=observer.room > 0 and not arranger.cut)
 
 
 class _Arranger:
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, observer: Observer, present: _Presenter) -> None:
         self.observer = observer
+        self.present = present
         self.made: dict[tuple[Trace, str], Clause] = {}
         self.cut = False
 
@@ -41,7 +54,13 @@ class _Arranger:
             inside = {} if depth > MAX_DEPTH else self._inside(trace, attribute, depth + 1)
             side = self.observer.side(trace.my)
             self.made[trace, attribute] = Clause(
-                unwrap(trace.expr), trace.value, side, attribute, causes=trace.causes, **inside
+                unwrap(trace.expr),
+                trace.value,
+                self.present(trace.value),
+                side,
+                attribute,
+                causes=trace.causes,
+                **inside,
             )
         return self.made[trace, attribute]
 
@@ -73,7 +92,7 @@ class _Arranger:
             part = self.clause(step or self.observer.run(operand, trace.my, trace.target), attribute, depth)
             nested = type(operand) is nodes.Logical and operand.operator == chain.operator and part.parts
             parts += [evolve(each, skipped=True) if settled else each for each in nested or (part,)]
-            settled |= truth(part.value) in (chain.operator == "||", ERROR)
+            settled |= truth(part.inner) in (chain.operator == "||", ERROR)
         return tuple(parts)
 
     def _read(self, trace: Trace, depth: int) -> Read | None:
@@ -84,15 +103,14 @@ class _Arranger:
         name = place[1].names.get(fold(expr.name), expr.name) if place else expr.name
         if place and trace.followed and not isinstance(trace.followed[0][1].expr, nodes.List | nodes.Record):
             definition = self.clause(trace.followed[0][1], name, depth)
-        return Read(
-            brief(expr), name, trace.value, self.observer.side(place[1]) if place else None, definition
-        )
+        side = self.observer.side(place[1]) if place else None
+        return Read(brief(expr), name, trace.value, self.present(trace.value), side, definition)
 
     def _contexts(self, call: Trace, attribute: str, depth: int) -> Iterator[Context]:
         inside = [trace for _, trace in call.followed if _is_context(call, trace)]
         for number, trace in enumerate(inside):
             label = as_str(trace.my.get("id")) or as_str(trace.my.get("name")) or f"member {number}"
-            yield Context(label, trace.my, self.clause(trace, attribute, depth))
+            yield Context(label, self.present(trace.my), self.clause(trace, attribute, depth))
 
 
 def _is_context(call: Trace, trace: Trace) -> bool:
@@ -127,4 +145,4 @@ def _steps(start: Trace) -> Iterator[Trace]:
 def _decisive(trace: Trace, parts: tuple[Clause, ...]) -> tuple[Clause, ...]:
     """The operands that have the chain's own value: for a false `&&`, each one that is false."""
     counted = [part for part in parts if not (part.skipped and trace.value is ERROR)]
-    return tuple([part for part in counted if truth(part.value) is trace.value])
+    return tuple([part for part in counted if truth(part.inner) is trace.value])

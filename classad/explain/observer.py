@@ -8,7 +8,7 @@ from attrs import Factory, define
 
 from classad import scope
 from classad.ad import Ad
-from classad.compile import Code, build, constant
+from classad.compile import Code, build, compiled, constant
 from classad.evaluate import Env, guarded
 from classad.explain import causes
 from classad.explain.records import Cause, Side
@@ -69,7 +69,7 @@ class Observer(Env):
         return self.source.draw() if self.source else own
 
     def code(self, node: Node) -> Code:
-        return self._sub(node)
+        return self._sub(node) if self.room > 0 else compiled(node)
 
     def follow(self, key: str, node: Node, my: Ad, target: Ad | None) -> Value:
         if self.room <= 0:

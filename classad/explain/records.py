@@ -1,4 +1,7 @@
-"""An explanation as data. A clause that several others lead to is one shared object."""
+"""An explanation as data. A clause that several others lead to is one shared object.
+
+Each `value` is the evaluator's own `inner` one, unless `explain` was asked to present it another way.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,6 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import field, frozen
 
-from classad.ad import Ad
 from classad.syntax.nodes import Expr
 from classad.values import Value
 
@@ -32,7 +34,8 @@ class Read:
 
     text: str  # as written, such as `TARGET.Memory`
     name: str
-    value: Value
+    inner: Value = field(repr=False)
+    value: Any
     side: Side | None  # who has it; None if no ad does
     definition: Clause | None = field(default=None, repr=False)  # if it is an expression
 
@@ -42,7 +45,7 @@ class Context:
     """One of the ads, such as a GPU, in which `countMatches` or `evalInEachContext` evaluated."""
 
     label: str
-    ad: Ad = field(repr=False)
+    ad: Any = field(repr=False)
     clause: Clause = field(repr=False)
 
 
@@ -51,7 +54,8 @@ class Clause:
     """A condition and its value. One with no `parts` has the attributes that it read instead."""
 
     expr: Expr
-    value: Value
+    inner: Value = field(repr=False)
+    value: Any
     side: Side  # whose expression this is
     attribute: str  # the attribute in which it is written; empty for the expression that was explained
     skipped: bool = False  # an earlier operand settled the chain; this is the value it would have had
@@ -94,7 +98,7 @@ class Explanation:
     complete: bool = True  # false if the evaluation was too long or deep to record in full
 
     @property
-    def value(self) -> Value:
+    def value(self) -> Any:
         return self.root.value
 
     @property

@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from attrs import asdict
 
+from classad.ad import Ad
 from classad.diagnostics import printable
 from classad.explain.records import Clause, Explanation, Read
 from classad.syntax import nodes
@@ -18,13 +19,17 @@ from classad.values import Error, Undefined, Value
 _SCREEN: Final = 30  # lines; a longer account keeps only the clauses that decided
 _MOST_LINES: Final = 60
 _MOST_ALIKE: Final = 12  # parts of one chain, reads of one clause, contexts of one call
+_MOST_CAUSES: Final = 6
 _WIDTH: Final = 100
 _VALUE_WIDTH: Final = len("undefined")
 
 
 def brief(item: Expr | Value, width: int | None = _WIDTH) -> str:
     """One line as `-long` would print it, safe for a terminal, and cut to a width."""
-    text = unparse_old(item).strip()
+    return _one_line(unparse_old(item).strip(), width)
+
+
+def _one_line(text: str, width: int | None) -> str:
     if width is not None and len(text) > width:
         text = text[: width - 3] + "..."
     return printable(text).replace("\n", "\\n")
@@ -32,8 +37,9 @@ def brief(item: Expr | Value, width: int | None = _WIDTH) -> str:
 
 def render(explanation: Explanation) -> list[str]:
     """The value, its causes, then a line for each clause. A star marks those that decided."""
-    head = [brief(explanation.value)]
-    head += [f"because {printable(cause.message)}" for cause in explanation.causes]
+    head = [brief(explanation.root.inner)]
+    head += [f"because {_one_line(cause.message, 2 * _WIDTH)}" for cause in explanation.causes[:_MOST_CAUSES]]
+    head += ["and for other such reasons"] * (len(explanation.causes) > _MOST_CAUSES)
     lines = list(islice(_Outline(everything=True).lines(explanation.root), _SCREEN + 1))
     if len(lines) > _SCREEN:
         lines = list(islice(_Outline(everything=False).lines(explanation.root), _MOST_LINES + 1))
@@ -74,10 +80,12 @@ class _Outline:
             yield _note(depth, f"and {hidden:,} more")
 
     def _reads(self, clause: Clause, depth: int, decided: bool) -> Iterator[str]:
-        reads = clause.reads[:_MOST_ALIKE]
+        # The ads that serve as contexts get lines of their own.
+        wanted = [read for read in clause.reads if not (clause.contexts and isinstance(read.inner, Ad))]
+        reads = wanted[:_MOST_ALIKE]
         plain = [_read_text(read) for read in reads if not read.definition]
         if plain:
-            yield _note(depth, ", ".join(plain + ["..."] * (len(reads) < len(clause.reads))))
+            yield _note(depth, ", ".join(plain + ["..."] * (len(reads) < len(wanted))))
         for read in reads:
             if read.definition:
                 yield from self.lines(read.definition, depth, decided, f"{read.text} =")
@@ -94,9 +102,9 @@ def _heading(clause: Clause) -> str:
 
 
 def _line(clause: Clause, depth: int, decided: bool, text: str) -> str:
-    is_verdict = type(clause.value) in (bool, Undefined, Error)
+    is_verdict = type(clause.inner) in (bool, Undefined, Error)
     star = "*" if decided and is_verdict and not clause.parts else " "
-    return f"{star} {brief(clause.value, 24):{_VALUE_WIDTH}}  {'  ' * depth}{text}"
+    return f"{star} {brief(clause.inner, 24):{_VALUE_WIDTH}}  {'  ' * depth}{text}"
 
 
 def _note(depth: int, text: str) -> str:
@@ -104,7 +112,7 @@ def _note(depth: int, text: str) -> str:
 
 
 def _read_text(read: Read) -> str:
-    return f"{read.text} = {brief(read.value, 60)}" if read.side or read.value else f"{read.text} is missing"
+    return f"{read.text} = {brief(read.inner, 60)}" if read.side or read.inner else f"{read.text} is missing"
 
 
 def as_json(explanation: Explanation) -> dict[str, Any]:
@@ -123,14 +131,14 @@ def as_json(explanation: Explanation) -> dict[str, Any]:
         return {
             "name": read.name,
             "side": read.side,
-            "value": brief(read.value, None),
+            "value": brief(read.inner, None),
             "definition": definition,
         }
 
     clauses = [
         {
             "text": clause.text,
-            "value": brief(clause.value, None),
+            "value": brief(clause.inner, None),
             "side": clause.side,
             "attribute": clause.attribute,
             "skipped": clause.skipped,
@@ -141,7 +149,7 @@ def as_json(explanation: Explanation) -> dict[str, Any]:
         for clause in order  # which grows as they are numbered
     ]
     return {
-        "value": brief(explanation.value, None),
+        "value": brief(explanation.root.inner, None),
         "causes": [asdict(cause) for cause in explanation.causes],
         "deciding": [numbers[clause] for clause in explanation.deciding],
         "clauses": clauses,

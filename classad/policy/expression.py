@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import time
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from attrs import frozen
@@ -103,7 +103,7 @@ class Policy:
         """Each clause with its value, those that decided, and the cause of undefined or error."""
         from classad.explain import explain
 
-        return self._run(explain, my, target, now)  # type: ignore[no-any-return]
+        return self._run(functools.partial(explain, present=to_python), my, target, now)  # type: ignore[no-any-return]
 
     def _run(
         self, how: Callable[..., Any], my: AdLike | None, target: AdLike | None, now: float | None
@@ -121,7 +121,7 @@ class Policy:
         self._idle.append(env)
         return result
 
-    @cached_property
+    @functools.cached_property
     def _keys(self) -> frozenset[str] | None:
         found = reads(self.inner)
         keys = found.my.union(found.bare, found.selected, ("my", "self", "target", "other"))

@@ -142,3 +142,8 @@ def test_past_the_limit_the_value_is_still_right(monkeypatch):
 
 def test_control_characters_are_spelt_out():
     assert "\x1b" not in str(explained("Note > 1", ad(Note=r'"\033[2J"')))
+
+
+def test_a_chain_too_deep_to_watch_keeps_its_value():
+    chain = ad(a0=1, **{f"a{n + 1}": f"ifThenElse(true, (a{n} + 1) * 1, 0)" for n in range(1_990)})
+    assert explained("a1990", chain, None).value == 1_991

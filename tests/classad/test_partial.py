@@ -75,3 +75,9 @@ def test_flatten_is_htcondors(text, classad2):
     theirs["result"] = classad2.ClassAd(KNOWN).flatten(classad2.ExprTree(text))
     ours = flatten(parse(text), evaluate(parse(KNOWN), ad(), None, Env()), Env())
     assert f"[ result = {unparse(ours)} ]" == repr(theirs)
+
+
+def test_a_large_attribute_that_is_used_often_stays_a_name():
+    my = ad(Large=" + ".join(["TARGET.x"] * 300), Small=1)
+    filled = partial(parse(" || ".join(["Large > Small"] * 100)), my, None, Env())
+    assert unparse(filled) == " || ".join(["Large > 1"] * 100)

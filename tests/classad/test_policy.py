@@ -75,7 +75,9 @@ def test_reads_follows_attributes():
 def test_partial_and_explain():
     policy = Policy("TARGET.Memory >= RequestMemory")
     assert str(policy.partial({"RequestMemory": 2})) == "TARGET.Memory >= 2"
-    assert policy.explain({}, {"Memory": 1}).missing == ["RequestMemory"]
+    found = policy.explain({}, {"Memory": 1})
+    assert found.missing == ["RequestMemory"]
+    assert found.value is found.deciding[0].reads[1].value is Value.Undefined
 
 
 @given(st.text(st.sampled_from("a\\\"'|$é\n )")))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from classad.policy import AdCollection, load_policies
+from classad import AdCollection, load_policies
 
 HERE = Path(__file__).parent
 

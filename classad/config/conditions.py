@@ -34,6 +34,7 @@ class Conditions:
     def __init__(self, macros: MacroSet) -> None:
         self._macros = macros
         self._blocks: list[_Block] = []
+        self.uses_macros = False
 
     @property
     def active(self) -> bool:
@@ -45,6 +46,7 @@ class Conditions:
         if not found:
             return False
         keyword = fold(found[1])
+        self.uses_macros |= "$" in line.text
         if keyword == "if":
             self._blocks.append(_Block(line, False, settled=not self.active))
         elif not self._blocks:

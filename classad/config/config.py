@@ -63,11 +63,13 @@ class Config:
         self.findings: tuple[Diagnostic, ...] = parent.findings if parent else ()  # for lint alone
         self.paths: tuple[str, ...] = parent.paths if parent else ()  # of the files read, in order
         self._warnings: tuple[Diagnostic, ...] = parent._warnings if parent else ()
+        self._conditional: bool = parent._conditional if parent else False
         for step in self._steps:
             reader = ConfigReader(self._read, reading.files)
             _take(step, reader)
             self.findings += tuple(reader.findings)
             self.paths += tuple(reader.paths)
+            self._conditional |= reader.conditional
             self._warnings += tuple(reader.warnings)
 
     def _all_steps(self) -> tuple[_Step, ...]:
@@ -147,7 +149,9 @@ class Config:
     def warnings(self) -> tuple[Diagnostic, ...]:
         from classad.config.policy import unmodelled
 
-        return (*self._warnings, *unmodelled(self._read))
+        readers = [self, *map(self.view, DAEMONS)] if self._conditional else [self]
+        found = [warning for config in readers for warning in (*config._warnings, *unmodelled(config._read))]
+        return tuple(dict.fromkeys(found))
 
     @property
     def definitions(self) -> tuple[Definition, ...]:

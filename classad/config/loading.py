@@ -68,7 +68,9 @@ class ConfigReader(Reader):
     def assign(self, name: Text, value: Text) -> None:
         """HTCondor drops a first `START = true`, since it only repeats the default, which is spelt `True`."""
         key = fold(name.text)
-        default = self.macros.beneath(key) if fold(value.text) in ("true", "false") else None
+        default = (
+            self.macros.beneath(key.rpartition(".")[2]) if fold(value.text) in ("true", "false") else None
+        )
         if default and fold(default.text) == fold(value.text) and key not in self.macros.table:
             value = Text(default.text, value.origin)
         super().assign(name, value)
@@ -111,13 +113,11 @@ class ConfigReader(Reader):
         from classad.config.patterns import search
 
         excluded = self._setting("local_config_dir_exclude_regexp")
+        already = set(map(self.files.absolute, self.paths))
         for name in self.files.listing(folder) or []:
             path = os.path.join(folder, name)
-            if not (excluded.text and search(excluded, name)) and not self._was_read(path):
+            if not (excluded.text and search(excluded, name)) and self.files.absolute(path) not in already:
                 self.read_file(path)
-
-    def _was_read(self, path: str) -> bool:
-        return self.files.absolute(path) in map(self.files.absolute, self.paths)
 
     def _read_local_files(self) -> None:
         """A local file may change the list, which then starts again without those already read."""

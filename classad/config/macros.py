@@ -124,7 +124,7 @@ class Expander:
         if "$(" not in text.text:
             return text
         return self._replace(
-            text, lambda found, written: Text.made("$", written.location) if _is_dollar(found) else None
+            text, lambda found, written: Text.made("$", written) if _is_dollar(found) else None
         )
 
     def resolve(self, text: Text, keys: set[str], within: str) -> Text:
@@ -184,7 +184,7 @@ class Expander:
                 return self._call(found, reference)
             if found["env"]:
                 given = self.macros.environ.get(found["name"], "UNDEFINED" * (found["default"] is None))
-                return Text.made(given, reference.location) if given else _default(found, reference)
+                return Text.made(given, reference) if given else _default(found, reference)
             if _is_dollar(found):
                 return None
             value = self.value(found["name"], reference)
@@ -214,7 +214,7 @@ class Expander:
             found["function"], found["arguments"], value, macros.evaluate, macros.env, macros.folder
         )
         try:
-            return Text.made(call.result(), reference.location)
+            return Text.made(call.result(), reference)
         except functions.BadCall as problem:
             raise reference.error(f"${found['function']}(): {problem}") from None
 

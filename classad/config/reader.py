@@ -37,6 +37,7 @@ class Reader:
         self.warnings: list[Diagnostic] = []  # for everyone who reads the file
         self.findings: list[Diagnostic] = []  # for lint: HTCondor refuses or frowns on what we read well
         self.paths: list[str] = []
+        self.conditional = False  # whether an `if` used a macro, and so may go otherwise for another daemon
         self._open: list[tuple[str, Text]] = []  # each include or template being read, and its line
         self._template = ""
         self._included = 0
@@ -107,6 +108,7 @@ class Reader:
             if conditions.active and not self.command(line, lines):
                 self._statement(line, lines)
         conditions.finish()
+        self.conditional |= conditions.uses_macros and not self._template
 
     def _statement(self, line: Text, rest: Iterator[Text]) -> None:
         found = _STATEMENT.match(line.text)

@@ -39,7 +39,7 @@ class Piece:
 class _Whole:
     """Text that a template or function made: all of it belongs to this one place."""
 
-    location: Location
+    place: Location | Text  # a text's place is worked out only if someone asks
 
 
 # A length, then the origin and offset that it comes from, then the reference that brought it in.
@@ -59,8 +59,8 @@ class Text:
         return cls(source, Location(file, number, 1, len(source), source))
 
     @classmethod
-    def made(cls, text: str, location: Location) -> Text:
-        return cls(text, _Whole(location))
+    def made(cls, text: str, place: Location | Text) -> Text:
+        return cls(text, _Whole(place))
 
     @classmethod
     def join(cls, parts: Iterable[Text]) -> Text:
@@ -144,7 +144,7 @@ def split_list(text: str) -> list[str]:
 
 def _place(origin: Location | _Whole, offset: int, length: int) -> Location:
     if isinstance(origin, _Whole):
-        return origin.location
+        return origin.place.location if isinstance(origin.place, Text) else origin.place
     return Location(origin.file, origin.line, origin.column + offset, length, origin.source)
 
 

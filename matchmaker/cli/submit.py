@@ -40,6 +40,8 @@ def run(arguments: Arguments) -> int:
         raise InputError("name one submit file")
     path, inputs = arguments.words[0], Inputs(arguments)
     now = inputs.now if "now" in arguments else int(time.time())
+    if not 0 <= now < 2**37:
+        raise InputError("-now needs seconds since 1970")
     iwd = arguments.get("iwd") or Path(path).absolute().parent.as_posix()
     clusters = read_submit(path, os.environ).clusters(
         1, arguments.get("owner") or "user", inputs.config, now, iwd

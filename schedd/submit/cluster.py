@@ -162,7 +162,7 @@ class _Maker:
         """A queue statement's steps, what differs between its jobs, and their attributes if nothing does."""
         if index not in self._models:
             job, records = self._from_model(index, max(self.plan.starts[index], 1))
-            varying = {"procid", *[f"${name}" for name in (*PER_JOB, *job.commands.batch.queue.variables)]}
+            varying = {"procid", *[f"${name}" for name in (*PER_JOB, *job.commands.batch.queue.fields)]}
             alike = all(varying.isdisjoint(record.read) for record in records)
             self._models[index] = (records, varying, job.attrs if alike else None)
         return self._models[index]

@@ -44,8 +44,8 @@ class Commands:
         built_in = {**{key: key for key in (*PER_CLUSTER, *PER_JOB)}, **ALIASES}
         # The live variable that each macro name means. A file may define a built-in name for itself.
         self.variables = {key: live for key, live in built_in.items() if key not in batch.table}
-        self.variables |= {key: key for key in batch.queue.variables}
-        self._all = (*PER_CLUSTER, *PER_JOB, *batch.queue.variables)
+        self.variables |= dict(zip(batch.queue.variables, batch.queue.fields, strict=True))
+        self._all = (*PER_CLUSTER, *PER_JOB, *batch.queue.fields)
         self.spelt = {key: macro.definition.name for key, macro in batch.table.items()}
         self.spelt |= {key: key for key in batch.queue.variables}
         self._shortcuts = shortcuts
@@ -67,7 +67,7 @@ class Commands:
     def _lookup(self, live: Live, key: str) -> Text | None:
         if key in self.variables:
             self.macros.used.add(key)
-            return Text.made(live[self.variables[key]], self.batch.queue.statement.location)
+            return Text.made(live[self.variables[key]], self.batch.queue.statement)
         universe = self.batch.table.get("universe") if key == "node" else None
         if universe and key not in self.spelt and fold(universe.value.text) == "parallel":
             return Text.line("<default>", 0, "#pArAlLeLnOdE#")

@@ -6,6 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Final
 
 from attrs import evolve, frozen
@@ -57,6 +58,11 @@ class Queue:
     def size(self) -> int:
         return self.count * len(self.chosen)
 
+    @cached_property
+    def fields(self) -> list[str]:
+        """The variables' keys in `values`, which cannot clash with a built-in macro's."""
+        return [f"item {key}" for key in self.variables]
+
     def values(self, index: int) -> dict[str, str]:
         """What the statement gives its job of that index, by key."""
         place, step = divmod(index, self.count)
@@ -64,7 +70,7 @@ class Queue:
         values = {"step": str(step), "row": str(row)}
         if self.variables:
             fields = self.layout.fields(self.rows[row], len(self.variables))
-            values |= zip(self.variables, fields + [""] * len(self.variables), strict=False)
+            values |= zip(self.fields, fields + [""] * len(self.variables), strict=False)
         return values
 
 

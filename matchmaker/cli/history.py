@@ -96,7 +96,10 @@ def run(arguments: Arguments) -> int:
         evolve(given, name="limit") if given.name == "match" else given for given in arguments.given
     ]
     request, scan = listing.request_of(arguments), _scan(arguments)
-    if request.layout and "print-format" in arguments and not request.wide:
+    last = listing.last_of(arguments, ["wide", "af", "format", "print-format"])
+    if request.layout and request.width and last and last.name == "wide":
+        request.layout.mask.limit = request.width - 1
+    elif request.layout and "print-format" in arguments and not request.wide and request.width <= 80:
         request.layout.mask.limit = (request.width or 80) - 1
     sources = _sources(arguments, not scan.forwards and bool(request.limit or scan.limit or scan.since))
     return listing.show(lambda: list_history(sources, request, scan))

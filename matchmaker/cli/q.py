@@ -94,7 +94,7 @@ def _choice(arguments: Arguments) -> Choice:
         _hold_codes(arguments),
         batch and batch.name != "nobatch",
         "dag" in arguments,
-        "totals" in arguments,
+        "totals" in arguments and "print-format" not in arguments,
         _TIMES[time.name] if time else "current",
     )
 

@@ -24,7 +24,8 @@ _DETAILS: Final = {
 }
 _LIVE: Final = listing.refused("pool/1 name/4 collector/3 negotiator/3 grouprollup/6 getreslist/6")
 _CHANGES: Final = listing.refused(
-    "setprio/7 setfactor/9 setfloor/8 setceiling/10 setbegin/8 setaccum/8 setlast/7 resetusage/10 resetall/8 delete/3"
+    "setprio/7 setfactor/9 setfloor/8 setceiling/10 setbegin/8 setaccum/8 "
+    "setlast/7 resetusage/10 resetall/8 delete/3"
 )
 _DUMP: Final = (
     "condor_userprio {} -allusers -long > userprio.ads; matchmaker userprio -inputfile userprio.ads"

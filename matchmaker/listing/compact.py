@@ -83,8 +83,11 @@ def gpu_entries(table: Table, gpus: Gpus) -> Iterator[tuple[str | None, Share]]:
 
 
 def _consensus(children: Any, letters: Mapping[str, str], overriding: str) -> str:
-    found = {letters[name] for name in strings(children) if name in letters}
-    return overriding if overriding in found else "#" if len(found) > 1 else "".join(found) or " "
+    """The children's one letter, or `#`. The overriding one wins wherever it follows another."""
+    found = "".join(letters.get(name, "") for name in strings(children))
+    if overriding in found.lstrip(overriding):
+        return overriding
+    return "#" if len(set(found)) > 1 else found[:1] or " "
 
 
 def _with_children(code: str | None, slot: _Slot, states: Any, activities: Any) -> str | None:

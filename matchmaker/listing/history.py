@@ -17,7 +17,7 @@ from classad.values import UNDEFINED, as_int, from_bytes, is_true
 from matchmaker.listing import jobs
 from matchmaker.listing.renderers import RENDERERS as AS
 from matchmaker.listing.request import Page, Request, Source
-from matchmaker.listing.table import Table, integer, named, read_by
+from matchmaker.listing.table import Table, any_of, integer, named, read_by
 from matchmaker.listing.whole import kept, whole_ads
 
 _BANNER: Final = b"\n*** "
@@ -62,11 +62,16 @@ def list_history(sources: Iterable[Source], request: Request, scan: Scan) -> Pag
     mask = request.layout.mask if request.layout else _mask(request)
     constraints = jobs.constraints(request)
     needs = [*constraints, *read_by(mask), *kept(request), *named("jobstatus"), scan.since or False]
+    # Going backwards, the real tool passes over other owners and clusters before -since and -scanlimit see them.
+    named_clusters = [
+        jobs.selects(name.partition(".")[0] if jobs.job_id(name) else name) for name in request.names
+    ]
     for source in sources:
         everything = Table.load(source, None if request.whole and not request.attributes else needs)
-        scanned = _scanned(everything, scan)
+        candidates = everything if scan.forwards else everything.where(any_of(named_clusters))
+        scanned = _scanned(candidates, scan)
         table = scanned.where(constraints, request.limit)
-        if len(scanned) < len(everything) or len(table) == request.limit:
+        if len(scanned) < len(candidates) or len(table) == request.limit:
             break
     notes = everything.misspellings(request.constraints, source)
     if request.whole:

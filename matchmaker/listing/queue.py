@@ -64,7 +64,7 @@ def _view_name(request: Request, choice: Choice) -> str:
 
 def _constraints(request: Request, choice: Choice, with_nodes: bool) -> list[Expr]:
     ids = [found for name in request.names if with_nodes and (found := jobs.job_id(name))]
-    template = 'DAGManJobId == {0} || int(split(JobBatchId, ".")[0]) == {0}'
+    template = 'DAGManJobId == {0} || int(split(JobBatchId, ".")[0]) =?= {0}'
     others = [parse(template.format(cluster)) for cluster, proc in ids if not proc]
     submitter = nodes.Elvis(nodes.Reference("AccountingGroup"), nodes.Reference("Owner"))
     others += [nodes.Binary("==", submitter, name.partition("@")[0]) for name in choice.submitters]
@@ -192,8 +192,12 @@ def _ordered(table: Table, layout: Layout, dag: bool) -> tuple[Table, list[int |
     if not dag:
         return table, []
     family = [cluster for top in batches.clusters(table, True) for cluster in top.family()]
-    depths = [cluster.generation if cluster.dag else None for cluster in family for _ in cluster.rows]
-    return table.take(row for cluster in family for row in cluster.rows), depths
+    depths = {row: cluster.generation for cluster in family if cluster.dag for row in cluster.rows}
+    led = {cluster.rows[0]: cluster for cluster in family if not cluster.generation}
+    order: dict[int, None] = {}
+    for row in range(len(table)):  # of a node with several jobs, only the first goes beneath its DAG
+        order |= dict.fromkeys([cluster.rows[0] for cluster in led[row].family()] if row in led else [row])
+    return table.take(order), list(map(depths.get, order))
 
 
 def _count_holds(cells: list[Cells]) -> list[Cells]:
@@ -208,15 +212,13 @@ def _count_holds(cells: list[Cells]) -> list[Cells]:
 def _widen_and_indent(mask: Mask, cells: list[Cells], depths: list[int | None], choice: Choice) -> None:
     """The id, owner and size columns widen together, once an id or a name is too long for its own."""
     owner = mask.columns[2]
-    if choice.dag and choice.only.startswith("hold"):
-        depths = []
     lengths = each(lambda name: len(bytewise(name or "")), cells[2])
     longest = max(lengths, default=0)
     for length, depth in zip(lengths, depths, strict=False):
         longest = longest if depth is None else max(longest, length + 2 + max(1, depth))
     cluster, proc = (max(filter(None, own), default=0) for own in cells[:2])
     room = 17 if mask.limit else 14
-    if cluster >= 9999 or proc >= 999 or longest > 14:
+    if cluster >= 9999 or proc >= 999 or (longest > 14 and choice.time != "cpu"):
         for column, digits, extra in (
             (mask.columns[0], len(str(cluster)), 1),
             (mask.columns[1], len(str(proc)), 0),

@@ -40,12 +40,9 @@ def _named(name: str, width: int) -> Column:
     return column(name, None, -width, "%v", grows=True)
 
 
-def activity_time(wide: bool) -> Column:
-    made = _age("EnteredCurrentActivity", "ActivityTime" if wide else "  ActvtyTime", "-", "ACTIVITY_TIME")
-    made.prefix = wide
-    return made
-
-
+WIDE_ACTIVITY_TIME: Final = column(
+    "EnteredCurrentActivity", "ActivityTime", renderer=AS["ACTIVITY_TIME"], missing="-"
+)
 _NAME = column("Name", None, -34, "%s", missing="??")
 _SYSTEM = [column("OpSys", None, -10, missing="??"), column("Arch", None, -8, missing="??")]
 _LOAD = column("CondorLoadAvg", "LoadAv", 6, None, AS["LOAD_AVG"], "??", truncates=True)
@@ -55,7 +52,16 @@ _STATE = [
     column("Activity", None, -8, None, AS["ACTIVITY_OR_OCU"], "??"),
     _LOAD,
     column("Memory", "Mem", 4, "%4d", missing="??"),
-    activity_time(False),
+    column(
+        "EnteredCurrentActivity",
+        "  ActvtyTime",
+        12,
+        None,
+        AS["ACTIVITY_TIME"],
+        "-",
+        prefix=False,
+        truncates=True,
+    ),
 ]
 _JOBS = [("Running", "RunningJobs"), ("Idle", "  IdleJobs"), ("Held", "  HeldJobs")]
 _DETECTED = [
@@ -135,7 +141,8 @@ VIEWS: Final = {
             _number("GPUs", "GPUs"),
             column("GPUs_GlobalMemoryMB", "GPU-Memory", renderer=AS["READABLE_MB"]),
             column(
-                'GPUs_DeviceName ?: join(",", evalInEachContext(DeviceName, AvailableGPUs)) ?: CUDADeviceName',
+                'GPUs_DeviceName ?: join(",", evalInEachContext(DeviceName, AvailableGPUs))'
+                " ?: CUDADeviceName",
                 "GPU-Name",
                 form="%s",
                 missing="*",

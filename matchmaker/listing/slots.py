@@ -54,7 +54,7 @@ class _Listing:
     def _mask(self) -> Mask:
         columns = [copy(column) for column in self.view.columns] if self.standard else []
         if self.request.wide and columns and not columns[-1].prefix:
-            columns[-1] = slot_views.activity_time(True)
+            columns[-1] = copy(slot_views.WIDE_ACTIVITY_TIME)
         return Mask(columns, limit=self.request.width - 1 if self.request.width else None)
 
     def _constraints(self) -> list[Expr]:

@@ -24,7 +24,7 @@ _WEIGHT: Final = Question(
 )
 _ALWAYS_READ: Final = """name state activity requirements rank currentrank slotweight cpus memory disk remoteuser
     accountinggroup concurrencylimits preemptinguser preemptingaccountinggroup preemptingrank
-    preemptingconcurrencylimits retirementtimeremaining"""
+    preemptingconcurrencylimits retirementtimeremaining negotiatorrequirements"""
 _EXPRESSION_KNOBS: Final = """NEGOTIATOR_PRE_JOB_RANK NEGOTIATOR_POST_JOB_RANK NEGOTIATOR_SLOT_CONSTRAINT
     NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT GROUP_DYNAMIC_MACH_CONSTRAINT PREEMPTION_REQUIREMENTS PREEMPTION_RANK"""
 

@@ -23,7 +23,7 @@ class Run(Request):
     members: deque[Job] = Factory(deque)  # never empty while the run is in a queue
 
 
-def _first_order(run: Run) -> object:
+def _first_order(run: Run) -> tuple[tuple[int, ...], int, int]:
     return run.members[0].order
 
 
@@ -49,13 +49,13 @@ class Queue(Submitter):
     def _run_for(self, job: Job, autocluster: Shape) -> Run:
         """A neighbouring run of the job's autocluster, or a new one. The run that it falls inside is split."""
         runs = self.requests
-        place = bisect_right(runs, job.order, key=_first_order)  # type: ignore[call-overload]
+        place = bisect_right(runs, job.order, key=_first_order)
         if place and runs[place - 1].shape is autocluster:
-            return runs[place - 1]  # type: ignore[no-any-return]
+            return runs[place - 1]
         if place and runs[place - 1].members[-1].order > job.order:
             runs.insert(place, _split(runs[place - 1], job))
         elif place < len(runs) and runs[place].shape is autocluster:
-            return runs[place]  # type: ignore[no-any-return]
+            return runs[place]
         runs.insert(place, run := Run(autocluster, 0))
         return run
 
@@ -65,7 +65,7 @@ class Queue(Submitter):
             return
         members = run.members
         if len(members) == 1:
-            del self.requests[bisect_left(self.requests, job.order, key=_first_order)]  # type: ignore[call-overload]
+            del self.requests[bisect_left(self.requests, job.order, key=_first_order)]
         del members[0 if members[0] is job else bisect_left(members, job.order, key=_ORDER)]
         run.count -= 1
         job.run = None

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, Final
 
+from attrs import evolve
+
 from classad.ad import Ad, Attributes, spellings
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env
@@ -120,11 +122,7 @@ class Schedd:
         queues = [queue for queue in self.jobs.queues.values() if queue.idle or queue.running]
         if self.shadows.matches < self.most_running:
             return queues
-        return [
-            Queue(each.name, each.schedd, [], each.running, each.running_weight)
-            for each in queues
-            if each.running
-        ]
+        return [evolve(each, requests=[], idle=0) for each in queues if each.running]
 
     def match(self, queue: Queue, slot: LiveAd, now: int, request: Request | None = None) -> Match | None:
         """Give a slot from the negotiator to a job: the first of `request`, or the submitter's first that suits."""
@@ -135,7 +133,9 @@ class Schedd:
             job: Job | None = request.members[0]
         else:
             job = first_suitable(queue, slot, None, self.env)
-        return job and self.shadows.assign(Match(queue, None, slot, limits_of(job, slot, self.env)), job)
+        if job is None:
+            return None
+        return self.shadows.assign(Match(queue, None, slot, limits_of(job, slot, self.env)), job)
 
     def match_leftovers(self, queue: Queue, slot: LiveAd, now: int) -> Match | None:
         """Give the rest of a partitionable slot to another job. No quota or fair share is consulted."""

@@ -1,7 +1,8 @@
 """STARTD_SLOT_ATTRS: every slot's chosen attributes in every slot's ad, as `slot1_1_State`.
 
 A machine keeps them once, for all its slots. The collector gets fresh ones. The ad in which the startd judges
-is only ever overwritten, so it keeps what a slot no longer has (slotattrs-dead-slot-seen-inside).
+keeps those of a deleted slot (slotattrs-dead-slot-seen-inside), and with STARTD_EVAL_SLOT_ATTRS also a value
+that has turned undefined (slotattrs-evaluated-value-lingers).
 """
 
 from __future__ import annotations
@@ -12,12 +13,12 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from classad.ad import Ad, Attributes
+from classad.ad import Ad, Attributes, spellings
 from classad.evaluate import Env, evaluate
 from classad.horizon import horizon
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Reference
-from classad.values import ERROR, UNDEFINED, Value, fold, identity, is_true
+from classad.values import ERROR, UNDEFINED, Value, identity, is_true
 from startd import publish
 from startd.names import joined
 from startd.slot import NEVER, Slot
@@ -34,24 +35,31 @@ class CrossSlot:
         self.stale: dict[str, int] = {}  # the last refresh at which each leftover was still real
         self.refreshes = 0
         self.due = NEVER  # when an evaluated attribute can next change
+        self._by_label: dict[str, dict[str, str]] = {}
         self._clocks: set[str] = set()  # keys that copy an attribute which the startd counts
         self._fresh: tuple[tuple[int, int], Attributes] | None = None
 
-    def _copies(self, slot: Slot) -> Iterator[tuple[str, Expr]]:
-        settings = self.settings
-        for key, attribute in settings.slot_attrs.items():
+    def _copies(self, slot: Slot) -> Attributes:
+        settings, copies = self.settings, {}
+        for (key, name), own_key in zip(self._names_of(slot.label).items(), settings.slot_attrs, strict=True):
             if settings.evaluate_slot_attrs:
-                value = publish.own_value(slot, key)
+                value = publish.own_value(slot, own_key)
                 left_out = value is ERROR or (value is UNDEFINED and not settings.publish_undefined)
                 expr = None if left_out else publish.as_expr(value)
             else:
-                expr = publish.own_expr(slot, key)
+                expr = publish.own_expr(slot, own_key)
             if expr is not None:
-                name = joined(slot.label, attribute)
-                self.names[fold(name)] = name
-                if self.copies_a_clock(slot, key):
-                    self._clocks.add(fold(name))
-                yield fold(name), expr
+                copies[key], self.names[key] = expr, name
+                if self.copies_a_clock(slot, own_key):
+                    self._clocks.add(key)
+        return copies
+
+    def _names_of(self, label: str) -> dict[str, str]:
+        if label not in self._by_label:
+            self._by_label[label] = spellings(
+                *[joined(label, name) for name in self.settings.slot_attrs.values()]
+            )
+        return self._by_label[label]
 
     def copies_a_clock(self, slot: Slot, key: str) -> bool:
         """Whether an expression over `time()` under this key is the startd's, and not one that a user wrote."""
@@ -65,7 +73,7 @@ class CrossSlot:
         if self._fresh is None or self._fresh[0] != moment:
             self._fresh = (
                 moment,
-                {key: expr for slot in machine.slots.values() for key, expr in self._copies(slot)},
+                {key: expr for slot in machine.slots.values() for key, expr in self._copies(slot).items()},
             )
         return self._fresh[1]
 
@@ -80,6 +88,11 @@ class CrossSlot:
         self._fresh = None
         fresh, seen = self.fresh(), self.seen
         changed = any(identity(seen.get(key)) != identity(expr) for key, expr in fresh.items())
+        if not self.settings.evaluate_slot_attrs:
+            for key in [key for slot in self.machine.slots.values() for key in self._names_of(slot.label)]:
+                if key not in fresh and seen.pop(key, None) is not None:
+                    self.stale.pop(key, None)
+                    changed = True
         for key in seen:
             if key in fresh:
                 self.stale.pop(key, None)

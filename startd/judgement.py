@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from attrs import frozen
@@ -62,7 +61,7 @@ def own_ad(published: Ad) -> Ad:
     return Ad(attrs, names=published.names)
 
 
-def unseen_attributes(published: Ad, own: Container[str], job: Ad) -> tuple[str, ...]:
+def unseen_attributes(published: Ad, own: Ad, job: Ad) -> tuple[str, ...]:
     keys = reads_through([REQUIREMENTS], published, job).my
     return tuple(published.spelling(key) for key in sorted(keys) if key in published and key not in own)
 

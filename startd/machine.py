@@ -92,8 +92,10 @@ class Machine:
                 child.kind = slot.kind.child
         self.watches_siblings = any(slot.kind.reads_cross_slot for slot in self.roots)
         self.coupled = self.drain is not None or any(slot.kind.coupled for slot in self.roots)
-        self.outbox.touched.update(dict.fromkeys(self.slots.values()))
         self.stir()
+
+    def advertise(self) -> None:
+        self.outbox.touched.update(dict.fromkeys(self.slots.values()))
 
     def set_attributes(self, attributes: Mapping[str, Expr]) -> None:
         """As a reconfiguration does, this also wipes what was left of other slots' attributes."""

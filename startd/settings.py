@@ -157,7 +157,7 @@ class Settings:
         if version := self.config.integer("OPSYSMAJORVER"):
             attrs["OpSysMajorVer"] = version
         for name, detected, total in zip(STANDARD, self.detected[:3], self.size[:3], strict=True):
-            attrs |= {f"Detected{name}": detected, f"Total{name}": total}  # type: ignore[dict-item]
+            attrs |= {f"Detected{name}": detected, f"Total{name}": total}
         attrs["TotalCpus"] = float(self.size.cpus)
         attrs["MachineResources"] = " ".join([*STANDARD, "Swap", *(each.name for each in self.resources)])
         for resource in self.resources:

@@ -43,7 +43,7 @@ class Startd:
         self.outbox = outbox or Outbox()
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=settings.config.user_maps)
         self.machine = Machine(name, settings, self.env, self.outbox, shortcuts)
-        self._reconfigured = NEVER  # a reconfiguration is followed by a poll, whatever the timer says
+        self._reconfigured = NEVER  # a second after a reconfiguration come a poll and an update
         self._explained: set[object] = set()
 
     def ads(self, now: int) -> list[Ad]:
@@ -65,13 +65,17 @@ class Startd:
         return min(due + (machine.started - due) % interval, self._reconfigured)
 
     def wake(self, now: int) -> None:
-        machine, self.env.now, self._reconfigured = self.machine, now, NEVER
+        machine, self.env.now = self.machine, now
+        if self._reconfigured <= now:
+            self._reconfigured = NEVER
+            machine.advertise()
         drain = machine.drain
         if drain and drain.resume and all(slot.phase == states.DRAINED for slot in machine.slots.values()):
             self.cancel_drain(now)
         elif drain and drain.start is not None and not any(map(_is_awaited, machine.slots.values())):
             machine.drain = evolve(drain, start=None)
             machine.reconfigure()
+            machine.advertise()
         machine.poll()
 
     def request_claim(self, slot_name: str, job: Subject, client: Client, now: int) -> Claim | None:
@@ -297,6 +301,7 @@ class Startd:
         machine.drain = Drain(how == "graceful", resume, reason, start if how == "graceful" else None)
         machine.drain_started = now
         machine.reconfigure()
+        machine.advertise()
         for slot in list(machine.slots.values()):
             if not slot.is_claimed:
                 if rule := machine.next_rule(slot):
@@ -314,6 +319,7 @@ class Startd:
             return
         machine.drain, machine.drain_stopped = None, now
         machine.reconfigure()
+        machine.advertise()
         for slot in list(machine.slots.values()):
             slot.claim.accepted_while_draining = False
             if rule := machine.next_rule(slot):

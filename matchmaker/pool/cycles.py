@@ -90,7 +90,7 @@ class Cycles:
         submitters = [queue for each in schedds for queue in each.submitters(self.negotiator.significant)]
         if any([self.collector.want(each.jobs.slot_keys) for each in schedds]):  # noqa: C419 (each must be told)
             for station in self.wiring.machines.values():
-                self.collector.touched.update(dict.fromkeys(station.daemon.machine.slots.values()))
+                station.daemon.machine.advertise()
             self.collector.update(now)
         return submitters
 

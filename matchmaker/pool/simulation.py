@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
-from typing import Final
 
 from attrs import asdict
 
@@ -21,9 +20,6 @@ from matchmaker.pool.store.ledger import Ledger, Rows, warning_row
 from matchmaker.pool.store.writing import RunWriter, writing_run
 from matchmaker.pool.summary import Summary, Tally
 from matchmaker.progress import Progress
-
-_DAY: Final = 86_400
-_MOST_DAYS_KEPT: Final = 14
 
 
 def simulate(
@@ -41,7 +37,7 @@ def simulate(
     """Play a scenario file, and store the run in the folder `out` if one is given.
 
     `config` files and then `settings` are laid over every daemon's configuration. The seconds in `keep` are
-    stored whole, besides the end and each full day. `shortcuts=False` plays the plain, slow way.
+    stored whole, besides the end. `shortcuts=False` plays the plain, slow way.
     """
     paths = tuple(os.fspath(path) for path in config)
     request = Request(os.fspath(scenario), paths, dict(settings or {}), seed, until)
@@ -63,8 +59,7 @@ def _kept_moments(player: Player, asked: list[int]) -> list[int]:
     until = player.until
     if max(asked, default=0) > until:
         raise InputError(f"cannot keep {time_text(max(asked))}: the run ends at {time_text(until)}")
-    step = _DAY * (until // (_MOST_DAYS_KEPT * _DAY + 1) + 1)
-    return sorted({*asked, *(t for t in player.scenario.keep if t < until), *range(step, until, step), until})
+    return sorted({*asked, *(t for t in player.scenario.keep if t < until), until})
 
 
 class _Run:

@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import zip_longest
 from types import GenericAlias
 from typing import Any, Final, Literal, get_args, get_origin
 
@@ -52,7 +53,7 @@ class ScenarioFile:
     def locate(self, path: KeyPath) -> Location:
         """The line of a key, or of the nearest table around it. tomllib keeps no positions."""
         offset, length, end = -1, 1, len(self.text)
-        for key, index in zip(path, (*path[1:], None), strict=True):
+        for key, index in zip_longest(path, path[1:]):
             if isinstance(key, int):
                 continue
             word = rf"""["']?({re.escape(key)})["']?"""

@@ -138,4 +138,5 @@ def job_event_rows(events: Iterable[JobEvent], start: int) -> list[Row]:
 
 def warning_row(t: int, warning: Diagnostic) -> Row:
     place = warning.location or Location("")
-    return (t, warning.code, warning.message, place.file, place.line, warning.fix)
+    notes = [f"{note.location}: {note.message}" if note.location else note.message for note in warning.notes]
+    return (t, warning.code, "; ".join([warning.message, *notes]), place.file, place.line, warning.fix)

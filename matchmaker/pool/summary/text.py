@@ -17,7 +17,7 @@ def summary_text(summary: Summary) -> str:
     """Without the warnings, which belong on standard error."""
     lines = list(_overview(summary))
     for heading, parties in (("user", summary.users), ("group", summary.groups), ("cpus", summary.sizes)):
-        if len(parties) > (heading == "cpus"):
+        if len(parties) > (heading != "user"):
             lines += ["", *_table(heading, parties, summary.until)]
     notes = [f"refused {count_text(count, 'time')}: {what}" for what, count in summary.refusals.items()]
     if len(notes) > _MOST_ROWS:
@@ -58,15 +58,18 @@ def _overview(summary: Summary) -> Iterator[str]:
 def _table(heading: str, parties: Sequence[Party], until: int) -> Iterator[str]:
     shown = parties
     if len(parties) > _MOST_ROWS:
-        busiest = sorted(parties, key=lambda party: (-party.jobs, -party.work))[:_MOST_ROWS]
-        shown = [party for party in parties if party in busiest]
+        shown = sorted(parties, key=_hardship, reverse=True)[:_MOST_ROWS]
     with_quota = any(party.quota is not None for party in shown)
     rows = [(heading, *_HEADINGS, "quota"), *(_cells(party, until) for party in shown)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)][: None if with_quota else -1]
     for name, *cells in rows:
         yield "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
     if len(shown) < len(parties):
-        yield f"and {len(parties) - len(shown):,} more with fewer jobs; -json lists them"
+        yield f"and {len(parties) - len(shown):,} more that waited no longer; -json lists them"
+
+
+def _hardship(party: Party) -> tuple[int, int]:
+    return party.never_started, party.waits.p95 if party.waits else 0
 
 
 def _cells(party: Party, until: int) -> tuple[str, ...]:

@@ -1,0 +1,101 @@
+"""Simulations, stored runs and traces.
+
+LAPIS needs Python 3.9, so its time is given in units of `condor_status -ads` on the large pool, as measured
+once beside it: 39 units for the week of 16 machines, and 227 for one day of 160.
+"""
+
+import random
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import Bench, Row
+
+DAY = 86_400
+IN_UNITS = "LAPIS, scaled"
+
+
+def _run(bench: Bench, machines: int) -> Path:
+    return bench.folder / f"run{machines}-seed{bench.seed}"
+
+
+def _simulate(bench: Bench, machines: int) -> tuple[object, ...]:
+    scenario = bench.week(machines) / "scenario.toml"
+    return "matchmaker", "simulate", scenario, "-out", _run(bench, machines)
+
+
+def time_small_week(bench: Bench) -> Iterator[Row]:
+    usage = bench.process(*_simulate(bench, 16))
+    yield Row("simulate, 16 machines for a week, stored", usage.seconds, 39 * bench.unit, IN_UNITS, 39 / 5)
+
+
+def time_large_week(bench: Bench) -> Iterator[Row]:
+    usage, lapis = bench.process(*_simulate(bench, 160), repeat=1), 7 * 227
+    yield Row(
+        "simulate, 160 machines for a week, stored", usage.seconds, lapis * bench.unit, IN_UNITS, lapis / 47
+    )
+    yield Row("its peak memory", usage.megabytes, 1024, "the limit", 1, "MB")
+
+
+def time_queries(bench: Bench) -> Iterator[Row]:
+    """On the week of 16 machines, which has 33,600 jobs."""
+    whole = bench.process(*_simulate(bench, 16), "-keep", "6d", repeat=1).seconds
+    run = _run(bench, 16)
+    for words in (
+        "status",
+        "status -when 6d",
+        "status -when 6d1h",
+        "history -when 6d1h",
+        "events -json",
+        "events -job 3000",
+    ):
+        command, *options = words.split()
+        yield Row(
+            words, bench.process("matchmaker", command, "-sim", run, *options).seconds, whole, "the run"
+        )
+
+
+def time_storing(bench: Bench) -> Iterator[Row]:
+    from matchmaker.pool.scenario.player import Player
+    from matchmaker.pool.scenario.sources import Sources
+    from matchmaker.pool.scenario.stage import Request
+    from matchmaker.pool.store.ledger import Ledger
+    from matchmaker.pool.store.writing import writing_run
+
+    player = Player(Request(str(bench.week(160) / "scenario.toml")), Sources())
+    ledger, spent, jobs = Ledger(player.start), [], []
+    with writing_run(bench.folder / "storing", player.start) as writer:
+
+        def store(records):
+            rows, start = ledger.rows(records), time.process_time()
+            writer.add_rows(rows)
+            writer.add_events(records)
+            spent.append(time.process_time() - start)
+            jobs.append(len(records.finished))
+
+        player.begin(store).pool.run_until(DAY)
+    yield Row("storing one job, event log included", sum(spent) / sum(jobs) * 1e6, 20, "the budget", 1, "µs")
+
+
+def time_traces(bench: Bench) -> Iterator[Row]:
+    swf, draw = bench.folder / f"trace-seed{bench.seed}.swf", random.Random(bench.seed).randrange
+    lines = (
+        f"{n} {n * 9} {draw(99)} {draw(9999)} 4 -1 -1 4 9999 -1 1 {draw(50)} 1 -1 1 -1 -1 -1\n"
+        for n in range(100_000)
+    )
+    swf.write_text("".join(lines), encoding="utf-8")
+    if not _run(bench, 16).exists():
+        bench.process(*_simulate(bench, 16), repeat=1)
+    log = _run(bench, 16) / "events.log"
+    reader = "import sys, htcondor2; sum(1 for _ in htcondor2.JobEventLog(sys.argv[1]).events(0))"
+
+    def imported(trace: Path) -> float:
+        return bench.process("matchmaker", "import", trace, "-out", bench.folder / "trace.sqlite").seconds
+
+    yield Row("import, 100,000 jobs of SWF", imported(swf))
+    peer = bench.process(sys.executable, "-c", reader, log).seconds
+    yield Row("import, an event log of 33,600 jobs", imported(log), peer, "htcondor2 only reading it")
+    jobs = bench.pool("large") / "jobs.ads"
+    peer = bench.process("condor_q", "-jobads", jobs, "-af", "Owner").seconds
+    yield Row("import, 50,000 job ads", imported(jobs), peer, "condor_q -jobads")

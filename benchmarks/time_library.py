@@ -139,7 +139,7 @@ def time_operations(bench: Bench) -> Iterator[Row]:
         for side in both:
             side()
         ours, other = (bench.call(side, 3) / count * 1e6 for side in both)
-        yield Row(what, ours, other, "classad2", target, "µs")
+        yield Row(what, ours, other, "classad2", target, "us")
 
 
 def time_start(bench: Bench) -> Iterator[Row]:

@@ -25,7 +25,7 @@ from classad.api.errors import (
 from classad.diagnostics import ClassAdParseError
 from classad.evaluate import Env, evaluate
 from classad.limits import MAX_NESTING, make_room
-from classad.match import accepts, symmetric_match
+from classad.match import accepts
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
 from classad.syntax.parser import parse
@@ -213,10 +213,10 @@ class ClassAd(MutableMapping[str, Any]):
         return expr
 
     def __getitem__(self, key: str) -> Any:
-        try:
-            expr = self._ad.attrs[_KEYS[key]]
-        except KeyError:
-            expr = self._expr(key)
+        ad, folded = self._ad, _KEYS.get(key) or _key(key)
+        expr = ad.attrs.get(folded)
+        if expr is None and (expr := ad.base.get(folded)) is None:
+            raise KeyError(key)
         return expr if type(expr) in _PLAIN else _member(expr, self)
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -269,19 +269,15 @@ class ClassAd(MutableMapping[str, Any]):
 
     def matches(self, ad: ClassAd) -> bool:
         """Whether the Requirements of `ad` hold for this one."""
-        return self._match(accepts, ad)
+        env = live_env()
+        holds = accepts(_ad_in(ad), self._ad, env)
+        _idle.append(env)
+        return holds
 
     def symmetricMatch(self, ad: ClassAd) -> bool:
         """Whether the Requirements of each hold for the other."""
-        return self._match(symmetric_match, ad)
-
-    def _match(self, rule: Any, other: ClassAd) -> bool:
-        try:
-            theirs = other._ad
-        except AttributeError:
-            raise ClassAdTypeError("ad must be a ClassAd") from None
-        env = live_env()
-        holds: bool = rule(theirs, self._ad, env)
+        env, mine, theirs = live_env(), self._ad, _ad_in(ad)
+        holds = accepts(theirs, mine, env) and accepts(mine, theirs, env)
         _idle.append(env)
         return holds
 
@@ -347,6 +343,13 @@ def _string(text: str) -> str:
         return text if type(text) is str and text.isascii() else values.from_bytes(values.to_bytes(text))
     except UnicodeEncodeError:
         raise ClassAdValueError("this string is not valid Unicode") from None
+
+
+def _ad_in(cover: ClassAd) -> Ad:
+    try:
+        return cover._ad
+    except AttributeError:
+        raise ClassAdTypeError("ad must be a ClassAd") from None
 
 
 def _inner(expr: ExprTree) -> Expr:

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Final, Literal, TypeAlias
+from typing import IO, Any, Final, Literal, TypeAlias
 
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, InputError, Location
@@ -151,17 +151,17 @@ def _slices(text: str) -> Iterator[str]:
 @contextmanager
 def _opened(name: str) -> Iterator[IO[str]]:
     with ExitStack() as stack:
+        raw: Any
         if name == "-":
             raw = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
             stack.callback(raw.detach)
         else:
             raw = stack.enter_context(open(name, "rb"))
-        data: IO[bytes] = raw
         if raw.peek(2).startswith(b"\x1f\x8b"):
             import gzip
 
-            data = stack.enter_context(gzip.open(raw))  # type: ignore[assignment]
-        file = io.TextIOWrapper(data, encoding="utf-8-sig", errors="surrogateescape")
+            raw = stack.enter_context(gzip.open(raw))
+        file = io.TextIOWrapper(raw, encoding="utf-8-sig", errors="surrogateescape")
         stack.callback(file.detach)
         yield file
 

@@ -66,7 +66,7 @@ def _expr(value: Any) -> Expr:
         return nodes.Record(tuple([name for name, _ in members]), tuple([expr for _, expr in members]))
     if kind is int and not INT_MIN <= value <= INT_MAX:
         raise ValueError("an integer does not fit in 64 bits")
-    return UNDEFINED if value is None else value  # type: ignore[no-any-return]
+    return UNDEFINED if value is None else value
 
 
 def _member(piece: str) -> tuple[str, Expr]:
@@ -114,14 +114,17 @@ def _line(name: str, expr: Expr, margin: str = "\n  ") -> str:
     return f'{margin}"{_escape(name)}": {_text(expr, margin)}'
 
 
+_LINES: Final = Lines(_line)
+
+
 def write_json(ad: Ad, stored_order: bool = False) -> str:
-    return f"{{{','.join(Lines(_line).of(ad, stored_order))}\n}}"
+    return f"{{{','.join(_LINES.of(ad, stored_order))}\n}}"
 
 
 def write_json_list(ads: Iterable[Ad]) -> Iterator[str]:
-    lines, before = Lines(_line), "["
+    before = "["
     for ad in ads:
-        yield f"{before}\n{{{','.join(lines.of(ad))}\n}}\n"
+        yield f"{before}\n{write_json(ad)}\n"
         before = ","
     if before == ",":
         yield "]\n"

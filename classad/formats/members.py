@@ -1,6 +1,6 @@
 """What makes every form quick: a dump repeats itself, so the text of an attribute is handled once."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Final
 
 from classad.ad import Ad
@@ -51,17 +51,16 @@ class Lines:
 
     def __init__(self, write: Callable[[str, Expr], str]) -> None:
         self._write = write
-        self._names: Mapping[str, str] = {}
-        self._latest: dict[str, tuple[Expr, str]] = {}
+        self._latest: dict[str, tuple[Expr, str, str]] = {}
 
     def of(self, ad: Ad, stored_order: bool = False) -> list[str]:
         """In the tools' alphabetical order, or in the library's: shorter names first."""
-        if ad.names is not self._names:
-            self._names, self._latest = ad.names, {}
-        flat, latest, lines = ad.flat(), self._latest, []
+        flat, spelling, latest, lines = ad.flat(), ad.names.get, self._latest, []
+        if len(latest) > _MAX_PIECES:
+            latest.clear()
         for key in sorted(sorted(flat), key=len) if stored_order else sorted(flat):
-            expr, known = flat[key], latest.get(key)
-            if known is None or known[0] is not expr:
-                known = latest[key] = (expr, self._write(ad.spelling(key), expr))
-            lines.append(known[1])
+            expr, name, known = flat[key], spelling(key, key), latest.get(key)
+            if known is None or known[0] is not expr or known[1] != name:
+                known = latest[key] = (expr, name, self._write(name, expr))
+            lines.append(known[2])
         return lines

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import length_hint
 from typing import Final
 
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, ExpressionSyntaxError, Location
 from classad.formats.members import Irregular, Lines, Members
-from classad.formats.source import BANNER, Source
+from classad.formats.source import BANNER, CHUNK, Source
 from classad.syntax.nodes import Expr, Record
 from classad.syntax.parser import is_identifier, parse
 from classad.syntax.printer import quote, unparse_old
@@ -22,13 +22,14 @@ _BREAK: Final = rf"(?m)^[ \t\r\ufeff]*(?:{BANNER})?$"
 _NO_NAME: Final = ""  # a remark counts as an attribute of this name until its ad is made
 _DUMPED: Final = 20  # an ad with this many attributes was not typed
 _MISSED: Final = 10  # so many attributes do not go missing from the end of an ad by chance
+_LONG: Final = 5_000  # lines, after which a dump is worth learning
 _MAX_SPARE_NAMES: Final = 5_000
 
 
 class _Reader(Members):
     def __init__(self) -> None:
-        super().__init__(_attribute)
         self._nested = Members(_nested_member)
+        super().__init__(partial(_attribute, self._nested))
 
     def __missing__(self, line: str) -> tuple[str, Expr]:
         """The commonest new lines, a known name with a count or a string, take this one call."""
@@ -45,23 +46,11 @@ class _Reader(Members):
             value = text[1:-1]
         else:
             try:
-                value = self._value(text)
+                value = _value(self._nested, text)
             except ExpressionSyntaxError:
                 return super().__missing__(line)
         self[line] = entry = (key, value)
         return entry
-
-    def _value(self, text: str) -> Expr:
-        """Each slot has its own address, a string full of quotes, and its own nested ad for each GPU."""
-        if text[0] == '"' == text[-1] and "\0" not in text and text[1:-1].count('\\"') == text.count('"') - 2:
-            return text[1:-1].replace('\\"', '"')
-        if text.startswith("[ ") and text.endswith(" ]") and "\\" not in text:
-            try:
-                ad = self._nested.ad(text[2:-2].split("; "))
-            except (Irregular, ExpressionSyntaxError):
-                return parse(text, True)
-            return Record(tuple(map(ad.spelling, ad.attrs)), tuple(ad.attrs.values()))
-        return parse(text, True)
 
     def ads(self, lines: list[str], file: str = "", first_number: int = 1) -> Iterator[Ad]:
         unread = iter(lines)
@@ -93,7 +82,7 @@ def read_old(source: Source, keys: Collection[str] | None = None, from_file: boo
 
 
 def _read(source: Source, reader: _Reader, keys: Collection[str] | None, from_file: bool) -> Iterator[Ad]:
-    sieve, whole = None, ""
+    sieve, template, whole = None, None, ""
     if keys is not None:
         from classad.formats.sieve import Sieve
 
@@ -101,13 +90,18 @@ def _read(source: Source, reader: _Reader, keys: Collection[str] | None, from_fi
     while True:
         if (end := _end_of_whole_ads(source)) > source.pos:
             whole = source.take(end)
-            if sieve and (ads := sieve.read(whole, reader.ads)) is not None:
+            ads = sieve.read(whole, reader.ads) if sieve else None
+            if ads := ads or (template.read(whole) if template else None):
                 yield from ads
-                source.line += whole.count("\n")
             else:
-                lines = whole.split("\n")
-                yield from reader.ads(lines, source.file, source.line)
-                source.line += len(lines) - 1
+                yield from reader.ads(whole.split("\n"), source.file, source.line)
+                if template:
+                    template.learn(whole)
+                elif source.line > _LONG and len(whole) > CHUNK // 2:
+                    from classad.formats.template import Template
+
+                    template = Template(reader)
+            source.line += whole.count("\n")
         if not source.more():
             break
     lines = source.take(len(source.text)).split("\n")
@@ -145,14 +139,27 @@ def _fault(error: Exception, line: str, file: str, number: int) -> ClassAdParseE
     return ClassAdParseError(error.message, Location(file, number, column, error.length, line))
 
 
-def _attribute(line: str) -> tuple[str, Expr]:
+def _attribute(nested: Members, line: str) -> tuple[str, Expr]:
     found = re.match(_ASSIGNMENT, line)
     if not found:
         if re.fullmatch(_REMARK, line):
             return _NO_NAME, False
         raise Irregular
     name = found[1] or parse(found[2]).name  # type: ignore[union-attr]
-    return name, parse(line[found.end() :].strip().removesuffix(";"), True)
+    return name, _value(nested, line[found.end() :].strip().removesuffix(";"))
+
+
+def _value(nested: Members, text: str) -> Expr:
+    """Each slot has its own address, a string full of quotes, and its own nested ad for each GPU."""
+    if text[:1] == '"' == text[-1:] and "\0" not in text and text[1:-1].count('\\"') == text.count('"') - 2:
+        return text[1:-1].replace('\\"', '"')
+    if text.startswith("[ ") and text.endswith(" ]") and "\\" not in text:
+        try:
+            ad = nested.ad(text[2:-2].split("; "))
+        except (Irregular, ExpressionSyntaxError):
+            return parse(text, True)
+        return Record(tuple(map(ad.spelling, ad.attrs)), tuple(ad.attrs.values()))
+    return parse(text, True)
 
 
 def _nested_member(piece: str) -> tuple[str, Expr]:
@@ -171,11 +178,13 @@ def _line(name: str, expr: Expr) -> str:
     return f"{_written_name(name)} = {unparse_old(expr)}\n"
 
 
+_LINES: Final = Lines(_line)
+
+
 def write_old(ad: Ad, stored_order: bool = False) -> str:
     """The ad as the tools' `-long` prints it, without the blank line."""
-    return "".join(Lines(_line).of(ad, stored_order))
+    return "".join(_LINES.of(ad, stored_order))
 
 
 def write_old_list(ads: Iterable[Ad]) -> Iterator[str]:
-    lines = Lines(_line)
-    return ("".join(lines.of(ad)) + "\n" for ad in ads)
+    return (write_old(ad) + "\n" for ad in ads)

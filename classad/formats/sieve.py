@@ -7,7 +7,7 @@ one, stay for the reader to judge.
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final
 
-import pcre2
+import pcre2  # type: ignore[import-untyped]
 
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError
@@ -37,7 +37,7 @@ class Sieve:
         while self._unwanted is not None:
             try:
                 ads = list(ads_of(from_bytes(self._unwanted.sub(b"", to_bytes(text))).split("\n")))
-            except ClassAdParseError:
+            except (ClassAdParseError, pcre2.LibraryError):
                 return None
             if not self._widen(ads):
                 return ads

@@ -38,7 +38,6 @@ class Outline:
 
     ad: Ad
     keys: frozenset[str]
-    loose: frozenset[str]
     stamps: frozenset[str]
     overlays: dict[Hashable, Outline] = Factory(dict)
 
@@ -72,7 +71,7 @@ def overlaid(job: Subject, integers: Attributes) -> Shaped:
     key = tuple(integers.items())
     if key not in shape.overlays:
         old = shape.outline
-        new = Outline(Ad(old.ad.attrs | integers), old.keys.union(integers), old.loose, old.stamps)
+        new = Outline(Ad(old.ad.attrs | integers), old.keys.union(integers), old.stamps)
         _keep(shape.overlays, key, Shape(old.overlays.setdefault(tuple(integers), new)))
     return Shaped(ad, shape.overlays[key])
 
@@ -110,7 +109,7 @@ class Shapes:
             attrs = {key: value for key, value in zip(self._order, values, strict=True) if value is not None}
             if self.watch(reads_through(attrs.values(), ad).my):
                 return self.of(ad)
-            outline = _keep(self._outlines, pattern, Outline(Ad(attrs), self.keys, self._loose, self._stamps))
+            outline = _keep(self._outlines, pattern, Outline(Ad(attrs), self.keys, self._stamps))
         return _keep(self._shapes, key, Shape(outline))
 
 
@@ -253,7 +252,7 @@ class Form:
         keys = tuple(sorted(filter(self.changes, found.my)))
         plan = _Plan(question, keys, tuple(sorted(found.target - outline.keys)))
         paths = {key: how for key in keys if isinstance(how := self.getters.get(key), str)}
-        if found.random or len(paths) < len(keys) or not outline.loose.issuperset(plan.job_keys):
+        if found.random or len(paths) < len(keys):
             return plan
         if not found.clock and not plan.job_keys:
             plan.read = _reader(paths.values())
@@ -291,6 +290,11 @@ class LiveAd:
         """An attribute that holds a string."""
         get = self.form._get.get(key)
         return as_str(get(self.source) if get else self.form.base.get(key))
+
+
+def own(*names: str) -> list[Expr]:
+    """For a Question that evaluates these attributes, and would not look for them in the other ad."""
+    return [nodes.Select(nodes.Reference("MY"), name) for name in names]
 
 
 NO_AD: Final = Form(EMPTY)  # for questions about a job alone

@@ -11,8 +11,7 @@ from attrs import define
 
 from classad.ad import Ad, Attributes, spellings
 from classad.evaluate import Env, attribute
-from classad.memo import LiveAd, Question, Shaped, Subject
-from classad.syntax.nodes import Reference
+from classad.memo import LiveAd, Question, Shaped, Subject, own
 from classad.syntax.parser import parse
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, as_float, as_int, as_str, fold
 from schedd.job import Job, Reason
@@ -23,7 +22,7 @@ SUITS: Final = parse("Requirements && TARGET.Requirements && (Rank < CurrentRank
 _LIMITS: Final = Question(
     lambda slot, job, env: fold(as_str(attribute(job, "concurrencylimits", slot, env))),
     (),
-    [Reference("ConcurrencyLimits")],
+    own("ConcurrencyLimits"),
 )
 
 
@@ -118,4 +117,4 @@ def slot_record(resources: str, wanted: str, length: int) -> Question[SlotRecord
         return SlotRecord(attrs, names, keys, (cpus, memory, disk, gpus), as_float(value("SlotWeight"), 1.0))
 
     read: Sequence[str] = (*copied.values(), *remembered, "SlotID", "SlotWeight")
-    return Question(answer, [Reference(name) for name in read])
+    return Question(answer, own(*read))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from classad.ad import Ad, Attributes
 from classad.evaluate import Env, attribute
-from classad.memo import NO_AD, Question, Shape, Shapes
+from classad.memo import NO_AD, Question, Shape, Shapes, own
 from classad.references import reads_through
 from classad.syntax.nodes import Reference
 from classad.values import as_int, as_str
@@ -61,7 +61,7 @@ class Jobs:
             set()
         )  # all that any job reads of slots; None if it could be anything
         self._autocluster_of: dict[Shape | None, autocluster.Shape] = {}
-        self._place = Question(self._work_out_place, (), [Reference(key) for key in _PLACING])
+        self._place = Question(self._work_out_place, (), own(*_PLACING))
 
     def __iter__(self) -> Iterator[Job]:
         return (job for cluster in self.clusters.values() for job in cluster.values())

@@ -65,7 +65,9 @@ class Schedd:
         )  # its reader empties it
         self.most_running = config.integer("MAX_JOBS_RUNNING", 10_000)
         self.next_cluster = 1
-        self.wants_cycle = False  # whether it has asked the negotiator for one; its reader resets it
+        self.wants_cycle: int | None = None  # when it asks the negotiator for one; its reader resets it
+        self._asks_every = config.integer("SCHEDD_MIN_INTERVAL", 5)
+        self._last_asked = now - self._asks_every
         self._limits = Limits(config)
 
     def ads(self, now: int) -> list[Ad]:
@@ -111,7 +113,9 @@ class Schedd:
         self._has_new_work()
 
     def _has_new_work(self) -> None:
-        self.wants_cycle = True
+        if self._last_asked < self.env.now:
+            self._last_asked = max(self.env.now, self._last_asked + self._asks_every)
+        self.wants_cycle = self._last_asked
         for match in list(self.shadows.kept):
             self.shadows.reuse(match)
 

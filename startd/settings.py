@@ -166,7 +166,13 @@ class Settings:
         return attrs
 
     def _startd_attrs(self, slot: PlannedSlot) -> dict[str, Expr]:
-        lists = ("STARTD_ATTRS", f"SLOT_TYPE_{slot.type}_STARTD_ATTRS", f"{slot.label}_STARTD_ATTRS")
+        lists = (
+            "STARTD_ATTRS",
+            "STARTD_EXPRS",
+            "SYSTEM_STARTD_ATTRS",
+            f"SLOT_TYPE_{slot.type}_STARTD_ATTRS",
+            f"{slot.label}_STARTD_ATTRS",
+        )
         attrs = {}
         for name in _names(self.config, *lists, "STARTD_LATCH_EXPRS").values():
             expr = self.config.expr(f"{slot.label}_{name}")

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from classad.ad import Ad, Attributes
 from classad.evaluate import Env, attribute, evaluate
-from classad.memo import Question
-from classad.syntax.nodes import Reference
+from classad.memo import Question, own
 from classad.values import NUMBER_TYPES, as_float, as_int, fold
 from startd.resources import STANDARD, Size
 
@@ -33,8 +32,8 @@ class Sizing:
             for key in ("requestcpus", "requestdisk", "requestmemory")
         }
         self.modify = {key: expr for key, expr in knobs.items() if expr is not None}
-        consumed = [Reference(f"consumption{key}") for key in self.resources]
-        requests = [Reference(f"request{key}") for key in self.resources]
+        consumed = own(*[f"consumption{key}" for key in self.resources])
+        requests = own(*[f"request{key}" for key in self.resources])
         self.question = Question(self.carvings, consumed, [*self.modify.values(), *requests])
 
     def carvings(self, slot: Ad, job: Ad, env: Env) -> list[Carving]:

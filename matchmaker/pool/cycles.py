@@ -59,10 +59,10 @@ class Cycles:
     def notice_changes(self) -> None:
         """A submission or a release asks for a cycle soon. Any other change waits for the timer."""
         for station in self.wiring.schedds.values():
-            if station.daemon.wants_cycle:
-                station.daemon.wants_cycle = False
+            if (asked := station.daemon.wants_cycle) is not None:
+                station.daemon.wants_cycle = None
                 self.catch_up()
-                self._schedule(max(self.loop.now, self.last + self.gap))
+                self._schedule(min(max(asked, self.last + self.gap), self.last + self.interval))
         if self.next == math.inf and (self.collector.touched or any(queue.idle for queue in self.queues())):
             self.catch_up()
             self._schedule(self.last + self.interval)

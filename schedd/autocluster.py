@@ -6,17 +6,17 @@ autocluster. A submitter's idle jobs go out in the schedd's order, as runs of on
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import groupby
 from operator import is_, itemgetter
-from typing import Any, Final
+from typing import Final
 
 from attrs import Factory, define
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
 from classad.references import reads_through
-from classad.syntax.nodes import Expr, Reference
+from classad.syntax.nodes import Expr, Node
 from classad.values import as_float, as_int, as_str, identity, is_true
 
 ALWAYS_SIGNIFICANT: Final = frozenset(
@@ -25,7 +25,7 @@ ALWAYS_SIGNIFICANT: Final = frozenset(
 PRIORITY_KEYS: Final = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 SUBMITTER_KEYS: Final = ("accountinggroup", "user", "owner")
 _STATE_KEYS: Final = ("jobstatus", "jobuniverse", "isnoopjob", "jobcooldownexpiration")
-_BOOKKEEPING: Final = [Reference(key) for key in (*PRIORITY_KEYS, *SUBMITTER_KEYS, *_STATE_KEYS, "clusterid")]
+_BOOKKEEPING: Final = frozenset({*PRIORITY_KEYS, *SUBMITTER_KEYS, *_STATE_KEYS, "clusterid"})
 _SIZES: Final = ("memory", "disk")
 _IDLE, _RUNNING = 1, (2, 6, 7)  # JobStatus; running includes sending output and being suspended
 _UNMATCHED_UNIVERSES: Final = (7, 9, 12)  # scheduler, grid and local jobs need no slot
@@ -75,13 +75,14 @@ class Autoclusters:
 
     def __init__(self, significant: Iterable[str] = ()) -> None:
         self.significant = frozenset(significant)
-        self._roots = [Reference(key) for key in sorted(self.significant | ALWAYS_SIGNIFICANT)]
+        self._keys = tuple(self.significant | ALWAYS_SIGNIFICANT)
         self._shapes: dict[Hashable, Shape] = {}
 
     def shape(self, job: Ad) -> Shape:
-        found = reads_through(self._roots, job)
-        keys = found.my.union(job.flat()) if found.unknown else found.my
-        signature = frozenset([(key, identity(job.get(key))) for key in keys])
+        flat = job.flat()
+        found = reads_through([expr for key in self._keys if isinstance(expr := flat.get(key), Node)], job)
+        keys = found.my.union(flat if found.unknown else (), self._keys)
+        signature = frozenset([(key, identity(flat[key])) for key in keys if key in flat])
         shape = self._shapes.get(signature)
         if shape is None:
             shape = self._shapes[signature] = Shape(job, keys, found.target)
@@ -115,14 +116,9 @@ def _runs(jobs: Iterable[Ad], significant: Iterable[str]) -> list[tuple[str, Sha
     """
     autoclusters: dict[str, Autoclusters] = {}
     runs: list[tuple[str, Shape, list[Ad]]] = []
-    keys: list[str] = []
-    values: list[Expr | None] = []
-    prefix = None
+    like_the_last: Callable[[Ad], bool] | None = None
     for job in jobs:
-        get = job.get if job.base else job.attrs.get
-        name: Any = get("globaljobid")
-        same_schedd = name.startswith(prefix or "#") if type(name) is str else prefix == ""
-        if same_schedd and runs and all(map(is_, map(get, keys), values)):
+        if like_the_last and like_the_last(job):
             runs[-1][2].append(job)
             continue
         schedd = schedd_name(job)
@@ -130,9 +126,31 @@ def _runs(jobs: Iterable[Ad], significant: Iterable[str]) -> list[tuple[str, Sha
             autoclusters[schedd] = Autoclusters(significant)
         shape = autoclusters[schedd].shape(job)
         runs.append((schedd, shape, [job]))
-        keys = [*shape.keys.union(reads_through(_BOOKKEEPING, job).my)]
-        values, prefix = [*map(get, keys)], schedd + "#" if type(name) is str else ""
+        like_the_last = _likeness(job, shape.keys, schedd)
     return runs
+
+
+def _likeness(model: Ad, keys: frozenset[str], schedd: str) -> Callable[[Ad], bool] | None:
+    """A quick test for the model's schedd, bookkeeping and these attributes. It may miss a job."""
+    if any(isinstance(model.get(key), Node) for key in _BOOKKEEPING):
+        return None
+    own, base, prefix = model.attrs, model.base, f"{schedd}#"
+    keys = keys | _BOOKKEEPING
+    present = [key for key in keys if key in own]
+    absent, values = [key for key in keys if key not in own], [own[key] for key in present]
+    name = own.get("globaljobid")
+
+    def alike(job: Ad) -> bool:
+        attrs = job.attrs
+        other = attrs.get("globaljobid")
+        return (
+            job.base is base
+            and (other is name or (type(other) is str and other.startswith(prefix)))
+            and all(map(is_, map(attrs.get, present), values))
+            and attrs.keys().isdisjoint(absent)
+        )
+
+    return alike
 
 
 def submitters_of(
@@ -165,11 +183,18 @@ def _requests(runs: list[tuple[tuple[int, ...], Shape, list[Ad]]]) -> list[Reque
     """Each run comes with its priority and cluster."""
     requests: list[Request] = []
     for _, alike in groupby(sorted(runs, key=itemgetter(0)), itemgetter(0)):
-        procs = [(as_int(job.get("procid")), shape, job) for _, shape, run in alike for job in run]
-        procs.sort(key=itemgetter(0))
-        for shape, entries in groupby(procs, itemgetter(1)):
+        for shape, run in _by_proc([run[1:] for run in alike]):
             if not requests or requests[-1].shape is not shape:
-                requests.append(Request(shape, 0, jobs := []))
-            jobs += map(itemgetter(2), entries)
+                requests.append(Request(shape, 0, jobs := list[Ad]()))
+            jobs += run
             requests[-1].count = len(jobs)
     return requests
+
+
+def _by_proc(runs: list[tuple[Shape, list[Ad]]]) -> list[tuple[Shape, list[Ad]]]:
+    """The runs of one cluster, in order. A dump has them so already."""
+    procs = [job.attrs.get("procid") for _, run in runs for job in run]
+    if set(map(type, procs)) == {int} and procs == sorted(procs):  # type: ignore[type-var]
+        return runs
+    singles = [(shape, [job]) for shape, run in runs for job in run]
+    return sorted(singles, key=lambda single: as_int(single[1][0].get("procid")))

@@ -6,14 +6,16 @@ only on numbers of one type, and only where it gives what the scalar operator wo
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
+from itertools import accumulate
 from typing import Any, Final, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from classad.operators import BINARY, truth
-from classad.values import ERROR, UNDEFINED, Value, as_float, is_true
+from classad.values import ERROR, UNDEFINED, Value, as_float, fold, is_true
 
 Mask: TypeAlias = NDArray[np.bool_]
 Rows: TypeAlias = NDArray[np.intp]
@@ -22,6 +24,7 @@ Reals: TypeAlias = NDArray[np.float64]
 _TRUTHS: Final = (False, True, UNDEFINED, ERROR)
 _DTYPES: Final = {bool: np.bool_, int: np.int64, float: np.float64}
 _ARITHMETIC: Final = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.true_divide}
+_EQUALITIES: Final = ("==", "!=", "=?=", "=!=")
 _COMPARISONS: Final = {
     "<": np.less,
     "<=": np.less_equal,
@@ -35,13 +38,14 @@ _COMPARISONS: Final = {
 class Distinct:
     """The values that codes stand for. They only grow, so what is derived from them is only extended."""
 
-    __slots__ = ("_array", "_checked", "_derived", "_items", "size")
+    __slots__ = ("_array", "_checked", "_derived", "_items", "_text", "size")
 
     def __init__(self, values: list[Any] | NDArray[Any]) -> None:
         self._items, self._array = (values, None) if isinstance(values, list) else (None, values)
         self.size = len(values)
         self._checked = 0 if self._array is None else self.size  # how many values `_array` accounts for
         self._derived: dict[Hashable, NDArray[Any]] = {}
+        self._text: tuple[str, list[int], list[int]] | None = None
 
     @property
     def items(self) -> list[Any]:
@@ -60,6 +64,19 @@ class Distinct:
             dtype = _DTYPES.get(kinds.pop()) if len(kinds) == 1 else None
             self._array, self._checked = dtype and np.array(self.items, dtype), self.size
         return self._array
+
+    def holding(self, word: str) -> list[int]:
+        """The codes of the strings that hold the word in any letter case, and of all that is no string."""
+        if self._text is None or len(self._text[1]) != self.size:
+            texts = [fold(item) if type(item) is str else "" for item in self.items]
+            others = [code for code, item in enumerate(self.items) if type(item) is not str]
+            self._text = ("".join(texts), [*accumulate(map(len, texts))], others)
+        (text, ends, others), word = self._text, fold(word)
+        codes, at = list(others), text.find(word)
+        while at >= 0:
+            codes.append(code := bisect_right(ends, at))
+            at = text.find(word, ends[code])
+        return codes
 
     def derived(self, name: Hashable, convert: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
         """Each value converted. For numbers the conversion must be that to `dtype`."""
@@ -162,11 +179,29 @@ def binary(operator: str, left: Column, right: Column, every_row: Rows) -> Colum
             if numbers is not None:
                 return Column(codes if aligned else every_row, Distinct(numbers))
     apply = BINARY[operator]
+    if operator in _EQUALITIES and (
+        found := search(apply, left, right) or search(lambda word, text: apply(text, word), right, left)
+    ):
+        return found
     if aligned or first.size * second.size <= 16:
         codes = codes if aligned else left.codes * second.size + right.codes
         return Column(codes, Distinct([apply(a, b) for a in first.items for b in second.items]))
     codes, rows = classes([(left.codes, first.size), (right.codes, second.size)], len(left))
     return Column(codes, Distinct([*map(apply, left.values(rows), right.values(rows))]))
+
+
+def search(apply: Callable[[Any, Any], Value], word: Column, texts: Column) -> Column | None:
+    """For a function that gives one answer for all the strings that do not hold a word, as `==` does."""
+    sought, distinct = word.distinct.items[0] if word.distinct.size == 1 else None, texts.distinct
+    if type(sought) is not str or not sought.strip() or distinct.size <= 16:
+        return None
+    hits = distinct.holding(sought.strip())
+    numbers = np.zeros(distinct.size, np.intp)
+    numbers[hits] = np.arange(1, len(hits) + 1)
+    example = int(numbers.argmin())
+    return Column(
+        numbers[texts.codes], Distinct([apply(sought, distinct.items[code]) for code in (example, *hits)])
+    )
 
 
 def _numeric(operator: str, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any] | None:

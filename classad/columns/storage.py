@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
+from operator import contains
 from typing import Any, Final
 
 import numpy as np
 
-from classad.ad import Ad
+from classad.ad import Ad, Attributes
 from classad.columns.column import Column, Distinct, Rows, classes
 from classad.references import Reads, reads, reads_through, union
 from classad.syntax.nodes import Expr, Node, Record, remember
@@ -87,9 +88,12 @@ class Storage:
         self.zeros = np.zeros(len(self.ads), np.intp)
         self._attributes.clear()
         self._classes: dict[frozenset[str], tuple[int, Rows, Rows]] = {}
-        self._layered = any(ad.base for ad in self.ads)
         self._own = [ad.attrs for ad in self.ads]
-        self.irregular = any(map(is_irregular, self.ads))
+        self._bases = [ad.base for ad in self.ads]
+        self._shared: list[Attributes] | None = [*{id(base): base for base in self._bases}.values()]
+        self.irregular = any(ad.parent for ad in self.ads) or any(
+            any(map(contains, self._own + self._shared, repeat(word))) for word in _SCOPE_WORDS
+        )
 
     def sync(self) -> None:
         """Take in the rows that were set or appended."""
@@ -98,8 +102,8 @@ class Storage:
         if len(self._own) != len(self.ads) or any(map(is_irregular, changed.values())):
             return self._start()
         for row, ad in changed.items():
-            self._own[row] = ad.attrs
-            self._layered = self._layered or bool(ad.base)
+            self._own[row], self._bases[row] = ad.attrs, ad.base
+        self._shared = None  # the distinct bases are no longer known
         layers = [(row, ad.attrs.get, ad.base.get) for row, ad in changed.items()]
         for key, attribute in list(self._attributes.items()):
             stored = attribute.stored
@@ -124,13 +128,14 @@ class Storage:
     def attribute(self, key: str) -> Attribute:
         found = self._attributes.get(key)
         if found is None:
-            stored: list[Any] = [*map(dict.get, self._own, repeat(key))]
-            if self._layered:
-                stored = [
-                    ad.base.get(key) if x is None else x for x, ad in zip(stored, self.ads, strict=True)
-                ]
+            stored: list[Any] = [*map(dict.get, self._own, repeat(key), self._in_bases(key))]
             found = self._attributes[key] = Attribute(key, stored, self.version)
         return found
+
+    def _in_bases(self, key: str) -> Iterable[Expr | None]:
+        if self._shared is not None and not any(map(contains, self._shared, repeat(key))):
+            return repeat(None)
+        return map(dict.get, self._bases, repeat(key))
 
     def classes(self, keys: frozenset[str]) -> tuple[Rows, Rows]:
         """A number for each row, the same where these attributes are, and a row for each number."""
@@ -184,5 +189,7 @@ class Storage:
 
 def is_irregular(ad: Ad) -> bool:
     """Whether names in the ad mean something else than they do in an ordinary match."""
-    own, base = ad.attrs.keys(), ad.base.keys()
-    return not (ad.parent is None and own.isdisjoint(_SCOPE_WORDS) and base.isdisjoint(_SCOPE_WORDS))
+    own, base = ad.attrs, ad.base
+    if ad.parent is not None or "my" in own or "self" in own or "target" in own or "other" in own:
+        return True
+    return "my" in base or "self" in base or "target" in base or "other" in base

@@ -11,10 +11,11 @@ from collections.abc import Hashable, Iterable
 from typing import Any, Final
 
 from classad import scope
-from classad.ad import EMPTY, Ad
-from classad.columns.column import Column, Distinct, Rows, binary, choose
+from classad.ad import EMPTY, Ad, Attributes
+from classad.columns.column import Column, Distinct, Rows, binary, choose, search
 from classad.columns.storage import Attribute, Storage, is_irregular
 from classad.evaluate import Env, evaluate
+from classad.functions import lookup
 from classad.operators import UNARY
 from classad.references import Reads, reads_through
 from classad.syntax import nodes
@@ -25,6 +26,7 @@ FEW: Final = 24  # classes that are quicker to evaluate than to take apart
 MAX_DEPTH: Final = 40  # of taking apart; the evaluator, with its guard against cycles, does the rest
 _MAX_CELLS: Final = 100_000_000  # rows times terms kept
 _MIN_TERMS, _MAX_TERMS = 4096, 50_000
+_SEARCHES: Final = ("stringlistmember", "stringlistimember")
 _ANYTHING: Final = Reads(unknown=True, clock=True, random=True)
 
 
@@ -56,24 +58,24 @@ class Terms:
     def get(self, expr: Expr, in_row: bool, other: Ad | None) -> Term:
         """`in_row` says that the row is MY and `other` is TARGET. The ads must be regular."""
         expr = unwrap(expr)
-        by_keys = self._known.setdefault(
-            (expr if isinstance(expr, Node) else identity(expr), in_row, other is None), {}
-        )
-        lookup = (other or EMPTY).get
+        place = (expr if isinstance(expr, Node) else identity(expr), in_row, other is None)
+        by_keys = self._known.get(place) or self._known.setdefault(place, {})
+        own, base = (other.attrs, other.base) if other else (EMPTY.attrs, EMPTY.attrs)
         found = None
         for keys, (terms, outlines) in by_keys.items():
-            values = tuple(map(lookup, keys))
-            if (term := terms.get(identity(values))) is not None:
+            values = _marks(own, base, keys) if keys else ()
+            if (term := terms.get(values)) is not None:
                 return term
             found = found or outlines.get(_outline(values))
         found = found or self.reads([expr], in_row, other)
         term = Term(self, expr, in_row, other, found)
-        if not found.unknown:
-            keys = tuple(sorted(found.target)) if other is not None else ()
-            values = tuple(map(lookup, keys))
-            terms, outlines = by_keys.setdefault(keys, ({}, {}))
-            terms[identity(values)], outlines[_outline(values)] = term, found
-            self.count += 1
+        keys = tuple(sorted(found.target)) if other is not None else ()
+        if found.unknown:  # it may read anything of the other ad, so it serves no other
+            return term
+        terms, outlines = by_keys.setdefault(keys, ({}, {}))
+        values = _marks(own, base, keys)
+        terms[values], outlines[_outline(values)] = term, found
+        self.count += 1
         return term
 
     def whole(self, expr: Expr, in_row: bool, other: Ad | None) -> Term:
@@ -93,7 +95,16 @@ class Terms:
         return Reads(found.target, found.my, clock=found.clock, random=found.random, unknown=found.unknown)
 
 
-def _outline(values: tuple[Expr | None, ...]) -> Hashable:
+def _marks(own: Attributes, base: Attributes, keys: tuple[str, ...]) -> tuple[Hashable, ...]:
+    """The attributes as a dictionary key."""
+    marks = []
+    for key in keys:
+        expr = own.get(key, base.get(key))
+        marks.append(identity(expr) if type(expr) is float or type(expr) is bool else expr)
+    return tuple(marks)
+
+
+def _outline(values: tuple[Hashable, ...]) -> Hashable:
     """All about some attributes that bears on what is read through them."""
     return tuple([value if isinstance(value, Node) else value is None for value in values])
 
@@ -152,6 +163,7 @@ class Term:
 
     __slots__ = (
         "_attributes",
+        "_by_code",
         "_column",
         "_now",
         "_parts",
@@ -168,19 +180,20 @@ class Term:
         self._version, self._now = -1, 0
         self._attributes = [terms.storage.attribute(key) for key in reads.my]
         self._column: Column | None = None
+        self._by_code: Distinct | None = None
         self._parts: dict[tuple[Hashable, bool], Term] = {}
 
     def current(self) -> Column:
         column, found, terms = self._column, self.reads, self._terms
         if found.random or found.unknown or (found.clock and self._now != terms.env.now):
-            column = None
+            self._by_code = None
         elif column is not None:
             for attribute in self._attributes:
                 if attribute.version > self._version:
                     break
             else:
                 return column
-        self._column = column = self._compute(column)
+        self._column = column = self._compute()
         self._version, self._now = terms.storage.version, terms.env.now
         return column
 
@@ -190,7 +203,7 @@ class Term:
             return [evaluate(expr, row, other, env) for row in rows]
         return [evaluate(expr, other, row, env) for row in rows]
 
-    def _compute(self, before: Column | None) -> Column:
+    def _compute(self) -> Column:
         storage, attributes, found = self._terms.storage, self._attributes, self.reads
         if found.random or not storage.ads:
             return Column(storage.every_row, Distinct(self._values(storage.ads)))
@@ -199,7 +212,7 @@ class Term:
         if not attributes:
             return Column(storage.zeros, Distinct(self._values([EMPTY])))
         if len(attributes) == 1 and not attributes[0].nodes:
-            return self._by_value(attributes[0], before)
+            return self._by_value(attributes[0])
         if math.prod([attribute.distinct.size for attribute in attributes]) > FEW and (
             column := self._apart()
         ):
@@ -207,26 +220,23 @@ class Term:
         codes, rows = storage.classes(found.my)
         return Column(codes, Distinct(self._values(map(storage.ads.__getitem__, rows.tolist()))))
 
-    def _by_value(self, attribute: Attribute, before: Column | None) -> Column:
+    def _by_value(self, attribute: Attribute) -> Column:
         """The column shares the attribute's codes, so when rows change only new values cost anything."""
-        stored, key = attribute.distinct, attribute.key
-        if before is not None and before.distinct is stored:
-            return attribute.column
+        stored, distinct, key = attribute.distinct, self._by_code, attribute.key
         if (
-            before is None
+            distinct is None
             and not attribute.gaps
             and (locate(self.expr, self.in_row, self.other) or (False,))[0]
         ):
-            return attribute.column  # a plain reference
-        if before is not None and stored.size - before.distinct.size <= FEW:
-            distinct = before.distinct
-        else:
-            column = self._apart() if stored.size > FEW else None
-            if column is not None and column.codes is attribute.codes:
-                numbers = column.distinct.array()
-                own = list(column.distinct.items) if numbers is None else numbers  # no other term extends it
-                return Column(attribute.codes, Distinct(own))
-            distinct = Distinct([])
+            distinct = stored  # a plain reference
+        if stored.size - (distinct.size if distinct else 0) > FEW and (column := self._apart()):
+            if column.codes is not attribute.codes:
+                return column
+            numbers = column.distinct.array()
+            distinct = Distinct(
+                list(column.distinct.items) if numbers is None else numbers
+            )  # its own, to extend
+        self._by_code = distinct = distinct or Distinct([])
         if distinct.size < stored.size:
             unseen = stored.items[distinct.size :]
             distinct.extend(self._values([EMPTY if expr is None else Ad({key: expr}) for expr in unseen]))
@@ -273,6 +283,8 @@ class Term:
                 return self._choice(test, then, otherwise)
             case nodes.Call(name, (test, then, otherwise)) if fold(name) == "ifthenelse":
                 return self._choice(test, then, otherwise)
+            case nodes.Call(name, (word, texts)) if fold(name) in _SEARCHES and (function := lookup(name)):
+                return search(function.apply, self._part(word), self._part(texts))
         place = locate(self.expr, self.in_row, self.other)
         return place and self._referred(*place)
 

@@ -99,6 +99,18 @@ def test_many_distinct_numbers_while_rows_and_the_time_change(seed):
             table.append(new_ad(1))
 
 
+@pytest.mark.parametrize("word", ["host1", "HOST12", " host3", "t2ho", "", "nobody"])
+def test_searching_many_strings(word):
+    rows = [Ad({"s": f"Host{n}" if n % 2 else f"host{n}, host{n + 1}"}) for n in range(40)]
+    table = Table([*rows, Ad({}), Ad({"s": 1}), Ad({"s": ""})], Env())
+    texts = [f"MY.s {operator} w" for operator in ("==", "!=", "=?=", "=!=")]
+    texts += ["w == s", "stringListMember(w, s)", "!stringListIMember(w, s)", "stringListMember(s, w)"]
+    views = [view for text in texts for view in kept(table, parse(text), Ad({"w": word}))]
+    check(table, views)
+    table[3] = Ad({"s": "nobody"})
+    check(table, views)
+
+
 def gpu_slot(number, capability):
     names = [f"GPU_{number}_{index}" for index in range(2)]
     devices = "; ".join(f"{name} = [Capability = {capability + index}]" for index, name in enumerate(names))

@@ -119,6 +119,11 @@ def operations(library: ModuleType, pool: Path) -> dict[str, tuple[Callable[[], 
             len(jobs) * len(slots[::10]),
             4,
         ),
+        "the same, called on the slot": (
+            lambda: [slot.symmetricMatch(job) for job in jobs for slot in slots[::10]],
+            len(jobs) * len(slots[::10]),
+            4,
+        ),
         "parse an unseen 250-character expression": (
             lambda: [tree(POLICY.replace("2048", str(next(fresh)))) for _ in many],
             len(many),

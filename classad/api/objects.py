@@ -25,7 +25,7 @@ from classad.api.errors import (
 from classad.diagnostics import ClassAdParseError
 from classad.evaluate import Env, evaluate
 from classad.limits import MAX_NESTING, make_room
-from classad.match import accepts
+from classad.match import accepts, symmetric_match
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
 from classad.syntax.parser import parse
@@ -276,8 +276,8 @@ class ClassAd(MutableMapping[str, Any]):
 
     def symmetricMatch(self, ad: ClassAd) -> bool:
         """Whether the Requirements of each hold for the other."""
-        env, mine, theirs = live_env(), self._ad, _ad_in(ad)
-        holds = accepts(theirs, mine, env) and accepts(mine, theirs, env)
+        env = live_env()
+        holds = symmetric_match(self._ad, _ad_in(ad), env)
         _idle.append(env)
         return holds
 

@@ -12,7 +12,7 @@ from typing import IO, Any, Final, Literal, TypeAlias
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, InputError, Location
 from classad.formats.old import read_old, write_old_list
-from classad.formats.source import BANNER, CHUNK, Brackets, Source, read_brackets
+from classad.formats.source import BANNER, CHUNK, Source, read_brackets
 
 Form: TypeAlias = Literal["old", "new", "json", "xml"]
 
@@ -104,8 +104,20 @@ def parse_chunks(
     form = form or _form_of(source)
     if form == "old":
         yield from read_old(source, keys, from_file)
+    elif form == "json":
+        from classad.formats.json import JSON, with_expressions
+
+        yield from map(with_expressions, read_brackets(source, JSON))
+    elif form == "new":
+        from classad.formats.new import NEW
+
+        yield from read_brackets(source, NEW)
     else:
-        yield from read_brackets(source, _brackets(form, source))
+        from classad.formats.xml import XML
+
+        if found := re.search(r"<!DOCTYPE[^\[>]{0,999}\[", source.text):
+            raise source.error("a file of ads cannot define XML entities", found.start())
+        yield from read_brackets(source, XML)
 
 
 def _form_of(source: Source) -> Form:
@@ -124,22 +136,6 @@ def _empty_ad(source: Source) -> bool:
     return bool(re.compile(r"\[ +\]|\[\]\s*\[\s*[\w']").match(source.text, source.pos))
 
 
-def _brackets(form: Form, source: Source) -> Brackets:
-    if form == "new":
-        from classad.formats.new import NEW
-
-        return NEW
-    if form == "json":
-        from classad.formats.json import JSON
-
-        return JSON
-    from classad.formats.xml import XML
-
-    if found := re.search(r"<!DOCTYPE[^\[>]{0,999}\[", source.text):
-        raise source.error("a file of ads cannot define XML entities", found.start())
-    return XML
-
-
 def _slices(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
@@ -153,7 +149,7 @@ def _opened(name: str) -> Iterator[IO[str]]:
     with ExitStack() as stack:
         raw: Any
         if name == "-":
-            raw = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
+            raw = io.BufferedReader(sys.stdin.buffer)
             stack.callback(raw.detach)
         else:
             raw = stack.enter_context(open(name, "rb"))

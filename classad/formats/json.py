@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Final
 
 from classad.ad import Ad
@@ -14,7 +15,7 @@ from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import ad_order, real_text, unparse
-from classad.values import INT_MAX, INT_MIN, UNDEFINED, fold, from_bytes, to_bytes
+from classad.values import INT_MAX, INT_MIN, UNDEFINED, as_str, fold, from_bytes, to_bytes
 
 # Only its backslash tells an expression from a string, and a JSON reader drops that. So first it becomes
 # a character that no text has.
@@ -88,6 +89,20 @@ JSON: Final = Brackets(
     member=_member,
     layout=('{\n  "', ',\n  "', "\n}"),
 )
+
+
+def with_expressions(ad: Ad) -> Ad:
+    """Undo what `jq` and `json.dump` do. They drop the backslashes, which shows in Requirements."""
+    if not as_str(ad.get("requirements")).startswith("/Expr("):
+        return ad
+    return Ad({key: _revived(expr) for key, expr in ad.attrs.items()}, names=ad.names)
+
+
+def _revived(expr: Expr) -> Expr:
+    if type(expr) is str and expr.startswith("/Expr(") and expr.endswith(")/"):
+        with suppress(ExpressionSyntaxError):  # then it was a string all along
+            return parse(expr[6:-2])
+    return nodes.map_children(expr, _revived)
 
 
 def _escape(text: str) -> str:

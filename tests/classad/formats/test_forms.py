@@ -1,5 +1,6 @@
 """Each form is written as HTCondor writes it, and reads back the same."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -85,6 +86,11 @@ def test_every_form_round_trips(attributes):
 def test_another_layout_reads_the_same(form, tidy, untidy):
     ads = [*read_ads(DUMPS / "condor_q.long")[:3], *parse_ads(AWKWARD.replace('; "', '"'))]
     assert texts(parse_ads(written(ads, form).replace(tidy, untidy))) == texts(ads)
+
+
+def test_a_dump_that_another_program_has_saved_again():
+    resaved = json.dumps(json.loads((DUMPS / "condor_q.json").read_text(encoding="utf-8")))
+    assert texts(parse_ads(resaved)) == texts(read_ads(DUMPS / "condor_q.json"))
 
 
 def assert_as_classad2_reads(path, classad2):

@@ -75,7 +75,7 @@ def time_storing(bench: Bench) -> Iterator[Row]:
             jobs.append(len(records.finished))
 
         player.begin(store).pool.run_until(DAY)
-    yield Row("storing one job, event log included", sum(spent) / sum(jobs) * 1e6, 20, "the budget", 1, "µs")
+    yield Row("storing one job, event log included", sum(spent) / sum(jobs) * 1e6, 20, "the budget", 1, "us")
 
 
 def time_traces(bench: Bench) -> Iterator[Row]:

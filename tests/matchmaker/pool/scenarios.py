@@ -16,7 +16,7 @@ every = {{ distribution = "exponential", mean = "4m" }}
 runtime = {{ distribution = "lognormal", median = "3m", sigma = 0.5 }}
 exit_code = "ProcId"
 [[submit]]
-at = 30
+at = 1
 owner = "bob"
 file = "b.sub"
 runtime = "1h"

@@ -169,8 +169,11 @@ inventory = {{ resource = "GPUs", file = "gpus.txt" }}
 
 
 def test_each_schedd_has_its_own_jobs_and_log(play, query, tmp_path):
-    text = f"until = 99\n{MACHINE}[[schedd]]\nname = 'ap/2'\n{SUBMIT}runtime = 5\n{SUBMIT}runtime = 999\nschedd = 'ap/2'"
-    play(text + "\n[[event]]\nat = 80\naction = 'remove'\njob = '1'\nschedd = 'ap/2'")
+    play(
+        f"until = 99\n{MACHINE}[[schedd]]\nname = 'ap/2'\n"
+        f"{SUBMIT}runtime = 5\n{SUBMIT}runtime = 999\nschedd = 'ap/2'\n"
+        "[[event]]\nat = 80\naction = 'remove'\njob = '1'\nschedd = 'ap/2'"
+    )
     jobs = query("SELECT schedd, cluster, status FROM jobs")
     assert jobs == [("submit.example.org", 1, "completed"), ("ap/2", 1, "removed")]
     assert b"aborted" in (tmp_path / "run/events-ap%2F2.log").read_bytes()

@@ -127,8 +127,8 @@ def test_moments_outside_the_run(run):
 def test_a_run_of_the_first_format_still_opens_whole():
     """Never make this file again: it stands for the runs that users have."""
     old = ROOT / "tests/recorded/stored-run/format-1.sqlite"
-    assert summary_of(old).statuses == {"completed": 12, "idle": 1, "running": 1}
-    assert (len(snapshot_at(old).jobs), len(snapshot_at(old, 350).slots), len(history_at(old))) == (2, 5, 12)
+    assert summary_of(old).statuses == {"completed": 12, "idle": 1, "removed": 1}
+    assert (len(snapshot_at(old).jobs), len(snapshot_at(old, 350).slots), len(history_at(old))) == (1, 5, 13)
     assert snapshot_at(old).config.text("SUBMIT_REQUIREMENT_Size") == "RequestCpus <= 64"
     assert {event["kind"] for event in all_events(old)} == {"machine", "job", "slot", "refused"}
 

@@ -38,13 +38,14 @@ _COMPARISONS: Final = {
 class Distinct:
     """The values that codes stand for. They only grow, so what is derived from them is only extended."""
 
-    __slots__ = ("_array", "_checked", "_derived", "_items", "_text", "size")
+    __slots__ = ("_array", "_checked", "_derived", "_filled", "_items", "_text", "size")
 
     def __init__(self, values: list[Any] | NDArray[Any]) -> None:
         self._items, self._array = (values, None) if isinstance(values, list) else (None, values)
         self.size = len(values)
         self._checked = 0 if self._array is None else self.size  # how many values `_array` accounts for
         self._derived: dict[Hashable, NDArray[Any]] = {}
+        self._filled: tuple[Distinct, Mask] | None = None
         self._text: tuple[str, list[int], list[int]] | None = None
 
     @property
@@ -64,6 +65,16 @@ class Distinct:
             dtype = _DTYPES.get(kinds.pop()) if len(kinds) == 1 else None
             self._array, self._checked = dtype and np.array(self.items, dtype), self.size
         return self._array
+
+    def filled(self) -> tuple[NDArray[Any] | None, Mask]:
+        """`array` with some value in place of undefined, and where that is."""
+        if (numbers := self.array()) is not None:
+            return numbers, np.zeros(self.size, np.bool_)
+        if self._filled is None or self._filled[0].size != self.size:
+            some = next((item for item in self.items if item is not UNDEFINED), 0)
+            gaps = np.array([item is UNDEFINED for item in self.items], np.bool_)
+            self._filled = (Distinct([some if item is UNDEFINED else item for item in self.items]), gaps)
+        return self._filled[0].array(), self._filled[1]
 
     def holding(self, word: str) -> list[int]:
         """The codes of the strings that hold the word in any letter case, and of all that is no string."""
@@ -178,6 +189,8 @@ def binary(operator: str, left: Column, right: Column, every_row: Rows) -> Colum
             )
             if numbers is not None:
                 return Column(codes if aligned else every_row, Distinct(numbers))
+        elif operator in _COMPARISONS and (found := _compare_with_gaps(operator, left, right)):
+            return found
     apply = BINARY[operator]
     if operator in _EQUALITIES and (
         found := search(apply, left, right) or search(lambda word, text: apply(text, word), right, left)
@@ -188,6 +201,16 @@ def binary(operator: str, left: Column, right: Column, every_row: Rows) -> Colum
         return Column(codes, Distinct([apply(a, b) for a in first.items for b in second.items]))
     codes, rows = classes([(left.codes, first.size), (right.codes, second.size)], len(left))
     return Column(codes, Distinct([*map(apply, left.values(rows), right.values(rows))]))
+
+
+def _compare_with_gaps(operator: str, left: Column, right: Column) -> Column | None:
+    """Numbers that some rows lack."""
+    (a, a_gaps), (b, b_gaps) = left.distinct.filled(), right.distinct.filled()
+    outcomes = None if a is None or b is None else _numeric(operator, a[left.codes], b[right.codes])
+    if outcomes is None:
+        return None
+    codes = np.where(a_gaps[left.codes] | b_gaps[right.codes], _TRUTHS.index(UNDEFINED), outcomes)
+    return Column(codes.astype(np.intp, copy=False), Distinct(list(_TRUTHS[:3])))
 
 
 def search(apply: Callable[[Any, Any], Value], word: Column, texts: Column) -> Column | None:

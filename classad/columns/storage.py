@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import repeat
-from operator import contains
+from operator import contains, is_
 from typing import Any, Final
 
 import numpy as np
@@ -26,18 +26,19 @@ class Attribute:
 
     def __init__(self, key: str, stored: list[Expr | None], version: int) -> None:
         self.key, self.stored, self.version = key, stored, version
-        kinds = set(map(type, stored))
+        sample = stored[:1] if stored and all(map(is_, stored, repeat(stored[0]))) else stored
+        kinds = set(map(type, sample))
         if float in kinds or (bool in kinds and int in kinds):
             # Python calls some of these equal. A dump shares its values, so there are few objects.
-            marks: Sequence[Hashable] = [*map(id, stored)]
-            objects = dict(zip(marks, stored, strict=True))
+            marks: Sequence[Hashable] = [*map(id, sample)]
+            objects = dict(zip(marks, sample, strict=True))
             self._index: dict[Hashable, int] = {}
             numbers = {
                 mark: self._index.setdefault(identity(x), len(self._index)) for mark, x in objects.items()
             }
             exprs = [*dict(zip(numbers.values(), objects.values(), strict=True)).values()]
         else:
-            marks, exprs = stored, [*dict.fromkeys(stored)]
+            marks, exprs = sample, [*dict.fromkeys(sample)]
             self._index = numbers = dict(zip(exprs, range(len(exprs)), strict=True))
             if bool in kinds:
                 self._index = {identity(expr): code for expr, code in numbers.items()}

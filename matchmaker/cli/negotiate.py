@@ -18,6 +18,7 @@ from classad.diagnostics import Diagnostic, InputError, Location, printable
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.negotiator import Match, Plan, Preemption, Reason, Waiting, negotiate
 from matchmaker.quotas import Groups
+from matchmaker.snapshot import Snapshot
 from schedd.autocluster import job_id
 
 _SHOWN: Final = 40  # matches, and groups of waiting jobs, without -all
@@ -39,16 +40,23 @@ def _run(arguments: Arguments) -> int:
             raise InputError(f"negotiate needs {option}: give -{option} FILE, or -from DIR with {option}.ads")
     snapshot = inputs.snapshot()
     warn([*Groups(snapshot.config).warnings, *_faults(inputs)])
-    gc.freeze()  # the collector need not walk the ads again
-    start = time.process_time()
-    plan = negotiate(snapshot)
-    seconds = time.process_time() - start
-    gc.unfreeze()
+    plan, seconds = _timed(snapshot)
     if "json" in arguments:
         print(json.dumps(_as_json(plan) | {"cycle_seconds": seconds}))
     else:
         print(printable("\n".join(_report(plan, sys.maxsize if "all" in arguments else _SHOWN))))
     return DONE
+
+
+def _timed(snapshot: Snapshot) -> tuple[Plan, float]:
+    collecting = gc.isenabled()
+    gc.disable()  # a cycle leaves little garbage, and each collection would walk all the ads
+    try:
+        start = time.process_time()
+        return negotiate(snapshot), time.process_time() - start
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _faults(inputs: Inputs) -> Iterator[Diagnostic]:

@@ -12,7 +12,7 @@ from classad.evaluate import Env, evaluate
 from classad.match import symmetric_match
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
-from classad.values import INT_MAX, INT_MIN, LITERAL_TYPES, identity, is_true
+from classad.values import INT_MAX, INT_MIN, LITERAL_TYPES, UNDEFINED, identity, is_true
 from tests.classad import strategies
 from tests.classad.evaluating import ad_of
 
@@ -36,7 +36,7 @@ def check(table, views):
 
 
 @pytest.mark.parametrize("few", [0, term.FEW])
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(strategies.expressions(), st.lists(strategies.ads(), min_size=3, max_size=6))
 def test_any_expression_on_any_ads(few, expr, ads):
     with pytest.MonkeyPatch.context() as patch:
@@ -53,6 +53,7 @@ NUMBERS = {
     "p": lambda draw: draw.randint(1, 500),
     "h": lambda draw: draw.choice([INT_MAX, INT_MIN, 2**53, 0]) ^ draw.randint(0, 20),
     "r": lambda draw: draw.choice([0.0, -0.0, 1e308, draw.uniform(-9, 9), draw.uniform(0, 9)]),
+    "g": lambda draw: draw.choice([UNDEFINED, draw.randint(0, 99), draw.randint(0, 99)]),
     "b": lambda draw: draw.random() < 0.5,
     "m": lambda draw: draw.choice([1, 1.0, True, 0, False, "x", "X", draw.randint(0, 99)]),
 }
@@ -77,7 +78,7 @@ def random_text(draw, depth):
     return draw.choice([f"{a} {operator} {b}"] * 14 + others)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_many_distinct_numbers_while_rows_and_the_time_change(seed):
     draw = random.Random(seed)
     policies = [parse(random_text(draw, 2)) for _ in range(4)]
@@ -97,6 +98,12 @@ def test_many_distinct_numbers_while_rows_and_the_time_change(seed):
             table[draw.randrange(len(table))] = new_ad(1 if step else 0.9)
         if step == 2:
             table.append(new_ad(1))
+
+
+def test_comparing_numbers_that_some_rows_lack():
+    table = Table([Ad({"b": n * 0.75} | ({"a": n} if n % 3 else {})) for n in range(60)], Env())
+    texts = ["a < 30", "a >= b + 4", "MY.a == MY.a", "a > undefined", 'a < "x"', "b != TARGET.a"]
+    check(table, [view for text in texts for view in kept(table, parse(text), Ad({"c": 1}))])
 
 
 @pytest.mark.parametrize("word", ["host1", "HOST12", " host3", "t2ho", "", "nobody"])

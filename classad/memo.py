@@ -191,6 +191,20 @@ class Form:
             attrs |= {key: expr for key, expr in self._more(source).items() if key not in self._get}
         return Ad(attrs, self.base.attrs, self.base.names)
 
+    def completed(self, source: Any, ad: Ad, job: Ad = EMPTY, of_job: Sequence[Expr] = ()) -> Ad:
+        """Part of an ad, with all that the expressions in it, and those `of_job`, lead to."""
+        known = set(ad.attrs)
+        while (mine := list(filter(_names_something, ad.attrs.values()))) or of_job:
+            one, other = reads_through(mine, ad, job), reads_through(of_job, job, ad)
+            if one.unknown or other.unknown:
+                return self.ad(source)
+            new = [key for key in sorted((one.my | other.target) - known) if self.changes(key)]
+            if not new:
+                break
+            known.update(new)
+            ad.attrs.update(self.attributes(source, new))
+        return ad
+
     def ask(self, question: Question[_T], source: Any, job: Subject, env: Env) -> _T:
         shape = job.shape
         if shape is None:
@@ -203,7 +217,7 @@ class Form:
         return self._recall(plan, source, job, env)  # type: ignore[no-any-return]
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
-        """Whether a condition is true. Clauses are remembered apart, since few sets of free resources recur."""
+        """Whether a condition is true. Clauses are remembered apart, as few sets of free resources recur."""
         shape = job.shape
         if shape is None:
             return is_true(evaluate(expr, self.ad(source), job.ad, env))
@@ -222,12 +236,9 @@ class Form:
         elif plan.read:
             key = (job.shape, plan.read(source))
         ad = self.ad(source, plan.keys)
-        for value in (*ad.attrs.values(), *map(job.ad.get, plan.job_keys)):
-            if isinstance(value, Node):  # the plan did not know of it
-                key, found = None, reads(value)
-                if found.my or found.target or found.bare or found.selected or found.unknown:
-                    ad = self.ad(source)
-                    break
+        unplanned = [each for each in map(job.ad.get, plan.job_keys) if isinstance(each, Node)]
+        if unplanned or any(isinstance(each, Node) for each in ad.attrs.values()):
+            key, ad = None, ad if plan.keys is None else self.completed(source, ad, job.ad, unplanned)
         answer = plan.question.answer(ad, job.ad, env)
         return answer if key is None else _keep(plan.table, key, answer)
 
@@ -298,6 +309,13 @@ def own(*names: str) -> list[Expr]:
 
 
 NO_AD: Final = Form(EMPTY)  # for questions about a job alone
+
+
+def _names_something(expr: Expr) -> bool:
+    if not isinstance(expr, Node):
+        return False
+    found = reads(expr)
+    return bool(found.my or found.target or found.bare or found.selected or found.unknown)
 
 
 def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:

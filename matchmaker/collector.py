@@ -22,11 +22,12 @@ if TYPE_CHECKING:
 _WEIGHT: Final = Question(
     lambda slot, job, env: as_float(attribute(slot, "slotweight", None, env), 1.0), [Reference("SlotWeight")]
 )
-_ALWAYS_READ: Final = """name state activity requirements rank currentrank slotweight cpus memory disk remoteuser
-    accountinggroup concurrencylimits preemptinguser preemptingaccountinggroup preemptingrank
+_ALWAYS_READ: Final = """name state activity requirements rank currentrank slotweight cpus memory disk
+    remoteuser accountinggroup concurrencylimits preemptinguser preemptingaccountinggroup preemptingrank
     preemptingconcurrencylimits retirementtimeremaining negotiatorrequirements"""
 _EXPRESSION_KNOBS: Final = """NEGOTIATOR_PRE_JOB_RANK NEGOTIATOR_POST_JOB_RANK NEGOTIATOR_SLOT_CONSTRAINT
-    NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT GROUP_DYNAMIC_MACH_CONSTRAINT PREEMPTION_REQUIREMENTS PREEMPTION_RANK"""
+    NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT GROUP_DYNAMIC_MACH_CONSTRAINT
+    PREEMPTION_REQUIREMENTS PREEMPTION_RANK"""
 
 
 class _Listing:

@@ -57,7 +57,7 @@ def limits_of(job: Subject, slot: LiveAd, env: Env) -> str:
 
 
 def suits(job: Subject, slot: LiveAd, limits: str | None, env: Env) -> bool:
-    """A job that takes over a claim must have that claim's `limits`. Leftovers have none; None allows any."""
+    """A job that takes over a claim must have its `limits`. Leftovers have none, and None allows any."""
     return slot.form.holds(SUITS, slot.source, job, env) and (
         limits is None or limits_of(job, slot, env) == limits
     )

@@ -14,7 +14,7 @@ from classad.horizon import horizon
 from classad.memo import NO_AD, Outline, Question
 from classad.syntax.nodes import Expr, Reference
 from classad.syntax.parser import parse
-from classad.syntax.printer import unparse
+from classad.syntax.printer import unparse_old
 from classad.values import NUMBER_TYPES, UNDEFINED, Value, as_int, as_str, fold
 from schedd.job import HELD, IDLE, RUNNING, SUSPENDED, Job, Reason
 
@@ -60,7 +60,7 @@ class Rule:
 
 def _default_reason(name: str, job: Ad, knob_text: str, value: str) -> str:
     source, text = (
-        ("system macro", knob_text) if knob_text else ("job attribute", unparse(job.flat()[fold(name)]))
+        ("system macro", knob_text) if knob_text else ("job attribute", unparse_old(job.flat()[fold(name)]))
     )
     return f"The {source} {name} expression '{text}' evaluated to {value}"
 

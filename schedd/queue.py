@@ -47,7 +47,7 @@ class Queue(Submitter):
         self.idle += 1
 
     def _run_for(self, job: Job, autocluster: Shape) -> Run:
-        """A neighbouring run of the job's autocluster, or a new one. The run that it falls inside is split."""
+        """A neighbouring run of the job's autocluster, or a new one. A run that it falls in is split."""
         runs = self.requests
         place = bisect_right(runs, job.order, key=_first_order)
         if place and runs[place - 1].shape is autocluster:

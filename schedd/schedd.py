@@ -40,7 +40,7 @@ def _nothing(job: Ad) -> None:
 
 
 class Schedd:
-    """Call `wake` at `next_wake`, before anything else in that second. Without shortcuts that is every tick."""
+    """Call `wake` at `next_wake`, before anything else in that second. Without shortcuts: every tick."""
 
     def __init__(
         self,
@@ -119,7 +119,7 @@ class Schedd:
         for match in list(self.shadows.kept):
             self.shadows.reuse(match)
 
-    def submitters(self, significant: frozenset[str]) -> list[Queue]:
+    def submitters(self, significant: frozenset[str] = frozenset()) -> list[Queue]:
         """What the negotiator is offered. `significant` are the job attributes that its slots read."""
         if significant != self.jobs.autoclusters.significant:
             self.jobs.regroup(significant)
@@ -129,7 +129,7 @@ class Schedd:
         return [evolve(each, requests=[], idle=0) for each in queues if each.running]
 
     def match(self, queue: Queue, slot: LiveAd, now: int, request: Request | None = None) -> Match | None:
-        """Give a slot from the negotiator to a job: the first of `request`, or the submitter's first that suits."""
+        """Give a slot from the negotiator to the first job of `request`, or else to the first that suits."""
         self.env.now = now
         if self.shadows.matches >= self.most_running:
             return None

@@ -1,4 +1,4 @@
-"""A job from its start on a slot until it has left it: what the shadow logs, and what becomes of the claim."""
+"""A job from its start on a slot until it leaves: what the shadow logs, and what becomes of the claim."""
 
 from __future__ import annotations
 

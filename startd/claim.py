@@ -25,6 +25,7 @@ class Client(NamedTuple):
     negotiating_group: str | None = None
     autoregroup: bool | None = None
     limits: str | None = None
+    project: str | None = None
 
 
 class Cause(NamedTuple):

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from classad.ad import Ad, Attributes, spellings
+from classad.ad import EMPTY, Ad, Attributes, spellings
 from classad.evaluate import Env, evaluate
 from classad.horizon import horizon
 from classad.references import reads_through
-from classad.syntax.nodes import Expr, Reference
+from classad.syntax.nodes import Expr, Node, Reference
 from classad.values import ERROR, UNDEFINED, Value, identity, is_true
 from startd import publish
 from startd.names import joined
@@ -35,6 +35,12 @@ class CrossSlot:
         self.stale: dict[str, int] = {}  # the last refresh at which each leftover was still real
         self.refreshes = 0
         self.due = NEVER  # when an evaluated attribute can next change
+        self.dirty: dict[Slot, None] = {}  # changed or deleted since the last refresh
+        self._restless: dict[Slot, None] = {}  # with evaluated attributes that others or the clock can change
+        self._always_all = not machine.shortcuts or any(
+            key in publish.MACHINE_WIDE or key.startswith("child") or self.settings.cross_names.fullmatch(key)
+            for key in self.settings.slot_attrs
+        )
         self._by_label: dict[str, dict[str, str]] = {}
         self._clocks: set[str] = set()  # keys that copy an attribute which the startd counts
         self._fresh: tuple[tuple[int, int], Attributes] | None = None
@@ -62,7 +68,7 @@ class CrossSlot:
         return self._by_label[label]
 
     def copies_a_clock(self, slot: Slot, key: str) -> bool:
-        """Whether an expression over `time()` under this key is the startd's, and not one that a user wrote."""
+        """Whether an expression over `time()` under this key is the startd's, and not a user's."""
         return key in self._clocks or (
             key in slot.kind.outside.getters and key not in self.settings.job_attrs
         )
@@ -85,27 +91,40 @@ class CrossSlot:
 
     def refresh(self) -> bool:
         """Overwrite what the slots see of each other, and say if anything changed."""
-        self._fresh = None
-        fresh, seen = self.fresh(), self.seen
-        changed = any(identity(seen.get(key)) != identity(expr) for key, expr in fresh.items())
-        if not self.settings.evaluate_slot_attrs:
-            for key in [key for slot in self.machine.slots.values() for key in self._names_of(slot.label)]:
-                if key not in fresh and seen.pop(key, None) is not None:
-                    self.stale.pop(key, None)
-                    changed = True
-        for key in seen:
-            if key in fresh:
-                self.stale.pop(key, None)
-            elif key not in self.stale:
-                self.stale[key] = self.refreshes
-                if key in self._clocks and publish.is_clocked(seen[key]):
-                    seen[key] = publish.as_expr(evaluate(seen[key], Ad({}), None, Env(self.machine.env.now)))
-        seen.update(fresh)
+        live, changed = self.machine.slots, False
+        if self._always_all:
+            self.dirty |= dict.fromkeys(live.values())
+        slots = [slot for slot in self.dirty | self._restless if live.get(slot.name, slot) is slot]
+        self.dirty, self._restless = {}, {}
+        for slot, copies in [(slot, self._copies(slot) if slot.name in live else {}) for slot in slots]:
+            lingers = self.settings.evaluate_slot_attrs or slot.name not in live
+            for key in self._names_of(slot.label):
+                changed |= self._overwrite(key, copies.get(key), lingers)
+            if self.settings.evaluate_slot_attrs and slot.name in live and self._has_expressions(slot):
+                self._restless[slot] = None
         self.refreshes += 1
         self._fresh = None
-        if self.settings.evaluate_slot_attrs:
-            self.due = min(map(self._horizon, self.machine.slots.values()), default=NEVER)
+        self.due = min(map(self._horizon, self._restless), default=NEVER)
         return changed
+
+    def _overwrite(self, key: str, expr: Expr | None, lingers: bool) -> bool:
+        old = self.seen.get(key)
+        if expr is not None:
+            self.seen[key] = expr
+            return self.stale.pop(key, None) is not None or identity(old) != identity(expr)
+        if old is None or (lingers and key in self.stale):
+            return False
+        if lingers:
+            self.stale[key] = self.refreshes
+            if key in self._clocks and publish.is_clocked(old):
+                self.seen[key] = publish.as_expr(evaluate(old, EMPTY, None, self.machine.env))
+        else:
+            del self.seen[key]
+            self.stale.pop(key, None)
+        return True
+
+    def _has_expressions(self, slot: Slot) -> bool:
+        return any(isinstance(publish.own_expr(slot, key), Node) for key in self.settings.slot_attrs)
 
     def _horizon(self, slot: Slot) -> float:
         ad = slot.kind.inside.ad(slot)
@@ -129,7 +148,8 @@ class CrossSlot:
     def warn(self, keys: Iterable[str], outcome: str, knob: str) -> None:
         names = ", ".join(self.names[key] for key in keys)
         self.machine.warn(
-            f"{outcome} only because the startd keeps the last value of {names}, which condor_status no longer shows",
+            f"{outcome} only because the startd keeps the last value of {names}, "
+            "which condor_status no longer shows",
             "stale-cross-slot",
             knob,
             "also test something that stays fresh, such as Cpus == TotalSlotCpus or the other slot's State",

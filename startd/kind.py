@@ -13,7 +13,7 @@ from classad.memo import Form, Question
 from classad.references import Reads, reads, reads_through
 from classad.syntax.nodes import Expr, Node, Reference
 from classad.syntax.parser import parse
-from classad.syntax.printer import unparse
+from classad.syntax.printer import unparse_old
 from classad.values import UNDEFINED, Value, fold, identity, is_true
 from startd import publish, states
 from startd.records import Step
@@ -149,7 +149,7 @@ class Kind:
         state, _, activity = rule.to.partition("/")
         knob = rule.policy or next((name for name in _OTHERS if name in rule.because), "")
         expr = self.inside.base.get(fold(f"{knob}_VANILLA")) or self.inside.base.get(fold(knob))
-        return Step(state or None, activity or None, rule.because, "" if expr is None else unparse(expr))
+        return Step(state or None, activity or None, rule.because, "" if expr is None else unparse_old(expr))
 
     def _reads_cross_slot(self, found: Reads) -> bool:
         return found.unknown or any(map(self.settings.cross_names.fullmatch, found.my))

@@ -166,7 +166,7 @@ def _take_named_amounts(wishes: Sequence[_Wish], left: list[int], titles: Sequen
 
 
 def _share_out_the_rest(wishes: Sequence[_Wish], left: Sequence[int], titles: Sequence[str]) -> None:
-    """Standard resources are split evenly and rounded down. Of custom ones the first slots get the odd units."""
+    """Standard resources are split evenly and rounded down. Odd custom units go to the first slots."""
     for index, rest in enumerate(left):
         takers = [wish for wish in wishes if wish.amounts[index] is None]
         for served, wish in enumerate(takers):
@@ -181,7 +181,7 @@ def _share_out_the_rest(wishes: Sequence[_Wish], left: Sequence[int], titles: Se
 def _name_slots(
     config: Config, wishes: Sequence[_Wish], resources: Sequence[Resource]
 ) -> tuple[PlannedSlot, ...]:
-    crossed = bool(config.list("STARTD_SLOT_ATTRS") or config.list("SYSTEM_STARTD_SLOT_ATTRS"))
+    crossed = any(map(config.list, names.CROSS_SLOT_KNOBS))
     prefixes = {type: _prefix(config, type, crossed) for type in dict.fromkeys(wish.type for wish in wishes)}
     free = [list(resource.devices) for resource in resources]
     slots = []

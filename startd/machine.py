@@ -12,7 +12,7 @@ from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
-from classad.syntax.printer import unparse
+from classad.syntax.printer import unparse_old
 from classad.values import NUMBER_TYPES, as_int, as_str
 from startd import claim as causes
 from startd import states
@@ -61,15 +61,15 @@ class Machine:
         self.slots: dict[str, Slot] = {}
         self.roots: list[Slot] = []  # all but the dynamic ones
         for plan, kind in zip(settings.layout.slots, settings.kinds, strict=True):
-            cpus, memory, disk, custom = plan.size
+            cpus, memory, disk, custom = plan.size._replace(cpus=0, memory=0) if plan.broken else plan.size
             slot = Slot(
                 self, kind, plan.label, f"{plan.label}@{name}", plan.number, plan.size,
-                cpus * (not plan.broken), memory * (not plan.broken), disk, custom, plan.devices, plan.devices, now, now,
+                cpus, memory, disk, custom, plan.devices, plan.devices, now, now,
                 family=Family(now) if plan.partitionable else None,
             )  # fmt: skip
             self.slots[slot.name] = slot
             self.roots.append(slot)
-        self.reconfigure()
+        self._choose_kinds()
         for slot in self.roots:
             self.apply(slot, states.BORN)
         self.refresh_siblings()
@@ -79,7 +79,7 @@ class Machine:
             Diagnostic(message, self.settings.config.location(knob), "warning", code, fix)
         )
 
-    def reconfigure(self) -> None:
+    def _choose_kinds(self) -> None:
         """Give every slot the attributes set from outside, and those of draining."""
         given = self.given
         if self.drain:
@@ -92,7 +92,12 @@ class Machine:
                 child.kind = slot.kind.child
         self.watches_siblings = any(slot.kind.reads_cross_slot for slot in self.roots)
         self.coupled = self.drain is not None or any(slot.kind.coupled for slot in self.roots)
+
+    def reconfigure(self) -> None:
+        self._choose_kinds()
         self.stir()
+        if self.watches_siblings:
+            self.cross.dirty |= dict.fromkeys(self.slots.values())
 
     def advertise(self) -> None:
         self.outbox.touched.update(dict.fromkeys(self.slots.values()))
@@ -118,8 +123,11 @@ class Machine:
         self.outbox.touched[slot] = None
         if self.coupled:
             self.stir()
+            if self.watches_siblings:
+                self.cross.dirty[slot] = None
 
     def refresh_siblings(self) -> bool:
+        """Cross-slot attributes are kept up inside only if some policy reads them."""
         return self.watches_siblings and self.cross.refresh()
 
     def drain_time_left(self) -> int:
@@ -242,9 +250,10 @@ class Machine:
     def _cause(self, slot: Slot) -> Cause:
         claim = slot.claim
         if claim.preempt_was_true and slot.holds("WANT_HOLD"):
-            policy = unparse(slot.kind.inside.base.get("want_hold") or False)
+            policy = unparse_old(slot.kind.inside.base.get("want_hold") or False)
             reason = as_str(slot.value("WANT_HOLD_REASON")) or (
-                f"The startd put this job on hold. (At preemption time, WANT_HOLD evaluated to true: WANT_HOLD = {policy})"
+                "The startd put this job on hold. "
+                f"(At preemption time, WANT_HOLD evaluated to true: WANT_HOLD = {policy})"
             )
             return Cause(reason, causes.HELD_BY_STARTD, as_int(slot.value("WANT_HOLD_SUBCODE")))
         if claim.cause is None and slot.has_preempting_claim():
@@ -286,7 +295,7 @@ class Machine:
         del self.slots[slot.name]
         if slot.parent:
             slot.parent.absorb(slot)
-            self.outbox.touched[slot.parent] = None
+            self.touch(slot.parent)
 
 
 _ON_ENTRY: Final[dict[str, Callable[[Machine, Slot], Rule | None]]] = {

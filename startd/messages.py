@@ -15,7 +15,7 @@ from startd.slot import Slot
 
 @define
 class Message:
-    """`granted` and `closed` are for the schedd, and the rest for the job. Answer its end with `job_exited`."""
+    """`granted` and `closed` are for the schedd, and the rest for the job, whose end is `job_exited`."""
 
     kind: Literal["granted", "closed", "suspend", "continue", "vacate", "kill"]
     claim: Claim

@@ -12,6 +12,7 @@ from typing import Final
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.values import fold
 
+CROSS_SLOT_KNOBS: Final = ("STARTD_SLOT_ATTRS", "STARTD_SLOT_EXPRS", "SYSTEM_STARTD_SLOT_ATTRS")
 _IDENTIFIER: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 

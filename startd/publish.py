@@ -1,4 +1,4 @@
-"""The attributes of a slot that change (manual: "Machine ClassAd Attributes"), each worked out when it is read.
+"""The attributes of a slot that change (manual: "Machine ClassAd Attributes"), worked out when read.
 
 What moves with the clock alone is an expression over `time()`, so that a horizon can be found for a policy
 that reads it. `published` turns those into numbers.
@@ -52,6 +52,7 @@ _OF_THE_CLAIM: Final[dict[str, Getter]] = {
     "CurrentRank": "claim.rank",
     "RemoteUser": "claim.client.user",
     "RemoteOwner": "claim.client.user",
+    "RemoteProject": "claim.client.project",
     "RemoteScheddName": "claim.client.schedd",
     "AccountingGroup": "claim.client.accounting_group",
     "RemoteGroup": "claim.client.group",
@@ -212,7 +213,8 @@ def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
 
 
 def _from_job(key: str, slot: Slot) -> Expr | None:
-    return slot.claim.job.ad.get(key)
+    """A claim's first job shows only as it starts, which is after the slot's leftovers have been claimed."""
+    return slot.claim.job.ad.get(key) if slot.claim.activations else None
 
 
 def _latch(name: str, part: int, slot: Slot) -> int | None:
@@ -285,7 +287,8 @@ def recalled(key: str, slot: Slot) -> Expr | None:
 
 def advertised(slot: Slot, keys: list[str] | None = None) -> Ad:
     """The ad for the collector, with these changing attributes or all, and its clocks still running."""
-    ad = slot.kind.outside.ad(slot, keys)
+    form = slot.kind.outside
+    ad = form.ad(slot) if keys is None else form.completed(slot, form.ad(slot, keys))
     if slot.state == "Preempting":
         ad.attrs["requirements"] = False
     return ad

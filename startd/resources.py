@@ -1,4 +1,4 @@
-"""What a machine has: cores, memory, disk, and what MACHINE_RESOURCE_* adds (manual: "Dividing System Resources")."""
+"""Cores, memory, disk, and what MACHINE_RESOURCE_* adds (manual: "Dividing System Resources")."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def read_resources(config: Config, inventories: Mapping[str, Ad]) -> tuple[Resou
             found[fold(name)] = _listed(name, text, {}, config)
         elif config.is_set(knob) and not config.text(_KNOB + name):
             message = f"the slots depend on what {knob} prints, and no program is run"
-            fix = f"save its output and give it as the machine's inventory of {name}, or set {_KNOB}{name}"
+            fix = f"save that in a file for -inventory or a machine's `inventory`, or set {_KNOB}{name}"
             raise InputError(Diagnostic(message, config.location(knob), fix=fix))
     return tuple(found[key] for key in sorted(found))
 

@@ -224,9 +224,8 @@ def _names(config: Config, *knobs: str) -> dict[str, str]:
 
 
 def _cross_slot_attributes(config: Config) -> dict[str, str]:
-    knobs = ("STARTD_SLOT_ATTRS", "SYSTEM_STARTD_SLOT_ATTRS")
-    for knob in knobs:
+    for knob in names.CROSS_SLOT_KNOBS:
         for name in config.list(knob):
             place = config.locate(knob, (config.text(knob) or "").find(name), len(name))
             names.require_identifier(name, f"in {knob},", place)
-    return _names(config, *knobs)
+    return _names(config, *names.CROSS_SLOT_KNOBS)

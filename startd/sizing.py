@@ -1,4 +1,4 @@
-"""How large a dynamic slot is: a job's requests, rounded by MODIFY_REQUEST_EXPR_*, or a consumption policy."""
+"""A dynamic slot's size: a job's requests rounded by MODIFY_REQUEST_EXPR_*, or a consumption policy."""
 
 from __future__ import annotations
 

@@ -42,8 +42,8 @@ class Slot:
     sub_number: int | None = None
     family: Family | None = None  # of a partitionable slot
     phase: str = ""  # "State/Activity"; empty before its birth and after its deletion
-    state: str | None = None
-    activity: str | None = None
+    state: str | None = "Owner"
+    activity: str | None = "Idle"
     claim: Claim = NO_CLAIM
     waiting: Claim = NO_CLAIM  # the preempting claim
     due: float = NEVER  # no rule can come to apply sooner, unless something changes
@@ -112,7 +112,7 @@ class Slot:
         return min(self._wanted_vacate_time(), most)
 
     def retirement_is_over(self) -> bool:
-        """Retirement includes the vacate time. A draining machine lets a job stay while it waits for another."""
+        """Retirement includes the vacate time. Draining lets a job stay while it waits for another."""
         machine = self.machine
         now = machine.env.now
         own = left = self.claim.retirement_left(now)

@@ -26,7 +26,7 @@ from startd.slot import NEVER, Devices, Slot
 
 
 class Startd:
-    """Call `wake` at `next_wake`, before anything else in that second. Without shortcuts that is every tick."""
+    """Call `wake` at `next_wake`, before anything else in that second. Without shortcuts: every tick."""
 
     def __init__(
         self,
@@ -97,14 +97,16 @@ class Startd:
 
     def _claim_part(self, parent: Slot, job: Subject, client: Client) -> Claim | None:
         """START must hold in the partitionable slot, and again in the new dynamic slot."""
-        machine, env, form = self.machine, self.env, parent.kind.inside
-        for requests, size in form.ask(self.settings.sizing.question, parent, job, env):
+        form = parent.kind.inside
+        for requests, size in form.ask(self.settings.sizing.question, parent, job, self.env):
             seen = overlaid(job, requests)
-            if form.holds(REQUIREMENTS, parent, seen, env):
-                break
-        else:
-            self._explain(parent, job)
-            return None
+            if form.holds(REQUIREMENTS, parent, seen, self.env):
+                return self._carve(parent, size, seen, client)
+        self._explain(parent, job)
+        return None
+
+    def _carve(self, parent: Slot, size: Size, job: Subject, client: Client) -> Claim | None:
+        machine = self.machine
         devices = self._choose_devices(parent, size, job.ad) if size.custom else ()
         if (
             devices is None
@@ -114,19 +116,19 @@ class Startd:
         ):
             return None
         slot = parent.carve(size, devices)
-        slot.state, slot.activity, slot.ad_age = "Owner", "Idle", machine.cross.refreshes
         machine.slots[slot.name] = slot
-        machine.refresh_siblings()
-        willing, rank, _ = slot.kind.inside.ask(TERMS, slot, seen, env)
-        claim = Claim(slot, client, seen, rank)
+        machine.touch(parent)
+        if machine.watches_siblings:
+            slot.ad_age = machine.cross.refreshes
+            machine.touch(slot)
+            machine.cross.refresh()
+        willing, rank, _ = slot.kind.inside.ask(TERMS, slot, job, self.env)
         if not willing:
-            self._explain(slot, seen)
-        elif self._grant(slot, claim):
-            self.outbox.touched[parent] = None
+            self._explain(slot, job)
+        elif claim := self._grant(slot, Claim(slot, client, job, rank)):
             return claim
         machine.delete(slot)
-        if machine.watches_siblings:
-            machine.stir()
+        machine.touch(slot)
         return None
 
     def _choose_devices(self, parent: Slot, size: Size, job: Ad) -> Devices | None:
@@ -191,7 +193,7 @@ class Startd:
             machine.warn(f"a match is refused: {cause}", "claim-refused", "MUST_MODIFY_REQUEST_EXPRS")
 
     def leftovers(self, claim: Claim) -> LiveAd | None:
-        """What remains of the partitionable slot that a new claim was cut from, if its schedd may have that."""
+        """What remains of the partitionable slot that a new claim came from, if its schedd may have it."""
         parent = claim.slot.parent
         if parent is None or not self.settings.leftovers or parent.kind.consumes:
             return None
@@ -219,7 +221,9 @@ class Startd:
             return False
         ad = job.ad
         claim.job = Shaped(Ad(ad.attrs.copy(), ad.base, ad.names), job.shape)
+        claim.activations += 1
         if machine.watches_siblings:
+            machine.touch(slot)
             machine.cross.refresh()
         willing, rank, claim.pledged_vacate_time = slot.kind.inside.ask(TERMS, slot, job, self.env)
         if not willing:
@@ -227,7 +231,6 @@ class Startd:
             claim.job = NO_JOB
             return False
         claim.rank, claim.job_start, claim.since, claim.running = rank, now, now, True
-        claim.activations += 1
         claim.accepted_while_draining = machine.drain is not None
         machine.statistics.starts += 1
         machine.apply(slot, states.ACTIVATE)
@@ -256,7 +259,8 @@ class Startd:
             return
         machine.statistics.add(now - claim.job_start, now)
         claim.account(now, running=False)
-        claim.job, claim.job_start = NO_JOB, None
+        claim.job, claim.job_start, claim.cause = NO_JOB, None, None
+        claim.may_unretire, claim.preempt_was_true = True, False
         claim.job_run_time = claim.job_suspend_time = claim.retirement = 0
         if slot.state == "Preempting":
             machine.apply(slot, machine.end_claim(slot))

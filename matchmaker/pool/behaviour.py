@@ -37,7 +37,7 @@ class Conduct(NamedTuple):
 
 
 class Draws:
-    """Gives the jobs of one cluster their conduct, in order, so that it depends on the seed and the job alone."""
+    """Gives the jobs of one cluster their conduct, in order, so that only the seed and the job count."""
 
     def __init__(self, behaviour: Behaviour | Sequence[Behaviour], env: Env) -> None:
         self._behaviours = repeat(behaviour) if isinstance(behaviour, Behaviour) else iter(behaviour)

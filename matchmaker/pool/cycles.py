@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from classad.diagnostics import Diagnostic
 from classad.memo import LiveAd
+from classad.values import as_str
 from matchmaker import negotiator
 from matchmaker.accountant import Accountant
 from matchmaker.collector import Collector
@@ -40,7 +41,7 @@ class Cycles:
         self.last = self.loop.now - self.interval
         self.next: float = math.inf
         self.count = 0
-        self._clients: dict[tuple[Queue, str], Client] = {}
+        self._clients: dict[object, Client] = {}
         self._took_leftovers: set[str] = set()
         self._schedule(self.loop.now)
 
@@ -117,16 +118,23 @@ class Cycles:
                 yield owner, match, station, made.slot
 
     def _client(self, match: Match) -> Client:
-        client = self._clients.get((match.queue, match.limits))
-        if client is None:
-            assert match.job
-            queue, job, groups = match.queue, match.job, self.accountant.groups
-            user, group = f"{job.facts.owner}@{queue.name.rpartition('@')[2]}", groups.of(queue.name)
-            charged = None if user == queue.name else queue.name
-            named = group.name if group.parent else None
-            client = Client(user, queue.schedd, charged, named, group.name, False, match.limits or None)
-            self._clients[queue, match.limits] = client
-        return client
+        job, queue = match.job, match.queue
+        assert job
+        key = (queue, job.facts.owner, match.limits, job.ad.get("projectname"))
+        if key not in self._clients:
+            user = f"{job.facts.owner}@{queue.name.rpartition('@')[2]}"
+            group = self.accountant.groups.of(queue.name)
+            self._clients[key] = Client(
+                user,
+                queue.schedd,
+                accounting_group=None if user == queue.name else queue.name,
+                group=group.name if group.parent else None,
+                negotiating_group=group.name,
+                autoregroup=False,
+                limits=match.limits or None,
+                project=as_str(key[-1]) or None,
+            )
+        return self._clients[key]
 
     def _warn_of_overruns(self) -> None:
         for group in dict.fromkeys(map(self.accountant.groups.of, sorted(self._took_leftovers))):

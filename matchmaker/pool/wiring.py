@@ -181,7 +181,8 @@ class Wiring:
         lease.startd.update_job(lease.claim, lease.schedd.uses(match, used, now), now)
         self.arm(lease.station)
         if used > slot.memory and settings.limits_memory and not lease.cause:
-            text = f"Job has gone over cgroup memory limit of {slot.memory} megabytes. Last measured usage: {used} megabytes."
+            text = f"Job has gone over cgroup memory limit of {slot.memory} megabytes."
+            text += f" Last measured usage: {used} megabytes."
             lease.cause = Reason(f"Error from {slot.name}: {text}", _OUT_OF_RESOURCES, _MEMORY)
             message = "a job used more memory than its slot has, and was stopped before any policy could act"
             self._warn(

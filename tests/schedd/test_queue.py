@@ -1,0 +1,23 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from classad.ad import EMPTY
+from schedd.autocluster import Shape
+from schedd.job import Job
+from schedd.queue import Queue
+
+SHAPES = [Shape(EMPTY, frozenset(), frozenset()) for _ in range(3)]
+
+
+@given(st.lists(st.tuples(st.integers(0, 12), st.sampled_from(SHAPES))))
+def test_runs_hold_the_idle_jobs_in_order(steps):
+    queue, idle = Queue("ada@x"), {}
+    for proc, shape in steps:
+        if proc in idle:
+            queue.discard(idle.pop(proc)[0])
+        else:
+            idle[proc] = (Job(EMPTY, None, 1, proc, None, order=((), 1, proc)), shape)
+            queue.add(*idle[proc])
+        assert [(job, job.run.shape) for job in queue] == [idle[proc] for proc in sorted(idle)]
+        assert all(run.count == len(run.members) > 0 for run in queue.requests)
+        assert queue.idle == len(idle)

@@ -40,7 +40,6 @@ class RunWriter:
         self._folder, self._database, self._start, self._stack = folder, database, start, stack
         self._logs: dict[str, BinaryIO] = {}
         self._paths: dict[tuple[Step, ...], int] = {}
-        self._finished: list[Ad] = []
         self._log(schema.FIRST_SCHEDD)
 
     def add_rows(self, rows: Mapping[Table, Iterable[Row]]) -> None:
@@ -51,27 +50,20 @@ class RunWriter:
         schema.JOB_EVENTS.insert(self._database, job_event_rows(records.jobs, self._start))
         self._write_logs(records.jobs)
         self._add_slot_changes(records.slots)
-        self._finished += records.finished
-        if len(self._finished) >= ADS_IN_A_BLOCK:
-            self._add_history(records.until - self._start)
+        if records.finished:
+            self._add_ads("history", records.until - self._start, records.finished)
 
     def keep(self, t: int, snapshot: Snapshot) -> None:
         """Store the pool's ads, so that this moment needs no replay."""
-        self._add_history(t)
         for kind in ("slots", "jobs", "userprio"):
             self._add_ads(kind, t, getattr(snapshot, kind))
 
     def add_inputs(self, inputs: Mapping[str, Any]) -> None:
         schema.INPUTS.insert(self._database, [(name, json.dumps(data)) for name, data in inputs.items()])
 
-    def _add_history(self, t: int) -> None:
-        if self._finished:
-            self._add_ads("history", t, self._finished)
-            self._finished = []
-
     def _add_ads(self, kind: str, t: int, ads: Sequence[Ad]) -> None:
-        for first in range(0, len(ads) or 1, 2 * ADS_IN_A_BLOCK):
-            schema.ADS.insert(self._database, [(kind, t, pack(ads[first : first + 2 * ADS_IN_A_BLOCK]))])
+        for first in range(0, len(ads) or 1, ADS_IN_A_BLOCK):
+            schema.ADS.insert(self._database, [(kind, t, pack(ads[first : first + ADS_IN_A_BLOCK]))])
 
     def _add_slot_changes(self, changes: Sequence[SlotChange]) -> None:
         paths, start = self._paths, self._start

@@ -180,7 +180,12 @@ def test_packed_ads_come_back_the_same():
     ]
     values = [*map(parse, sources), parse('absTime("2027-01-01T00:00:00Z")'), 2**63 - 1, float("inf")]
     base = Ad.of({"e": "x", "Shared": 1})
-    ads = [Ad({"own": value}, base.attrs, {**base.names, "own": "Own"}) for value in values] + [base]
+    ads = [Ad({"own": value}, base.attrs, {**base.names, "own": "Own"}) for value in values]
+    ads += [
+        base,
+        Ad({}),
+        *(Ad.of({"A": a, "B": b, "C": a, "D": 0}) for a, b in ((1, 1.0), (0, False), (2, 2))),
+    ]
     assert list(map(write_old, unpack(pack(ads)))) == list(map(write_old, ads))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import Any, Final
 
@@ -190,9 +190,9 @@ def show(make: Callable[[], Page]) -> int:
     """Print a listing: byte for byte to a pipe or file, and harmless and in colour to a terminal."""
     with collector_paused():
         page = make()
-        pieces = chain([page.head], page.rows, [page.foot])
+        pieces: Iterator[str] = chain([page.head], page.rows, [page.foot])
         if sys.stdout.isatty():
-            pieces = chain(map(_for_terminal, pieces, chain([None], page.states, repeat(None))))
+            pieces = map(_for_terminal, pieces, chain([None], page.states, repeat(None)))
         while batch := list(islice(pieces, 256)):
             sys.stdout.write("".join(batch))
         sys.stdout.flush()

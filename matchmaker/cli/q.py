@@ -92,7 +92,7 @@ def _choice(arguments: Arguments) -> Choice:
     return Choice(
         only[-1] if only else "",
         _hold_codes(arguments),
-        batch and batch.name != "nobatch",
+        batch.name != "nobatch" if batch else None,
         "dag" in arguments,
         "totals" in arguments and "print-format" not in arguments,
         _TIMES[time.name] if time else "current",

@@ -62,7 +62,7 @@ _OPTIONS: Final = (
 def _active_since(arguments: Arguments) -> int | None:
     given = listing.last_of(arguments, ["allusers", "activefrom"])
     if given is None or given.name == "allusers":
-        return given and -1
+        return -1 if given else None
     try:
         month, day, year = map(int, given.values)
         return int(

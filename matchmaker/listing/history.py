@@ -62,7 +62,7 @@ def list_history(sources: Iterable[Source], request: Request, scan: Scan) -> Pag
     mask = request.layout.mask if request.layout else _mask(request)
     constraints = jobs.constraints(request)
     needs = [*constraints, *read_by(mask), *kept(request), *named("jobstatus"), scan.since or False]
-    # Going backwards, the real tool passes over other owners and clusters before -since and -scanlimit see them.
+    # Going backwards, the real tool drops other owners and clusters before -since and -scanlimit apply.
     named_clusters = [
         jobs.selects(name.partition(".")[0] if jobs.job_id(name) else name) for name in request.names
     ]

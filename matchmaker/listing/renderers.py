@@ -126,7 +126,7 @@ def slot_count_tag(kind: Any) -> str:
 
 @_renderer()
 def slot_type_letter(kind: Any) -> str:
-    return {"Static": "s", "Dynamic": "d"}.get(kind) or slot_count_tag(kind)  # type: ignore[no-any-return]
+    return {"Static": "s", "Dynamic": "d"}.get(kind) or slot_count_tag(kind)
 
 
 @_renderer("dynamicslot", "%4d")

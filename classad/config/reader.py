@@ -24,6 +24,7 @@ MAX_NESTING: Final = 20  # includes and templates inside one another
 MAX_INCLUDES: Final = 10_000  # in all
 
 NAME: Final = re.compile(r"[A-Za-z0-9_./]+")
+_HIDDEN_SPACE: Final = re.compile(r"[\w.+]*+[ \t]*+\xa0", re.ASCII)  # as in text copied from a web page
 _STATEMENT: Final = re.compile(r"(?as)([^\s=:]*+)\s*+([^=:@]*+)(=|:|@=)\s*+")
 
 
@@ -105,7 +106,11 @@ class Reader:
         for line in lines:
             if _is_blank(line) or conditions.take(line):
                 continue
-            if conditions.active and not self.command(line, lines):
+            if not conditions.active:
+                continue
+            if found := _HIDDEN_SPACE.match(line.text):
+                raise line.slice(found.end() - 1, found.end()).error("a no-break space; type a plain one")
+            if not self.command(line, lines):
                 self._statement(line, lines)
         conditions.finish()
         self.conditional |= conditions.uses_macros and not self._template

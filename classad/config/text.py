@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Final, TypeAlias
 
-from attrs import define, evolve, frozen
+from attrs import define, evolve, field, frozen
 
 from classad.diagnostics import Diagnostic, ExpressionSyntaxError, InputError, Location
 from classad.syntax.nodes import Expr
@@ -32,7 +32,16 @@ class Piece:
     text: str
     offset: int  # in the value
     location: Location
-    uses: tuple[Use, ...]  # the references that led here, outermost first
+    _path: _Path = field(default=None, eq=False, repr=False)
+
+    @property
+    def uses(self) -> tuple[Use, ...]:
+        """The references that led here, outermost first."""
+        uses, path = [], self._path
+        while path:
+            (reference, within), path = path
+            uses.append(Use(reference.text, reference.location, within))
+        return tuple(reversed(uses))
 
 
 @frozen
@@ -45,6 +54,8 @@ class _Whole:
 # A length, then the origin and offset that it comes from, then the reference that brought it in.
 _Span: TypeAlias = tuple[int, "_Origin", int, "tuple[Text, str] | None"]
 _Origin: TypeAlias = Location | _Whole | tuple[_Span, ...]
+# The innermost reference, and the path to that.
+_Path: TypeAlias = "tuple[tuple[Text, str], _Path] | None"
 
 
 @define(eq=False)
@@ -83,20 +94,19 @@ class Text:
     def pieces(self, start: int = 0, end: int | None = None) -> Iterator[Piece]:
         """The runs between two offsets, in order."""
         length = len(self.text[start:end])
-        pending: list[tuple[_Origin, int, int, tuple[tuple[Text, str], ...]]]
-        pending = [(self.origin, start, length, ())] if length else []
+        pending: list[tuple[_Origin, int, int, _Path]]
+        pending = [(self.origin, start, length, None)] if length else []
         while pending:
             origin, offset, length, references = pending.pop()
             if isinstance(origin, tuple):
                 pending += reversed(list(_overlaps(origin, offset, length, references)))
                 continue
-            uses = tuple(Use(text.text, text.location, within) for text, within in references)
-            yield Piece(self.text[start : start + length], start, _place(origin, offset, length), uses)
+            yield Piece(self.text[start : start + length], start, _place(origin, offset, length), references)
             start += length
 
     def piece_at(self, offset: int, length: int = 1) -> Piece:
         offset = max(0, min(offset, len(self.text) - 1))
-        return next(self.pieces(offset, offset + max(length, 1)), None) or Piece("", 0, self._start(), ())
+        return next(self.pieces(offset, offset + max(length, 1)), None) or Piece("", 0, self._start())
 
     def _start(self) -> Location:
         origin, offset = self.origin, 0
@@ -149,12 +159,12 @@ def _place(origin: Location | _Whole, offset: int, length: int) -> Location:
 
 
 def _overlaps(
-    spans: tuple[_Span, ...], offset: int, length: int, references: tuple[tuple[Text, str], ...]
-) -> Iterator[tuple[_Origin, int, int, tuple[tuple[Text, str], ...]]]:
+    spans: tuple[_Span, ...], offset: int, length: int, references: _Path
+) -> Iterator[tuple[_Origin, int, int, _Path]]:
     position = 0
     for size, origin, start, reference in spans:
         first, last = max(offset, position), min(offset + length, position + size)
         if first < last:
-            through = (*references, reference) if reference else references
+            through = (reference, references) if reference else references
             yield origin, start + first - position, last - first, through
         position += size

@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+from classad.cli.display import write
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
 from classad.config import Config, knobs, load_config
@@ -58,13 +59,13 @@ def _details(config: Config, name: str) -> dict[str, Any]:
 
 def _print(config: Config, name: str, value: str | None, arguments: Arguments, listing: bool) -> None:
     if listing or "verbose" in arguments:
-        print(assignment(name, value or ""), end="")
+        write([assignment(name, value or "")])
     else:
-        print(value)
+        write([f"{value}\n"])
     if "verbose" in arguments:
         for label, text in _details(config, name).items():
             if text:
-                print(f" # {label}: " + text.replace("\n", "\n # "))
+                write([f" # {label}: ", text.replace("\n", "\n # "), "\n"])
         print()
 
 
@@ -72,7 +73,7 @@ def run(arguments: Arguments) -> int:
     config = _config(arguments)
     if "policy" in arguments:
         text = config.policy_text()
-        print(json.dumps(text) + "\n" if "json" in arguments else text, end="")
+        write([json.dumps(text) + "\n" if "json" in arguments else text])
         return DONE
     listing = "dump" in arguments or "summary" in arguments
     if not (listing or arguments.words):
@@ -91,7 +92,7 @@ def run(arguments: Arguments) -> int:
         print(json.dumps(shown, indent=2))
         return DONE
     if listing:
-        print("# Configuration from machine:", config.text("FULL_HOSTNAME"))
+        write([f"# Configuration from machine: {config.text('FULL_HOSTNAME')}\n"])
     status = DONE
     for name in names:
         if values[name] is not None or listing:

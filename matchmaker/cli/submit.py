@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from classad.ad import Ad
+from classad.cli.display import write
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError, printable
@@ -54,7 +55,7 @@ def run(arguments: Arguments) -> int:
         warn(admission.warnings)
         clusters = [_admitted(cluster, admission, now, "steps" in arguments) for cluster in clusters]
     jobs = [job for cluster in clusters for job in cluster.jobs]  # one bad job, and nothing is printed
-    sys.stdout.writelines(write_json_list(jobs) if "json" in arguments else _long(jobs))
+    write(write_json_list(jobs) if "json" in arguments else _long(jobs))
     return DONE
 
 

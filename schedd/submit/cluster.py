@@ -22,6 +22,7 @@ from schedd.submit.steps import SIMPLE_COMMANDS, steps
 MAX_JOBS: Final = 1_000_000  # made at once
 MAX_LATE_JOBS: Final = 2**31 - 2  # made as they are needed
 
+_MAX_HINTS: Final = 20  # each takes milliseconds
 _NEW_CLUSTER: Final = [f"${name}" for name in PER_CLUSTER]
 # For DAGMan, or for checks of files that are not made here.
 _HARMLESS: Final = ("dag_status", "failed_count", "job", "retry", "skip_filechecks", "copy_to_spool")
@@ -68,7 +69,11 @@ class Cluster:
     @property
     def warnings(self) -> list[Diagnostic]:
         plan = self._maker.plan
-        unused = [_unused_warning(definition, plan.commands[0]) for definition in self.unused]
+        known = sorted({*plan.commands[0].asked_for(), *SIMPLE_COMMANDS})
+        unused = [
+            _unused_warning(definition, known if index < _MAX_HINTS else [])
+            for index, definition in enumerate(self.unused)
+        ]
         return [*plan.reader.warnings, *plan.submission.warnings, *unused, *self.schedd_warnings]
 
     def check_size(self) -> None:
@@ -181,7 +186,7 @@ class _Maker:
         return Ad(job.attrs, self.base, names)
 
 
-def _unused_warning(definition: Definition, commands: Commands) -> Diagnostic:
-    hint = did_you_mean(definition.name, sorted({*commands.asked_for(), *SIMPLE_COMMANDS}))
+def _unused_warning(definition: Definition, known: list[str]) -> Diagnostic:
+    hint = did_you_mean(definition.name, known)
     message = f"nothing uses {definition.name}{hint}"
     return Diagnostic(message, definition.location, "warning", "unused-command")

@@ -169,13 +169,27 @@ DOUBLING = "A0 = xx\n" + "".join(f"A{n + 1} = $(A{n})$(A{n})\n" for n in range(4
         ("A = xx\n" + "A = $(A)$(A)\n" * 40, r"a\.conf:23:\d+: error: the value grows"),
         ("".join(f"A{n or ''} = $(A{n + 1})\n" for n in range(2000)), "a chain of more than 1,000"),
         ("N = 1\nA = $INT($(N) + 1)", "put the expression in a macro"),
+        ("A\xa0= 1", "1:2: error: a no-break space"),
         ("use POLICY : Desktp", "did you mean POLICY:Desktop"),
     ],
-    ids=["cycle", "doubling", "doubling itself", "chain", "nested function", "misspelt template"],
+    ids=[
+        "cycle",
+        "doubling",
+        "doubling itself",
+        "chain",
+        "nested function",
+        "no-break space",
+        "misspelt template",
+    ],
 )
 def test_refusals(text, message):
     with pytest.raises(InputError, match=message):
         read(text).text("A")
+
+
+def test_a_value_built_by_many_appends():
+    pieces = read("A = $(A) x\n" * 3000).pieces("A")
+    assert (len(pieces), len(pieces[0].uses), pieces[-1].location.line) == (3000, 2999, 3000)
 
 
 def test_doubling_nothing_is_quick():

@@ -1,0 +1,97 @@
+"""A job that is given a slot: how it starts there, or why the startd turns the claim down."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from classad.ad import Ad
+from classad.columns.term import named
+from classad.evaluate import attribute
+from classad.explain.text import brief
+from classad.syntax.nodes import Expr, Node, map_children
+from classad.values import LITERAL_TYPES, fold
+from matchmaker.analysis import conditions
+from matchmaker.analysis.evidence import Evidence
+from matchmaker.analysis.records import Answer, Cause, Suggestion, Verdict
+from matchmaker.analysis.situation import Situation
+from matchmaker.analysis.slots import SlotSet
+from matchmaker.analysis.starts import Start
+from matchmaker.analysis.words import listed
+from matchmaker.negotiator import Preemption
+from startd.judgement import Refusal, refusal
+
+
+def starting(start: Start) -> Answer:
+    """The slot's name completes the sentence."""
+    match = start.match
+    if start.how == "claim":
+        return Answer(
+            Verdict.STARTS, "starts now, with no cycle, under its submitter's idle claim", topic="claim"
+        )
+    if start.how == "leftovers":
+        text = "starts after the next cycle, put by the schedd into the leftovers"
+        return Answer(Verdict.STARTS, text, topic="leftovers")
+    if match and match.preemption is not Preemption.NONE:
+        text = (
+            f"starts after the next cycle, preempting {match.preempting} by {match.preemption.name.lower()}"
+        )
+        return Answer(Verdict.STARTS, text, topic="preemption")
+    return Answer(Verdict.STARTS, "starts in the next cycle", topic="match")
+
+
+def too_many(situation: Situation, limit: int) -> Answer:
+    cause = Cause("limit", f"MAX_JOBS_RUNNING = {limit}", (), situation.config.location("MAX_JOBS_RUNNING"))
+    return Answer(Verdict.SCHEDD_LIMIT, f"waits: its schedd runs at most {limit:,} jobs at once", (cause,))
+
+
+def refused(situation: Situation, start: Start, refusal: Refusal) -> Answer:
+    slot, one = SlotSet([refusal.slot], situation.env), np.ones(1, np.bool_)
+    failing = [each for each in conditions.of_slots(slot) if not each.met(refusal.job, slot).all()]
+    found = [Evidence(each, refusal.job, slot, one) for each in failing[:2]]
+    causes = [each.cause(situation.sources, one) for each in found]
+    unseen = [
+        name for name in refusal.unseen if any(fold(name) in map(fold, each.undefined) for each in causes)
+    ]
+    if unseen:
+        reason = f"{found[0].rule} reads {listed(unseen)}, which is in the published ad but not its own"
+    elif (
+        found
+        and refusal.slot.get("dynamicslot") is True
+        and "dynamicslot" not in situation.published[start.slot]
+    ):
+        reason = f"in the new dynamic slot {found[0].reason}"
+    elif found and "rounded" not in refusal.reason:
+        reason = found[0].reason
+    else:
+        reason = refusal.reason + (f": {found[0].reason}" if found else "")
+    text = f"is matched in every cycle, but the startd of {start.slot} refuses the claim: {reason}"
+    note = Cause("claim", "The job's ad keeps no trace of these refusals, and the slot's ad looks willing.")
+    suggest = cache(lambda: list(_written_out(situation, start, unseen, [each.key for each in failing])))
+    topic = " ".join([cause.clause for cause in causes])
+    return Answer(Verdict.CLAIM_REFUSED, text, (*causes, note), topic, suggest=suggest)
+
+
+def _written_out(
+    situation: Situation, start: Start, unseen: list[str], keys: list[str]
+) -> Iterator[Suggestion]:
+    """The slot's policy with the values in place of the names that the startd does not know."""
+    slot = situation.published[start.slot]
+    values = {fold(name): attribute(slot, fold(name), None, situation.env) for name in unseen}
+    if not values or not all(type(value) in LITERAL_TYPES for value in values.values()):
+        return
+    policy = {slot.spelling(key): _filled(slot.get(key) or False, Ad(values)) for key in keys}  # type: ignore[arg-type]
+    if refusal(slot.updated(policy), start.job, situation.config, situation.env) is None:
+        settings = {name.upper(): brief(expr, None) for name, expr in policy.items()}
+        text = " and ".join([f"{knob} = {value}" for knob, value in settings.items()])
+        yield Suggestion(
+            f"{text} in the machine's configuration", "the startd then accepts", settings=settings
+        )
+
+
+def _filled(expr: Expr, values: Ad) -> Expr:
+    side, key = (named(expr) if isinstance(expr, Node) else None) or ("target", "")
+    value = None if side == "target" else values.get(key)
+    return map_children(expr, partial(_filled, values=values)) if value is None else value

@@ -1,0 +1,245 @@
+"""A job that slots match but that gets none: they are busy, or others come first, or a limit is reached."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from typing import Final
+
+from attrs import evolve
+
+from classad.ad import Ad
+from classad.evaluate import attribute
+from classad.values import as_int, as_str
+from matchmaker.analysis import suggestions
+from matchmaker.analysis.records import Answer, Cause, Verdict
+from matchmaker.analysis.situation import Situation
+from matchmaker.analysis.starts import Starts
+from matchmaker.analysis.words import listed, many, number
+from matchmaker.negotiator import Quota, Reason, Waiting
+from matchmaker.quotas import ROOT
+from schedd.autocluster import PRIORITY_KEYS, Submitter, job_id, job_priority
+
+_BUSY: Final = {
+    "busy_own": "run its submitter's own jobs",
+    "busy_policy": "are protected by PREEMPTION_REQUIREMENTS",
+    "busy_rank": "rank their present job higher",
+    "busy_retiring": "have retirement time left",
+    "busy_no_preemption": "are busy and not offered for preemption",
+    "preemptible": "could be preempted",
+    "free": "stay free",
+}
+_ORDER: Final = dict(
+    zip(PRIORITY_KEYS, ["PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2"], strict=True)
+)
+
+
+class Competition:
+    """`thorough` allows suggestions that each cost another cycle."""
+
+    def __init__(self, situation: Situation, starts: Starts, thorough: bool) -> None:
+        self._situation, self._starts, self._thorough = situation, starts, thorough
+        self._plan, self._config = situation.plan, situation.config
+
+    def answer(self, waiting: Waiting, job: Ad) -> Answer:
+        """`job` is the first of those that are asked about."""
+        name = waiting.submitter.name
+        if waiting.limit:
+            answer = self._limit(waiting, job)
+        elif waiting.reason is Reason.EXCLUDED:
+            return self._excluded()
+        elif waiting.reason is Reason.QUOTA:
+            answer = self._quota(waiting, job)
+        elif waiting.reason is Reason.CEILING:
+            share = self._plan.shares[name]
+            held = number(share.usage + share.matched_weight)
+            text = f"waits: {name} is at the ceiling that the admin set, holding {held} of {share.ceiling}"
+            answer = Answer(Verdict.CEILING, text, topic=name)
+        elif waiting.reason is Reason.BUSY:
+            answer = self._busy(waiting)
+        elif waiting.reason is not Reason.SHARE and waiting.slots.taken.keys() <= {name}:
+            answer = self._behind(waiting, job)
+        else:
+            answer = self._outranked(waiting)
+        quota = None if answer.verdict is Verdict.QUOTA else self.at_quota(name)
+        return answer.noting(self._fates(waiting), quota, *self._claims(waiting))
+
+    def _retried(self, answer: Answer, job: Ad, settings: Mapping[str, str], **attributes: int) -> Answer:
+        suggest = partial(suggestions.by_cycle, self._situation, job, attributes, settings)
+        return evolve(answer, suggest=cache(suggest)) if self._thorough else answer
+
+    def _fates(self, waiting: Waiting) -> Cause:
+        slots = waiting.slots
+        fates = [f"{taken:,} go to other jobs in this cycle"] if (taken := sum(slots.taken.values())) else []
+        fates += [f"{times:,} {why}" for field, why in _BUSY.items() if (times := getattr(slots, field))]
+        fates = [_singular(fate) if fate.startswith("1 ") else fate for fate in fates]
+        return Cause("slots", f"It matches {many(slots.matching, 'slot')}: {listed(fates, 7)}.")
+
+    def _excluded(self) -> Answer:
+        knobs = [f"NEGOTIATOR_{what}_CONSTRAINT" for what in ("JOB", "SUBMITTER")]
+        knobs = [knob for knob in knobs if self._config.text(knob)]
+        text = f"cannot start: {' or '.join(knobs)} keeps it out of the cycle"
+        return Answer(Verdict.EXCLUDED, text, tuple(map(self._setting, knobs)), " ".join(knobs))
+
+    def _setting(self, knob: str) -> Cause:
+        return Cause("limit", f"{knob} = {self._config.text(knob)}", (), self._config.location(knob))
+
+    def _limit(self, waiting: Waiting, job: Ad) -> Answer:
+        limit = waiting.limit
+        assert limit
+        figures = f"{limit.in_use:g} of {limit.maximum:g} are in use and it needs {limit.wanted:g}"
+        text = f"waits for the concurrency limit {limit.name}: {figures}"
+        answer = Answer(Verdict.CONCURRENCY_LIMIT, text, (self._setting(limit.knob),), limit.name)
+        needed = limit.in_use + limit.wanted * (waiting.jobs.index(job) + 1)
+        return self._retried(answer, job, {f"{limit.name.upper()}_LIMIT": f"{needed:g}"})
+
+    def _busy(self, waiting: Waiting) -> Answer:
+        count = waiting.slots.matching
+        text = (
+            "the only slot that it matches is" if count == 1 else f"all {count:,} slots that it matches are"
+        )
+        quota = self._group(waiting.submitter.name)
+        excess = f", and {self._holding(quota)}" if quota and self._is_full(quota) else ""
+        causes = [self._setting("PREEMPTION_REQUIREMENTS")] * (waiting.slots.busy_policy > 0)
+        return Answer(Verdict.BUSY, f"waits: {text} busy{excess}", tuple(causes))
+
+    def _outranked(self, waiting: Waiting) -> Answer:
+        shares = self._plan.shares
+        share = shares[waiting.submitter.name]
+        held = number(share.usage + share.matched_weight)
+        takers = [
+            (name, times) for name, times in Counter(waiting.slots.taken).most_common() if name != share.name
+        ]
+        if waiting.reason is Reason.SHARE:
+            text = f"waits: {share.name} has used up a fair share of {share.share:.1%}, holding {held}"
+        else:
+            text = f"waits: the slots that it matches go first to {listed([name for name, _ in takers], 2)}"
+        place = 1 + sum(other.priority < share.priority for other in shares.values())
+        standing = f"{share.name} has priority {number(share.priority)}, number {place:,} of {len(shares):,}"
+        details = [
+            f"{name}, priority {number(shares[name].priority)}, gets {times:,} of its slots"
+            for name, times in takers[:3]
+        ]
+        causes = [Cause("priority", f"{standing} (lower is better).", tuple(details))]
+        if not self._situation.snapshot.userprio:
+            causes.append(Cause("assumption", "No priorities were given, so every user counts as new."))
+        return Answer(Verdict.PRIORITY, text + _too_heavy(waiting), tuple(causes))
+
+    def _behind(self, waiting: Waiting, job: Ad) -> Answer:
+        text = f"waits its turn: earlier jobs of {waiting.submitter.name} get the slots that it matches"
+        first = waiting.submitter.requests[0].jobs[0]
+        top = as_int(attribute(first, "jobprio", None, self._situation.env))
+        return self._retried(Answer(Verdict.QUEUE_ORDER, text), job, {}, JobPrio=top + 1)
+
+    def _group(self, submitter: str) -> Quota | None:
+        share = self._plan.shares.get(submitter)
+        return self._plan.quotas.get(share.group) if share and share.group != ROOT else None
+
+    def _held(self, quota: Quota) -> float:
+        """After the cycle, and after what the schedds start in the leftovers."""
+        return quota.usage_after + self._starts.beyond_plan.get(quota.name, 0.0)
+
+    def _is_full(self, quota: Quota) -> bool:
+        return not quota.accepts_surplus and self._held(quota) >= quota.quota
+
+    def _holding(self, quota: Quota) -> str:
+        verb = "holds" if self._held(quota) == quota.usage else "will hold"
+        return f"{quota.name} {verb} {number(self._held(quota))} against a quota of {number(quota.quota)}"
+
+    def _quota(self, waiting: Waiting, job: Ad) -> Answer:
+        quota = self._plan.quotas[self._plan.shares[waiting.submitter.name].group]
+        if quota.capped_by:
+            text = f"the quota of {quota.capped_by}, the group above its own {quota.name}, is used up"
+        elif quota.name == ROOT:
+            text = f"it is in no group, and the groups' quotas leave {number(quota.quota)} for such jobs"
+        else:
+            allowed = max(quota.quota, quota.allocated)
+            surplus = ", surplus included" * (allowed > quota.quota)
+            figures = f"holding {number(self._held(quota))} of {number(allowed)}{surplus}"
+            text = f"its group {quota.name} is at its quota, {figures}"
+        answer = Answer(Verdict.QUOTA, f"waits: {text}{_too_heavy(waiting)}", topic=quota.name)
+        if quota.name == ROOT:
+            return answer
+        answer = answer.noting(self._quota_cause(quota))
+        return self._retried(answer, job, {f"GROUP_ACCEPT_SURPLUS_{quota.capped_by or quota.name}": "true"})
+
+    def at_quota(self, submitter: str) -> Cause | None:
+        """Worth saying of any job of a group that is at or over its quota."""
+        quota = self._group(submitter)
+        return self._quota_cause(quota) if quota and self._is_full(quota) else None
+
+    def over_quota(self, submitter: str) -> Cause | None:
+        """Worth saying even of a job that runs."""
+        cause = self.at_quota(submitter)
+        return cause if cause and cause.details else None
+
+    def _quota_cause(self, quota: Quota) -> Cause:
+        knob = f"GROUP_QUOTA_{'DYNAMIC_' * quota.dynamic}{quota.name}"
+        origin = (
+            f"{knob} = {quota.configured:g}"
+            + f" of a pool of {number(self._plan.pool_weight)}" * quota.dynamic
+        )
+        surplus = (
+            "it may take what other groups leave" if quota.accepts_surplus else "it may not take surplus"
+        )
+        details = []
+        if self._is_full(quota) and self._held(quota) > math.ceil(quota.quota) and self._starts.has_leftovers:
+            details += [
+                "It gets past its quota because the schedd starts jobs in a partitionable slot's leftovers "
+                "without asking the negotiator. CLAIM_PARTITIONABLE_LEFTOVERS = false stops that."
+            ]
+        text = f"Group {self._holding(quota)} ({origin}), and {surplus}."
+        return Cause("quota", text, tuple(details), self._config.location(knob))
+
+    def _claims(self, waiting: Waiting) -> Iterator[Cause]:
+        if waiting.slots.busy_own:
+            yield Cause(
+                "claim", "As its submitter's jobs end, the schedd reuses their slots for the next in line."
+            )
+        if (
+            waiting.reason is Reason.TAKEN
+            and not self._starts.uses_leftovers
+            and self._starts.any_partitionable
+        ):
+            yield Cause("claim", "Without leftovers, a partitionable slot takes one new job in each cycle.")
+
+    def place(self, submitter: Submitter, job: Ad, places: Mapping[Ad, int]) -> Cause | None:
+        """Its place in its submitter's queue, and the key that puts it behind the last job that starts."""
+        line = list(places)
+        if (place := places[job]) == 1:
+            return None
+        started = self._starts.by_job
+        ahead = next((other for other in line[place - 2 :: -1] if other in started), line[place - 2])
+        env = self._situation.env
+        pairs = zip(_ORDER.values(), job_priority(ahead, env), job_priority(job, env), strict=True)
+        keys = [
+            f"has a higher {name} ({-one} against {-other})" for name, one, other in pairs if one != other
+        ]
+        same_cluster = ahead.get("clusterid") == job.get("clusterid")
+        key = keys[0] if keys else f"has a lower {'ProcId' if same_cluster else 'ClusterId'}"
+        text = f"Job {job_id(job)} is number {place:,} of {len(line):,} in the queue of {submitter.name}"
+        return Cause("queue", f"{text}, behind {job_id(ahead)}, which {key}.")
+
+    def unknowns(self, job: Ad) -> Iterator[Cause]:
+        """What may stop the job in the real pool, but is not in the configuration given."""
+        group = as_str(job.get("acctgroup"))
+        if group and not self._plan.quotas and not self._config.paths:
+            yield Cause("assumption", f"No configuration was given, so no quota of {group} is known.")
+        if "concurrencylimits" in job and not self._config.paths:
+            yield Cause(
+                "assumption", "No configuration was given, so its concurrency limits count as unlimited."
+            )
+
+
+def _too_heavy(waiting: Waiting) -> str:
+    if not waiting.room or waiting.lightest is None or waiting.lightest <= waiting.room:
+        return ""
+    return f"; {number(waiting.room)} is left, and a slot that it matches costs {number(waiting.lightest)}"
+
+
+def _singular(fate: str) -> str:
+    count, verb, rest = fate.split(" ", 2)
+    verb = {"are": "is", "have": "has", "go": "goes", "could": "could"}.get(verb, f"{verb}s")
+    return f"{count} {verb} {rest}".replace("other jobs", "another job").replace("their", "its")

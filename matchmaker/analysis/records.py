@@ -1,0 +1,124 @@
+"""What `why` finds, as data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from typing import Final, Literal, TypeAlias
+
+from attrs import Factory, evolve, field, frozen
+
+from classad.ad import Ad
+from classad.diagnostics import Location
+from schedd.autocluster import job_id
+
+
+class Verdict(StrEnum):
+    """The first step that stops a job, in the order of the steps, or else how the job goes on."""
+
+    SUBMIT_REFUSED = "submit-refused"
+    HELD = "held"
+    COOLING_DOWN = "cooling-down"
+    JOB_REQUIREMENTS = "job-requirements"
+    SLOT_REQUIREMENTS = "slot-requirements"
+    EXCLUDED = "excluded"
+    NEEDS_DRAINING = "needs-draining"
+    BUSY = "busy"
+    PRIORITY = "priority"
+    QUOTA = "quota"
+    CEILING = "ceiling"
+    CONCURRENCY_LIMIT = "concurrency-limit"
+    QUEUE_ORDER = "queue-order"
+    SCHEDD_LIMIT = "schedd-limit"
+    CLAIM_REFUSED = "claim-refused"
+    STARTS = "starts"
+    NO_SLOT_NEEDED = "no-slot-needed"
+    RUNNING = "running"
+    FINISHED = "finished"
+
+    @property
+    def waits(self) -> bool:
+        return self not in _GOING_ON
+
+
+_GOING_ON: Final = (Verdict.STARTS, Verdict.NO_SLOT_NEEDED, Verdict.RUNNING, Verdict.FINISHED)
+
+CauseKind: TypeAlias = Literal[
+    "job-clause",
+    "slot-clause",
+    "slots",
+    "priority",
+    "quota",
+    "limit",
+    "queue",
+    "claim",
+    "policy",
+    "retries",
+    "assumption",
+    "history",
+    "estimate",
+]
+
+
+@frozen
+class Cause:
+    """One finding. The last four fields are those of a clause."""
+
+    kind: CauseKind
+    text: str
+    details: tuple[str, ...] = ()
+    location: Location | None = None
+    clause: str = ""
+    slots: Mapping[str, int] = Factory(dict)  # for how many it is "true", "false", "undefined" and "error"
+    undefined: tuple[str, ...] = ()  # the attributes that it reads and that have no value
+    added_by: str = ""  # "submit", or the setting that put it into the job's Requirements
+
+
+@frozen
+class Suggestion:
+    """A change that was tried, and gave a match."""
+
+    text: str
+    outcome: str
+    changes: Mapping[str, str] = Factory(dict)  # job attributes, with their new expressions
+    settings: Mapping[str, str] = Factory(dict)  # the same for the configuration
+    slots: int = 1  # how many then match
+
+
+@frozen(eq=False, repr=False)
+class Answer:
+    """For jobs that fare alike. `slots` and `places`, where they are known, run beside `jobs`."""
+
+    verdict: Verdict
+    predicate: str  # the rest of a sentence that starts "Job 1.0"
+    causes: tuple[Cause, ...] = ()
+    topic: str = ""  # answers with one verdict and one topic have the same cause
+    jobs: Sequence[Ad] = ()
+    slots: Sequence[str] = ()  # where each job runs, or is about to
+    places: Sequence[int] = ()  # among its submitter's idle jobs, from 1
+    suggest: Callable[[], Sequence[Suggestion]] = field(default=tuple)  # the search runs on demand
+
+    @property
+    def job(self) -> str:
+        return job_id(self.jobs[0])
+
+    @property
+    def summary(self) -> str:
+        return self.sentence(f"Job {self.job}")
+
+    @property
+    def suggestions(self) -> Sequence[Suggestion]:
+        return self.suggest()
+
+    def sentence(self, subject: str, index: int = 0) -> str:
+        return f"{subject} {self.predicate}{f' on {self.slots[index]}' if self.slots else ''}."
+
+    def of_job(self, index: int) -> Answer:
+        one = slice(index, index + 1)
+        return evolve(self, jobs=self.jobs[one], slots=self.slots[one], places=self.places[one])
+
+    def noting(self, *causes: Cause | None) -> Answer:
+        return evolve(self, causes=(*self.causes, *filter(None, causes)))
+
+    def __repr__(self) -> str:
+        return f"<Answer {self.verdict}: {self.sentence(f'Job {self.job}' if self.jobs else 'A job')}>"

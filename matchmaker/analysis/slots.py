@@ -1,0 +1,136 @@
+"""Slots as the analysis sees them: as they are, as they would be with no job, or with one more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+
+from classad.ad import Ad, Attributes
+from classad.columns import Mask, Rows, Table
+from classad.columns.term import named
+from classad.evaluate import Env, attribute, evaluate
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr, Node, Reference, Select
+from classad.values import ListValue, as_float, as_int, as_str, fold
+from startd.resources import STANDARD
+
+_MAX_CLAUSES: Final = 200  # where the slots differ more than this in an attribute, it counts as one clause
+_MAX_DEPTH: Final = 8
+
+
+class SlotSet:
+    def __init__(self, ads: Iterable[Ad], env: Env) -> None:
+        self.env, self.table = env, Table(ads, env)
+        self.ads = self.table.ads
+
+    def __len__(self) -> int:
+        return len(self.ads)
+
+    def name(self, row: int) -> str:
+        return as_str(attribute(self.ads[row], "name", None, self.env))
+
+    @cached_property
+    def policy(self) -> dict[tuple[Expr, str], Mask]:
+        """The clauses of the slots' Requirements, each with the key where it is written, and who has it."""
+        found: dict[tuple[Expr, str], Mask] = {}
+        self._spread(Select(Reference("MY"), "Requirements"), np.arange(len(self)), ("requirements",), found)
+        return found
+
+    def _spread(
+        self, clause: Expr, rows: Rows, path: tuple[str, ...], found: dict[tuple[Expr, str], Mask]
+    ) -> None:
+        side, key = named(clause) or ("target", "")
+        holders: dict[Expr | None, list[int]] = {}
+        if side != "target" and key not in path[1:] and len(path) < _MAX_DEPTH:
+            ads, whole = self.ads, key in ("requirements", "start")
+            for row in rows.tolist():
+                stored = ads[row].get(key)
+                holders.setdefault(stored if whole or isinstance(stored, Node) else None, []).append(row)
+        parts = {part for stored in holders if stored is not None for part in nodes.clauses(stored)}
+        if not 0 < len(parts) <= _MAX_CLAUSES:
+            found.setdefault((clause, path[-1]), np.zeros(len(self), np.bool_))[rows] = True
+            return
+        for stored, its_rows in holders.items():
+            if stored is None:
+                found.setdefault((clause, path[-1]), np.zeros(len(self), np.bool_))[its_rows] = True
+            else:
+                for part in nodes.clauses(stored):
+                    self._spread(part, np.array(its_rows), (*path, key), found)
+
+    @cached_property
+    def attribute_names(self) -> list[str]:
+        tables = {id(ad.names): ad.names for ad in self.ads}
+        return sorted({name for names in tables.values() for name in names.values()})
+
+
+def is_partitionable(slot: Ad) -> bool:
+    return slot.get("partitionableslot") is True
+
+
+def parent_name(name: str) -> str:
+    """That of a dynamic slot's partitionable one."""
+    return re.sub(r"[_.]\d+(?=@|$)", "", name, count=1)
+
+
+def custom_resources(slot: Ad) -> list[str]:
+    return [name for name in as_str(slot.get("machineresources")).split() if name not in (*STANDARD, "Swap")]
+
+
+def _changed(slot: Ad, attrs: Attributes) -> Ad:
+    return Ad(slot.attrs | attrs, slot.base, slot.names)
+
+
+def as_negotiated(slot: Ad) -> Ad:
+    requirements = slot.get("negotiatorrequirements")
+    return slot if requirements is None else _changed(slot, {"requirements": requirements})
+
+
+def emptied(slots: Mapping[str, Ad]) -> dict[str, Ad]:
+    """By name. Partitionable slots are whole again, and only orphans remain of the dynamic ones."""
+    return {
+        name: _whole(slot) if is_partitionable(slot) else slot
+        for name, slot in slots.items()
+        if slot.get("dynamicslot") is not True or parent_name(name) not in slots or parent_name(name) == name
+    }
+
+
+def _whole(slot: Ad) -> Ad:
+    keys = [fold(name) for name in (*STANDARD, *custom_resources(slot))]
+    totals = {key: as_int(slot.get(f"totalslot{key}")) for key in keys}
+    attrs: Attributes = {key: total for key, total in totals.items() if total > as_int(slot.get(key))}
+    if not attrs:
+        return slot
+    for key in keys[len(STANDARD) :]:
+        if key in attrs and f"available{key}" in slot:
+            devices = [
+                Reference(slot.spelling(name))
+                for name, expr in slot.flat().items()
+                if name.startswith(f"{key}_") and type(expr) is nodes.Record
+            ]
+            attrs[f"available{key}"] = nodes.List(tuple(devices))
+    return _changed(slot, attrs | {"numdynamicslots": 0})
+
+
+def remainder(slot: Ad, job: Ad, amounts: Mapping[str, float], env: Env) -> Ad:
+    """What is left of a partitionable slot once the job has these amounts, by key, of it."""
+    attrs: Attributes = {"numdynamicslots": as_int(slot.get("numdynamicslots")) + 1}
+    for key, amount in amounts.items():
+        attrs[key] = int(as_float(slot.get(key)) - amount)
+        if amount and type(devices := slot.get(f"available{key}")) is nodes.List:
+            taken = _suitable(slot, job, key, len(devices.items), env)[: int(amount)]
+            left = [device for index, device in enumerate(devices.items) if index not in taken]
+            attrs[f"available{key}"] = nodes.List(tuple(left))
+    return _changed(slot, attrs)
+
+
+def _suitable(slot: Ad, job: Ad, key: str, count: int, env: Env) -> list[int]:
+    """The places of the devices that meet the job's RequireGPUs, or its like."""
+    arguments = (Select(Reference("MY"), f"require{key}"), Select(Reference("TARGET"), f"available{key}"))
+    verdicts = evaluate(nodes.Call("evalInEachContext", arguments), job, slot, env)
+    if f"require{key}" not in job or type(verdicts) is not ListValue:
+        return list(range(count))
+    return [index for index, verdict in enumerate(verdicts.values()) if verdict is True]

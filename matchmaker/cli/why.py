@@ -1,0 +1,103 @@
+"""`matchmaker why`: why jobs wait."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from classad.ad import Ad
+from classad.cli.options import Arguments, Command, Option
+from classad.cli.running import DONE, warn
+from classad.diagnostics import InputError, Location
+from classad.evaluate import Env, evaluate
+from classad.formats.files import collector_paused
+from classad.syntax.parser import parse
+from classad.values import is_true
+from matchmaker.analysis import Report, why, why_submit
+from matchmaker.analysis.inquiry import chosen, named
+from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
+
+
+def _run(arguments: Arguments) -> int:
+    inputs = Inputs(arguments)
+    if not (inputs.paths("slots") or inputs.simulated):
+        raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
+    with collector_paused():
+        files = [word for word in arguments.words if _is_file(word)]
+        report = _of_file(inputs, files[0]) if files else _of_queue(inputs)
+        warn(report.warnings)
+        if "json" in arguments:
+            sys.stdout.writelines(report.json_text())
+        else:
+            print("\n".join(report.lines("all" in arguments)))
+    return DONE
+
+
+def _is_file(word: str) -> bool:
+    """A job's id is never taken for a file."""
+    if word.replace(".", "", 1).isdigit():
+        return False
+    return Path(word).is_file() or Path(word).suffix in (".sub", ".submit", ".jdl") or Path(word).name != word
+
+
+def _of_file(inputs: Inputs, path: str) -> Report:
+    from schedd.submit import read_submit
+
+    arguments = inputs.arguments
+    if len(arguments.words) > 1 or "constraint" in arguments:
+        raise InputError("name either one submit file or queued jobs")
+    return why_submit(inputs.snapshot(), read_submit(path, os.environ), arguments.get("owner") or "user")
+
+
+def _of_queue(inputs: Inputs) -> Report:
+    words, folder = inputs.arguments.words, inputs.arguments.get("sim")
+    if not (inputs.paths("jobs") or folder):
+        raise InputError("why needs jobs: give -jobs FILE, -from DIR with jobs.ads, or a submit file")
+    snapshot = inputs.snapshot()
+    _check_kinds(inputs)
+    if folder is None:
+        return _explained(inputs, chosen(snapshot.jobs, words))
+    from matchmaker.analysis.history import with_history
+    from matchmaker.pool.replay import history_at
+    from matchmaker.pool.store.reading import open_run
+
+    absent = [word for word in words if not named(snapshot.jobs, word)]
+    gone = chosen(history_at(folder, inputs.arguments.get("when")), absent) if absent else []
+    queued = [word for word in words if word not in absent]
+    report = _explained(inputs, chosen(snapshot.jobs, queued) if queued or not words else [])
+    with open_run(folder) as run:
+        return with_history(report, run, gone)
+
+
+def _explained(inputs: Inputs, jobs: Sequence[Ad]) -> Report:
+    env = Env(inputs.now)
+    for text in inputs.arguments.all("constraint"):
+        constraint = parse(text, True)
+        if not (jobs := [job for job in jobs if is_true(evaluate(constraint, job, None, env))]):
+            raise InputError(f"no job meets the constraint {text}")
+    return why(inputs.snapshot(), *jobs) if jobs else Report((), inputs.now)
+
+
+def _check_kinds(inputs: Inputs) -> None:
+    """The two dumps are easily swapped."""
+    for option, ads, key in (("slots", inputs.slots, "Name"), ("jobs", inputs.jobs, "ClusterId")):
+        if lacking := next((number for number, ad in enumerate(ads, 1) if key.lower() not in ad), 0):
+            place = Location(", ".join(inputs.paths(option)))
+            raise InputError(f"ad {lacking} has no {key}, so these are not {option}", place)
+
+
+COMMAND = Command(
+    usage="matchmaker why [JOB... | FILE.sub] [OPTION...]",
+    summary="Say why jobs wait. JOB is an id, a cluster or an owner; default: the whole queue, by cause.",
+    options=(
+        *POOL_OPTIONS,
+        Option("constraint", "EXPR", "only the jobs for which this is true", shortest=5),
+        Option("owner", "NAME", "who would submit the file; default: user"),
+        Option("all", help="give every cause in full, even beyond one screen"),
+        JSON,
+    ),
+    example="matchmaker why 12.0 -slots slots.ads -jobs jobs.ads -config /etc/condor",
+    run=_run,
+)

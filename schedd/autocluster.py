@@ -136,19 +136,21 @@ def _likeness(model: Ad, keys: frozenset[str], schedd: str) -> Callable[[Ad], bo
         return None
     own, base, prefix = model.attrs, model.base, f"{schedd}#"
     keys = keys | _BOOKKEEPING
-    present = [key for key in keys if key in own]
-    absent, values = [key for key in keys if key not in own], [own[key] for key in present]
-    name = own.get("globaljobid")
+    present = [key for key in own if key in keys]
+    if len(present) < 2:
+        return None
+    absent, pick = tuple(keys.difference(present)), itemgetter(*present)
+    name, values = own.get("globaljobid"), pick(own)
 
     def alike(job: Ad) -> bool:
         attrs = job.attrs
         other = attrs.get("globaljobid")
-        return (
-            job.base is base
-            and (other is name or (type(other) is str and other.startswith(prefix)))
-            and all(map(is_, map(attrs.get, present), values))
-            and attrs.keys().isdisjoint(absent)
-        )
+        if job.base is not base or not (other is name or (type(other) is str and other.startswith(prefix))):
+            return False
+        try:
+            return all(map(is_, pick(attrs), values)) and attrs.keys().isdisjoint(absent)
+        except KeyError:
+            return False
 
     return alike
 

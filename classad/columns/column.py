@@ -41,7 +41,8 @@ class Distinct:
     __slots__ = ("_array", "_checked", "_derived", "_filled", "_items", "_text", "size")
 
     def __init__(self, values: list[Any] | NDArray[Any]) -> None:
-        self._items, self._array = (values, None) if isinstance(values, list) else (None, values)
+        self._items: list[Any] | None = values if isinstance(values, list) else None
+        self._array: NDArray[Any] | None = None if isinstance(values, list) else values
         self.size = len(values)
         self._checked = 0 if self._array is None else self.size  # how many values `_array` accounts for
         self._derived: dict[Hashable, NDArray[Any]] = {}
@@ -94,7 +95,11 @@ class Distinct:
         table = self._derived.get(name)
         if table is None:
             numbers = self.array() if self.size > 8 else None
-            table = np.array([*map(convert, self.items)], dtype) if numbers is None else numbers.astype(dtype)
+            table = (
+                np.array([*map(convert, self.items)], dtype)
+                if numbers is None
+                else numbers.astype(dtype, copy=False)
+            )
         elif len(table) < self.size:
             table = np.concatenate([table, np.array([*map(convert, self.items[len(table) :])], dtype)])
         self._derived[name] = table
@@ -104,11 +109,12 @@ class Distinct:
 class Column:
     """Nobody changes a column or the arrays that it hands out. `distinct` may hold values that no row has."""
 
-    __slots__ = ("_mask", "codes", "distinct")
+    __slots__ = ("_bits", "_mask", "codes", "distinct")
 
     def __init__(self, codes: Rows, distinct: Distinct) -> None:
         self.codes, self.distinct = codes, distinct
         self._mask: Mask | None = None
+        self._bits: int | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -124,8 +130,17 @@ class Column:
     def mask(self) -> Mask:
         """Where the value is true, or a number other than zero."""
         if self._mask is None:
-            self._mask = self.distinct.derived("mask", is_true, np.bool_)[self.codes]
+            self._mask = self._true()
         return self._mask
+
+    def bits(self) -> int:
+        if self._bits is None:
+            self._bits = packed(self._mask if self._mask is not None else self._true())
+        return self._bits
+
+    def _true(self) -> Mask:
+        table = self.distinct.derived("mask", is_true, np.bool_)
+        return table.repeat(len(self.codes)) if len(table) == 1 else table.take(self.codes)
 
     def reals(self, default: float = 0.0) -> Reals:
         """The numbers, with `default` for every other value."""
@@ -149,6 +164,16 @@ class Column:
 
     def map(self, function: Callable[[Any], Value]) -> Column:
         return Column(self.codes, Distinct([*map(function, self.distinct.items)]))
+
+
+def packed(mask: Mask) -> int:
+    """A bit for each row. Masks combine far faster as integers than as arrays."""
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def unpacked(bits: int, length: int) -> Mask:
+    octets = np.frombuffer(bits.to_bytes((length + 7) // 8, "little"), np.uint8)
+    return np.unpackbits(octets, count=length, bitorder="little").view(np.bool_)
 
 
 def classes(parts: Sequence[tuple[Rows, int]], length: int) -> tuple[Rows, Rows]:

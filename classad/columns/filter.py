@@ -12,7 +12,7 @@ import numpy as np
 from attrs import Factory, define
 
 from classad.ad import EMPTY, Ad
-from classad.columns.column import Mask
+from classad.columns.column import Mask, packed, unpacked
 from classad.columns.storage import Attribute
 from classad.columns.term import MAX_DEPTH, Term, Terms, locate, named
 from classad.syntax import nodes
@@ -24,11 +24,11 @@ _MAX_CLAUSES: Final = 256  # of one attribute; each costs a pass over the whole 
 
 @define
 class _Policy:
-    """The clauses of one attribute, each with the rows that do not have it, or None if all do."""
+    """The clauses of one attribute, each with the packed rows that do not have it."""
 
     version: int
     sources: list[Attribute] = Factory(list)
-    exempt: dict[Expr, Mask | None] = Factory(dict)
+    exempt: dict[Expr, int] = Factory(dict)
 
 
 def _policy(terms: Terms, key: str) -> _Policy:
@@ -38,7 +38,7 @@ def _policy(terms: Terms, key: str) -> _Policy:
         having: dict[Expr, Mask] = {}
         reference = nodes.Select(nodes.Reference("MY"), key)
         _spread(terms, reference, np.ones(len(terms.storage.ads), np.bool_), (), having, policy.sources)
-        policy.exempt = {clause: None if rows.all() else ~rows for clause, rows in having.items()}
+        policy.exempt = {clause: packed(~rows) for clause, rows in having.items()}
     return policy
 
 
@@ -85,7 +85,7 @@ class Filter:
         self._epoch = self._version = -1
         self.random = False  # whether the latest mask might have come out otherwise
         self._sources: list[Attribute] = []
-        self._parts: list[tuple[Term, Mask | None]] = []
+        self._parts: list[tuple[Term, int]] = []
 
     def _plan(self) -> None:
         terms = self._terms
@@ -94,7 +94,7 @@ class Filter:
         if terms.regular(self._other):
             self._add(self._expr, self._in_row, set())
         else:
-            self._parts.append((terms.whole(self._expr, self._in_row, self._other), None))
+            self._parts.append((terms.whole(self._expr, self._in_row, self._other), 0))
         self.random = any(term.reads.random for term, _ in self._parts)
 
     def _add(self, expr: Expr, in_row: bool, followed: set[str]) -> None:
@@ -110,7 +110,7 @@ class Filter:
                 followed.add(key)
                 self._add(theirs, False, followed)
             else:
-                self._parts.append((terms.get(clause, in_row, other), None))
+                self._parts.append((terms.get(clause, in_row, other), 0))
 
     def mask(self) -> Mask:
         """A new array."""
@@ -118,7 +118,9 @@ class Filter:
         terms.sync()
         if self._epoch != terms.epoch or any(source.version > self._version for source in self._sources):
             self._plan()
-        mask = np.ones(len(terms.storage.ads), np.bool_)
+        length = len(terms.storage.ads)
+        bits = (1 << length) - 1
         for term, exempt in self._parts:
-            mask &= term.current().mask if exempt is None else term.current().mask | exempt
-        return mask
+            if bits & exempt != bits:  # some row that is still in has this clause
+                bits &= term.current().bits() | exempt
+        return unpacked(bits, length)

@@ -92,6 +92,7 @@ class Storage:
         self._own = [ad.attrs for ad in self.ads]
         self._bases = [ad.base for ad in self.ads]
         self._shared: list[Attributes] | None = [*{id(base): base for base in self._bases}.values()]
+        self._spelt = {key: key for ad in self.ads[-1:] for key in ad.flat()}
         self.irregular = any(ad.parent for ad in self.ads) or any(
             any(map(contains, self._own + self._shared, repeat(word))) for word in _SCOPE_WORDS
         )
@@ -102,11 +103,14 @@ class Storage:
         self.version += 1
         if len(self._own) != len(self.ads) or any(map(is_irregular, changed.values())):
             return self._start()
+        touched: set[str] = set()
         for row, ad in changed.items():
+            touched.update(*(ad.attrs, self._own[row]) if ad.base is self._bases[row] else [self._attributes])
             self._own[row], self._bases[row] = ad.attrs, ad.base
         self._shared = None  # the distinct bases are no longer known
         layers = [(row, ad.attrs.get, ad.base.get) for row, ad in changed.items()]
-        for key, attribute in list(self._attributes.items()):
+        for key in touched.intersection(self._attributes):
+            attribute = self._attributes[key]
             stored = attribute.stored
             changes = [
                 (row, expr) for row, own, base in layers if (expr := own(key, base(key))) is not stored[row]
@@ -129,6 +133,8 @@ class Storage:
     def attribute(self, key: str) -> Attribute:
         found = self._attributes.get(key)
         if found is None:
+            # A dictionary finds its very own string faster than an equal one.
+            key = self._spelt.get(key, key)
             stored: list[Any] = [*map(dict.get, self._own, repeat(key), self._in_bases(key))]
             found = self._attributes[key] = Attribute(key, stored, self.version)
         return found

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Any, Final
 
 from classad import scope
@@ -109,6 +110,7 @@ def _outline(values: tuple[Hashable, ...]) -> Hashable:
     return tuple([value if isinstance(value, Node) else value is None for value in values])
 
 
+@lru_cache(maxsize=4096, typed=True)
 def named(expr: Expr) -> tuple[str, str] | None:
     """The side ("my", "target" or "bare") and key of a plain reference to an attribute."""
     side = (

@@ -74,7 +74,8 @@ class Cycle:
                 return False
         return queue.idle + submitter.running > 0
 
-    def run(self) -> None:
+    def run(self, explain: bool) -> None:
+        """Without `explain`, shares are not worked out where no job is idle."""
         queues, groups = list(filter(self._admitted, self.queues)), self.accountant.groups
         if not groups:
             self._negotiate(queues, None, math.inf)
@@ -86,6 +87,8 @@ class Cycle:
             group.demand = sum(map(self._demand, members[group]), 0.0)
             if group.autoregroup and group.parent:
                 members[groups.root] += members[group]
+        if not explain:
+            members = {group: its for group, its in members.items() if any(queue.idle for queue in its)}
         total = self.pool_weight if self.settings.use_slot_weights else self._pool_cores
         for group, quota in groups.turns(total, self.accountant.usage, members.get, self.slots.env):
             self._negotiate(

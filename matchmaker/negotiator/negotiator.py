@@ -84,7 +84,7 @@ class Negotiator:
             {name: account.usage for name, account in slots.accountant.accounts.items()} if explain else {}
         )
         cycle = Cycle(self._candidates, submitters)
-        cycle.run()
+        cycle.run(explain)
         plan = explained(cycle, usage) if explain else Plan(now, cycle.matches, cycle.pool_weight)
         slots.end_cycle()
         return plan

@@ -84,7 +84,8 @@ def _beside(target: Path, word: str) -> Path:
 def _partial(path: AnyPath, target: Path) -> Iterator[Path]:
     partial = _beside(target, "partial")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # if that is a file, writing in it says so
+            target.parent.mkdir(parents=True)
         yield partial
     except OSError as error:
         if error.filename and not str(error.filename).startswith(str(partial)):

@@ -52,7 +52,7 @@ def replay(run: StoredRun, t: int) -> Snapshot:
     from matchmaker.pool.scenario.stage import Request
 
     witness = _Witness(run, t)
-    with run.decoding(), progress_bar("replaying") as progress:
+    with run.decoding(), progress_bar("replaying, as `simulate -keep` did not store this moment") as progress:
         inputs = run.inputs()
         try:
             player = Player(Request(**inputs["request"]), Sources(inputs, run.database))

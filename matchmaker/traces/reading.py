@@ -33,6 +33,8 @@ def read_trace(
     file = os.fspath(path)
     rest = _text_of(file)
     first = next(rest, "")
+    if not first.strip():
+        raise InputError("this is empty, so it holds no jobs", Location(file))
     if "\0" in first[:100]:
         raise InputError("this is UTF-16 or binary data; save it as UTF-8", Location(file))
     chunks = chain([first], rest)

@@ -60,9 +60,15 @@ class StoredRun:
             raise InputError(f"this stored run is damaged: {error!r:.100}", self.place) from error
 
     def rows(self, table: Table, where: str = "1", values: Sequence[object] = ()) -> Iterator[Row]:
-        """In the order written. `where` is SQL, with a `?` for each of `values`."""
+        """In the order written. `where` is SQL, with a `?` for each of `values`.
+
+        A table that is newer than the run is empty, and such a column is None.
+        """
+        stored = {column[1] for column in self.database.execute(f"PRAGMA table_info({table.name})")}
+        if not stored:
+            return iter(())
         order = "" if table.view else " ORDER BY rowid"
-        names = ", ".join(table.names)
+        names = ", ".join(name if name in stored else "NULL" for name in table.names)
         return self.database.execute(f"SELECT {names} FROM {table.name} WHERE {where}{order}", values)
 
     def inputs(self) -> dict[str, Any]:

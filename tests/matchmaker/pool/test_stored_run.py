@@ -22,6 +22,7 @@ from matchmaker.pool.store.events import events
 from matchmaker.pool.store.packing import pack, unpack
 from matchmaker.pool.store.reading import open_run
 from matchmaker.pool.summary import Waits, summary_of
+from matchmaker.tables import Column, Table
 from matchmaker.traces.jobs import Account
 from matchmaker.traces.reading import read_trace
 from schedd.eventlog import EVENTS, log_text
@@ -131,6 +132,13 @@ def test_a_run_of_the_first_format_still_opens_whole():
     assert (len(snapshot_at(old).jobs), len(snapshot_at(old, 350).slots), len(history_at(old))) == (1, 5, 13)
     assert snapshot_at(old).config.text("SUBMIT_REQUIREMENT_Size") == "RequestCpus <= 64"
     assert {event["kind"] for event in all_events(old)} == {"machine", "job", "slot", "refused"}
+
+
+def test_tables_and_columns_that_are_newer_than_a_run(run):
+    wider = Table("run", "", *schema.RUN.columns[1:2], Column("newer", "TEXT", ""))
+    with open_run(run) as stored:
+        assert list(stored.rows(wider)) == [(pool.START, None)]
+        assert list(stored.rows(Table("newer", "", *wider.columns))) == []
 
 
 def test_no_secret_of_the_configuration_is_stored(run):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Final
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute
@@ -13,12 +14,13 @@ from classad.values import ListValue, as_int, as_str, to_bytes
 from matchmaker.listing.renderers import string, words
 from matchmaker.listing.table import Table, real
 
-NEEDS = "availablegpus assignedgpus offlinegpus"
+NEEDS: Final = "availablegpus assignedgpus offlinegpus"
+_WIDTH: Final = 10
 
 
 class Gpus:
     def __init__(self, table: Table) -> None:
-        self._env = Env()
+        self._table, self._env = table, Env()
         self.devices: dict[str, Ad] = {}
         self.first_seen: list[tuple[int, str]] = []  # the row and the id
         self._offline = {name for listed in table["offlinegpus"] for name in words(listed)}
@@ -61,15 +63,27 @@ class Gpus:
         if not values or min(values) <= 0:
             return None
         ends = sorted({min(values), max(values)})
-        return (" to ".join(f"{end / scale:.1f}" for end in ends) + unit).rjust(10)
+        return " to ".join(f"{end / scale:.1f}" for end in ends) + unit
 
     def _models(self, assigned: Any) -> str | None:
         return ",".join(sorted(self._values(assigned, "devicename", string), key=to_bytes)) or None
 
-    def cells(self, assigned: Cells) -> list[Cells]:
-        """The capability, memory and model of the GPUs assigned to each slot."""
-        return [
-            each(lambda ids: self._range(ids, "capability", 1, ""), assigned),
-            each(lambda ids: self._range(ids, "globalmemorymb", 1024, " GB"), assigned),
+    def _aligned(self, texts: Cells) -> Cells:
+        """The real tool pads each to the widest before it in the file, if it has seen those GPUs by then."""
+        seen = {name: row for row, name in self.first_seen}
+        width, padded = _WIDTH, []
+        for row, (text, assigned) in enumerate(zip(texts, self._table["assignedgpus"], strict=True)):
+            known = all(seen.get(name, 0) <= row or name in self._offline for name in words(assigned))
+            width = max(width, len(text or "") * known)
+            padded.append(text and text.rjust(width if known else _WIDTH))
+        return padded
+
+    def cells(self, ads: Sequence[Ad]) -> list[Cells]:
+        """The capability, memory and model of the GPUs assigned to each of these slots."""
+        assigned, rows = self._table["assignedgpus"], {ad: row for row, ad in enumerate(self._table.ads)}
+        columns = [
+            self._aligned(each(lambda ids: self._range(ids, "capability", 1, ""), assigned)),
+            self._aligned(each(lambda ids: self._range(ids, "globalmemorymb", 1024, " GB"), assigned)),
             each(self._models, assigned),
         ]
+        return [[column[rows[ad]] for ad in ads] for column in columns]

@@ -109,7 +109,7 @@ class _Listing:
 
     def _rows(self, table: Table, devices: gpus.Gpus | None) -> Page:
         request, mask, flags = self.request, self.mask, self.choice.flags
-        if "tree" in flags:
+        if "tree" in flags and not request.whole:
             from matchmaker.listing.tree import tree
 
             return tree(table)
@@ -118,7 +118,7 @@ class _Listing:
             return whole_ads([table.ads[row] for row in rows], request, "status")
         cells = table.fill(mask)
         if devices and self.compact and self.standard:
-            cells[-3:] = devices.cells(cells[-1])
+            cells[-3:] = devices.cells(table.ads)
         mask.fit(cells)
         states = table["state"] if self.standard and self.view.totals else []
         if self.compact and "total" not in flags:

@@ -140,7 +140,9 @@ class Table:
         return table if limit is None else table.take(range(min(limit, len(table))))
 
     def cells(self, column: Column) -> Cells:
-        expr = expression(column.expression)
+        expr, own = expression(column.expression), self.raw(fold(column.expression))
+        if type(expr) is not nodes.Reference and own.count(None) < len(own):  # a name such as big-mem1_State
+            expr = nodes.Reference(column.expression)
         if column.renderer:
             return each(column.renderer.compute, self.values(expr), *self.columns(column.renderer.needs))
         letter = column.form.letter if column.form else "v"
@@ -148,7 +150,6 @@ class Table:
             return each(integer, self.values(expr))
         if letter in REAL_LETTERS:
             return each(real, self.values(expr))
-        own = self.raw(fold(column.expression))
         if letter == "s":
             return each(_string, self.values(expr), own)
         if letter in ("r", "R"):
@@ -188,7 +189,7 @@ def _walk(expr: Expr) -> Iterable[Expr]:
 
 
 def integer(value: Any) -> int | None:
-    return as_int(value) if type(value) in NUMBER_TYPES else None
+    return value if type(value) is int else as_int(value) if type(value) in NUMBER_TYPES else None
 
 
 def real(value: Any) -> float | None:

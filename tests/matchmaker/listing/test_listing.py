@@ -126,6 +126,20 @@ def test_submitters_are_counted_from_a_queue(matchmaker):
     assert matchmaker("status", "-jobs", JOBS, *columns) == sent
 
 
+def test_a_column_is_an_attribute_before_it_is_an_expression(matchmaker, dump):
+    path = dump('Name = "a"\nbig-mem1_State = "Claimed"\n')
+    assert (
+        matchmaker("status", "-ads", path, "-af", "big-mem1_State", "big - mem1_State").out
+        == "Claimed undefined\n"
+    )
+
+
+def test_analyze_leads_to_why(matchmaker):
+    pool = ["-jobads", JOBS, "-slotads", SLOTS, "6.0"]
+    assert matchmaker("q", "-better-analyze", *pool) == matchmaker("why", *pool)
+    assert "Memory" in matchmaker("q", "-analyze", *pool).out
+
+
 def test_where_the_real_tools_slip(matchmaker, dump):
     slot, job = dump("Disk = 5000000000\nFits = TARGET.Size < Disk\n"), dump("Size = 3\n", "job.ad")
     assert matchmaker("status", "-ads", slot, "-format", "%d", "Disk").out == "5000000000"

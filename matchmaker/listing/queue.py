@@ -96,10 +96,10 @@ def list_queue(source: Source, request: Request, choice: Choice) -> Page:
     everything = Table.load(source, None if whole else needs)
     table, notes = _by_id(everything.where(constraints, request.limit))
     notes += everything.misspellings(request.constraints, source)
+    if request.whole and choice.totals:
+        return whole_ads([_counters(table)], Request(whole=request.whole), "q")._replace(notes=notes)
     if request.whole:
-        return whole_ads([_counters(table)] if choice.totals else table.ads, request, "q")._replace(
-            notes=notes
-        )
+        return whole_ads(table.ads, request, "q")._replace(notes=notes)
     rows, states = _rows(table, layout, name, request, choice)
     head = _title(source, table if len(table) else everything) if layout.title else ""
     head += layout.mask.heading() if layout.heading else ""

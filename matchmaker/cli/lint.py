@@ -1,0 +1,53 @@
+"""`matchmaker lint`: faults in configuration and submit files."""
+
+import json
+from collections import Counter
+
+from classad.cli.options import Arguments, Command, Option
+from classad.cli.running import DONE, FINDINGS
+from classad.config.text import split_list
+from classad.diagnostics import InputError
+from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
+from matchmaker.lint import lint
+
+
+def run(arguments: Arguments) -> int:
+    inputs = Inputs(arguments)
+    if not (arguments.words or inputs.paths("config")):
+        raise InputError("name a configuration file or folder, or a submit file")
+    findings = lint(
+        arguments.words,
+        config=inputs.paths("config"),
+        slots=inputs.slots,
+        jobs=inputs.jobs,
+        cpus=arguments.integer("cpus"),
+        memory=arguments.integer("memory"),
+        disk=arguments.integer("disk"),
+        ignore=split_list(",".join(arguments.all("ignore"))),
+    )
+    counts = Counter(finding.severity for finding in findings)
+    if "json" in arguments:
+        print(json.dumps([finding.to_json() for finding in findings], indent=2))
+    else:
+        total = ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in sorted(counts.items()))
+        print(*findings, total or "no findings", sep="\n\n")
+    return FINDINGS if counts["error"] or counts["warning"] else DONE
+
+
+COMMAND = Command(
+    usage="matchmaker lint [OPTION...] PATH...",
+    summary=(
+        "Find faults in configuration files and folders, read in order, and in submit files.\n"
+        "-config gives what lies beneath them. The exit status is 1 if there are errors or warnings."
+    ),
+    options=(
+        *(option for option in POOL_OPTIONS if option.name in ("config", "slots", "jobs", "from")),
+        Option("cpus", "N", "the cores of the machine to check against"),
+        Option("memory", "MIB", "its memory"),
+        Option("disk", "KIB", "its disk"),
+        Option("ignore", "CODES", "leave out findings with these codes, separated by commas; repeatable"),
+        JSON,
+    ),
+    example="matchmaker lint /etc/condor -cpus 64 -memory 256000\nmatchmaker lint job.sub -from pool",
+    run=run,
+)

@@ -1,0 +1,272 @@
+"""The rules that need only an expression's own text and tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Final
+
+from classad import functions
+from classad.ad import EMPTY
+from classad.config.text import Piece, Use
+from classad.diagnostics import Diagnostic, ExpressionSyntaxError, nearest
+from classad.evaluate import Env, evaluate
+from classad.operators import COMPARISONS
+from classad.references import reads
+from classad.syntax import nodes
+from classad.syntax.nodes import PRECEDENCE, Expr, unwrap
+from classad.syntax.parser import parse
+from classad.values import ERROR, LITERAL_TYPES, NUMBER_TYPES, UNDEFINED, Value, fold
+from matchmaker.lint.attributes import KIB, MIB, UNITS, standard
+from matchmaker.lint.codes import finding
+from matchmaker.lint.site import Site
+from matchmaker.lint.written import Part, Written, brief, name_of
+
+_TIGHTEST: Final = max(PRECEDENCE.values()) + 1
+_ASSOCIATIVE: Final = ("||", "&&", "|", "^", "&", "+", "*")
+_TAKE_A_PATTERN: Final = (
+    "regexp",
+    "regexps",
+    "replace",
+    "replaceall",
+    "regexpmember",
+    "stringlist_regexpmember",
+)
+_TEXT_FUNCTIONS: Final = ("strcat", "string", "toupper", "tolower", "substr", "join")
+_NUMBER_FUNCTIONS: Final = ("time", "int", "real", "size", "floor", "ceiling", "round")
+UNIT_NAMES: Final = {KIB: "KiB", MIB: "MiB"}
+
+
+def constant(expr: Expr) -> Value | None:
+    """The value, if it depends on nothing."""
+    if type(expr) in LITERAL_TYPES:
+        return expr  # type: ignore[return-value]
+    found = reads(expr)
+    if (
+        found.my
+        or found.target
+        or found.bare
+        or found.selected
+        or found.clock
+        or found.random
+        or found.unknown
+    ):
+        return None
+    if any(type(part) is nodes.Call and not functions.lookup(part.name) for part in nodes.walk(expr)):
+        return None
+    return evaluate(expr, EMPTY, None, Env())
+
+
+def sample(expr: Expr) -> Value | None:
+    """A string or a number, if the expression gives that type whenever it is defined."""
+    expr = unwrap(expr)
+    if name := name_of(expr):
+        expr = standard("slot").get(name.key) or standard("job").get(name.key) or UNDEFINED
+    if type(expr) is nodes.Call:
+        return (
+            "text"
+            if fold(expr.name) in _TEXT_FUNCTIONS
+            else 1
+            if fold(expr.name) in _NUMBER_FUNCTIONS
+            else None
+        )
+    if type(expr) is nodes.Logical or (type(expr) is nodes.Binary and expr.operator in COMPARISONS):
+        return True
+    return expr if type(expr) is str or type(expr) in NUMBER_TYPES else None  # type: ignore[return-value]
+
+
+def result_type(written: Written, site: Site) -> Iterator[Diagnostic]:
+    wants, value, title = written.role.wants, sample(written.expr), written.title
+    if wants == "number" and type(value) is str:
+        quoted = type(unwrap(written.expr)) is str
+        message = f"{title} must give a number, true or false, and this is a string"
+        yield finding("wrong-type", written.text, message, "remove the quotes" * quoted)
+    elif wants == "text" and type(value) in NUMBER_TYPES:
+        yield finding("wrong-type", written.text, f"{title} must give a string, and this does not")
+
+
+def calls(written: Written, site: Site) -> Iterator[Diagnostic]:
+    plugged_in = site.config.is_set("CLASSAD_USER_LIBS") or site.config.is_set("CLASSAD_USER_PYTHON_MODULES")
+    for part in written.parts:
+        if type(call := part.expr) is not nodes.Call:
+            continue
+        function, place = functions.lookup(call.name), written.of(part).slice(0, len(call.name))
+        if function is None:
+            meant = nearest(call.name, [known.name for known in functions.BUILTINS.values()])
+            message = f"there is no function {call.name}, so the call gives error"
+            if not plugged_in:
+                yield finding("bad-call", place, message, f"write {meant}" if meant else "")
+        elif not function.least <= len(call.arguments) <= function.most:
+            count = f"{len(call.arguments)} argument{'s' * (len(call.arguments) != 1)}"
+            yield finding(
+                "bad-call", place, f"with {count}, {call.name} gives error", f"write {function.signature}"
+            )
+        elif part.function in _TAKE_A_PATTERN and type(pattern := call.arguments[0]) is str:
+            options = [value for value in call.arguments[function.least :] if type(value) is str]
+            if constant(nodes.Call("regexp", (pattern, "", *options[-1:]))) is ERROR:
+                message = "this is no regular expression, so the call gives error"
+                yield finding("bad-call", written.of(part.children[0]), message, "correct the pattern")
+
+
+def operands(written: Written, site: Site) -> Iterator[Diagnostic]:
+    for part in written.parts:
+        operator = part.operator
+        if operator in ("&&", "||", "!"):
+            for child in part.children:
+                if type(sample(child.expr)) is str:
+                    message = f"{written.shown(child)} is a string, so '{operator}' gives error"
+                    yield finding("always-error", written.of(child), message, "write each comparison in full")
+        elif type(part.expr) is nodes.Binary:
+            yield from _binary(written, part, part.expr)
+
+
+def _binary(written: Written, part: Part, expr: nodes.Binary) -> Iterator[Diagnostic]:
+    operator, sides = expr.operator, (unwrap(expr.left), unwrap(expr.right))
+    left, right = map(sample, sides)
+    mixed = left is not None and right is not None and (type(left) is str) != (type(right) is str)
+    if operator in ("=?=", "=!="):
+        if mixed and any(map(name_of, sides)):
+            code = "never-true" if operator == "=?=" else "always-true"
+            message = f"{written.shown(part)} is {code.replace('-', ' ')}: a string is not a number"
+            yield finding(code, written.of(part), message, "add or remove the quotes")
+    elif any(side is UNDEFINED for side in sides) and operator in ("==", "!="):
+        message = f"{written.shown(part)} is undefined, whatever the other side is"
+        fix = f"write {'=?=' if operator == '==' else '=!='} for {operator}"
+        yield finding("always-undefined", written.of(part), message, fix)
+    elif mixed or (operator not in COMPARISONS and str in (type(left), type(right))):
+        fix = "join strings with strcat()" if operator == "+" else "add or remove the quotes"
+        message = f"{written.shown(part)} gives error: '{operator}' cannot take "
+        yield finding(
+            "always-error",
+            written.of(part),
+            message + ("a string and a number" if mixed else "a string"),
+            fix,
+        )
+    elif operator in ("/", "%") and type(sides[1]) is int and not sides[1] and not _is_chosen(part):
+        yield finding("always-error", written.of(part), "this divides by zero", "divide by another number")
+
+
+def _is_chosen(part: Part) -> bool:
+    """Whether a test may keep it from being evaluated."""
+    return any(
+        type(above.expr) is nodes.Conditional or above.function == "ifthenelse" for above in part.ancestors()
+    )
+
+
+def list_in_other_ad(written: Written, site: Site) -> Iterator[Diagnostic]:
+    for part in written.parts:
+        if part.function in ("countmatches", "evalineachcontext") and len(part.children) == 2:
+            test, ads = (name_of(child.expr) for child in part.children)
+            if test and ads and test.side == "target" and ads.side:
+                message = (
+                    f"{ads.spelt} is looked up from the ad that holds {test.spelt}, where MY and TARGET swap"
+                )
+                yield finding("list-in-other-ad", written.of(part.children[1]), message, f"write {ads.spelt}")
+
+
+def macro_grouping(written: Written, site: Site) -> Iterator[Diagnostic]:
+    spans, kinds, values = written.tokens.spans, written.tokens.kinds, written.tokens.values
+    starts = {span[0]: index for index, span in enumerate(spans)}
+    ends = {span[1]: index for index, span in enumerate(spans)}
+    whole = {(part.first, part.end - 1) for part in written.parts}
+    pending = [(list(written.text.pieces()), 0)]
+    while pending:
+        pieces, depth = pending.pop()
+        low, high = pieces[0].offset, pieces[-1].offset + len(pieces[-1].text)
+        for use, inner in _by_use(pieces, depth):
+            pending.append((inner, depth + 1))
+            text = "".join(piece.text for piece in inner)
+            start = inner[0].offset + len(text) - len(text.lstrip())
+            first, last = starts.get(start), ends.get(start + len(text.strip()))
+            if first is None or last is None or (first, last) in whole:
+                continue
+            # An operator beyond the macro around this one is that macro's fault.
+            before = first - 1 if first and spans[first - 1][0] >= low else None
+            after = last + 1 if last + 1 < len(spans) and spans[last + 1][1] <= high else None
+            level = _level(text) if (before, after) != (None, None) else _TIGHTEST
+            if before is not None and _binds_from_left(written, before) > level:
+                yield _regrouped(written, use, text, values[before])
+            elif after is not None and _binds_from_right(kinds[after], values[after]) > level:
+                yield _regrouped(written, use, text, values[after])
+
+
+def _by_use(pieces: list[Piece], depth: int) -> list[tuple[Use, list[Piece]]]:
+    runs = groupby(pieces, lambda piece: piece.uses[depth : depth + 1])
+    return [(uses[0], list(run)) for uses, run in runs if uses]
+
+
+def _level(text: str) -> float:
+    """How tightly the text holds together. A fragment that is no expression is meant to be joined."""
+    try:
+        expr = parse(text, True)
+    except ExpressionSyntaxError:
+        return _TIGHTEST
+    if type(expr) is nodes.Conditional:
+        return 0
+    return PRECEDENCE[expr.operator] if isinstance(expr, nodes.Binary | nodes.Logical) else _TIGHTEST
+
+
+def _binds_from_left(written: Written, index: int) -> float:
+    kind, operator = written.tokens.kinds[index], written.tokens.values[index]
+    if kind in ("NOT", "_ELVIS"):
+        return _TIGHTEST
+    if kind == "SIGN" and any(
+        type(part.expr) is nodes.Unary and part.first == index for part in written.parts
+    ):
+        return PRECEDENCE["*"]
+    return PRECEDENCE[operator] + 0.5 * (operator not in _ASSOCIATIVE) if kind in ("SIGN", "OPERATOR") else 0
+
+
+def _binds_from_right(kind: str, operator: str) -> float:
+    if kind in ("SIGN", "OPERATOR"):
+        return PRECEDENCE[operator]
+    return {"_QUESTION": 0.5, "_ELVIS": _TIGHTEST, "_OPEN_BOX": _TIGHTEST, "_DOT": _TIGHTEST}.get(kind, 0)
+
+
+def _regrouped(written: Written, use: Use, text: str, operator: str) -> Diagnostic:
+    message = f"{use.reference} is the text {brief(text)}, and '{operator}' takes only part of it"
+    return finding("macro-grouping", use.location, message, f"write ({use.reference})")
+
+
+def _size(expr: Expr) -> tuple[str, float] | None:
+    """The attribute that the expression scales, and how many bytes one of the result is."""
+    expr = unwrap(expr)
+    if name := name_of(expr):
+        return (name.spelt, UNITS[name.key]) if name.key in UNITS else None
+    if type(expr) is nodes.Elvis:
+        return _size(expr.value)
+    if type(expr) is not nodes.Binary or expr.operator not in ("*", "/"):
+        return None
+    for sized, factor in ((expr.left, expr.right), (expr.right, expr.left))[: 1 + (expr.operator == "*")]:
+        by = constant(factor)
+        if isinstance(by, int | float) and by > 0 and (size := _size(sized)):
+            return size[0], size[1] / by if expr.operator == "*" else size[1] * by
+    return None
+
+
+def size_doubt(amount: float, unit: int) -> str:
+    """The unit in which a bare amount of memory (MiB) or disk (KiB) was more likely meant, if any."""
+    if unit == MIB:
+        return "GB" if 0 < amount < 64 else "KB" if 2e6 <= amount < 5e8 else "bytes" * (amount >= 5e8)
+    return "GB" if 0 < amount <= 100 else "MB" if 0 < amount <= 10_240 else ""
+
+
+def sizes(written: Written, site: Site) -> Iterator[Diagnostic]:
+    for part in written.parts:
+        if part.operator not in ("<", "<=", ">", ">="):
+            continue
+        sides = [child.expr for child in part.children]
+        left, right = map(_size, sides)
+        if left and right and not 1 / 200 < left[1] / right[1] < 200:
+            units = " and ".join(f"{name} in {UNIT_NAMES[UNITS[fold(name)]]}" for name, _ in (left, right))
+            message = f"the two sides are in different units, with {units}"
+            yield finding("size-unit", written.of(part), message, "scale one side by 1024")
+        for side, other in (sides, sides[::-1]):
+            name = name_of(side)
+            amount = constant(other) if name and name.key in UNITS else None
+            if not name or not isinstance(amount, int | float) or amount <= 1:
+                continue
+            if meant := size_doubt(amount, UNITS[name.key]):
+                unit = UNIT_NAMES[UNITS[name.key]]
+                message = f"{name.spelt} is in {unit}, and {amount} looks like {meant}"
+                yield finding("size-unit", written.of(part), message, f"give the size in {unit}")

@@ -1,0 +1,129 @@
+"""What the files are checked against: the configuration, and the pool or machine if one is given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Final
+
+from attrs import Factory, define
+
+from classad.ad import Ad, spellings
+from classad.config import Config
+from classad.config.macros import Definition, names_used
+from classad.config.text import Text, split_list
+from classad.diagnostics import InputError
+from classad.values import fold
+from matchmaker.lint.attributes import standard
+from matchmaker.lint.spelling import Speller
+
+_SLOT_LISTS: Final = r"(?i)(?:\w+_)?STARTD_(?:ATTRS|EXPRS|LATCH_EXPRS)"
+_SETS: Final = r"(?im)^\s*(?:(?:set|default|evalset)|(?:copy|rename)\s+\S+)\s+(\w+)|\b(?:eval_)?set_(\w+)\s*="
+
+
+@define(eq=False, slots=False)
+class Site:
+    config: Config
+    slots: Sequence[Ad] = ()
+    jobs: Sequence[Ad] = ()
+    machine: dict[str, int] = Factory(dict)  # whichever of "cpus", "memory" and "disk" were given
+    whole: bool = True  # whether every file that the configuration names was read
+    by_daemon: bool = False  # whether daemons may read it differently
+    broken: set[str] = Factory(set)  # settings that have been reported, and cannot be used
+
+    def view(self, daemon: str) -> Config:
+        return self.config.view(daemon) if self.by_daemon else self.config
+
+    def usable(self, daemon: str) -> Config:
+        """Without the broken settings, so that they hide no other fault."""
+        return self.view(daemon).with_values(dict.fromkeys(sorted(self.broken), ""))
+
+    def value(self, daemon: str, knob: str) -> Text | None:
+        try:
+            return self.view(daemon).expansion(knob)
+        except InputError:  # reported with the setting
+            return None
+
+    def listed(self, daemon: str, *knobs: str) -> dict[str, str]:
+        values = filter(None, (self.value(daemon, knob) for knob in knobs))
+        names = (name for value in values for name in split_list(value.text))
+        return spellings(*(re.sub(r"(?i)^(?:\+|my\.)", "", name) for name in names))
+
+    @cached_property
+    def macros(self) -> dict[str, Definition]:
+        return {fold(definition.name): definition for definition in self.config.definitions}
+
+    @cached_property
+    def macros_used(self) -> set[str]:
+        """The keys that another macro's value names."""
+        return {
+            key
+            for definition in self.config.definitions
+            if "$" in definition.written.text
+            for key in names_used(definition.written.text)
+            if key != fold(definition.name)
+        }
+
+    @cached_property
+    def startd_attrs(self) -> dict[str, str]:
+        lists = [knob for knob in self.view("STARTD").names() if re.fullmatch(_SLOT_LISTS, knob)]
+        return self.listed("STARTD", "SYSTEM_STARTD_ATTRS", *lists)
+
+    @cached_property
+    def submit_attrs(self) -> dict[str, str]:
+        return self.listed("SUBMIT", "SUBMIT_ATTRS", "SUBMIT_EXPRS", "SYSTEM_SUBMIT_ATTRS")
+
+    @cached_property
+    def job_attrs(self) -> dict[str, str]:
+        return self.listed("STARTD", "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS", "SYSTEM_STARTD_JOB_ATTRS")
+
+    def transforms(self) -> Iterator[tuple[str, Text]]:
+        for name in self.listed("SCHEDD", "JOB_TRANSFORM_NAMES").values():
+            if text := self.view("SCHEDD").raw(f"JOB_TRANSFORM_{name}"):
+                yield f"JOB_TRANSFORM_{name}", text.strip()
+
+    @cached_property
+    def transformed(self) -> dict[str, str]:
+        """The attributes that transforms may give a job."""
+        return spellings(
+            *("".join(both) for _, text in self.transforms() for both in re.findall(_SETS, text.text))
+        )
+
+    @cached_property
+    def known(self) -> dict[str, dict[str, str]]:
+        """By kind of ad, the attributes that one may have."""
+        resources = [knob.rpartition("_")[2] for knob in self.view("STARTD").names("MACHINE_RESOURCE_")]
+        forms = ("", "Total", "TotalSlot", "Detected", "Assigned", "Available")
+        latches = self.listed("STARTD", "STARTD_LATCH_EXPRS").values()
+        slot = spellings(
+            *(form + name for name in resources for form in forms),
+            *(name + part for name in latches for part in ("Value", "Time")),
+        )
+        slot |= self.startd_attrs | self.job_attrs | _attributes(self.slots)
+        job = spellings(*(f"Request{name}" for name in resources))
+        job |= self.submit_attrs | self.transformed | _attributes(self.jobs)
+        job |= self.job_attrs
+        return {"slot": {**slot, **standard("slot").names}, "job": {**job, **standard("job").names}}
+
+    @cached_property
+    def speller(self) -> Speller:
+        return Speller([*self.known["slot"].values(), *self.known["job"].values()])
+
+    @cached_property
+    def cross_name(self) -> re.Pattern[str]:
+        """Gives a slot's label, a dynamic slot's number and the attribute."""
+        knobs = [knob for knob in self.view("STARTD").names("SLOT_TYPE_") if fold(knob).endswith("_prefix")]
+        prefixes = ["slot", *self.listed("STARTD", "STARTD_RESOURCE_PREFIX", *knobs)]
+        return re.compile(
+            rf"(?ai)\b((?:{'|'.join(map(re.escape, prefixes))})\d+)(?:([._])(\d+))?([._@])(\w+)"
+        )
+
+
+def _attributes(ads: Sequence[Ad]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for ad in ads:
+        for layer in (ad.attrs, ad.base):
+            if not layer.keys() <= found.keys():
+                found |= {key: ad.spelling(key) for key in layer}
+    return found

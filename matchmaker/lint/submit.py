@@ -1,0 +1,288 @@
+"""A submit file: its commands, its expressions, and its jobs against the pool."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Final
+
+from attrs import evolve
+
+from classad.ad import Ad, spellings
+from classad.config.files import Files
+from classad.config.macros import Definition, names_used
+from classad.config.text import Text
+from classad.diagnostics import Diagnostic, InputError, nearest
+from classad.evaluate import Env
+from classad.references import reads_through
+from classad.syntax.nodes import Node
+from classad.values import fold
+from matchmaker.lint import values
+from matchmaker.lint.attributes import KIB, MIB
+from matchmaker.lint.checks import check
+from matchmaker.lint.codes import coded, finding
+from matchmaker.lint.expressions import UNIT_NAMES, size_doubt
+from matchmaker.lint.mending import QUEUE, from_reader, mended
+from matchmaker.lint.names import Vocabulary
+from matchmaker.lint.retries import NOW, Retries, ladder_fault
+from matchmaker.lint.site import Site
+from matchmaker.lint.slots import BOUNDLESS, Machine
+from matchmaker.lint.spelling import Speller
+from matchmaker.lint.written import Role, Written
+from schedd.submit import Cluster, SubmitFile
+from schedd.submit.resources import STANDARD, size
+
+MAX_JOBS: Final = 10_000  # looked at, for those whose expressions or requests differ
+MAX_VARIANTS: Final = 50
+
+# The first pattern that fits an attribute's key gives its role.
+_ROLES: Final = {
+    r"(?:periodic|onexit)\w+reason": Role("job", "", "text"),
+    r"periodic(?:hold|release|remove|vacate)(?:subcode)?|onexit\w+|leavejobinqueue": Role(
+        "job", "", "number"
+    ),
+    r"requiregpus": Role("other", "other", "number"),
+    r"requirements|rank|request(?:cpus|memory|disk|gpus)|allowed\w+duration": Role("job", "slot", "number"),
+}
+_UNITS: Final = {"requestmemory": MIB, "requestdisk": KIB, "gpusminmemory": MIB}
+_SYNONYMS: Final = {"request_ram": "request_memory", "request_cores": "request_cpus"}
+_PROVIDED: Final = (
+    "Cluster ClusterId Process ProcId Step Row Item ItemIndex Node JobId SUBMIT_FILE SUBMIT_TIME"
+)
+# What a slot has less of, or otherwise, while it is in use.
+_FLEETING: Final = re.compile(
+    r"cpus|memory|disk|gpus|state|activity|.*(?:idle|loadavg|time)|remote|entered|child|available|dynamicslot|"
+    r"slottype|name|clock|num|job|totalslots|slot\d|assigned"
+)
+_PARSER_WORDS: Final = re.compile(
+    r"never closed|^expected (?:a value|a name|an operator|an expression|':')|^unexpected"
+)
+
+
+def lint_submit(path: str, files: Files, machine: Machine, system: Sequence[Written]) -> Iterator[Diagnostic]:
+    site, faults = machine.site, list[Diagnostic]()
+    config, original = site.usable("TOOL"), files.text(path) or ""
+    files_read: list[SubmitFile] = []
+
+    def read() -> Cluster:
+        files_read.append(SubmitFile(path, files, {}))
+        cluster = files_read[-1].cluster(1, "user", config, NOW)
+        cluster.jobs[:1]
+        return cluster
+
+    cluster = mended(read, files, faults)
+    definitions = files_read[0].definitions if files_read else []
+    yield from values.trailing_comments(definitions)
+    yield from _macros_and_refusals(definitions, faults, original, site)
+    if cluster is None:
+        return
+    yield from from_reader(files_read[-1].findings)
+    yield from _commands(cluster, definitions, set(names_used(original)), machine)
+    for proc, job in _variants(cluster):
+        yield from _job(job, cluster.origins(proc), definitions, machine, system)
+
+
+def _macros_and_refusals(
+    definitions: Sequence[Definition], faults: list[Diagnostic], original: str, site: Site
+) -> Iterator[Diagnostic]:
+    """A macro that the file does not set may come from DAGMan or the command line."""
+    lines = original.split("\n")
+    queued = [word for line in lines if re.match(QUEUE, line) for word in re.findall(r"\w+", line)]
+    known = spellings(*_PROVIDED.split(), *queued, *(definition.name for definition in definitions))
+    speller = cache(lambda: Speller(known.values()))
+    open_lines: dict[int, str] = {}
+    for definition in definitions:
+        unset = values.unset_macros(
+            definition.written, lambda key: Text.line("", 0, "") if key in known else None
+        )
+        yield from values.misspelt_macros(unset, speller)
+        open_lines |= {at.location.line: name for name, at in unset.items()}
+    queue_is_gone = False
+    for fault in faults:
+        source, line = (fault.location.source, fault.location.line) if fault.location else ("", 0)
+        is_queue = bool(re.match(QUEUE, source))
+        lost_executable = any(
+            re.match(r"(?i)\s*executable\b", each.location.source) for each in faults if each.location
+        )
+        if (queue_is_gone and "$" in source) or (
+            is_queue and lost_executable and "executable" in fault.message
+        ):
+            continue
+        queue_is_gone |= is_queue
+        if line in open_lines:
+            message = f"the file does not set {open_lines[line]}, and this line is refused without it"
+            yield finding("not-checked", fault.location, message, "give the macro a default, as in $(NAME:1)")
+        elif _PARSER_WORDS.search(fault.message):
+            yield _syntax(fault, definitions, site)
+        else:
+            yield (
+                coded("wrong-type", evolve(fault, fix=""))
+                if re.match(r"expected .*, not ", fault.message)
+                else fault
+            )
+
+
+def _syntax(fault: Diagnostic, definitions: Sequence[Definition], site: Site) -> Diagnostic:
+    for definition in definitions:
+        if fault.location and (definition.location.file, definition.location.line) == (
+            fault.location.file,
+            fault.location.line,
+        ):
+            key = fold(definition.name)
+            if key.startswith("my.") and "$" not in definition.written.text:
+                return values.syntax_fault(
+                    definition.name[3:], definition.written, fault, Role(attribute=key), site
+                )
+            if key in ("request_memory", "request_disk") and re.fullmatch(
+                r"[\d.]+\s*\w+", definition.written.text
+            ):
+                return coded("syntax", fault, "the units are K, M, G and T, with or without B")
+    return coded("syntax", fault, "close it" * ("never closed" in fault.message))
+
+
+def _commands(
+    cluster: Cluster, definitions: Sequence[Definition], used: set[str], machine: Machine
+) -> Iterator[Diagnostic]:
+    site = machine.site
+    unused = {definition.location: definition.name for definition in cluster.unused}
+    for warning in cluster.warnings:
+        if warning.code != "unused-command":
+            yield from from_reader([warning])
+        elif warning.location and fold(name := unused[warning.location]) not in used:
+            hint = warning.message.partition("did you mean ")[2].removesuffix("?")
+            if hint and nearest(name, [hint], 0.8):
+                yield finding(
+                    "misspelt",
+                    warning.location,
+                    f"{name} is no command; did you mean {hint}?",
+                    f"write {hint}",
+                )
+            else:
+                yield coded("unused-command", warning)
+    for definition in definitions:
+        name, key = definition.name, fold(definition.name)
+        if key.startswith("request_") and key not in (*STANDARD, *used) and key[8:] not in site.known["slot"]:
+            cut_short = (command for command in STANDARD if len(key) > 10 and command.startswith(key))
+            if meant := Speller(STANDARD, long=13).meant(key) or next(cut_short, _SYNONYMS.get(key)):
+                message = f"{name} is not {meant}: it asks for a resource of that name, or for nothing"
+                yield finding("misspelt", definition.location, message, f"write {meant}")
+        elif key.startswith("my.") and fold(meant := site.speller.meant(name[3:]) or "") in site.known["job"]:
+            message = f"jobs have no attribute {name[3:]}; did you mean {meant}?"
+            yield finding("misspelt", definition.location, message, f"write +{meant}")
+
+
+def _variants(cluster: Cluster) -> Iterator[tuple[int, Ad]]:
+    seen = set[object]()
+    for proc in range(min(len(cluster.jobs), MAX_JOBS)):
+        try:
+            job = cluster.jobs[proc]
+        except InputError:  # a late job, which the schedd would fail to make
+            return
+        own = tuple(
+            (key, expr)
+            for key, expr in job.attrs.items()
+            if isinstance(expr, Node) or key.startswith("request")
+        )
+        if own not in seen and len(seen) < MAX_VARIANTS:
+            seen.add(own)
+            yield proc, job
+
+
+def _expressions(
+    job: Ad, origins: dict[str, Text], definitions: Sequence[Definition], site: Site
+) -> Iterator[Written]:
+    """Those that the file gives. Submit makes several attributes from one command, and adds to some."""
+    custom = {
+        fold(definition.name)[3:] for definition in definitions if fold(definition.name).startswith("my.")
+    }
+    files = {definition.location.file for definition in definitions}
+    for key, text in origins.items():
+        role = next((role for pattern, role in _ROLES.items() if re.fullmatch(pattern, key)), None)
+        is_expression = role or key in custom or isinstance(job.get(key), Node)
+        if is_expression and text.text.strip() and text.location.file in files and size(text.text, 1) is None:
+            role = role or Role("job", "slot")
+            written = values.written(job.spelling(key), text.strip(), role._replace(attribute=key), site)
+            if isinstance(written, Written) and (
+                key in ("requirements", "onexitremove", "requiregpus", "rank") or written.expr == job.get(key)
+            ):
+                yield written
+
+
+def _job(
+    job: Ad,
+    origins: dict[str, Text],
+    definitions: Sequence[Definition],
+    machine: Machine,
+    system: Sequence[Written],
+) -> Iterator[Diagnostic]:
+    site = machine.site
+    known = {**site.known, "job": {**site.known["job"], **{key: job.spelling(key) for key in job.flat()}}}
+    resources = [job.spelling(key)[7:] for key in job.flat() if key.startswith("request")]
+    known["slot"] = spellings(*resources) | known["slot"]
+    words = Vocabulary(
+        site,
+        known,
+        frozenset(["job", "slot"] if site.slots else []),
+        spellings(*(definition.name for definition in definitions)),
+        Speller([*known["slot"].values(), *known["job"].values()]),
+    )
+    expressions = list(_expressions(job, origins, definitions, site))
+    for written in expressions:
+        found = list(check(written, words))
+        yield from found
+        if written.role.attribute == "requirements" and site.slots:
+            yield from _unmet_clauses(written, job, found, site)
+    for key, unit in _UNITS.items():
+        text = origins.get(key)
+        if (
+            text
+            and re.fullmatch(r"\d*\.?\d+", text.text.strip())
+            and (meant := size_doubt(float(text.text), unit))
+        ):
+            message = f"a size with no unit is in {UNIT_NAMES[unit]}, and {text.text} looks like {meant}"
+            yield finding("size-unit", text, message, "add the unit: K, M, G or T")
+    retries = Retries(job, site.usable("SCHEDD"), [*expressions, *system])
+    yield from retries.loops()
+    yield from retries.held_again()
+    yield from _requests(retries, origins, machine)
+
+
+def _requests(retries: Retries, origins: dict[str, Text], machine: Machine) -> Iterator[Diagnostic]:
+    site = machine.site
+    if retries.job.get("jobuniverse") in (7, 9, 12):  # these use no slot
+        return
+    for key, place in origins.items():
+        if not key.startswith("request") or key in site.transformed or not place.location.line:
+            continue
+        resource = key.removeprefix("request")
+        unit = {"memory": " MB", "disk": " KB"}.get(resource, f" {retries.job.spelling(key)[7:]}")
+        largest = machine.largest(resource)
+        limit = "no machine has that much" if largest is None else f"the largest slot has {largest}{unit}"
+        if largest is None and not (retries.grows(key) and resource in BOUNDLESS):
+            continue
+        if fault := ladder_fault(
+            retries.ladder(key), BOUNDLESS[resource] if largest is None else largest, limit, unit, place
+        ):
+            yield fault
+
+
+def _unmet_clauses(written: Written, job: Ad, found: list[Diagnostic], site: Site) -> Iterator[Diagnostic]:
+    from classad.columns import Table
+
+    table, reported = Table(site.slots, Env(NOW)), [each.location for each in found if each.location]
+    for clause in written.root.clauses():
+        read, place = reads_through([clause.expr], job), written.of(clause).location
+        asked = read.target - {"currenttime"}
+        if not asked or read.clock or read.random or read.unknown or any(map(_FLEETING.match, asked)):
+            continue
+        is_explained = any(
+            at.line == place.line and 0 <= at.column - place.column < place.length for at in reported
+        )
+        if (
+            not is_explained
+            and not read.my - job.flat().keys() - asked
+            and not table.where(clause.expr, my=job).any()
+        ):
+            message = f"none of the {len(site.slots):,} slots meets {written.shown(clause)}"
+            yield finding("matches-no-slot", written.of(clause), message)

@@ -1,0 +1,128 @@
+"""Job transforms: their rules, and restrictions that rest only on what a user can replace."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Final, NamedTuple
+
+from classad.ad import EMPTY
+from classad.config.text import Text
+from classad.diagnostics import Diagnostic, InputError
+from classad.evaluate import Env
+from classad.syntax.printer import unparse_old
+from classad.values import fold
+from matchmaker.lint import values
+from matchmaker.lint.codes import coded, finding
+from matchmaker.lint.site import Site
+from matchmaker.lint.written import Role, Written
+from schedd.transforms.rules import Run, Transform
+
+_ASSIGNMENT: Final = re.compile(r"(?i)(set|default|evalset)\s+(\w+)\s*(?:[,=]\s+)?(?=\S)")
+_HEADING: Final = re.compile(r"(?im)^\s*requirements\s+(?![\s=:])(.+)")
+_BRANCH: Final = re.compile(r"(?i)(if|elif|else|endif)\b")
+_IDENTITY: Final = {"owner", "user", "osuser", "authtokensubject", "x509userproxysubject"}
+
+
+class Rule(NamedTuple):
+    name: str
+    value: Text
+    line: Text
+    is_default: bool  # whether what the job brings can keep it from applying
+
+
+def _rules(transform: Transform) -> Iterator[Rule]:
+    tests = [unparse_old(transform.requirements)]
+    for line in transform.lines:
+        if branch := _BRANCH.match(line.text):
+            if fold(branch[1]) == "if":
+                tests.append(line.text)
+            elif fold(branch[1]) == "endif":
+                tests = tests[:-1] or tests
+        elif found := _ASSIGNMENT.match(line.text):
+            name = rf"(?:MY\.)?{found[2]}\b"
+            absent = rf"isUndefined\({name}|\b{name}\s*(?:=\?=|is)\s*undefined|defined\s+{name}"
+            if fold(found[2]) == "requirements":
+                absent += rf"|(?:unparse|unresolved)\({name}"
+            value = line.slice(found.end())
+            keeps = (
+                re.match(rf"(?i)\(?{name}\s*\?:|\$\({name}:", value.text) and fold(found[2]) != "requirements"
+            )
+            is_default = (
+                fold(found[1]) == "default" or keeps or re.search(absent, "\n".join(tests), re.IGNORECASE)
+            )
+            yield Rule(found[2], value, line, bool(is_default))
+
+
+def transforms(site: Site, rules: list[Rule]) -> Iterator[Written | Diagnostic]:
+    """The expressions and faults. `rules` gets the rules that set attributes."""
+    for knob, text in site.transforms():
+        if text.text.startswith("["):
+            try:
+                rules += _rules(Transform.of_ad(knob, site.view("SCHEDD").expansion(knob) or text))
+            except InputError as error:
+                yield coded("syntax", error.diagnostic)
+            continue
+        for found in reversed(list(_HEADING.finditer(text.text))):
+            test = values.written(knob, text.slice(*found.span(1)), Role("job", "", "number"), site)
+            yield test
+            if isinstance(test, Diagnostic):
+                text = Text.join([text.slice(0, found.start()), text.slice(found.end())])
+        transform = Transform.of(knob, text)
+        yield from _unknown_rules(transform)
+        for rule in _rules(transform):
+            rules.append(rule)
+            if "$" not in (value := _with_stand_ins(rule.value)).text:
+                role = Role("job", "slot", "number" if fold(rule.name).startswith("requ") else "any")
+                yield values.written(f"{rule.name} in {knob}", value, role, site)
+
+
+def _with_stand_ins(value: Text) -> Text:
+    """`$(MY.Name)` becomes `(MY.Name)`: the job's own text is not known."""
+    parts, position = [], 0
+    for found in re.finditer(r"(?i)\$(?=\(my\.\w+\))", value.text):
+        parts.append(value.slice(position, found.start()))
+        position = found.end()
+    return Text.join([*parts, value.slice(position)])
+
+
+def _unknown_rules(transform: Transform) -> Iterator[Diagnostic]:
+    for line in transform.lines:
+        if "$" not in line.text and not _BRANCH.match(line.text):
+            try:
+                Run(EMPTY, Env()).command(line, iter(()))
+            except InputError as error:
+                yield coded("refused", error.diagnostic)
+
+
+def overridable_defaults(
+    rules: list[Rule], expressions: Sequence[Written], site: Site
+) -> Iterator[Diagnostic]:
+    """A default restricts a job if it is a condition on slots, or a label that such a condition tests."""
+    forced = {fold(rule.name) for rule in rules if not rule.is_default} - {"requirements"}
+    read = {
+        kind: {
+            name.key
+            for written in expressions
+            if re.search(pattern, fold(written.title))
+            for _, name in written.names
+        }
+        for kind, pattern in (("start", r"(?:^|[._])start$"), ("checked", "^submit_requirement_"))
+    }
+    if not read["start"].isdisjoint(_IDENTITY | forced):
+        return
+    added = [rule.value.text for rule in rules if fold(rule.name) == "requirements"]
+    added += [text.text for text in [site.value("SUBMIT", "APPEND_REQUIREMENTS")] if text]
+    restricting = read["start"] | set(re.findall(r"\w+", fold(" ".join(added)))) | {"requirements"}
+    defaults = [rule for rule in rules if rule.is_default]
+    for name in site.submit_attrs.values():
+        if value := site.value("SUBMIT", name):
+            defaults.append(Rule(name, value, value, True))
+    for rule in defaults:
+        key = fold(rule.name)
+        if key in restricting - forced - read["checked"] and re.search(
+            r'(?i)"|target\.|==|=\?=', rule.value.text
+        ):
+            message = f"this only gives {rule.name} a default, and nothing else keeps a job off other slots: "
+            escape = "has its own requirements" if key == "requirements" else f"sets +{rule.name}"
+            yield finding("overridable-default", rule.line, f"{message}a job that {escape} escapes")

@@ -6,22 +6,24 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 import numpy as np
+from attrs import evolve
 
 from classad.ad import Ad
 from classad.columns.term import named
-from classad.evaluate import attribute
 from classad.explain.text import brief
+from classad.references import reads_through
 from classad.syntax.nodes import Expr, Node, map_children
-from classad.values import LITERAL_TYPES, fold
+from classad.values import fold
 from matchmaker.analysis import conditions
 from matchmaker.analysis.evidence import Evidence
 from matchmaker.analysis.records import Answer, Cause, Suggestion, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet
 from matchmaker.analysis.starts import Start
-from matchmaker.analysis.words import listed
+from matchmaker.analysis.words import listed, many
 from matchmaker.negotiator import Preemption
-from startd.judgement import Refusal, refusal
+from startd.judgement import REQUIREMENTS, Refusal, refusal
+from startd.publish import FIXED
 
 
 def starting(start: Start) -> Answer:
@@ -32,7 +34,7 @@ def starting(start: Start) -> Answer:
             Verdict.STARTS, "starts now, with no cycle, under its submitter's idle claim", topic="claim"
         )
     if start.how == "leftovers":
-        text = "starts after the next cycle, put by the schedd into the leftovers"
+        text = "is started by the schedd after the next cycle, in the leftovers of a claim"
         return Answer(Verdict.STARTS, text, topic="leftovers")
     if match and match.preemption is not Preemption.NONE:
         text = (
@@ -44,7 +46,9 @@ def starting(start: Start) -> Answer:
 
 def too_many(situation: Situation, limit: int) -> Answer:
     cause = Cause("limit", f"MAX_JOBS_RUNNING = {limit}", (), situation.config.location("MAX_JOBS_RUNNING"))
-    return Answer(Verdict.SCHEDD_LIMIT, f"waits: its schedd runs at most {limit:,} jobs at once", (cause,))
+    return Answer(
+        Verdict.SCHEDD_LIMIT, f"waits: its schedd runs at most {many(limit, 'job')} at once", (cause,)
+    )
 
 
 def refused(situation: Situation, start: Start, refusal: Refusal) -> Answer:
@@ -56,6 +60,11 @@ def refused(situation: Situation, start: Start, refusal: Refusal) -> Answer:
         name for name in refusal.unseen if any(fold(name) in map(fold, each.undefined) for each in causes)
     ]
     if unseen:
+        published = situation.published[start.slot]
+        told = [
+            f"{name} = {brief(published.get(fold(name)) or 0)} only in the published ad" for name in unseen
+        ]
+        causes[0] = evolve(causes[0], details=tuple(told))
         reason = f"{found[0].rule} reads {listed(unseen)}, which is in the published ad but not its own"
     elif (
         found
@@ -69,22 +78,20 @@ def refused(situation: Situation, start: Start, refusal: Refusal) -> Answer:
         reason = refusal.reason + (f": {found[0].reason}" if found else "")
     text = f"is matched in every cycle, but the startd of {start.slot} refuses the claim: {reason}"
     note = Cause("claim", "The job's ad keeps no trace of these refusals, and the slot's ad looks willing.")
-    suggest = cache(lambda: list(_written_out(situation, start, unseen, [each.key for each in failing])))
+    suggest = cache(lambda: list(_written_out(situation, start, unseen)))
     topic = " ".join([cause.clause for cause in causes])
     return Answer(Verdict.CLAIM_REFUSED, text, (*causes, note), topic, suggest=suggest)
 
 
-def _written_out(
-    situation: Situation, start: Start, unseen: list[str], keys: list[str]
-) -> Iterator[Suggestion]:
-    """The slot's policy with the values in place of the names that the startd does not know."""
+def _written_out(situation: Situation, start: Start, unseen: list[str]) -> Iterator[Suggestion]:
+    """The slot's policy with values for the names that the startd does not know, if they never change."""
     slot = situation.published[start.slot]
-    values = {fold(name): attribute(slot, fold(name), None, situation.env) for name in unseen}
-    if not values or not all(type(value) in LITERAL_TYPES for value in values.values()):
-        return
-    policy = {slot.spelling(key): _filled(slot.get(key) or False, Ad(values)) for key in keys}  # type: ignore[arg-type]
-    if refusal(slot.updated(policy), start.job, situation.config, situation.env) is None:
-        settings = {name.upper(): brief(expr, None) for name, expr in policy.items()}
+    values = Ad({key: slot.flat()[key] for key in map(fold, unseen) if key in FIXED})
+    read = {key: slot.get(key) for key in sorted(reads_through([REQUIREMENTS], slot, start.job).my)}
+    filled = {key: _filled(expr, values) for key, expr in read.items() if isinstance(expr, Node)}
+    policy = {slot.spelling(key): expr for key, expr in filled.items() if expr is not read[key]}
+    if policy and refusal(slot.updated(policy), start.job, situation.config, situation.env) is None:
+        settings = {"START" if name == "Start" else name: brief(expr, None) for name, expr in policy.items()}
         text = " and ".join([f"{knob} = {value}" for knob, value in settings.items()])
         yield Suggestion(
             f"{text} in the machine's configuration", "the startd then accepts", settings=settings

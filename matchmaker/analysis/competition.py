@@ -14,6 +14,7 @@ from classad.ad import Ad
 from classad.evaluate import attribute
 from classad.values import as_int, as_str
 from matchmaker.analysis import suggestions
+from matchmaker.analysis.mismatch import passed_over
 from matchmaker.analysis.records import Answer, Cause, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.starts import Starts
@@ -64,7 +65,9 @@ class Competition:
         else:
             answer = self._outranked(waiting)
         quota = None if answer.verdict is Verdict.QUOTA else self.at_quota(name)
-        return answer.noting(self._fates(waiting), quota, *self._claims(waiting))
+        competes = self._thorough and answer.verdict in (Verdict.BUSY, Verdict.PRIORITY, Verdict.QUEUE_ORDER)
+        idle = passed_over(self._situation, job, self._situation.unclaimed) if competes else None
+        return answer.noting(self._fates(waiting), idle, quota, *self._claims(waiting))
 
     def _retried(self, answer: Answer, job: Ad, settings: Mapping[str, str], **attributes: int) -> Answer:
         suggest = partial(suggestions.by_cycle, self._situation, job, attributes, settings)
@@ -75,7 +78,8 @@ class Competition:
         fates = [f"{taken:,} go to other jobs in this cycle"] if (taken := sum(slots.taken.values())) else []
         fates += [f"{times:,} {why}" for field, why in _BUSY.items() if (times := getattr(slots, field))]
         fates = [_singular(fate) if fate.startswith("1 ") else fate for fate in fates]
-        return Cause("slots", f"It matches {many(slots.matching, 'slot')}: {listed(fates, 7)}.")
+        told = f": {listed(fates, 7)}" if len(fates) != 1 else f", which {fates[0].partition(' ')[2]}"
+        return Cause("slots", f"It matches {many(slots.matching, 'slot')}{told}.")
 
     def _excluded(self) -> Answer:
         knobs = [f"NEGOTIATOR_{what}_CONSTRAINT" for what in ("JOB", "SUBMITTER")]
@@ -89,8 +93,8 @@ class Competition:
     def _limit(self, waiting: Waiting, job: Ad) -> Answer:
         limit = waiting.limit
         assert limit
-        figures = f"{limit.in_use:g} of {limit.maximum:g} are in use and it needs {limit.wanted:g}"
-        text = f"waits for the concurrency limit {limit.name}: {figures}"
+        figures = f"with {limit.in_use:g} of {limit.maximum:g} in use, it needs {limit.wanted:g}"
+        text = f"waits for the concurrency limit {limit.name}: {figures} more"
         answer = Answer(Verdict.CONCURRENCY_LIMIT, text, (self._setting(limit.knob),), limit.name)
         needed = limit.in_use + limit.wanted * (waiting.jobs.index(job) + 1)
         return self._retried(answer, job, {f"{limit.name.upper()}_LIMIT": f"{needed:g}"})
@@ -166,9 +170,10 @@ class Competition:
         return self._retried(answer, job, {f"GROUP_ACCEPT_SURPLUS_{quota.capped_by or quota.name}": "true"})
 
     def at_quota(self, submitter: str) -> Cause | None:
-        """Worth saying of any job of a group that is at or over its quota."""
+        """Worth saying of any waiting job of a group that wants its whole quota and can have no more."""
         quota = self._group(submitter)
-        return self._quota_cause(quota) if quota and self._is_full(quota) else None
+        binds = quota and not quota.accepts_surplus and max(quota.demand, self._held(quota)) >= quota.quota
+        return self._quota_cause(quota) if quota and binds else None
 
     def over_quota(self, submitter: str) -> Cause | None:
         """Worth saying even of a job that runs."""
@@ -225,9 +230,9 @@ class Competition:
     def unknowns(self, job: Ad) -> Iterator[Cause]:
         """What may stop the job in the real pool, but is not in the configuration given."""
         group = as_str(job.get("acctgroup"))
-        if group and not self._plan.quotas and not self._config.paths:
+        if group and not self._plan.quotas and not self._situation.is_configured:
             yield Cause("assumption", f"No configuration was given, so no quota of {group} is known.")
-        if "concurrencylimits" in job and not self._config.paths:
+        if "concurrencylimits" in job and not self._situation.is_configured:
             yield Cause(
                 "assumption", "No configuration was given, so its concurrency limits count as unlimited."
             )

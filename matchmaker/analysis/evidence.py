@@ -16,17 +16,18 @@ from classad.columns import Mask
 from classad.columns.term import named
 from classad.diagnostics import nearest
 from classad.evaluate import evaluate
-from classad.explain import Clause, Context, Read
+from classad.explain import Clause, Read
 from classad.explain.text import brief
 from classad.references import reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Reference, Select, unwrap
 from classad.values import ERROR, UNDEFINED, ListValue, Value, as_str, fold, is_true
 from matchmaker.analysis.conditions import Condition, Party
+from matchmaker.analysis.devices import Devices
 from matchmaker.analysis.records import Cause
 from matchmaker.analysis.slots import SlotSet
 from matchmaker.analysis.sources import Sources
-from matchmaker.analysis.words import from_now, listed, many
+from matchmaker.analysis.words import from_now, listed
 
 MIRRORED: Final = {
     "<": ">",
@@ -37,7 +38,6 @@ MIRRORED: Final = {
 }
 _UNITS: Final = {"memory": " MB", "disk": " KB"}
 _YEAR: Final = 365 * 86_400
-_MOST_DEVICES: Final = 4
 _MOST_FACTS: Final = 6
 
 
@@ -48,6 +48,7 @@ class Fact:
     read: Read
     party: Party | None  # whose it is or would be; None for a bare name that neither ad has
     nested: bool  # whether it belongs to a device
+    as_number: bool  # whether the clause compares sizes
 
     @property
     def name(self) -> str:
@@ -61,12 +62,14 @@ class Fact:
     def is_unquoted(self) -> bool:
         """Whether it is set to words such as `glacier` or `ice-core.2`, which name no attribute."""
         written = self.read.definition
-        if written is None or self.value is not UNDEFINED or any(read.side for read in written.reads):
+        if written is None or self.value is not UNDEFINED or self.as_number:
+            return False
+        if any(read.side for read in written.reads):
             return False
         return all(
             type(part) in (Reference, Select, int, float) and not nodes.scope_of(part)
             if type(part) is not nodes.Binary
-            else part.operator in "-/+"
+            else part.operator in ("-", "/")
             for part in nodes.walk(written.expr)
         )
 
@@ -74,14 +77,15 @@ class Fact:
 class Evidence:
     """One slot among `rows` is explained in full. What was read from it is then summed over them all."""
 
-    def __init__(self, condition: Condition, job: Ad, slots: SlotSet, rows: Mask, row: int | None = None):
-        self.condition, self.job, self.slots, self.rows = condition, job, slots, rows
+    def __init__(self, condition: Condition, job: Ad, slots: SlotSet, rows: Mask, label: str = "") -> None:
+        self.condition, self.job, self.slots, self.rows, self._label = condition, job, slots, rows, label
         self._truths = condition.column(job, slots).truths().codes
-        commonest = np.bincount(self._truths[rows]).argmax()
-        self.row = int((rows & (self._truths == commonest)).argmax()) if row is None else row
+        self.devices = Devices.of(condition, job, slots, rows)
+        counts = np.bincount(self._truths[rows], minlength=4)
+        typical = rows & (self._truths == (0 if counts[0] and condition.party == "job" else counts.argmax()))
+        self.row = self.devices.best[0] if self.devices else int(typical.argmax())
         self.explanation = condition.explained(job, slots, self.row)
         self.leaves = self.explanation.deciding
-        self.devices = [device for leaf in self.leaves for device in leaf.contexts]
 
     def party(self, side: str) -> Party:
         return "job" if (side == "my") == (self.condition.party == "job") else "slot"
@@ -100,21 +104,24 @@ class Evidence:
                 found.setdefault((fold(fact.name), fact.party), fact)
         return list(found.values())
 
-    def _facts(self, clause: Clause, nested: bool, seen: set[Clause]) -> Iterator[Fact]:
+    def _facts(
+        self, clause: Clause, nested: bool, seen: set[Clause], as_number: bool = False
+    ) -> Iterator[Fact]:
         if clause in seen:
             return
         seen.add(clause)
+        as_number |= type(clause.expr) is nodes.Binary and clause.expr.operator[0] in "<>"
         for read in clause.reads:
             scope = fold(read.text).partition(".")[0]
             other = "target" if clause.side == "my" else "my"
             side = read.side or {"my": clause.side, "target": other}.get(scope)
             party = self.party(side) if side else None
-            fact = Fact(read, party, nested and party == "slot")
+            fact = Fact(read, party, nested and party == "slot", as_number)
             if not isinstance(read.inner, Ad) and not (clause.contexts and type(read.inner) is ListValue):
                 yield fact
             if read.definition and not fact.is_unquoted and read.inner is UNDEFINED:
                 for leaf in read.definition.deciding():
-                    yield from self._facts(leaf, nested, seen)
+                    yield from self._facts(leaf, nested, seen, as_number)
         for device in clause.contexts:
             for leaf in device.clause.deciding():
                 yield from self._facts(leaf, True, seen)
@@ -122,7 +129,8 @@ class Evidence:
     @cached_property
     def reason(self) -> str:
         """The gist, to follow a colon."""
-        return self._unquoted() or self._on_devices() or self._absent() or self._compared() or self._plain()
+        special = self._unquoted() or (self.devices and self.devices.reason) or self._erroneous()
+        return special or self._absent() or self._compared() or self._plain()
 
     @property
     def is_about_absence(self) -> bool:
@@ -169,20 +177,16 @@ class Evidence:
         whole = unwrap(self.condition.expr)
         if self.leaves and not any(leaf.expr is part for leaf in self.leaves for part in nodes.walk(whole)):
             yield f"decided by: {listed([brief(leaf.expr, 80) for leaf in self.leaves], 2)}"
-        for party, label in (("job", "job"), ("slot", self._these), (None, "neither ad has")):
+        for party, label in (("job", "job"), ("slot", self._label or self._these), (None, "neither ad has")):
             facts = [fact for fact in self.facts if fact.party == party and not fact.nested][:_MOST_FACTS]
-            facts = [fact for fact in facts if not (self.devices and type(fact.value) is bool)]
             if texts := [self._in_full(fact, sources) for fact in facts]:
                 yield f"{label}: {'; '.join(texts)}"
-        if self._missing_elsewhere:
-            yield f"where it is undefined, {listed(self._missing_elsewhere)} is missing"
-        if self.explanation.value is ERROR:
-            yield from [cause.message for cause in self.explanation.causes[:2]]
-        if self.devices and np.count_nonzero(self.rows) > 1:
-            yield f"on {self.slots.name(self.row)}, for one:"
-        yield from map(_device_text, self.devices[:_MOST_DEVICES])
-        if len(self.devices) > _MOST_DEVICES:
-            yield f"and {many(len(self.devices) - _MOST_DEVICES, 'more device')}"
+        if untold := [
+            name for name in self._missing_elsewhere if not any(name == f.name for f in self.facts)
+        ]:
+            yield f"where it is undefined, {listed(untold)} is missing"
+        if self.devices:
+            yield from self.devices.details()
 
     @property
     def _these(self) -> str:
@@ -219,7 +223,11 @@ class Evidence:
         if fact.party is None:
             return fact.name + self._hint(fact)
         text, written = self._short(fact) + self._hint(fact), fact.read.definition
-        if written and (fact.party == "job" or fact.is_unquoted):
+        if written and fact.is_unquoted:
+            text = (
+                f"{fact.name} = {brief(written.expr, 40)} is no string: it names an attribute that no ad has"
+            )
+        elif written and fact.party == "job":
             text += f", from {brief(written.expr, 70)}"
         place = sources.in_job(self.job, fold(fact.name)) if fact.party == "job" else None
         if fact.party == "slot" and written and fact.is_unquoted:
@@ -253,24 +261,14 @@ class Evidence:
         for fact in self.facts:
             if fact.is_unquoted and fact.read.definition:
                 word = brief(fact.read.definition.expr, 40).replace(" ", "")
-                return (
-                    f"the {fact.party}'s {fact.name} is undefined, because {word} is written without quotes"
-                )
+                return f"the {fact.party}'s {fact.name} is undefined: {word} is written without quotes"
         for leaf, name in self.bare_words() if self.condition.party == "job" else ():
             return f"{name.name} is written without quotes in `{brief(leaf.expr, 60)}`, so it is undefined"
         return ""
 
-    def _on_devices(self) -> str:
-        failing = [device.clause for device in self.devices if not is_true(device.clause.inner)]
-        tests = list(
-            dict.fromkeys(f"`{brief(leaf.expr, 50)}`" for each in failing for leaf in each.deciding())
-        )
-        noun = "GPU" if "gpu" in fold(brief(self.condition.expr, None)) else "device"
-        if suitable := len(self.devices) - len(failing):
-            return f"it asks for more {noun}s than the {suitable} on {self.slots.name(self.row)} that suit it"
-        if len(tests) > 1:
-            return f"no single {noun} meets {'both ' * (len(tests) == 2)}{listed(tests)}"
-        return f"no {noun} meets {tests[0]}" if tests else ""
+    def _erroneous(self) -> str:
+        causes = self.explanation.causes if self.explanation.value is ERROR else ()
+        return f"{self.rule} gives an error, as {causes[0].message}" if causes else ""
 
     def _absent(self) -> str:
         absent = [fact for fact in self.facts if fact.value is UNDEFINED and not fact.read.definition]
@@ -348,17 +346,3 @@ class Evidence:
 
 def _rule_name(slot: Ad, key: str) -> str:
     return {"start": "START", "requirements": "the slot's Requirements"}.get(key) or slot.spelling(key)
-
-
-def _device_text(device: Context) -> str:
-    def told(leaf: Clause) -> str:
-        own = [read for read in leaf.reads if isinstance(device.ad, Ad) and fold(read.name) in device.ad]
-        return ", ".join(f"{read.name} = {brief(read.inner, 30)}" for read in own) or brief(leaf.expr, 50)
-
-    leaves = device.clause.leaves()
-    parts = [
-        f"{word} {listed(texts)}"
-        for word, verdict in (("fails on", False), ("passes on", True))
-        if (texts := [told(leaf) for leaf in leaves if is_true(leaf.inner) is verdict])
-    ]
-    return f"{brief(device.label, 40).strip(chr(34))}: {'; '.join(parts)}"

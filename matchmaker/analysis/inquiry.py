@@ -14,6 +14,7 @@ from classad.values import as_int, as_str, fold
 from matchmaker.analysis import claiming
 from matchmaker.analysis.competition import Competition
 from matchmaker.analysis.ladder import ladder
+from matchmaker.analysis.mismatch import NOT_YET, mismatch
 from matchmaker.analysis.records import Answer, Cause, Verdict
 from matchmaker.analysis.report import Report
 from matchmaker.analysis.situation import Situation
@@ -164,11 +165,9 @@ class _Inquiry:
             answer = competition.answer(waiting, jobs[0]).noting(place, *competition.unknowns(jobs[0]))
             yield self._placed(answer.noting(ladder(self._situation, jobs[0])), submitter, jobs)
             return
-        from matchmaker.analysis.mismatch import mismatch
-
         answer = mismatch(self._situation, evolve(waiting, ad=jobs[0]))
         answer = answer.noting(rungs := ladder(self._situation, jobs[0]))
-        if answer.verdict not in _NEVER or " yet" in answer.predicate.partition(":")[0]:
+        if answer.verdict not in _NEVER or answer.predicate.startswith(NOT_YET):
             yield self._placed(answer.noting(competition.at_quota(submitter.name)), submitter, jobs)
             return
         for alike in _grouped(jobs, self._status.policy_signature):

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, partial, reduce
-from operator import and_
+from operator import and_, or_
 from typing import Final
 
 import numpy as np
@@ -27,12 +27,15 @@ from matchmaker.analysis.evidence import Evidence
 from matchmaker.analysis.records import Answer, Cause, Suggestion, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet, custom_resources
-from matchmaker.analysis.words import from_now, listed, many, number
+from matchmaker.analysis.words import all_of, from_now, listed, many, number
 from matchmaker.negotiator import Waiting
 from startd.resources import STANDARD
 
+NOT_YET: Final = "cannot start yet"
+
 _MOST_CLAUSES: Final = 4
 _MOST_INSTANTS: Final = 60  # at which a match that reads the clock is tried again
+_HAS_CORES: Final = nodes.Binary(">", nodes.Reference("Cpus"), 0)
 _BOTH_WAYS: Final = nodes.Logical(
     "&&", tuple(nodes.Select(nodes.Reference(side), "Requirements") for side in ("MY", "TARGET"))
 )
@@ -70,61 +73,87 @@ def _too_demanding(situation: Situation, job: Ad) -> Answer:
     else:
         places = conditions.smallest_conflict(masks)
         others = [reduce(and_, [masks[other] for other in places if other != at]) for at in places]
-        found = [Evidence(own[at], job, slots, rows) for at, rows in zip(places, others, strict=True)]
+        found = [
+            Evidence(own[at], job, slots, rows, "slots that meet the rest")
+            for at, rows in zip(places, others, strict=True)
+        ]
         texts = [f"`{brief(each.condition.expr, 60)}`" for each in found]
         reason = f"no slot meets {'both' if len(found) == 2 else 'all of'} {listed(texts, _MOST_CLAUSES)}"
     causes = [each.cause(situation.sources, everywhere) for each in found[: _MOST_CLAUSES + 1]]
     topic = " ".join([cause.clause for cause in causes])
     answer = Answer(Verdict.JOB_REQUIREMENTS, f"cannot start: {reason}", tuple(causes), topic)
-    return _with_outlook(answer, found, job, slots)
+    return _with_outlook(answer, found[0], job, slots)
 
 
 def _refused(situation: Situation, job: Ad, wanted: Mask) -> Answer:
     slots, total = situation.empty, int(wanted.sum())
-    failures = [(each, wanted & ~each.met(job, slots)) for each in conditions.of_slots(slots)]
-    failures = [(each, rows) for each, rows in failures if rows.any()]
-    failures.sort(key=lambda failure: -np.count_nonzero(failure[1]))
-    found, hidden = _distinct(
-        [Evidence(each, job, slots, rows) for each, rows in failures[: 3 * _MOST_CLAUSES]]
-    )
-    causes = [each.cause(situation.sources, _having(each.condition, wanted)) for each in found]
-    if hidden := hidden + max(0, len(failures) - 3 * _MOST_CLAUSES):
-        causes.append(Cause("slots", f"{many(hidden, 'more clause')} of the slots fail too, each on fewer."))
+    failures = _failures(conditions.of_slots(slots), job, slots, wanted)
+    found = _distinct([Evidence(each, job, slots, rows) for each, rows in failures[: 3 * _MOST_CLAUSES]])
+    covered = {
+        each: reduce(or_, [other.rows for other in found if other.reason == each.reason]) for each in found
+    }
+    found.sort(key=lambda each: -int(covered[each].sum()))
+    main, most = found[0], int(covered[found[0]].sum())
+    # Beside a cause that accounts for nearly every slot, one that touches a few is noise.
+    shown = [each for each in found if 10 * covered[each].sum() >= most][:_MOST_CLAUSES]
+    causes = [each.cause(situation.sources, _having(each.condition, wanted)) for each in shown]
+    if more := len(found) - len(shown) + len(failures[3 * _MOST_CLAUSES :]):
+        causes.append(Cause("slots", f"Fewer of the slots also refuse it by {many(more, 'other clause')}."))
     if total < len(slots):
-        causes.append(
-            Cause("slots", f"The job's own Requirements rule out {many(len(slots) - total, 'slot')}.")
-        )
+        others = many(len(slots) - total, "other slot")
+        causes.append(Cause("slots", f"The job's own Requirements rule out {others}."))
     chosen = " that it accepts" * (total < len(slots))
-    who = f"the only slot{chosen} refuses it" if total == 1 else f"all {total:,} slots{chosen} refuse it"
-    most = int(found[0].rows.sum())
-    reason = f"{who}{f', {most:,} of them' * (most < total)} because {found[0].reason}"
-    topic = " ".join(causes[0].undefined[:1] + (causes[0].clause,) * (not found[0].is_about_absence))
-    answer = Answer(Verdict.SLOT_REQUIREMENTS, f"cannot start: {reason}", tuple(causes), topic)
-    return _with_outlook(answer, found, job, slots)
+    who = f"{all_of(total, 'slot')}{chosen} refuse{'s' * (total == 1)} it"
+    reason = f"{who},{f' {most:,} of them' * (most < total)} because {main.reason}"
+    topic = main.reason if main.is_about_absence else causes[0].clause
+    now = "" if any(fact.party != "slot" for fact in main.facts) else " now"
+    answer = Answer(Verdict.SLOT_REQUIREMENTS, f"cannot start{now}: {reason}", tuple(causes), topic)
+    return _with_outlook(answer, main, job, slots)
+
+
+def _failures(among: list[Condition], job: Ad, slots: SlotSet, rows: Mask) -> list[tuple[Condition, Mask]]:
+    """Each with those of the rows that fail it, the most first."""
+    failures = [(each, rows & ~each.met(job, slots)) for each in among]
+    return sorted([each for each in failures if each[1].any()], key=lambda each: -int(each[1].sum()))
+
+
+def passed_over(situation: Situation, job: Ad, rows: Mask) -> Cause | None:
+    """Why the job does not match these of the present slots, which stand free."""
+    slots = situation.present
+    rows = rows & ~slots.table.matches(job) & slots.table.where(_HAS_CORES)
+    if not rows.any():
+        return None
+    failures = _failures([*conditions.of_job(job), *conditions.of_slots(slots)], job, slots, rows)
+    (condition, failing), total = failures[0], int(rows.sum())
+    some = f" {failing.sum():,} of them" * (int(failing.sum()) < total)
+    reason = Evidence(condition, job, slots, failing).reason
+    return Cause(
+        "slots", f"It does not match {many(total, 'slot')} with cores to spare,{some} because {reason}."
+    )
 
 
 def _having(condition: Condition, rows: Mask) -> Mask:
     return rows if condition.holders is None else rows & condition.holders
 
 
-def _distinct(found: list[Evidence]) -> tuple[list[Evidence], int]:
-    """Less those that only say again what another does of the same slots. Also: how many did not fit."""
+def _distinct(found: list[Evidence]) -> list[Evidence]:
+    """Less those that only say again what another does of the same slots."""
     kept: list[Evidence] = []
     for each in found:
         if not any(each.reason == other.reason and not (each.rows & ~other.rows).any() for other in kept):
             kept.append(each)
-    return kept[:_MOST_CLAUSES], max(0, len(kept) - _MOST_CLAUSES)
+    return kept
 
 
-def _with_outlook(answer: Answer, found: list[Evidence], job: Ad, slots: SlotSet) -> Answer:
+def _with_outlook(answer: Answer, evidence: Evidence, job: Ad, slots: SlotSet) -> Answer:
     """Where the clock has a say: whether time alone brings a match on the slot that was explained."""
-    slot, condition = slots.ads[found[0].row], found[0].condition
+    slot, condition = slots.ads[evidence.row], evidence.condition
     ads = (job, slot) if condition.party == "job" else (slot, job)
     if not reads_through([condition.expr], *ads).clock:
         return answer
     from classad.horizon import horizon
 
-    env, name = Env(slots.env.now), slots.name(found[0].row)
+    env, name = Env(slots.env.now), slots.name(evidence.row)
     for _ in range(_MOST_INSTANTS):
         if (later := horizon(_BOTH_WAYS, job, slot, env)) == math.inf:
             return answer.noting(
@@ -133,7 +162,7 @@ def _with_outlook(answer: Answer, found: list[Evidence], job: Ad, slots: SlotSet
         env.now = int(later)
         if symmetric_match(job, slot, env):
             when = from_now(env.now - slots.env.now)
-            answer = evolve(answer, predicate=answer.predicate.replace("cannot start", "cannot start yet", 1))
+            answer = evolve(answer, predicate=f"{NOT_YET}:{answer.predicate.partition(':')[2]}")
             return answer.noting(Cause("slots", f"If nothing else changes, it matches {name} {when}."))
     return answer
 
@@ -150,15 +179,26 @@ def _no_room(situation: Situation, waiting: Waiting, job: Ad, fitting: Mask) -> 
         return Answer(Verdict.SLOT_REQUIREMENTS, text, topic="consumption")
     where = used[0] if len(used) == 1 else f"{len(used):,} slots"
     shortage = _shortage([situation.published[name] for name in used], job, situation.env)
-    text = f"waits for room: it fits {where} only if drained{shortage}"
-    causes = (*_tenants(situation, used), *_starvation(situation, waiting, fitting))
+    in_use = np.fromiter(map(set(used).__contains__, situation.published), np.bool_)
+    rivals = _starvation(situation, waiting, fitting)
+    text = f"waits for room: it fits {where} only once jobs there end"
+    if rivals:
+        text = f"is kept out by fragmentation: it fits {where} only if drained"
 
     def suggest() -> list[Suggestion]:
         machine = as_str(situation.published[used[0]].get("machine"), used[0])
-        drain = Suggestion(f"condor_drain {machine}", "it matches once that is empty", slots=1)
-        return [*suggestions.to_fit_now(situation, job), drain]
+        drain = Suggestion(f"condor_drain {machine}", "it matches once that is empty")
+        return suggestions.to_fit_now(situation, job) + [drain] * bool(rivals)
 
-    return Answer(Verdict.NEEDS_DRAINING, text, causes, suggest=cache(suggest))
+    answer = Answer(
+        Verdict.NEEDS_DRAINING,
+        text + shortage,
+        topic="fragmentation" if rivals else "room",
+        suggest=cache(suggest),
+    )
+    return answer.noting(
+        None if shortage else passed_over(situation, job, in_use), *_tenants(situation, used), rivals
+    )
 
 
 def _shortage(slots: list[Ad], job: Ad, env: Env) -> str:
@@ -167,8 +207,8 @@ def _shortage(slots: list[Ad], job: Ad, env: Env) -> str:
         key = fold(name)
         asked = as_float(attribute(job, f"request{key}", slots[0], env))
         if asked > (most := max([as_float(slot.get(key)) for slot in slots])):
-            bound = "at most " * (len(slots) > 1 and most > 0)
-            return f", since it needs {number(asked)} {name} at once and {bound}{number(most)} are free"
+            free = f"{number(most)} free" + " at best" * (len(slots) > 1 and most > 0)
+            return f", since it needs {number(asked)} {name} at once and finds {free}"
     return ""
 
 
@@ -182,17 +222,16 @@ def _tenants(situation: Situation, names: list[str]) -> Iterator[Cause]:
         yield Cause("slots", f"Running there: {many(users.total(), 'job')} ({shares}).")
 
 
-def _starvation(situation: Situation, waiting: Waiting, fitting: Mask) -> Iterator[Cause]:
+def _starvation(situation: Situation, waiting: Waiting, fitting: Mask) -> Cause | None:
     """Smaller idle jobs that fit the same machines."""
     env, rivals = situation.env, Counter[str]()
     slot, size = situation.empty.ads[int(fitting.argmax())], situation.size(waiting.ad)
     for other in situation.plan.waiting:
         if situation.size(other.ad) < size and symmetric_match(other.ad, slot, env):
             rivals[other.submitter.name] += other.count
-    if rivals.total():
-        owners = listed([name for name, _ in rivals.most_common()], 2)
-        text = (
-            f"Fragmentation can keep it out: {many(rivals.total(), 'smaller idle job')} of {owners} can take "
-            "each piece as it comes free. Nothing sets cores aside for it, whatever its priority."
-        )
-        yield Cause("slots", text)
+    if not rivals:
+        return None
+    owners = listed([name for name, _ in rivals.most_common()], 2)
+    jobs = f"{many(rivals.total(), 'smaller idle job')} of {owners}"
+    text = f"{jobs} can take each piece as it comes free, so that enough may never be free at once."
+    return Cause("slots", f"{text} Nothing sets cores aside for a waiting job, whatever its priority.")

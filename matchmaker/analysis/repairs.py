@@ -19,7 +19,7 @@ from classad.ad import Ad
 from classad.columns import Mask
 from classad.explain import Clause
 from classad.explain.text import brief
-from classad.references import reads
+from classad.references import reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Reference, Select
 from classad.syntax.parser import parse
@@ -74,7 +74,7 @@ class Change:
         if self.clause is not None and self.new is True:
             return f"drop `{brief(self.clause, 60)}` from {self.name}"
         if self.clause is not None:
-            return f"write `{brief(self.new, 60)}` for `{brief(self.clause, 60)}`"
+            return f"change `{brief(self.clause, 60)}` to `{brief(self.new, 60)}`"
         if self.new is UNDEFINED:
             return f"leave out {self.name}"
         command = _COMMANDS.get(fold(self.name), f"+{self.name}")
@@ -170,7 +170,7 @@ class _Dial:
 
     def at(self, value: Any) -> Change:
         moved = self.is_number and type(value) in (int, float)
-        distance = abs(value - self.value) / (abs(self.value) or 1) if moved else 0.0
+        distance = abs(value - self.value) / (abs(self.value) or 1) if moved else 1.0
         return evolve(self.change(value), distance=distance)
 
 
@@ -181,10 +181,8 @@ class _Search:
         self._evidence, self._job, self._condition = evidence, evidence.job, evidence.condition
         is_jobs = self._condition.party == "job"
         self._added_by = sources.added_by(self._job, self._condition.expr) if is_jobs else ""
-        self._leaves = [
-            *evidence.leaves,
-            *(leaf for each in evidence.devices for leaf in each.clause.deciding()),
-        ]
+        cards = evidence.devices.cards if evidence.devices else []
+        self._leaves = [*evidence.leaves, *(leaf for _, card in cards for leaf in card.clause.deciding())]
         self._seen = list({identity(value): value for value in self._values_seen()}.values())
 
     def met(self, repair: Repair) -> Mask:
@@ -225,7 +223,7 @@ class _Search:
 
     def _extremes(self, dial: _Dial) -> list[Any]:
         values = self._settings(dial)
-        return [min(values), max(values)] if dial.is_number else values[:4]
+        return [min(values), max(values)] if dial.is_number else [*values[:3], True]
 
     def _closest(self, dial: _Dial, working: Any, *others: Change) -> Change:
         """Halves the way from a number that works to the present one, in hundredths if that is a real."""
@@ -251,7 +249,7 @@ class _Search:
                 yield Change(fact.name, brief(fact.read.definition.expr, None).replace(" ", ""))
             elif (close := evidence.near_miss(fact)) and self._condition.party == "slot":
                 if (expr := job.get(fold(close))) is not None:
-                    yield Change(fact.name, expr, advice=f"write {fact.name} for {close}")
+                    yield Change(fact.name, expr, advice=f"rename {close} to {fact.name}")
             elif close:
                 for leaf in filter(self._is_editable, self._leaves):
                     yield self._edit(leaf, _renamed(leaf.expr, fact.name, close))
@@ -271,11 +269,9 @@ class _Search:
 
     def _holder(self, leaf: Clause) -> str:
         """The job attribute in which the clause is written."""
-        keys = [
-            fold(leaf.attribute),
-            self._condition.key,
-            *(fold(fact.name) for fact in self._evidence.facts),
-        ]
+        is_jobs = self._condition.party == "job"
+        read = reads_through([self._condition.expr], self._job).my if is_jobs else ()
+        keys = [fold(leaf.attribute), self._condition.key, *sorted(read)]
         holders = (
             key for key in keys if any(part is leaf.expr for part in nodes.walk(self._job.get(key) or 0))
         )
@@ -292,7 +288,7 @@ class _Search:
             )
             if is_jobs and not _FIXED.fullmatch(fold(fact.name)) and (fact.is_unquoted or not is_test):
                 yield self._attribute_dial(fact)
-        for leaf in dict.fromkeys(filter(self._is_editable, self._leaves)):
+        for leaf in {leaf.expr: leaf for leaf in self._leaves if self._is_editable(leaf)}.values():
             if type(leaf.expr) is nodes.Binary and leaf.expr.operator in MIRRORED:
                 yield from self._literal_dials(leaf, leaf.expr)
 
@@ -361,10 +357,7 @@ class _Search:
             return [*as_number, *truth, *dial.first_tries[:_MOST_VALUES], *words[:_MOST_VALUES], UNDEFINED]
         if type(now) is bool:
             return [not now, UNDEFINED]
-        is_flag = (
-            not words and not numbers and not any(type(leaf.expr) is nodes.Call for leaf in self._leaves)
-        )
-        is_flag = is_flag and not any("undefined" in fold(leaf.text) for leaf in self._leaves)
+        is_flag = not any("undefined" in fold(leaf.text) for leaf in self._leaves)
         usual = [True, _ANY_STRING] if is_flag else [_ANY_STRING, True]
         return [*dial.first_tries, *words[:_MOST_VALUES], *numbers[:_MOST_VALUES], *usual, False, 1]
 

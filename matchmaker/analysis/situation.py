@@ -30,6 +30,10 @@ class Situation:
         self._sizes: dict[Ad, tuple[float, ...]] = {}
 
     @cached_property
+    def is_configured(self) -> bool:
+        return bool(self.config.definitions)
+
+    @cached_property
     def plan(self) -> Plan:
         return negotiate(self.snapshot)
 

@@ -124,7 +124,7 @@ class Status:
             env.now += int(quiet)
         else:
             return Cause("policy", "Its periodic rules do not fire now, but may later.")
-        known = "" if self._situation.config.paths else " of its own"
+        known = "" if self._situation.is_configured else " of its own"
         if self._value(job, "jobstatus") == _HELD:
             return Cause("policy", f"No rule{known} will release it: that takes condor_release.")
         return Cause(

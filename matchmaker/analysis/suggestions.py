@@ -49,11 +49,13 @@ def _checked(situation: Situation, job: Ad, found: Sequence[Repair], slots: Slot
             refusal(slots.ads[row], changed, situation.config, slots.env) for row in rows[:_CLAIMS_TRIED]
         )
         if not all(tried):
-            free = np.count_nonzero(situation.present.table.matches(changed) & situation.unclaimed)
-            outcome = f"matches {many(len(rows), 'slot')}, {f'{free:,}' if free else 'none'} free now"
+            now = situation.present.table.matches(changed) & situation.visible(situation.present)
+            count, free = int(now.sum()), int((now & situation.unclaimed).sum())
+            state = f"{free:,} free now" if free else "none free now" if count else "once there is room"
+            outcome = f"matches {many(count or len(rows), 'slot')}, {state}"
             changes = {change.name: brief(edited.get(fold(change.name)) or False, None) for change in repair}
             changes |= {change.name: brief(change.new, None) for change in repair if change.clause is None}
-            yield Suggestion(" and ".join(map(str, repair)), outcome, changes, slots=len(rows))
+            yield Suggestion(" and ".join(map(str, repair)), outcome, changes, slots=count or len(rows))
 
 
 def by_cycle(

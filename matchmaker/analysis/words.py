@@ -11,6 +11,10 @@ def many(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def all_of(count: int, noun: str) -> str:
+    return {1: f"the only {noun}", 2: f"both {noun}s"}.get(count, f"all {count:,} {noun}s")
+
+
 def number(value: float) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 

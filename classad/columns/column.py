@@ -22,6 +22,10 @@ Rows: TypeAlias = NDArray[np.intp]
 Reals: TypeAlias = NDArray[np.float64]
 
 _TRUTHS: Final = (False, True, UNDEFINED, ERROR)
+_TRUTH_TABLES: Final = {
+    operator: bytes([_TRUTHS.index(BINARY[operator](a, b)) for a in _TRUTHS for b in _TRUTHS]).ljust(256)
+    for operator in ("&&", "||")
+}
 _DTYPES: Final = {bool: np.bool_, int: np.int64, float: np.float64}
 _ARITHMETIC: Final = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.true_divide}
 _EQUALITIES: Final = ("==", "!=", "=?=", "=!=")
@@ -109,12 +113,13 @@ class Distinct:
 class Column:
     """Nobody changes a column or the arrays that it hands out. `distinct` may hold values that no row has."""
 
-    __slots__ = ("_bits", "_mask", "codes", "distinct")
+    __slots__ = ("_bits", "_mask", "_truths", "codes", "distinct")
 
     def __init__(self, codes: Rows, distinct: Distinct) -> None:
         self.codes, self.distinct = codes, distinct
         self._mask: Mask | None = None
         self._bits: int | None = None
+        self._truths: NDArray[np.uint8] | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -146,17 +151,22 @@ class Column:
         """The numbers, with `default` for every other value."""
         return self.distinct.derived(default, lambda value: as_float(value, default), np.float64)[self.codes]
 
+    def truth_codes(self) -> NDArray[np.uint8]:
+        """The values as `&&` sees them: 0 for false, 1 for true, 2 for undefined and 3 for error."""
+        if self._truths is None:
+            if (numbers := self.distinct.array()) is not None:
+                table = numbers.astype(np.bool_).view(np.uint8)
+            else:
+                table = np.array([_TRUTHS.index(truth(value)) for value in self.distinct.items], np.uint8)
+            self._truths = table.take(self.codes)
+        return self._truths
+
     def truths(self) -> Column:
-        """The values as `&&` sees them. The codes are 0 to 3: false, true, undefined, error."""
-        if (numbers := self.distinct.array()) is not None:
-            codes = numbers.astype(np.bool_).astype(np.intp)
-        else:
-            codes = np.array([_TRUTHS.index(truth(value)) for value in self.distinct.items], np.intp)
-        return Column(codes[self.codes], Distinct(list(_TRUTHS)))
+        return _of_truths(self.truth_codes())
 
     def counts(self, rows: Mask | Rows | None = None) -> dict[str, int]:
         """How many rows are "true", "false", "undefined" and "error", as a clause."""
-        codes = self.truths().codes
+        codes = self.truth_codes()
         false, true, undefined, error = np.bincount(
             codes if rows is None else codes[rows], minlength=4
         ).tolist()
@@ -164,6 +174,19 @@ class Column:
 
     def map(self, function: Callable[[Any], Value]) -> Column:
         return Column(self.codes, Distinct([*map(function, self.distinct.items)]))
+
+
+def _of_truths(codes: NDArray[Any]) -> Column:
+    return Column(codes.astype(np.intp), Distinct(list(_TRUTHS)))
+
+
+def chain(operator: str, operands: Sequence[Column]) -> Column:
+    """`&&` or `||` between all the columns."""
+    codes = operands[0].truth_codes()
+    for operand in operands[1:]:
+        pairs = (codes * 4 + operand.truth_codes()).tobytes()
+        codes = np.frombuffer(pairs.translate(_TRUTH_TABLES[operator]), np.uint8)
+    return _of_truths(codes)
 
 
 def packed(mask: Mask) -> int:
@@ -234,8 +257,7 @@ def _compare_with_gaps(operator: str, left: Column, right: Column) -> Column | N
     outcomes = None if a is None or b is None else _numeric(operator, a[left.codes], b[right.codes])
     if outcomes is None:
         return None
-    codes = np.where(a_gaps[left.codes] | b_gaps[right.codes], _TRUTHS.index(UNDEFINED), outcomes)
-    return Column(codes.astype(np.intp, copy=False), Distinct(list(_TRUTHS[:3])))
+    return _of_truths(np.where(a_gaps[left.codes] | b_gaps[right.codes], _TRUTHS.index(UNDEFINED), outcomes))
 
 
 def search(apply: Callable[[Any, Any], Value], word: Column, texts: Column) -> Column | None:

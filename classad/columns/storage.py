@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import repeat
-from operator import contains, is_
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import groupby, repeat
+from operator import is_
 from typing import Any, Final
 
 import numpy as np
@@ -12,8 +12,8 @@ import numpy as np
 from classad.ad import Ad, Attributes
 from classad.columns.column import Column, Distinct, Rows, classes
 from classad.references import Reads, reads, reads_through, union
-from classad.syntax.nodes import Expr, Node, Record, remember
-from classad.values import LITERAL_TYPES, identity
+from classad.syntax.nodes import Expr, List, Node, Record, Reference, remember
+from classad.values import LITERAL_TYPES, fold, identity
 
 _PLAIN: Final = LITERAL_TYPES | {type(None)}
 _SCOPE_WORDS: Final = ("my", "self", "target", "other")
@@ -91,10 +91,9 @@ class Storage:
         self._classes: dict[frozenset[str], tuple[int, Rows, Rows]] = {}
         self._own = [ad.attrs for ad in self.ads]
         self._bases = [ad.base for ad in self.ads]
-        self._shared: list[Attributes] | None = [*{id(base): base for base in self._bases}.values()]
-        self._spelt = {key: key for ad in self.ads[-1:] for key in ad.flat()}
+        self._stretches = [*_stretches(self.ads)]
         self.irregular = any(ad.parent for ad in self.ads) or any(
-            any(map(contains, self._own + self._shared, repeat(word))) for word in _SCOPE_WORDS
+            word in keys or word in base for _, keys, base in self._stretches for word in _SCOPE_WORDS
         )
 
     def sync(self) -> None:
@@ -107,7 +106,7 @@ class Storage:
         for row, ad in changed.items():
             touched.update(*(ad.attrs, self._own[row]) if ad.base is self._bases[row] else [self._attributes])
             self._own[row], self._bases[row] = ad.attrs, ad.base
-        self._shared = None  # the distinct bases are no longer known
+        self._stretches = []
         layers = [(row, ad.attrs.get, ad.base.get) for row, ad in changed.items()]
         for key in touched.intersection(self._attributes):
             attribute = self._attributes[key]
@@ -133,16 +132,17 @@ class Storage:
     def attribute(self, key: str) -> Attribute:
         found = self._attributes.get(key)
         if found is None:
-            # A dictionary finds its very own string faster than an equal one.
-            key = self._spelt.get(key, key)
-            stored: list[Any] = [*map(dict.get, self._own, repeat(key), self._in_bases(key))]
-            found = self._attributes[key] = Attribute(key, stored, self.version)
+            found = self._attributes[key] = Attribute(key, self._gather(key), self.version)
         return found
 
-    def _in_bases(self, key: str) -> Iterable[Expr | None]:
-        if self._shared is not None and not any(map(contains, self._shared, repeat(key))):
-            return repeat(None)
-        return map(dict.get, self._bases, repeat(key))
+    def _gather(self, key: str) -> list[Any]:
+        if not self._stretches:
+            return [*map(dict.get, self._own, repeat(key), map(dict.get, self._bases, repeat(key)))]
+        stored: list[Any] = []
+        for own, keys, base in self._stretches:
+            shared = base.get(key)
+            stored += map(dict.get, own, repeat(key), repeat(shared)) if key in keys else [shared] * len(own)
+        return stored
 
     def classes(self, keys: frozenset[str]) -> tuple[Rows, Rows]:
         """A number for each row, the same where these attributes are, and a row for each number."""
@@ -180,10 +180,11 @@ class Storage:
             return found
         attribute.by_row = True
         self._classes.clear()
-        asked, parts = set(found.target), []
+        asked, parts = set(found.target), [found]
         for node, ad in holders:
-            parts.append(part := reads_through([node], ad))
-            asked.update([key for key in part.target if type(ad.get(key)) is not Record])
+            if type(node) is not List or not all(_names_plain_ad(item, ad) for item in node.items):
+                parts.append(part := reads_through([node], ad))
+                asked.update([key for key in part.target if type(ad.get(key)) is not Record])
         found = union(parts)
         return Reads(
             target=frozenset(asked),
@@ -192,6 +193,22 @@ class Storage:
             contexts=found.contexts,
             unknown=found.unknown,
         )
+
+
+def _names_plain_ad(expr: Expr, ad: Ad) -> bool:
+    nested = ad.get(fold(expr.name)) if type(expr) is Reference else None
+    return type(nested) is Record and nested.height == 1
+
+
+def _stretches(ads: list[Ad]) -> Iterator[tuple[list[Attributes], set[str], Attributes]]:
+    """Neighbours that share a base, with all the keys that they have of their own.
+
+    Most keys that expressions name are in none of them, and one pass shows that far sooner than many.
+    """
+    for _, stretch in groupby(ads, lambda ad: id(ad.base)):
+        rows = list(stretch)
+        own = [ad.attrs for ad in rows]
+        yield own, set[str]().union(*own), rows[0].base
 
 
 def is_irregular(ad: Ad) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, Final
 
 from classad import scope
 from classad.ad import EMPTY, Ad, Attributes
-from classad.columns.column import Column, Distinct, Rows, binary, choose, search
+from classad.columns.column import Column, Distinct, binary, chain, choose, search
 from classad.columns.storage import Attribute, Storage, is_irregular
 from classad.evaluate import Env, evaluate
 from classad.functions import lookup
@@ -280,7 +280,7 @@ class Term:
             case nodes.Unary(operator, operand):
                 return self._part(operand).map(UNARY[operator])
             case nodes.Logical(operator, operands):
-                return self._chain(operator, operands, every_row)
+                return self._chain(operator, operands)
             case nodes.Conditional(test, then, otherwise):
                 return self._choice(test, then, otherwise)
             case nodes.Call(name, (test, then, otherwise)) if fold(name) == "ifthenelse":
@@ -290,13 +290,13 @@ class Term:
         place = locate(self.expr, self.in_row, self.other)
         return place and self._referred(*place)
 
-    def _chain(self, operator: str, operands: tuple[Expr, ...], every_row: Rows) -> Column:
-        result = self._part(operands[0]).truths()
-        for operand in operands[1:]:
-            if (result.codes == (operator == "||")).all():
-                break
-            result = binary(operator, result, self._part(operand).truths(), every_row).truths()
-        return result
+    def _chain(self, operator: str, operands: tuple[Expr, ...]) -> Column:
+        columns = []
+        for operand in operands:
+            columns.append(column := self._part(operand))
+            if column.distinct.size <= 4 and (column.truth_codes() == (operator == "||")).all():
+                break  # no row goes on to the rest
+        return chain(operator, columns)
 
     def _choice(self, test: Expr, then: Expr, otherwise: Expr) -> Column:
         def branch(chosen: Value) -> Column | None:

@@ -162,9 +162,9 @@ inventory = {{ resource = "GPUs", file = "gpus.txt" }}
         "a.sub": "executable = a\nrequest_gpus = 1\nrequire_gpus = Capability > 8\nqueue 3",
         "gpus.txt": 'DetectedGPUs = "GPU-a"\nGPU_a = [ id = "GPU-a"; Capability = 9.0 ]\n',
     }
-    assert play(text, files, shortcuts=False).statuses == {"idle": 1, "running": 2}
+    assert play(text, files).statuses == {"idle": 1, "running": 2}
     assert query("SELECT gpus FROM machine_events") == [(3,), (1,)]
-    slots = "".join(map(write_old, snapshot_at(tmp_path / "run").slots))
+    slots = "".join(map(write_old, snapshot_at(tmp_path / "run", 98).slots))
     assert 'AssignedGPUs = "GPU-00000002"' in slots
 
 

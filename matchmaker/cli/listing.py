@@ -186,15 +186,18 @@ def _for_terminal(text: str, state: Any = None) -> str:
     return f"\x1b[{colour}m{text.removesuffix(chr(10))}\x1b[0m\n" if colour else text
 
 
+def _print(page: Page) -> None:
+    pieces: Iterator[str] = chain([page.head], page.rows, [page.foot])
+    if sys.stdout.isatty():
+        pieces = map(_for_terminal, pieces, chain([None], page.states, repeat(None)))
+    while batch := list(islice(pieces, 32)):
+        sys.stdout.write("".join(batch))
+    sys.stdout.flush()
+    warn(page.notes)
+
+
 def show(make: Callable[[], Page]) -> int:
     """Print a listing: byte for byte to a pipe or file, and harmless and in colour to a terminal."""
-    with collector_paused():
-        page = make()
-        pieces: Iterator[str] = chain([page.head], page.rows, [page.foot])
-        if sys.stdout.isatty():
-            pieces = map(_for_terminal, pieces, chain([None], page.states, repeat(None)))
-        while batch := list(islice(pieces, 256)):
-            sys.stdout.write("".join(batch))
-        sys.stdout.flush()
-        warn(page.notes)
+    with collector_paused():  # until the ads are gone, so that the collector never walks them
+        _print(make())
     return DONE

@@ -65,6 +65,7 @@ class Table:
     def __init__(self, ads: Sequence[Ad], clock: Callable[[], int], target: Ad | None = None) -> None:
         self.ads, self.clock, self.target = ads, clock, target
         self._raw: dict[str, list[Any]] = {}
+        self._trees: dict[str, list[Node]] = {}
         self._values: dict[Node, list[Any]] = {}
 
     @classmethod
@@ -89,10 +90,11 @@ class Table:
         return self._raw[key]
 
     def _nodes(self, key: str) -> list[Node]:
-        exprs = self.raw(key)
-        if _PLAIN.issuperset(map(type, exprs)):
-            return []
-        return [expr for expr in dict.fromkeys(exprs) if isinstance(expr, Node)]
+        if key not in self._trees:
+            exprs = self.raw(key)
+            distinct = () if _PLAIN.issuperset(map(type, exprs)) else dict.fromkeys(exprs)
+            self._trees[key] = [expr for expr in distinct if isinstance(expr, Node)]
+        return self._trees[key]
 
     def _closure(self, found: Reads) -> Reads:
         """All that these reads can lead to in any of the ads."""

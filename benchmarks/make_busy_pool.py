@@ -83,13 +83,13 @@ def queue(rng: random.Random, jobs: list[Ad], slots: list[Ad]) -> Iterator[Ad]:
 
 
 def copies(rng: random.Random, models: list[Ad], count: int, users: int) -> Iterator[Ad]:
-    """Each has its own name, sizes and deadlines, and the extra START clause of one of 200 sites."""
+    """Each has its own name, sizes and deadlines, and the extra START clause of one of 2,000 sites."""
     shift = NOW - (dump_time(models) or NOW)
     sites = [
         rng.choice(SITE_CLAUSES).format(
             project=rng.choice(PROJECTS), size=rng.randrange(2000, 9000), user=user_name(rng.randrange(users))
         )
-        for _ in range(200)
+        for _ in range(2000)
     ]
     for number in range(count):
         model = rng.choice(models)

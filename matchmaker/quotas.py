@@ -266,7 +266,10 @@ class Groups:
                 used, target = before[group], max(group.allocated, group.quota)
                 if not self._preemption and used >= group.allocated:
                     continue
-                if target > used and widest > 0:
+                if target > used and widest <= 0:
+                    yield group, 0  # HTCondor divides 0 by 0 here, which leaves only preemption by rank
+                    continue
+                if target > used:
                     target = min(target, used + (target - used) * (reached / widest))
                 yield group, int(self._capped(group, target, used, usage))
             if reached >= widest:

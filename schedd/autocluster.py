@@ -7,6 +7,7 @@ autocluster. A submitter's idle jobs go out in the schedd's order, as runs of on
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 from itertools import groupby
 from operator import is_, itemgetter
 from typing import Final
@@ -156,9 +157,18 @@ def _likeness(model: Ad, keys: frozenset[str], schedd: str) -> Callable[[Ad], bo
 
 
 def submitters_of(
-    jobs: Iterable[Ad], significant: Iterable[str], domain: str, slot_weight: Expr, env: Env
+    jobs: Iterable[Ad],
+    significant: Iterable[str],
+    domain: str,
+    slot_weight: Expr,
+    env: Env,
+    slots: Iterable[Ad] = (),
 ) -> list[Submitter]:
-    """What the schedds that hold these jobs would present. A job without a JobStatus counts as idle."""
+    """What the schedds that hold these jobs would present. A job without a JobStatus counts as idle.
+
+    A running job weighs what its slot does, if that is among `slots`.
+    """
+    hosts = cache(lambda: {slot.get("name"): slot for slot in slots})
     submitters: dict[tuple[str, str], Submitter] = {}
     idle: dict[Submitter, list[tuple[tuple[int, ...], Shape, list[Ad]]]] = {}
     for schedd, shape, run in _runs(jobs, significant):
@@ -171,7 +181,10 @@ def submitters_of(
             continue
         if as_int(status, _IDLE) in _RUNNING:
             submitter.running += len(run)
-            submitter.running_weight += len(run) * shape.weight(slot_weight, env)
+            guess = shape.weight(slot_weight, env)
+            submitter.running_weight += sum(
+                _weight(hosts().get(job.get("remotehost")), guess, env) for job in run
+            )
         elif as_int(status, _IDLE) == _IDLE and not is_true(no_op) and as_int(cooling, env.now - 1) < env.now:
             idle.setdefault(submitter, []).append(
                 ((*job_priority(run[0], env), as_int(run[0].get("clusterid"))), shape, run)
@@ -179,6 +192,12 @@ def submitters_of(
     for submitter, runs in idle.items():
         submitter.requests = _requests(runs)
     return [submitter for submitter in submitters.values() if submitter.running or submitter.requests]
+
+
+def _weight(slot: Ad | None, guess: float, env: Env) -> float:
+    if slot is None or slot.get("partitionableslot") is True:
+        return guess
+    return as_float(attribute(slot, "slotweight", None, env), guess)
 
 
 def _requests(runs: list[tuple[tuple[int, ...], Shape, list[Ad]]]) -> list[Request]:

@@ -12,14 +12,16 @@ import numpy as np
 from attrs import Factory, define
 
 from classad.ad import EMPTY, Ad
-from classad.columns.column import Mask, packed, unpacked
-from classad.columns.storage import Attribute
-from classad.columns.term import MAX_DEPTH, Term, Terms, locate, named
+from classad.columns.column import Mask, Rows, packed, unpacked
+from classad.columns.storage import Attribute, Storage
+from classad.columns.term import MAX_DEPTH, RareClauses, Term, Terms, locate, named
+from classad.references import Reads, reads
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, clauses
 from classad.values import is_true
 
-_MAX_CLAUSES: Final = 256  # of one attribute; each costs a pass over the whole table
+_MANY_CLAUSES: Final = 64  # beyond this, one that few rows have is not worth a pass over the whole table
+_MAX_PATH: Final = 3
 
 
 @define
@@ -29,52 +31,57 @@ class _Policy:
     version: int
     sources: list[Attribute] = Factory(list)
     exempt: dict[Expr, int] = Factory(dict)
+    rare: list[RareClauses] = Factory(list)
 
 
 def _policy(terms: Terms, key: str) -> _Policy:
     policy: _Policy | None = terms.policies.get(key)
     if policy is None or any(source.version > policy.version for source in policy.sources):
         policy = terms.policies[key] = _Policy(terms.storage.version)
-        having: dict[Expr, Mask] = {}
         reference = nodes.Select(nodes.Reference("MY"), key)
-        _spread(terms, reference, np.ones(len(terms.storage.ads), np.bool_), (), having, policy.sources)
-        policy.exempt = {clause: packed(~rows) for clause, rows in having.items()}
+        _spread(terms.storage, policy, reference, np.ones(len(terms.storage.ads), np.bool_), ())
     return policy
 
 
-def _spread(
-    terms: Terms,
-    clause: Expr,
-    rows: Mask,
-    path: tuple[str, ...],
-    having: dict[Expr, Mask],
-    sources: list[Attribute],
-) -> None:
+def _spread(storage: Storage, policy: _Policy, clause: Expr, rows: Mask, path: tuple[str, ...]) -> None:
     """Note that these rows have this clause, or the clauses of the attribute that it names."""
     side, key = named(clause) or ("target", "")
     attribute = (
-        terms.storage.attribute(key) if side != "target" and len(path) < 3 and key not in path else None
+        storage.attribute(key) if side != "target" and len(path) < _MAX_PATH and key not in path else None
     )
-    if attribute is None or not attribute.nodes or _is_scattered(attribute):
-        if isinstance(clause, Node) or not is_true(clause):
-            clause = clause if isinstance(clause, Node) else False
-            having[clause] = having[clause] | rows if clause in having else rows
+    if attribute is None or not attribute.nodes:
+        if clause is not True:
+            policy.exempt[clause] = policy.exempt.get(clause, -1) & packed(~rows)
         return
-    sources.append(attribute)
+    policy.sources.append(attribute)
     missing: Expr = nodes.Select(nodes.Reference("TARGET"), key) if side == "bare" else False
+    counts = np.bincount(attribute.codes[rows]).tolist()
     codes: dict[Expr, list[int]] = {}
-    for code in np.flatnonzero(np.bincount(attribute.codes[rows])).tolist():
+    for code in np.flatnonzero(counts).tolist():
         stored = attribute.distinct.items[code]
         for part in clauses(missing if stored is None else stored):
             codes.setdefault(part if isinstance(part, Node) else is_true(part), []).append(code)
+    least = len(rows) / _MANY_CLAUSES if len(codes) > _MANY_CLAUSES else 0
+    rare: dict[int, list[Expr]] = {}
     for part, its_codes in codes.items():
-        holds = np.zeros(attribute.distinct.size, np.bool_)
-        holds[its_codes] = True
-        _spread(terms, part, rows & holds[attribute.codes], (*path, key), having, sources)
+        if sum(map(counts.__getitem__, its_codes)) < least:
+            for code in its_codes:
+                rare.setdefault(code, []).append(part)
+        else:
+            holds = np.zeros(attribute.distinct.size, np.bool_)
+            holds[its_codes] = True
+            _spread(storage, policy, part, rows & holds[attribute.codes], (*path, key))
+    if rare:
+        policy.rare += _by_reads(rare, attribute.codes, rows)
 
 
-def _is_scattered(attribute: Attribute) -> bool:
-    return len({part for node in attribute.nodes for part in clauses(node)}) > _MAX_CLAUSES
+def _by_reads(rare: dict[int, list[Expr]], codes: Rows, rows: Mask) -> list[RareClauses]:
+    """Clauses that name the same attributes go together, so that many other ads share each result."""
+    groups: dict[Reads, list[tuple[int, Expr]]] = {}
+    for row, code in zip(np.flatnonzero(rows).tolist(), codes[rows].tolist(), strict=True):
+        for clause in rare.get(code, ()):
+            groups.setdefault(reads(clause), []).append((row, clause))
+    return [RareClauses(pairs) for pairs in groups.values()]
 
 
 class Filter:
@@ -106,6 +113,7 @@ class Filter:
                 policy = _policy(terms, key)
                 self._sources += policy.sources
                 self._parts += [(terms.get(part, True, other), rows) for part, rows in policy.exempt.items()]
+                self._parts += [(terms.get(rare.example, True, other, rare), 0) for rare in policy.rare]
             elif not to_row and theirs is not None and key not in followed and len(followed) < MAX_DEPTH:
                 followed.add(key)
                 self._add(theirs, False, followed)

@@ -11,6 +11,8 @@ from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import Any, Final
 
+from attrs import define
+
 from classad import scope
 from classad.ad import EMPTY, Ad, Attributes
 from classad.columns.column import Column, Distinct, binary, chain, choose, search
@@ -21,7 +23,7 @@ from classad.operators import UNARY
 from classad.references import Reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, scope_of, unwrap
-from classad.values import ERROR, UNDEFINED, Value, fold, identity
+from classad.values import ERROR, UNDEFINED, Value, fold, identity, is_true
 
 FEW: Final = 24  # classes that are quicker to evaluate than to take apart
 MAX_DEPTH: Final = 40  # of taking apart; the evaluator, with its guard against cycles, does the rest
@@ -29,6 +31,17 @@ _MAX_CELLS: Final = 100_000_000  # rows times terms kept
 _MIN_TERMS, _MAX_TERMS = 4096, 50_000
 _SEARCHES: Final = ("stringlistmember", "stringlistimember")
 _ANYTHING: Final = Reads(unknown=True, clock=True, random=True)
+
+
+@define(eq=False)
+class RareClauses:
+    """Clauses that name the same attributes, each with a row that has it. They hold for all other rows."""
+
+    pairs: list[tuple[int, Expr]]
+
+    @property
+    def example(self) -> Expr:
+        return self.pairs[0][1]
 
 
 class Terms:
@@ -56,10 +69,10 @@ class Terms:
     def regular(self, other: Ad | None) -> bool:
         return not (self.storage.irregular or (other is not None and is_irregular(other)))
 
-    def get(self, expr: Expr, in_row: bool, other: Ad | None) -> Term:
+    def get(self, expr: Expr, in_row: bool, other: Ad | None, rare: RareClauses | None = None) -> Term:
         """`in_row` says that the row is MY and `other` is TARGET. The ads must be regular."""
         expr = unwrap(expr)
-        place = (expr if isinstance(expr, Node) else identity(expr), in_row, other is None)
+        place = (rare or (expr if isinstance(expr, Node) else identity(expr)), in_row, other is None)
         by_keys = self._known.get(place) or self._known.setdefault(place, {})
         own, base = (other.attrs, other.base) if other else (EMPTY.attrs, EMPTY.attrs)
         found = None
@@ -69,7 +82,7 @@ class Terms:
                 return term
             found = found or outlines.get(_outline(values))
         found = found or self.reads([expr], in_row, other)
-        term = Term(self, expr, in_row, other, found)
+        term = Term(self, expr, in_row, other, found, rare)
         keys = tuple(sorted(found.target)) if other is not None else ()
         if found.unknown:  # it may read anything of the other ad, so it serves no other
             return term
@@ -169,6 +182,7 @@ class Term:
         "_column",
         "_now",
         "_parts",
+        "_rare",
         "_terms",
         "_version",
         "expr",
@@ -177,9 +191,17 @@ class Term:
         "reads",
     )
 
-    def __init__(self, terms: Terms, expr: Expr, in_row: bool, other: Ad | None, reads: Reads) -> None:
+    def __init__(
+        self,
+        terms: Terms,
+        expr: Expr,
+        in_row: bool,
+        other: Ad | None,
+        reads: Reads,
+        rare: RareClauses | None = None,
+    ) -> None:
         self._terms, self.expr, self.in_row, self.other, self.reads = terms, expr, in_row, other, reads
-        self._version, self._now = -1, 0
+        self._rare, self._version, self._now = rare, -1, 0
         self._attributes = [terms.storage.attribute(key) for key in reads.my]
         self._column: Column | None = None
         self._by_code: Distinct | None = None
@@ -207,6 +229,17 @@ class Term:
 
     def _compute(self) -> Column:
         storage, attributes, found = self._terms.storage, self._attributes, self.reads
+        if self._rare:
+            ads, other, env = storage.ads, self.other, self._terms.env
+            failing = storage.zeros.copy()
+            failing[
+                [
+                    row
+                    for row, clause in self._rare.pairs
+                    if not is_true(evaluate(clause, ads[row], other, env))
+                ]
+            ] = 1
+            return Column(failing, Distinct([True, False]))
         if found.random or not storage.ads:
             return Column(storage.every_row, Distinct(self._values(storage.ads)))
         if found.unknown:

@@ -127,6 +127,7 @@ class MatchList:
     over_limit: bool = False  # whether the budget has ruled one out
     limit: LimitReached | None = None  # a concurrency limit that has ruled one out
     takeovers: dict[int, preemption.Takeover] = Factory(dict)
+    keys: list[Reals] = Factory(list)  # the three ranks by row, where a slot may be put back
     at: int = 0
 
     def keep(self, chosen: Mask | Rows) -> None:
@@ -248,6 +249,7 @@ class Candidates:
             found.job = self.preempting(view, submitter.name, group)
             self._add_takeovers(found, view, available & ~view.matching, submitter.name)
         if len(found.rows):
+            found.keys = _keys(self._columns(view)) if self.slots.unusual else []
             _within_budget(found, budget)
             if "concurrencylimits" in job and not self.fixed_limits(job):
                 self._within_limits(found)
@@ -313,22 +315,28 @@ class Candidates:
                 found.keep(allowed := codes != code)
                 codes = codes[allowed]
 
-    def put_back(self, found: MatchList, submitter: Submitter, group: Group | None) -> None:
+    def put_back(self, found: MatchList, assets: tuple[str, ...]) -> None:
         """Offer the rest of a slot with a consumption policy again, if the job still fits it.
 
         HTCondor moves it behind those that it outranks, and stops at the first that it does not
         (the recordings pslot_consumption and pslot_consumption_share).
         """
-        view, at, row = self.view(found.shape, submitter.name, group), found.at, found.rows.item(found.at)
-        if not view.matching[row]:
+        at, row, env = found.at, found.rows.item(found.at), self.slots.env
+        slot = self.slots.table.ads[row]
+        cost = consumption.cost_if_it_fits(found.job, slot, assets, env)
+        if cost is None:
             return
-        found.costs[at] = view.costs[row]
-        later = found.rows[at + 1 :]
-        outranked = found.kinds[at + 1 :] != _NONE
-        for keys in reversed(_keys(self._columns(view))):
-            outranked = (keys[row] > keys[later]) | ((keys[row] == keys[later]) & outranked)
-        passed = len(later) if outranked.all() else int(outranked.argmin())
-        found.keep(np.r_[:at, at + 1 : at + 1 + passed, at, at + 1 + passed : len(found.rows)])
+        found.costs[at] = cost
+        later, outranked = found.rows[at + 1 :], found.kinds[at + 1 :] != _NONE
+        for keys, key in reversed(
+            [*zip(found.keys, ranking.keys_of(slot, found.job, self.slots), strict=True)]
+        ):
+            others = keys[later]
+            outranked = (key > others) | ((key == others) & outranked)
+            keys[row] = key
+        end = at + 1 + (len(later) if outranked.all() else int(outranked.argmin()))
+        for array in (found.rows, found.costs, found.kinds):
+            array[at : end - 1], array[end - 1] = array[at + 1 : end], array[at]
         found.at -= 1
 
 

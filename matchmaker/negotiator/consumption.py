@@ -14,6 +14,7 @@ from classad.columns import Mask, Reals, Rows, Table
 from classad.columns.column import classes
 from classad.columns.table import REQUIREMENTS
 from classad.evaluate import Env, attribute
+from classad.match import symmetric_match
 from classad.syntax.nodes import Expr, Reference, Select
 from classad.values import as_float, as_str, fold
 
@@ -61,6 +62,19 @@ def deduct(slot: Ad, amounts: Mapping[str, float], env: Env) -> tuple[Ad, float]
     return left, before - after
 
 
+def _sensible(amounts: Mapping[str, float]) -> bool:
+    return all(0 <= amount < np.inf for amount in amounts.values()) and any(amounts.values())
+
+
+def cost_if_it_fits(job: Ad, slot: Ad, keys: Sequence[str], env: Env) -> float | None:
+    """`judge` for one slot."""
+    amounts = amounts_of(job, slot, keys, env)
+    enough = all(as_float(attribute(slot, key, None, env)) >= amount for key, amount in amounts.items())
+    if enough and _sensible(amounts) and symmetric_match(_consuming(job, amounts), slot, env):
+        return deduct(slot, amounts, env)[1]
+    return None
+
+
 def judge(
     table: Table, job: Ad, keys: Sequence[str], rows: Rows, wanted: Mask, willing: Mask, costs: Reals
 ) -> None:
@@ -73,7 +87,7 @@ def judge(
     for code, example in enumerate(rows[examples].tolist()):
         amounts = {key: as_float(column[example], -1.0) for key, column in zip(keys, columns, strict=True)}
         alike = rows[codes == code]
-        if not (all(0 <= amount < np.inf for amount in amounts.values()) and any(amounts.values())):
+        if not _sensible(amounts):
             willing[alike] = False
             continue
         consuming = _consuming(job, amounts)

@@ -99,7 +99,9 @@ def negotiate(snapshot: Snapshot) -> Plan:
         negotiator.update(slot)
     domain = config.text("UID_DOMAIN") or "example.org"
     weight = Settings.of(config).slot_weight
-    submitters = submitters_of(snapshot.jobs, negotiator.significant, domain, weight, Env(now))
+    submitters = submitters_of(
+        snapshot.jobs, negotiator.significant, domain, weight, Env(now), snapshot.slots
+    )
     return negotiator.cycle(now, submitters, explain=True)
 
 

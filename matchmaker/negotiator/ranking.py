@@ -11,7 +11,12 @@ from typing import Final
 
 import numpy as np
 
+from classad.ad import EMPTY, Ad
 from classad.columns import Column, Reals, Rows
+from classad.evaluate import evaluate
+from classad.match import rank
+from classad.values import as_float
+from matchmaker.negotiator.slots import Slots
 
 _MAX_CELLS: Final = 20_000_000
 _FLOAT_MAX: Final = float(np.finfo(np.float32).max)
@@ -19,9 +24,20 @@ _FLOAT_MAX: Final = float(np.finfo(np.float32).max)
 
 def keys(column: Column, exact: bool) -> Reals:
     """A job's Rank is `exact`, and 0 if no number. Other ranks have single precision, or else sort last."""
-    if exact:
-        return column.reals()
-    return np.clip(column.reals(-np.inf), -_FLOAT_MAX, _FLOAT_MAX).astype(np.float32).astype(np.float64)
+    return column.reals() if exact else _single(column.reals(-np.inf))
+
+
+def _single(reals: Reals) -> Reals:
+    return np.maximum(np.minimum(reals, _FLOAT_MAX), -_FLOAT_MAX).astype(np.float32).astype(np.float64)
+
+
+def keys_of(slot: Ad, job: Ad, slots: Slots) -> list[float]:
+    """The pre-job rank, job Rank and post-job rank of one slot."""
+    settings, env = slots.settings, slots.env
+    job = EMPTY if settings.ignore_job_ranks else job
+    ranks = (settings.pre_job_rank, settings.post_job_rank)
+    pre, post = _single(np.array([as_float(evaluate(expr, slot, job, env), -np.inf) for expr in ranks]))
+    return [pre, rank(job, slot, env), post]
 
 
 class Orders:

@@ -77,6 +77,11 @@ class Turn:
             found = self._next(shape, has_limits and not limits)
             if found.at >= len(found.rows):
                 self._refuse(found)
+                # Where all slots weigh the same, none would fit any later job either.
+                uniform = not (slots.settings.preemption or slots.settings.use_slot_weights)
+                if uniform and found.over_limit:
+                    self._stop(self.bound_by, 0.0)
+                    return None
                 return False
             row = self._match(request, found, has_limits)
             left -= 1
@@ -138,7 +143,7 @@ class Turn:
             ad, charged_as = slots.table.ads[row], f"{slot.name} {len(self.matches)}"
             amounts = consumption.amounts_of(found.job, ad, slot.assets, slots.env)
             slots.lend(row, consumption.deduct(ad, amounts, slots.env)[0])
-            self.candidates.put_back(found, queue.submitter, self.group)
+            self.candidates.put_back(found, slot.assets)
         else:
             self.candidates.available[row] = False
         slots.promise(charged_as, queue.submitter.name, match.weight, limits)

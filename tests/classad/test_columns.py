@@ -144,7 +144,12 @@ def test_a_policy_of_its_own_in_every_row():
         ad_of(f"[Requirements = Start; Start = TARGET.Size < {n} && time() < {n % 7}]") for n in range(300)
     ]
     table = Table(rows, Env(3))
-    check(table, kept(table, parse("MY.Requirements"), ad_of("[Size = 100]")))
+    views = [
+        view for size in (100, 200) for view in kept(table, parse("MY.Requirements"), Ad({"size": size}))
+    ]
+    check(table, views)
+    table[4], table.env.now = rows[250], 5
+    check(table, views)
 
 
 def test_an_attribute_that_hides_the_word_target():

@@ -103,6 +103,11 @@ def test_without_weights_the_fractions_of_quotas_are_dealt_out():
     }
 
 
+def test_a_running_job_demands_the_weight_of_its_slot():
+    queue = jobs("a.ann", 1, JobStatus=2, RemoteHost="big") + jobs("a.ann", 3, 2, cpus=2)
+    assert cycle([slot("big", 8, user="a.ann")], queue, GROUPS).quotas["a"].demand == 8 + 3 * 2
+
+
 def test_a_round_robin_rate_lets_groups_alternate():
     config = "GROUP_NAMES = a, b\nGROUP_QUOTA_a = 2\nGROUP_QUOTA_b = 2\nGROUP_QUOTA_ROUND_ROBIN_RATE = 1"
     plan = cycle(slots(4), jobs("a.ann", 9) + jobs("b.bob", 9, 2), config)

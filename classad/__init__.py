@@ -43,7 +43,7 @@ __all__ = [
 _HOMES = (
     "diagnostics",
     "api.errors",
-    "api.objects",
+    "api.classad2",
     "api.parsing",
     "api.builders",
     "policy",
@@ -51,6 +51,7 @@ _HOMES = (
 
 if TYPE_CHECKING:
     from classad.api.builders import Attribute, Function, Literal, register
+    from classad.api.classad2 import ClassAd, ExprTree, Value
     from classad.api.errors import (
         ClassAdEnumError,
         ClassAdEvaluationError,
@@ -60,7 +61,6 @@ if TYPE_CHECKING:
         ClassAdValueError,
         lastError,
     )
-    from classad.api.objects import ClassAd, ExprTree, Value
     from classad.api.parsing import Parser, ParserType, parseAds, parseNext, parseOne, quote, unquote, version
     from classad.diagnostics import ClassAdException, ClassAdParseError, InputError
     from classad.policy import AdCollection, Dependencies, Policies, Policy, constraint, load_policies

@@ -10,7 +10,7 @@ from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
 
 if TYPE_CHECKING:
-    from classad.api.objects import Built
+    from classad.api.classad2 import Built
 
 
 def _infix(operator: str) -> Callable[[Arithmetic, object], Built]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from classad import functions, values
 from classad.ad import Ad
+from classad.api.classad2 import Built, ClassAd, ExprTree, attribute_name, live_env, to_expr, to_python
 from classad.api.errors import ClassAdTypeError, ClassAdValueError
-from classad.api.objects import Built, ClassAd, ExprTree, attribute_name, live_env, to_expr, to_python
 from classad.evaluate import evaluate
 from classad.syntax import nodes
 from classad.syntax.parser import is_identifier

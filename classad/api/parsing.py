@@ -6,8 +6,8 @@ from typing import IO, Any, Final, TypeAlias
 from weakref import WeakKeyDictionary, proxy
 
 from classad.ad import Ad
+from classad.api.classad2 import ClassAd, ExprTree
 from classad.api.errors import ClassAdEnumError, ClassAdTypeError, ClassAdValueError, unreadable
-from classad.api.objects import ClassAd, ExprTree
 from classad.diagnostics import ClassAdParseError
 from classad.formats.files import Form, parse_ads, parse_chunks
 from classad.formats.source import CHUNK

@@ -10,7 +10,7 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 from classad.ad import Ad
-from classad.api.objects import ClassAd, ExprTree, to_python
+from classad.api.classad2 import ClassAd, ExprTree, to_python
 from classad.evaluate import Env
 from classad.policy.expression import PLAIN, AdLike, Clock, Policy, Result, inner_ad, inner_expr
 from classad.syntax.parser import parse

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from classad.api.objects import ExprTree
+from classad.api.classad2 import ExprTree
 from classad.diagnostics import Diagnostic
 from classad.policy.expression import Clock, Policy
 from classad.values import fold

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from attrs import frozen
 
 from classad.ad import EMPTY, Ad
+from classad.api.classad2 import ClassAd, ExprTree, Value, to_expr, to_python
 from classad.api.errors import ClassAdTypeError, ClassAdValueError, unreadable
-from classad.api.objects import ClassAd, ExprTree, Value, to_expr, to_python
 from classad.diagnostics import ClassAdParseError, Location
 from classad.evaluate import Env, evaluate
 from classad.references import reads, reads_through

@@ -1,6 +1,7 @@
 """`ClassAd`, `ExprTree` and `Value`, and how their values cross to Python and back.
 
 This is the edge at which evaluation sees the real clock, the host's time zone and unseeded random numbers.
+Scripts tell the two versions of the bindings apart by `"classad2" in str(type(ad))`, hence the module's name.
 """
 
 from __future__ import annotations

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # Attributes that a daemon or tool stamps with the present time as it hands an ad over.
 _STAMPS = ("mycurrenttime", "lastheardfrom", "servertime", "lastupdate")
 _FALLBACK_STAMPS = ("enteredcurrentstatus", "qdate", "enteredcurrentactivity")
+TIME_KEYS = _STAMPS + _FALLBACK_STAMPS
 
 
 @frozen

@@ -23,7 +23,7 @@ from classad.syntax.parser import is_identifier, parse
 from classad.syntax.printer import unparse_old
 from classad.values import LITERAL_TYPES, NUMBER_TYPES, UNDEFINED, as_int, fold, is_true
 from matchmaker.listing.request import Source
-from matchmaker.snapshot import _FALLBACK_STAMPS, _STAMPS, dump_time
+from matchmaker.snapshot import TIME_KEYS, dump_time
 
 _PLAIN = LITERAL_TYPES | {type(None)}
 
@@ -72,7 +72,7 @@ class Table:
     def load(cls, source: Source, exprs: Iterable[Expr] | None, target: Ad | None = None) -> Table:
         """The source's ads, with enough of each to evaluate `exprs`, or else whole."""
         wanted = Reads(unknown=True) if exprs is None or target else union(map(reads, exprs))
-        ads = source.read(None if wanted.unknown else _keys(wanted).union(_STAMPS, _FALLBACK_STAMPS))
+        ads = source.read(None if wanted.unknown else _keys(wanted).union(TIME_KEYS))
         now = source.now
         return cls(ads, cache(lambda: (dump_time(ads) or int(time.time())) if now is None else now), target)
 

@@ -18,9 +18,9 @@ from matchmaker.analysis.mismatch import passed_over
 from matchmaker.analysis.records import Answer, Cause, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.starts import Starts
-from matchmaker.analysis.words import listed, many, number
+from matchmaker.analysis.words import all_of, listed, many, number
 from matchmaker.negotiator import Quota, Reason, Waiting
-from matchmaker.quotas import ROOT
+from matchmaker.quotas import ROOT, Groups
 from schedd.autocluster import PRIORITY_KEYS, Submitter, job_id, job_priority
 
 _BUSY: Final = {
@@ -43,6 +43,7 @@ class Competition:
     def __init__(self, situation: Situation, starts: Starts, thorough: bool) -> None:
         self._situation, self._starts, self._thorough = situation, starts, thorough
         self._plan, self._config = situation.plan, situation.config
+        self._groups = Groups(situation.config)
 
     def answer(self, waiting: Waiting, job: Ad) -> Answer:
         """`job` is the first of those that are asked about."""
@@ -64,7 +65,11 @@ class Competition:
             answer = self._behind(waiting, job)
         else:
             answer = self._outranked(waiting)
-        quota = None if answer.verdict is Verdict.QUOTA else self.at_quota(name)
+        quota = (
+            None
+            if answer.verdict is Verdict.QUOTA
+            else self.at_quota(name, answer.verdict is Verdict.QUEUE_ORDER)
+        )
         competes = self._thorough and answer.verdict in (Verdict.BUSY, Verdict.PRIORITY, Verdict.QUEUE_ORDER)
         idle = passed_over(self._situation, job, self._situation.unclaimed) if competes else None
         return answer.noting(self._fates(waiting), idle, quota, *self._claims(waiting))
@@ -101,12 +106,11 @@ class Competition:
 
     def _busy(self, waiting: Waiting) -> Answer:
         count = waiting.slots.matching
-        text = (
-            "the only slot that it matches is" if count == 1 else f"all {count:,} slots that it matches are"
-        )
+        text = f"{all_of(count, 'slot')} that it matches {'is' if count == 1 else 'are'}"
         quota = self._group(waiting.submitter.name)
         excess = f", and {self._holding(quota)}" if quota and self._is_full(quota) else ""
-        causes = [self._setting("PREEMPTION_REQUIREMENTS")] * (waiting.slots.busy_policy > 0)
+        knob = "PREEMPTION_REQUIREMENTS"
+        causes = [self._setting(knob)] * (waiting.slots.busy_policy > 0 and self._config.is_set(knob))
         return Answer(Verdict.BUSY, f"waits: {text} busy{excess}", tuple(causes))
 
     def _outranked(self, waiting: Waiting) -> Answer:
@@ -117,7 +121,8 @@ class Competition:
             (name, times) for name, times in Counter(waiting.slots.taken).most_common() if name != share.name
         ]
         if waiting.reason is Reason.SHARE:
-            text = f"waits: {share.name} has used up a fair share of {share.share:.1%}, holding {held}"
+            of = " of its group's turn" * (share.group != ROOT)
+            text = f"waits: {share.name} has used up a fair share of {share.share:.1%}{of}, holding {held}"
         else:
             text = f"waits: the slots that it matches go first to {listed([name for name, _ in takers], 2)}"
         place = 1 + sum(other.priority < share.priority for other in shares.values())
@@ -127,6 +132,11 @@ class Competition:
             for name, times in takers[:3]
         ]
         causes = [Cause("priority", f"{standing} (lower is better).", tuple(details))]
+        if others := sorted({shares[name].group for name, _ in takers} - {share.group}):
+            turns = "Groups take turns by GROUP_SORT_EXPR, and priority counts only within a group"
+            causes.append(
+                Cause("priority", f"{turns}: it is in {share.group}, they are in {listed(others)}.")
+            )
         if not self._situation.snapshot.userprio:
             causes.append(Cause("assumption", "No priorities were given, so every user counts as new."))
         return Answer(Verdict.PRIORITY, text + _too_heavy(waiting), tuple(causes))
@@ -146,7 +156,10 @@ class Competition:
         return quota.usage_after + self._starts.beyond_plan.get(quota.name, 0.0)
 
     def _is_full(self, quota: Quota) -> bool:
-        return not quota.accepts_surplus and self._held(quota) >= quota.quota
+        return self._is_hard(quota) and self._held(quota) >= quota.quota
+
+    def _is_hard(self, quota: Quota) -> bool:
+        return not (quota.accepts_surplus or self._groups.of(quota.name).autoregroup)
 
     def _holding(self, quota: Quota) -> str:
         verb = "holds" if self._held(quota) == quota.usage else "will hold"
@@ -161,7 +174,8 @@ class Competition:
         else:
             allowed = max(quota.quota, quota.allocated)
             surplus = ", surplus included" * (allowed > quota.quota)
-            figures = f"holding {number(self._held(quota))} of {number(allowed)}{surplus}"
+            verb = "holding" if quota.usage_after == self._held(quota) else "charged in this cycle for"
+            figures = f"{verb} {number(quota.usage_after)} of {number(allowed)}{surplus}"
             text = f"its group {quota.name} is at its quota, {figures}"
         answer = Answer(Verdict.QUOTA, f"waits: {text}{_too_heavy(waiting)}", topic=quota.name)
         if quota.name == ROOT:
@@ -169,11 +183,13 @@ class Competition:
         answer = answer.noting(self._quota_cause(quota))
         return self._retried(answer, job, {f"GROUP_ACCEPT_SURPLUS_{quota.capped_by or quota.name}": "true"})
 
-    def at_quota(self, submitter: str) -> Cause | None:
-        """Worth saying of any waiting job of a group that wants its whole quota and can have no more."""
+    def at_quota(self, submitter: str, or_bound_to_be: bool = False) -> Cause | None:
+        """Worth saying of any waiting job of a group that can have no more."""
         quota = self._group(submitter)
-        binds = quota and not quota.accepts_surplus and max(quota.demand, self._held(quota)) >= quota.quota
-        return self._quota_cause(quota) if quota and binds else None
+        if quota is None:
+            return None
+        will_be = or_bound_to_be and self._is_hard(quota) and quota.demand > quota.quota
+        return self._quota_cause(quota) if will_be or self._is_full(quota) else None
 
     def over_quota(self, submitter: str) -> Cause | None:
         """Worth saying even of a job that runs."""
@@ -186,9 +202,7 @@ class Competition:
             f"{knob} = {quota.configured:g}"
             + f" of a pool of {number(self._plan.pool_weight)}" * quota.dynamic
         )
-        surplus = (
-            "it may take what other groups leave" if quota.accepts_surplus else "it may not take surplus"
-        )
+        surplus = "it may not take surplus" if self._is_hard(quota) else "it may take what other groups leave"
         details = []
         if self._is_full(quota) and self._held(quota) > math.ceil(quota.quota) and self._starts.has_leftovers:
             details += [
@@ -199,7 +213,7 @@ class Competition:
         return Cause("quota", text, tuple(details), self._config.location(knob))
 
     def _claims(self, waiting: Waiting) -> Iterator[Cause]:
-        if waiting.slots.busy_own:
+        if waiting.slots.busy_own and waiting.reason in (Reason.BUSY, Reason.QUOTA, Reason.CEILING):
             yield Cause(
                 "claim", "As its submitter's jobs end, the schedd reuses their slots for the next in line."
             )

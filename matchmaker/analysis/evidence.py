@@ -13,6 +13,7 @@ from attrs import frozen
 
 from classad.ad import Ad
 from classad.columns import Mask
+from classad.columns.table import REQUIREMENTS
 from classad.columns.term import named
 from classad.diagnostics import nearest
 from classad.evaluate import evaluate
@@ -207,7 +208,7 @@ class Evidence:
         absent = values.pop(UNDEFINED, 0)
         if not values:
             return f"no {fact.name}" if fact.read.side is None else f"{fact.name} = undefined"
-        return f"{fact.name} = {self._spread(values)}" + f", missing from {absent:,}" * (absent > 0)
+        return f"{fact.name} = {self._spread(values)}" + f" (missing from {absent:,})" * (absent > 0)
 
     def _spread(self, values: Counter[Any]) -> str:
         if len(values) > 1 and all(type(value) in (int, float) for value in values):
@@ -241,7 +242,9 @@ class Evidence:
         names = [] if fact.party == "job" else list(self.slots.attribute_names)
         if fold(fact.name) in map(fold, names):
             return None
-        names += [] if fact.party == "slot" else map(self.job.spelling, self.job.flat())
+        if fact.party != "slot":  # of the job's, only one that nothing reads can be a slip
+            used = self.slots.table.reads([REQUIREMENTS]).target | reads_through([REQUIREMENTS], self.job).my
+            names += [self.job.spelling(key) for key in self.job.flat() if key not in used]
         return nearest(fact.name, [name for name in names if abs(len(name) - len(fact.name)) < 3], 0.82)
 
     def _hint(self, fact: Fact) -> str:
@@ -339,7 +342,7 @@ class Evidence:
             for party, who in (("job", "the job has"), ("slot", f"the {self._these} {self._have}"))
             if (facts := [fact for fact in self.facts if fact.party == party and not fact.nested])
         ]
-        return f"{self.rule} needs `{brief(shown, 80)}`" + (
+        return f"{self.rule} needs `{brief(shown, 110)}`" + (
             f", but {' and '.join(holdings)}" * bool(holdings)
         )
 

@@ -23,7 +23,7 @@ from matchmaker.analysis.starts import Start, Starts
 from matchmaker.analysis.status import Status
 from matchmaker.negotiator import Reason, Waiting
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import Submitter, job_id, schedd_name, submitter_name
+from schedd.autocluster import PRIORITY_KEYS, Submitter, job_id, schedd_name, submitter_name
 
 if TYPE_CHECKING:
     from classad.config.text import Text
@@ -109,11 +109,15 @@ def _at_schedd(jobs: list[Ad], snapshot: Snapshot) -> list[Ad]:
     return [job.updated({**shared, "GlobalJobId": f"{schedd}#{job_id(job)}#{snapshot.now}"}) for job in jobs]
 
 
-def _grouped(jobs: Iterable[Ad], key: Callable[[Ad], Hashable]) -> Iterable[list[Ad]]:
+def _grouped(jobs: Iterable[Ad], key: Callable[[Ad], Hashable]) -> list[list[Ad]]:
     groups: dict[Hashable, list[Ad]] = {}
     for job in jobs:
         groups.setdefault(key(job), []).append(job)
-    return groups.values()
+    return list(groups.values())
+
+
+def _priority(job: Ad) -> Hashable:
+    return tuple(map(job.get, PRIORITY_KEYS))
 
 
 class _Inquiry:
@@ -137,9 +141,15 @@ class _Inquiry:
         ]
         return [(waiting, jobs) for waiting, jobs in left if jobs]
 
+    @property
+    def _kinds_left(self) -> int:
+        if len(self._left) > _FEW:
+            return len(self._left)
+        return sum([len(_grouped(jobs, _priority)) for _, jobs in self._left])
+
     @cached_property
     def _competition(self) -> Competition:
-        return Competition(self._situation, self._starts, len(self._left) <= _FEW)
+        return Competition(self._situation, self._starts, self._kinds_left <= _FEW)
 
     def report(self, *warnings: Diagnostic) -> Report:
         answers = tuple(self._answers())
@@ -161,9 +171,14 @@ class _Inquiry:
     def _waiting(self, waiting: Waiting, jobs: list[Ad]) -> Iterator[Answer]:
         submitter, competition = waiting.submitter, self._competition
         if waiting.reason is not Reason.NO_MATCH:
-            place = competition.place(submitter, jobs[0], self._places[submitter])
-            answer = competition.answer(waiting, jobs[0]).noting(place, *competition.unknowns(jobs[0]))
-            yield self._placed(answer.noting(ladder(self._situation, jobs[0])), submitter, jobs)
+            for alike in _grouped(jobs, _priority):
+                first = alike[0]
+                notes = (
+                    competition.place(submitter, first, self._places[submitter]),
+                    ladder(self._situation, first),
+                )
+                answer = competition.answer(waiting, first).noting(*notes, *competition.unknowns(first))
+                yield self._placed(answer, submitter, alike)
             return
         answer = mismatch(self._situation, evolve(waiting, ad=jobs[0]))
         answer = answer.noting(rungs := ladder(self._situation, jobs[0]))

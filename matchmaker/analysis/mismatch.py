@@ -77,10 +77,10 @@ def _too_demanding(situation: Situation, job: Ad) -> Answer:
             Evidence(own[at], job, slots, rows, "slots that meet the rest")
             for at, rows in zip(places, others, strict=True)
         ]
-        texts = [f"`{brief(each.condition.expr, 60)}`" for each in found]
+        texts = [f"`{brief(each.condition.expr, 80)}`" for each in found]
         reason = f"no slot meets {'both' if len(found) == 2 else 'all of'} {listed(texts, _MOST_CLAUSES)}"
     causes = [each.cause(situation.sources, everywhere) for each in found[: _MOST_CLAUSES + 1]]
-    topic = " ".join([cause.clause for cause in causes])
+    topic = " ".join([cause.clause for cause in (causes[:1] if hopeless else causes)])
     answer = Answer(Verdict.JOB_REQUIREMENTS, f"cannot start: {reason}", tuple(causes), topic)
     return _with_outlook(answer, found[0], job, slots)
 

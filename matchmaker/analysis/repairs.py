@@ -23,7 +23,7 @@ from classad.references import reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Reference, Select
 from classad.syntax.parser import parse
-from classad.values import UNDEFINED, ListValue, fold, identity
+from classad.values import UNDEFINED, ListValue, as_float, fold, identity
 from matchmaker.analysis import conditions
 from matchmaker.analysis.conditions import Condition
 from matchmaker.analysis.evidence import MIRRORED, Evidence, Fact
@@ -336,7 +336,7 @@ class _Search:
             for member in members:
                 if type(member) is str:
                     yield from re.split(r"\s*,\s*", member)
-                elif type(member) in (int, float) and abs(member) < 2**62:
+                elif type(member) in (int, float) and abs(as_float(member)) < 2**62:
                     yield member
 
     def _settings(self, dial: _Dial) -> list[Any]:

@@ -6,7 +6,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Final, Literal
 
 from attrs import define
 
@@ -21,6 +21,8 @@ from matchmaker.negotiator.standing import SUPPLIED
 from schedd.autocluster import Shape, Submitter
 from startd.judgement import Refusal, own_ad, refusal
 from startd.sizing import Sizing, with_requests
+
+FEW_CLAIMS: Final = 100  # to judge this many is quicker than to find out whether there is any need
 
 
 @define(eq=False)
@@ -40,8 +42,8 @@ class Start:
 class Starts:
     """Complete for the submitters of `interest`. The others count only towards their schedd's limit."""
 
-    def __init__(self, situation: Situation, interest: Collection[Submitter], shortcuts: bool = True) -> None:
-        self._situation, self._interest, self._shortcuts = situation, interest, shortcuts
+    def __init__(self, situation: Situation, interest: Collection[Submitter]) -> None:
+        self._situation, self._interest = situation, interest
         self._config = situation.config.view("STARTD")
         self._sizings: dict[str, Sizing] = {}
         self._lines: dict[Submitter, list[tuple[Shape, deque[Ad]]]] = {}
@@ -94,12 +96,14 @@ class Starts:
 
     @cached_property
     def _may_see_otherwise(self) -> bool:
+        if len(self.by_job) <= FEW_CLAIMS:
+            return True
         table = self._situation.present.table
         read, shapes = table.reads([REQUIREMENTS]), {request.shape for request in self._matched}
         keys = read.my.union(*[shape.slot_keys for shape in shapes if self._leads_back(shape, read.target)])
         kept = own_ad(Ad(dict.fromkeys(keys, True)))
         differs = len(kept.attrs) < len(keys) or not SUPPLIED.isdisjoint(read.target)
-        return differs or read.unknown or read.random or not self._shortcuts
+        return differs or read.unknown or read.random
 
     @staticmethod
     def _leads_back(shape: Shape, keys: Collection[str]) -> bool:

@@ -1,0 +1,43 @@
+"""`why` beside `condor_q -better-analyze`, and a whole queue beside one job, as whole processes."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import Bench, Row
+
+_WHY = (sys.executable, "-m", "matchmaker", "why")
+
+
+def _different_jobs(bench: Bench, pool: str, count: int) -> Path:
+    """The first job of clusters from all over the queue."""
+    path = bench.folder / f"{pool}-{count}-jobs-seed{bench.seed}.ads"
+    if not path.exists():
+        ads = (bench.pool(pool) / "jobs.ads").read_text(encoding="utf-8").split("\n\n")
+        firsts = [ad for ad in ads if re.search(r"(?m)^ProcId = 0$", ad)]
+        path.write_text("\n\n".join(firsts[:: len(firsts) // count][:count]) + "\n\n", encoding="utf-8")
+    return path
+
+
+def time_against_condor_q(bench: Bench) -> Iterator[Row]:
+    for pool, count, target in (
+        ("large", 20, 4),
+        ("large", 1, None),
+        ("large-p", 20, None),
+        ("small", 20, None),
+    ):
+        files = ("-jobads", _different_jobs(bench, pool, count), "-slotads", bench.pool(pool) / "slots.ads")
+        ours, peer = bench.process(*_WHY, *files), bench.process("condor_q", *files, "-better-analyze")
+        yield Row(f"{count} different jobs, {pool}", ours.seconds, peer.seconds, "-better-analyze", target)
+
+
+def time_whole_queue(bench: Bench) -> Iterator[Row]:
+    for pool, target in (("large", 0.5), ("large-p", None)):
+        folder = ("-from", bench.pool(pool))
+        one = bench.process(*_WHY, *folder, "1.0").seconds
+        for options in ((), ("-json",)):
+            everything = bench.process(*_WHY, *folder, *options).seconds
+            yield Row(
+                " ".join([f"all 50,000 jobs, {pool}", *options]), everything, one, "one of them", target
+            )

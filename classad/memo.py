@@ -20,7 +20,7 @@ from classad.functions import lookup
 from classad.references import Reads, reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
-from classad.values import as_str, fold, identity, is_true
+from classad.values import LITERAL_TYPES, as_str, fold, identity, is_true
 
 _T = TypeVar("_T")
 _MAX_ENTRIES: Final = 50_000  # a fuller table starts again
@@ -176,10 +176,12 @@ class Form:
 
     def attributes(self, source: Any, keys: Iterable[str]) -> Attributes:
         """The present values of these changing attributes."""
-        attrs = {}
+        attrs, getters = {}, self._get
         for key in keys:
-            get = self._get.get(key)
-            value = get(source) if get else self._more(source).get(key) if self._more else None
+            if key in getters:
+                value = getters[key](source)
+            else:
+                value = self._more(source).get(key) if self._more else None
             if value is not None:
                 attrs[key] = value
         return attrs
@@ -193,6 +195,8 @@ class Form:
 
     def completed(self, source: Any, ad: Ad, job: Ad = EMPTY, of_job: Sequence[Expr] = ()) -> Ad:
         """Part of an ad, with all that the expressions in it, and those `of_job`, lead to."""
+        if not of_job and LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
+            return ad
         known = set(ad.attrs)
         while (mine := list(filter(_names_something, ad.attrs.values()))) or of_job:
             one, other = reads_through(mine, ad, job), reads_through(of_job, job, ad)
@@ -214,6 +218,8 @@ class Form:
             answer: _T | None = plan.table.get((shape, read(source)))
             if answer is not None:
                 return answer
+        elif plan.key and (answer := plan.table.get((shape, plan.key(source, job.ad, env.now)))) is not None:
+            return answer
         return self._recall(plan, source, job, env)  # type: ignore[no-any-return]
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:

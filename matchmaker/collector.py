@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _WEIGHT: Final = Question(
     lambda slot, job, env: as_float(attribute(slot, "slotweight", None, env), 1.0), [Reference("SlotWeight")]
 )
+_MAX_KINDS: Final = 10_000
 _ALWAYS_READ: Final = """name state activity requirements rank currentrank slotweight cpus memory disk
     remoteuser accountinggroup concurrencylimits preemptinguser preemptingaccountinggroup preemptingrank
     preemptingconcurrencylimits retirementtimeremaining negotiatorrequirements"""
@@ -36,15 +37,24 @@ class _Listing:
     def __init__(self, kind: Kind, negotiator: Negotiator, wanted: Iterable[str] | None) -> None:
         form = kind.outside
         self.keys: list[str] | None = None  # the changing attributes that anyone reads; None for all
+        self.unclaimed_keys: list[str] | None = None
         self.when_claimed = wanted is None or negotiator.needs_claimed_ads(form.base)
         self.sees_siblings = True
-        if wanted is not None and not kind.consumes:
-            found = reads_through(map(Reference, wanted), form.base)
-            if not found.unknown:
-                self.keys = sorted(filter(form.changes, found.my))
-                self.sees_siblings = any(
-                    key in publish.MACHINE_WIDE or key not in form.getters for key in self.keys
-                )
+        self.sees_children = kind.slot_type == "Partitionable"
+        if wanted is None:
+            return
+        resources = kind.settings.sizing.resources
+        wanted = [*wanted, *resources, *(f"consumption{key}" for key in resources if kind.consumes)]
+        if "childname" in wanted:
+            wanted += [f"child{key}" for key in resources]
+        found = reads_through(map(Reference, wanted), form.base)
+        if not found.unknown:
+            self.keys = sorted(filter(form.changes, found.my))
+            self.unclaimed_keys = [key for key in self.keys if key not in publish.ONLY_IF_CLAIMED]
+            self.sees_siblings = any(
+                key in publish.MACHINE_WIDE or key not in form.getters for key in self.keys
+            )
+            self.sees_children = any(key.startswith("child") for key in self.keys)
 
 
 class Collector:
@@ -56,9 +66,12 @@ class Collector:
         self._negotiator, self.touched = negotiator, touched
         exprs = [expr for knob in _EXPRESSION_KNOBS.split() if (expr := config.expr(knob)) is not None]
         found = reads_through(exprs, EMPTY)
-        whole = not shortcuts or found.unknown or config.boolean("ALLOW_PSLOT_PREEMPTION")
-        self._wanted = None if whole else {*_ALWAYS_READ.split(), *found.my}
+        wanted = {*_ALWAYS_READ.split(), *found.my}
+        if config.boolean("ALLOW_PSLOT_PREEMPTION"):
+            wanted |= {"numdynamicslots", "childname", "childcurrentrank", "childretirementtimeremaining"}
+        self._wanted = wanted if shortcuts and not found.unknown else None
         self._listings: dict[Kind, _Listing] = {}
+        self._spreads = False  # whether any listing sees more than its own slot
 
     def want(self, keys: set[str] | None) -> bool:
         """Name slot attributes that jobs read; None is all. If any is new, every slot must be sent again."""
@@ -69,20 +82,28 @@ class Collector:
         return True
 
     def _listing(self, kind: Kind) -> _Listing:
-        if len(self._listings) > 10_000:
-            self._listings.clear()
-        listing = self._listings[kind] = _Listing(kind, self._negotiator, self._wanted)
-        return listing
+        if kind not in self._listings:
+            if len(self._listings) > _MAX_KINDS:
+                self._listings.clear()
+            self._listings[kind] = listing = _Listing(kind, self._negotiator, self._wanted)
+            self._spreads |= listing.sees_siblings or listing.sees_children
+        return self._listings[kind]
+
+    def _spread(self) -> None:
+        """Add the slots whose ads tell of those that changed."""
+        touched = self.touched
+        for machine in dict.fromkeys(slot.machine for slot in touched):
+            for root in machine.roots:
+                if self._listing(root.kind).sees_siblings:
+                    touched.update(dict.fromkeys((root, *root.children())))
+                elif self._listing(root.kind).sees_children:
+                    touched[root] = None
 
     def update(self, now: int) -> None:
         negotiator, touched, known = self._negotiator, self.touched, self._listings
-        sharing = {
-            slot.machine: None
-            for slot in touched
-            if (known.get(slot.kind) or self._listing(slot.kind)).sees_siblings
-        }
-        for machine in sharing:
-            touched.update(dict.fromkeys(machine.slots.values()))
+        if self._spreads:
+            self._spread()
+        again = []
         for slot in touched:
             machine = slot.machine
             if not slot.phase:
@@ -91,7 +112,11 @@ class Collector:
                 continue
             machine.env.now = now
             listing = known.get(slot.kind) or self._listing(slot.kind)
-            if slot.state != "Claimed" or listing.when_claimed:
+            if not slot.is_claimed:
+                negotiator.update(publish.advertised(slot, listing.unclaimed_keys))
+                if listing.sees_children and any(each.claim.retirement_left(now) for each in slot.children()):
+                    again.append(slot)  # ChildRetirementTimeRemaining holds numbers, which do not count down
+            elif slot.state != "Claimed" or listing.when_claimed:
                 negotiator.update(publish.advertised(slot, listing.keys))
             else:
                 claim = slot.claim
@@ -100,3 +125,4 @@ class Collector:
                     slot.name, client.accounting_group or client.user, weight, client.limits or ""
                 )
         touched.clear()
+        touched.update(dict.fromkeys(again))

@@ -64,7 +64,7 @@ def suits(job: Subject, slot: LiveAd, limits: str | None, env: Env) -> bool:
 
 
 def would_start(job: Ad, slot: Ad, env: Env) -> bool:
-    """Whether a schedd would put the job on this slot unasked: one that it has claimed, or a slot's leftovers."""
+    """Whether a schedd would put the job on this slot unasked: one that it has claimed, or leftovers."""
     return suits(Shaped(job), LiveAd.of(slot), fold(as_str(slot.get("concurrencylimits"))), env)
 
 

@@ -59,7 +59,6 @@ _CODE_NAMES: Final = {
     47: "JobExecuteExceeded",
     1000: "JobPolicyVacate",
     1001: "SystemPolicyVacate",
-    1004: "UserVacateJob",
     1006: "FailedToActivateClaim",
     1008: "ReconnectFailed",
     1009: "ClaimDeactivated",
@@ -96,6 +95,7 @@ class Job:
     order: tuple[tuple[int, ...], int, int] = ((), 0, 0)
     run: Run | None = None  # while it waits for a match
     match: Match | None = None
+    quiet_until: float = 0  # no periodic rule fires before this, unless the ad changes
     due: int = 0  # when its periodic policy is next evaluated; 0 for never
 
     @property
@@ -104,7 +104,7 @@ class Job:
 
     def number(self, key: str) -> int:
         value = self.ad.get(key)
-        return value if type(value) is int else as_int(value)
+        return value if type(value) is int else 0 if value is None else as_int(value)
 
     def spell(self, names: Mapping[str, str]) -> None:
         self.ad.names.update(names)  # type: ignore[attr-defined]

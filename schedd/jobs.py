@@ -145,6 +145,7 @@ class Jobs:
 
     def _schedule(self, job: Job, quiet: float) -> None:
         """The schedd has one timer for waiting jobs, and each running job's shadow has its own."""
+        job.quiet_until = self.env.now + quiet
         if not self.shortcuts:
             quiet = 1
         if quiet == math.inf or self.interval <= 0:

@@ -12,6 +12,7 @@ from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
 from classad.horizon import horizon
 from classad.memo import NO_AD, Outline, Question
+from classad.references import reads_through
 from classad.syntax.nodes import Expr, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
@@ -30,6 +31,7 @@ _APPLIES_IN: Final[dict[Action, tuple[int, ...]]] = {  # in the order of testing
     "release": (HELD,),
     "remove": (IDLE, HELD, *_ACTIVE),
 }
+_SET_AT_EXIT: Final = ("exitcode", "exitbysignal", "numjobcompletions")
 _JOB_POLICY, _SYSTEM_POLICY, _USER_REQUEST = 3, 26, 1
 _VACATE_CODES: Final = {_JOB_POLICY: 1000, _SYSTEM_POLICY: 1001}
 
@@ -131,7 +133,7 @@ class Policy:
         self.exit_rules = [rule for rule in self.rules if rule.action != "vacate"]
         self.exit_rules.append(_own_rule("OnExitHold", "hold", _ACTIVE))
         self._questions: dict[tuple[Outline, int], Question[Verdict] | None] = {}
-        self._at_exit: dict[Outline, list[Rule]] = {}
+        self._at_exit: dict[Outline, tuple[list[Rule], list[Rule]]] = {}
 
     def expressions(self) -> list[Expr]:
         """All that the policy evaluates in a job."""
@@ -149,12 +151,25 @@ class Policy:
 
     def at_exit(self, job: Job, env: Env) -> Rule | None:
         """The periodic rules are tested once more, and then OnExitHold."""
-        rules = self._at_exit.get(job.shape.outline) if job.shape else None
-        if rules is None:
+        if job.shape is None:
             rules = _applicable(self.exit_rules, job.ad, RUNNING)
-            if job.shape:
-                self._at_exit[job.shape.outline] = rules
-        return first_to_fire(rules, job.ad, env, look_ahead=False)[0]
+        else:
+            outline = job.shape.outline
+            every, unsettled = self._at_exit.get(outline) or self._rules_at_exit(job.ad, outline)
+            rules = unsettled if env.now < job.quiet_until else every
+        return first_to_fire(rules, job.ad, env, look_ahead=False)[0] if rules else None
+
+    def _rules_at_exit(self, job: Ad, outline: Outline) -> tuple[list[Rule], list[Rule]]:
+        """All of them, and those that may fire though the last look ahead saw nothing coming."""
+        every, unsettled = _applicable(self.exit_rules, job, RUNNING), []
+        for rule in every:
+            found = reads_through([rule.test], outline.ad)
+            if rule.name == "OnExitHold":
+                unsettled += [rule] * (outline.ad.get("onexithold") is not False)
+            elif found.unknown or found.random or not found.my.isdisjoint(_SET_AT_EXIT):
+                unsettled.append(rule)
+        self._at_exit[outline] = (every, unsettled)
+        return every, unsettled
 
 
 def _applicable(rules: Sequence[Rule], job: Ad, status: int) -> list[Rule]:
@@ -184,6 +199,6 @@ def first_to_fire(rules: Sequence[Rule], job: Ad, env: Env, look_ahead: bool = T
 def requeue_reason(job: Ad, env: Env) -> Reason | None:
     """A job that has exited runs again only if OnExitRemove is false."""
     value = attribute(job, "onexitremove", None, env)
-    if type(value) not in NUMBER_TYPES or _fires(value):
+    if value is True or type(value) not in NUMBER_TYPES or _fires(value):
         return None
     return Reason(_default_reason("OnExitRemove", job, "", "FALSE"), _JOB_POLICY)

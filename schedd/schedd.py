@@ -32,7 +32,7 @@ _PROTECTED: Final = frozenset({"clusterid", "procid", "owner", "user", "jobstatu
 _HELD_BY_USER: Final = Reason("via condor_hold (by user condor)", 1)
 _RELEASED_BY_USER: Final = Reason("via condor_release (by user condor)")
 _REMOVED_BY_USER: Final = Reason("via condor_rm (by user condor)")
-_VACATED_BY_USER: Final = Reason("via condor_vacate_job (by user condor)", 1004)
+_VACATED_BY_USER: Final = Reason("Job vacated by schedd", 1022)
 
 
 def _nothing(job: Ad) -> None:
@@ -152,7 +152,7 @@ class Schedd:
         """The startd has accepted the claim, and sent the claimed slot's ad."""
         self.env.now, match.slot = now, slot
         if job := match.job:
-            match.keep_idle = job.number("keepclaimidle") if "keepclaimidle" in job.ad else 0
+            match.keep_idle = job.number("keepclaimidle")
             self.shadows.launch(match)
 
     def closed(self, match: Match, now: int) -> None:

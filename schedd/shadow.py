@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from classad.config import Config
 
 _FIRST_VACATE_CODE: Final = 1000  # a lower code puts the job on hold
+_JOB_REMOVED: Final = 1023
 _REFUSED: Final = Reason("Slot does not match job", 1006)
+_OWN_RECORD: Final = frozenset({"jobmachineattrs", "jobmachineattrshistorylength"})
 _MEMORY_USAGE: Final = "((ResidentSetSize + 1023) / 1024)"
 
 
@@ -88,7 +90,7 @@ class Shadows:
         job, slot, now = match.job, match.slot, self.env.now
         assert job
         ad, wanted, length = job.ad, self._machine_attrs, self._history
-        if "jobmachineattrs" in ad or "jobmachineattrshistorylength" in ad:
+        if not (_OWN_RECORD.isdisjoint(ad.attrs) and ad.base.keys().isdisjoint(_OWN_RECORD)):
             wanted += " " + as_str(ad.get("jobmachineattrs"))
             length = max(length, as_int(ad.get("jobmachineattrshistorylength"), 1))
         question = slot_record(slot.form.base.attrs.get("machineresources", ""), wanted, length)
@@ -181,11 +183,12 @@ class Shadows:
         job, now = match.job, self.env.now
         assert job
         asked, reason = match.stop or ("startd", cause)
-        if asked not in ("hold", "remove"):
-            cause = reason if asked == "vacate" else cause
-            job.note_vacate(cause, now)
+        if asked in ("user", "vacate"):
+            cause = reason._replace(code=_JOB_REMOVED) if job.status == REMOVED else reason
+        job.note_vacate(cause, now)
+        logged = match if asked in ("hold", "remove") else None  # a policy's own event ends the run
+        if not logged:
             self.log(job, "evicted", match, cause)
-        logged = match if asked in ("hold", "remove") else None  # with no `evicted`, that event ends the run
         if asked == "remove" or job.status == REMOVED:
             self.log(job, "aborted", logged, reason)
             self.note_removal(self._land(match), reason)

@@ -52,7 +52,7 @@ class Claim:
     client: Client
     job: Subject  # the one that asked for the claim, and then each one that runs
     rank: float
-    began: int | None = None  # None while it waits for another claim to end
+    began: int = 0
     ended: bool = False
     is_preempting: bool = False  # whether it had to wait
     handle: Any = None  # whatever its owner attached

@@ -8,7 +8,7 @@ that has turned undefined (slotattrs-evaluated-value-lingers).
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from attrs import frozen
@@ -18,7 +18,7 @@ from classad.evaluate import Env, evaluate
 from classad.horizon import horizon
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Node, Reference
-from classad.values import ERROR, UNDEFINED, Value, identity, is_true
+from classad.values import ERROR, UNDEFINED, Value, fold, identity, is_true
 from startd import publish
 from startd.names import joined
 from startd.slot import NEVER, Slot
@@ -43,6 +43,7 @@ class CrossSlot:
         )
         self._by_label: dict[str, dict[str, str]] = {}
         self._clocks: set[str] = set()  # keys that copy an attribute which the startd counts
+        self.fresh: Mapping[str, Expr] = _Fresh(self)
         self._fresh: tuple[tuple[int, int], Attributes] | None = None
 
     def _copies(self, slot: Slot) -> Attributes:
@@ -73,7 +74,14 @@ class CrossSlot:
             key in slot.kind.outside.getters and key not in self.settings.job_attrs
         )
 
-    def fresh(self) -> Attributes:
+    def fresh_one(self, key: str) -> Expr | None:
+        found = self.settings.cross_names.fullmatch(key)
+        slot = found and next((root for root in self.machine.roots if fold(root.label) == found[1]), None)
+        if found and slot and found[2]:
+            slot = slot.family.children.get(int(found[2])) if slot.family else None
+        return self._copies(slot).get(key) if slot else None
+
+    def fresh_all(self) -> Attributes:
         machine = self.machine
         moment = (machine.version, machine.env.now)
         if self._fresh is None or self._fresh[0] != moment:
@@ -173,3 +181,24 @@ class _View(Mapping[str, Expr]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+@frozen
+class _Fresh(Mapping[str, Expr]):
+    """Looking up one attribute touches only the slot that has it."""
+
+    cross: CrossSlot
+
+    def __getitem__(self, key: str) -> Expr:
+        if (expr := self.cross.fresh_one(key)) is None:
+            raise KeyError(key)
+        return expr
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.cross.fresh_all())
+
+    def __len__(self) -> int:
+        return len(self.cross.fresh_all())
+
+    def items(self) -> ItemsView[str, Expr]:
+        return self.cross.fresh_all().items()

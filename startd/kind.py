@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
@@ -54,6 +54,13 @@ def timed(expr: Expr) -> Question[tuple[Value, float]]:
     return Question(answer, [expr])
 
 
+class Route(NamedTuple):
+    path: tuple[Step, ...]
+    phase: str
+    state: str | None
+    activity: str | None
+
+
 class Kind:
     """`inside` is the ad in which the startd judges. `outside`, which it publishes, lacks `private`.
 
@@ -81,7 +88,7 @@ class Kind:
             name: value for name, expr in exprs.items() if (value := self._constant(expr)) is not None
         }
         self.rules = {phase: tuple(filter(self._can_apply, rules)) for phase, rules in states.POLICY.items()}
-        self.steps = {rule: self._step(rule) for _, rule in states.transitions()}
+        self.routes = {rule: self._route(rule) for _, rule in states.transitions()}
         self.reads = reads_through(base.attrs.values(), base)
         polled = reads_through([exprs[name] for name in (*_POLLED, *settings.latches.values())], base)
         self.reads_cross_slot = bool(settings.slot_attrs) and self._reads_cross_slot(self.reads)
@@ -89,9 +96,10 @@ class Kind:
         self.coupled = (
             self.reads_cross_slot
             or polled.unknown
-            or "IS_OWNER" not in self.constants
+            or any(key.startswith("child") for key in polled.my)
             or not polled.my.isdisjoint(publish.MACHINE_WIDE)
         )
+        self.polls_unclaimed = "IS_OWNER" not in self.constants or bool(settings.latches)
         self.retires = self.constants.get("MaxJobRetirementTime") != 0
         # The schedd keeps the ad that came with a claim, so it may pick a next job by old values.
         ranks = [Reference("Rank"), Reference("CurrentRank")] if isinstance(base.get("rank"), Node) else []
@@ -144,6 +152,16 @@ class Kind:
         if rule.dynamic is not None and rule.dynamic != (self.slot_type == "Dynamic"):
             return False
         return rule.policy not in self.constants or is_true(self.constants[rule.policy]) == rule.wanted
+
+    def _route(self, rule: states.Rule) -> Route:
+        """A transition, and those that are sure to follow it at once."""
+        path = [self._step(each) for each in ((states.BORN, rule) if rule is states.CARVED else (rule,))]
+        while rule.to in (states.OWNER, states.UNCLAIMED):
+            following = self.rules[rule.to][0]
+            if following.when or (following.policy and following.policy not in self.constants):
+                break
+            path.append(self._step(rule := following))
+        return Route(tuple(path), rule.to, *path[-1][:2])
 
     def _step(self, rule: states.Rule) -> Step:
         state, _, activity = rule.to.partition("/")

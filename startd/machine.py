@@ -126,6 +126,16 @@ class Machine:
             if self.watches_siblings:
                 self.cross.dirty[slot] = None
 
+    def resize(self, parent: Slot) -> None:
+        """A partitionable slot has gained or lost a dynamic slot."""
+        self.touch(parent)
+        if parent.kind.polls_unclaimed:
+            self._due_next(parent)
+
+    def _due_next(self, slot: Slot) -> None:
+        slot.due = self.env.now
+        self.due = min(self.due, slot.due)
+
     def refresh_siblings(self) -> bool:
         """Cross-slot attributes are kept up inside only if some policy reads them."""
         return self.watches_siblings and self.cross.refresh()
@@ -183,37 +193,38 @@ class Machine:
     def leave_for_poll(self, slot: Slot) -> None:
         """Outside Idle and Retiring, a rule that applies waits for the next poll."""
         if self.next_rule(slot):
-            slot.due = self.env.now + 1
-            self.due = min(self.due, slot.due)
+            self._due_next(slot)
 
     def apply(self, slot: Slot, first: Rule) -> None:
         """Take a slot through a transition and all that follows from it at once."""
         rule: Rule | None = first
-        for _ in range(_MAX_STEPS):
-            if rule is None:
-                self.touch(slot)
-                return
-            if slot.claim.job_start is not None:
+        steps = _MAX_STEPS
+        while rule is not None and (steps := steps - 1):
+            if slot.claim.job_start is not None and rule is not states.ACTIVATE:
                 rule = self._interrupt(slot, rule)
             if rule.to != slot.phase:
                 self.move(slot, rule)
-            rule = _ON_ENTRY[rule.to](self, slot)
+            rule = _ON_ENTRY[slot.phase](self, slot)
+        if rule is None:
+            self.touch(slot)
+            return
         place = self.settings.config.location("IS_OWNER")
         raise InputError(f"{slot.name} changes state for ever at one instant: IS_OWNER undoes itself", place)
 
     def move(self, slot: Slot, rule: Rule) -> None:
-        step, now = slot.kind.steps[rule], self.env.now
+        path, phase, state, slot.activity = slot.kind.routes[rule]
+        now = self.env.now
         if now != slot.entered_activity:
             slot.times[slot.phase] = slot.times.get(slot.phase, 0) + now - slot.entered_activity
             slot.entered_activity = now
-        if step[0] != slot.state:
-            slot.state, slot.entered_state = step[0], now
-        slot.phase, slot.activity = rule.to, step[1]
+        if state != slot.state or len(path) > 1:
+            slot.entered_state = now
+        slot.phase, slot.state = phase, state
         change, batch = slot.change, self.outbox.changes
         if change and change.time == now and slot.change_batch is batch:
-            change.path += (step,)
+            change.path += path
         else:
-            slot.change, slot.change_batch = SlotChange(now, slot.name, (step,)), batch
+            slot.change, slot.change_batch = SlotChange(now, slot.name, path), batch
             batch.append(slot.change)
 
     def _interrupt(self, slot: Slot, rule: Rule) -> Rule:
@@ -295,7 +306,7 @@ class Machine:
         del self.slots[slot.name]
         if slot.parent:
             slot.parent.absorb(slot)
-            self.touch(slot.parent)
+            self.resize(slot.parent)
 
 
 _ON_ENTRY: Final[dict[str, Callable[[Machine, Slot], Rule | None]]] = {

@@ -60,6 +60,9 @@ def _clash(message: str, location: Location | None) -> InputError:
 
 
 def cross_name_pattern(labels: Iterable[str], attributes: Mapping[str, str]) -> re.Pattern[str]:
-    """Matches the key of any attribute that these slots, or their dynamic slots, may publish."""
+    """Matches the key of any attribute that these slots, or their dynamic slots, may publish.
+
+    Its groups are the label and the dynamic slot's number.
+    """
     slots, keys = "|".join(map(fold, labels)), "|".join(attributes)
-    return re.compile(f"(?:{slots})(?:_[0-9]+)?_(?:{keys})")
+    return re.compile(f"({slots})(?:_([0-9]+))?_(?:{keys})")

@@ -6,12 +6,12 @@ that reads it. `published` turns those into numbers.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
-from classad.ad import Ad
-from classad.evaluate import attribute, evaluate
+from classad.ad import EMPTY, Ad
+from classad.evaluate import evaluate
 from classad.memo import Getter
 from classad.references import reads
 from classad.syntax import nodes
@@ -22,6 +22,7 @@ from startd.resources import Resource
 from startd.statistics import NOW, before, since
 
 if TYPE_CHECKING:
+    from startd.kind import Kind
     from startd.settings import Settings
     from startd.slot import Slot
 
@@ -86,7 +87,7 @@ def _total(total: str, counts_while: str, slot: Slot) -> Expr | None:
 
 def _retirement_left(slot: Slot) -> Expr:
     claim = slot.claim
-    left = claim.retirement_left(claim.since)
+    left = claim.retirement and claim.retirement_left(claim.since)
     if not (left and claim.running):
         return left
     return before(claim.since + left, nodes.Binary("-", claim.since + left, NOW), 0)
@@ -124,6 +125,13 @@ _OF_THE_MACHINE: Final[dict[str, Getter]] = {
         for part in ("Count", "Avg", "Min", "Max")
     },
 }
+_CLOCKS: Final[dict[str, Getter]] = {
+    "MyCurrentTime": lambda slot: NOW,
+    "ClockMin": "machine.clock_min",
+    "ClockDay": "machine.clock_day",
+    "KeyboardIdle": "machine.keyboard_idle",
+    "ConsoleIdle": "machine.keyboard_idle",
+}
 _COMMON: Final[dict[str, Getter]] = {
     **_IDENTITY,
     **_INSTANTS,
@@ -131,11 +139,7 @@ _COMMON: Final[dict[str, Getter]] = {
     **_OF_THE_MACHINE,
     "State": "state",
     "Activity": "activity",
-    "MyCurrentTime": lambda slot: NOW,
-    "ClockMin": "machine.clock_min",
-    "ClockDay": "machine.clock_day",
-    "KeyboardIdle": "machine.keyboard_idle",
-    "ConsoleIdle": "machine.keyboard_idle",
+    **_CLOCKS,
     "LoadAvg": _load,
     "CondorLoadAvg": _load,
     "JobId": _job_id,
@@ -181,7 +185,15 @@ PUBLISHED_ONLY: Final[dict[str, Getter]] = {
 }
 STAMPS: Final = frozenset(map(fold, _INSTANTS))
 FIXED: Final = frozenset(map(fold, (*_IDENTITY, "DSlotId", "DaemonStartTime")))  # while a claim lasts
-MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE))
+ONLY_IF_CLAIMED: Final = frozenset(map(fold, (*_OF_THE_CLAIM, "JobStart", "JobId", "TotalJobRunTime"))) - {
+    "currentrank",
+    "acceptedwhiledraining",
+}
+# What a change to one slot can change in the others.
+MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE)) | {
+    fold(name) for name in PUBLISHED_ONLY if name.startswith("Expected")
+}
+_SAME_IN_EVERY_SLOT: Final = MACHINE_WIDE.union(map(fold, (*_CLOCKS, *PUBLISHED_ONLY)))
 
 
 def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
@@ -242,7 +254,9 @@ def _of_children(key: str, slot: Slot) -> Expr:
 
 
 def own_expr(slot: Slot, key: str) -> Expr | None:
-    return slot.kind.inside.ad(slot, [key]).get(key)
+    form = slot.kind.inside
+    expr = form.attributes(slot, (key,)).get(key)
+    return form.base.attrs.get(key) if expr is None else expr
 
 
 def own_value(slot: Slot, key: str) -> Value:
@@ -250,7 +264,7 @@ def own_value(slot: Slot, key: str) -> Value:
     expr = own_expr(slot, key)
     if not isinstance(expr, Node):
         return UNDEFINED if expr is None else expr
-    ad = slot.kind.inside.base if is_clocked(expr) else slot.kind.inside.ad(slot)
+    ad = EMPTY if is_clocked(expr) else slot.kind.inside.ad(slot)
     return evaluate(expr, ad, None, slot.machine.env)
 
 
@@ -278,7 +292,7 @@ def seen(slot: Slot) -> Mapping[str, Expr]:
 
 
 def fresh(slot: Slot) -> Mapping[str, Expr]:
-    return slot.machine.cross.fresh()
+    return slot.machine.cross.fresh
 
 
 def recalled(key: str, slot: Slot) -> Expr | None:
@@ -297,9 +311,26 @@ def advertised(slot: Slot, keys: list[str] | None = None) -> Ad:
 def published(slot: Slot, keys: list[str] | None = None) -> Ad:
     """The ad as `condor_status -long` prints it."""
     ad, machine = advertised(slot, keys), slot.machine
-    counted = (
-        key for key, expr in ad.attrs.items() if is_clocked(expr) and machine.cross.copies_a_clock(slot, key)
-    )
-    values = {key: as_expr(attribute(ad, key, None, machine.env)) for key in counted}
-    attrs = {key: expr for key, expr in (ad.attrs | values).items() if values.get(key) is not UNDEFINED}
+    attrs = ad.attrs
+    for key in [key for key, expr in attrs.items() if isinstance(expr, Node) and is_clocked(expr)]:
+        if machine.cross.copies_a_clock(slot, key):
+            attrs[key] = as_expr(evaluate(attrs[key], EMPTY, None, machine.env))
+            if attrs[key] is UNDEFINED:
+                del attrs[key]
     return Ad(attrs, ad.base, machine.cross.spelt(ad.names))
+
+
+def all_published(slots: Iterable[Slot]) -> Iterator[Ad]:
+    """The same for one machine's slots. What they have in common is worked out once, and shared."""
+    kinds: dict[Kind, tuple[list[str], Ad]] = {}
+    for slot in slots:
+        kind = slot.kind
+        if kind not in kinds:
+            own = [key for key in kind.outside.getters if key not in _SAME_IN_EVERY_SLOT]
+            shared = [key for key in kind.outside.getters if key in _SAME_IN_EVERY_SLOT]
+            shared += slot.machine.cross.fresh
+            common = published(slot, shared)
+            attrs = {key: common.attrs[key] for key in shared if key in common.attrs}
+            kinds[kind] = own, Ad(common.base | attrs, names=common.names)
+        own, common = kinds[kind]
+        yield Ad(published(slot, own).attrs, common.attrs, common.names)

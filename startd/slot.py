@@ -76,7 +76,10 @@ class Slot:
         return value
 
     def holds(self, policy: str) -> bool:
-        return is_true(self.value(policy))
+        value = self.kind.constants.get(policy)
+        if value is None:
+            value = self.value(policy)
+        return value is True or (value is not False and is_true(value))
 
     def has_preempting_claim(self) -> bool:
         return self.waiting is not NO_CLAIM
@@ -86,13 +89,11 @@ class Slot:
 
     def worklife_is_over(self) -> bool:
         claim = self.claim
-        if (
-            not claim.activations
-            or claim.began is None
-            or (worklife := as_int(self.value("CLAIM_WORKLIFE"), -1)) < 0
-        ):
+        worklife = as_int(self.value("CLAIM_WORKLIFE"), -1) if claim.activations else -1
+        if worklife < 0:
             return False
-        self.due = min(self.due, claim.began + worklife + 1)
+        if claim.began + worklife < self.due:
+            self.due = claim.began + worklife + 1
         return self.machine.env.now - claim.began > worklife
 
     def promised_retirement(self) -> int:

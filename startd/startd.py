@@ -50,7 +50,7 @@ class Startd:
         """The slots, as `condor_status -long` would show them."""
         machine = self.machine
         latest, self.env.now = self.env.now, now
-        ads = [publish.published(slot) for root in machine.roots for slot in (root, *root.children())]
+        ads = list(publish.all_published(slot for root in machine.roots for slot in (root, *root.children())))
         self.env.now = latest
         return ads
 
@@ -117,7 +117,7 @@ class Startd:
             return None
         slot = parent.carve(size, devices)
         machine.slots[slot.name] = slot
-        machine.touch(parent)
+        machine.resize(parent)
         if machine.watches_siblings:
             slot.ad_age = machine.cross.refreshes
             machine.touch(slot)
@@ -147,13 +147,11 @@ class Startd:
     def _grant(self, slot: Slot, claim: Claim) -> Claim | None:
         machine = self.machine
         slot.claim = claim
-        if slot.holds("IS_OWNER"):
+        if slot.kind.constants.get("IS_OWNER") is not False and slot.holds("IS_OWNER"):
             slot.claim = NO_CLAIM
             return None
-        if not slot.phase:
-            machine.move(slot, states.BORN)
         machine.begin_claim(slot, claim)
-        machine.apply(slot, states.CLAIM)
+        machine.apply(slot, states.CLAIM if slot.phase else states.CARVED)
         if not claim.ended:
             machine.note_first_ad(slot)
         return claim

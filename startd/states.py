@@ -62,7 +62,7 @@ def _draining(slot: Slot) -> bool:
 
 
 def _idle_while_draining(slot: Slot) -> bool:
-    return slot.is_draining and slot.claim.activations > 0
+    return slot.claim.activations > 0 and slot.is_draining
 
 
 def _not_draining(slot: Slot) -> bool:
@@ -118,6 +118,7 @@ POLICY: Final[dict[str, tuple[Rule, ...]]] = {
 }
 
 BORN: Final = Rule(OWNER, "the slot is new")
+CARVED: Final = Rule(IDLE, "a schedd claimed it")  # a dynamic slot's birth and its claim are one move
 CLAIM: Final = Rule(IDLE, "a schedd claimed it")
 HAND_OVER: Final = Rule(IDLE, "the preempting claim took over")
 ACTIVATE: Final = Rule(BUSY, "a job started")
@@ -132,6 +133,7 @@ SHUT_DOWN: Final = Rule(ABSENT, "the machine left the pool")
 
 EVENTS: Final[dict[Rule, tuple[str, ...]]] = {  # each with the phases in which it can happen
     BORN: (ABSENT,),
+    CARVED: (OWNER,),
     CLAIM: (OWNER, UNCLAIMED, DRAINING, DRAINED),
     HAND_OVER: PREEMPTING,
     ACTIVATE: (IDLE,),

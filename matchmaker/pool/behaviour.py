@@ -49,7 +49,7 @@ class Draws:
         for index, amount in enumerate(amounts):
             if type(amount) is not int or amount < 0:
                 amounts[index] = self._draw(index, amount, job)
-        return Conduct._make(amounts)
+        return Conduct(*amounts)
 
     def _draw(self, index: int, expr: Expr, job: Ad) -> int:
         value: Any = evaluate(expr, job, None, self._env)

@@ -173,7 +173,7 @@ class Pool:
         self._job_keys.update(*(slot.kind.job_keys for slot in station.daemon.machine.roots))
         for each in self.wiring.schedds.values():
             each.daemon.watch(self._job_keys)
-        self.wiring.arm(station)
+        self.wiring.rearm(station)
         self._after_each()
 
     def remove_machine(self, name: str) -> None:

@@ -30,6 +30,7 @@ class Station:
     daemon: Any
     turn: int
     wake: float = math.inf
+    due: float = math.inf  # of a startd: unless it falls due sooner, that wake-up is soon enough
 
 
 @define(eq=False)
@@ -66,9 +67,16 @@ class Wiring:
 
     def arm(self, station: Station) -> None:
         """After a startd has been called, it may want to be woken sooner."""
-        if station.daemon.machine.due < station.wake and (wake := station.daemon.next_wake) < station.wake:
+        if station.daemon.machine.due < station.due:
+            self.rearm(station)
+
+    def rearm(self, station: Station) -> None:
+        startd: Startd = station.daemon
+        # A machine's ticks come closer together with its first claim, though nothing else changes.
+        station.due = startd.machine.due if startd.machine.claims else math.inf
+        if (wake := startd.next_wake) < station.wake:
             station.wake = wake
-            self.loop.call(wake, POLL, self._wake_startd, station, station.turn)
+            self.loop.call(int(wake), POLL, self._wake_startd, station, station.turn)
 
     def _wake_startd(self, station: Station) -> None:
         now = self.loop.now
@@ -77,7 +85,7 @@ class Wiring:
             if station.daemon.next_wake <= now:
                 self.wakes += 1
                 station.daemon.wake(now)
-            self.arm(station)
+            self.rearm(station)
 
     def _wake_schedd(self, station: Station) -> None:
         if station.wake == self.loop.now:

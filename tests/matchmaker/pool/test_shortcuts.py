@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classad.syntax.parser import parse
+from startd.publish import published
 from tests.matchmaker.pool.rig import Rig
 
 TIMERS = """
@@ -63,10 +64,13 @@ policies = lines(
         "WANT_HOLD": st.just('TARGET.Owner == "ada"'),
         "WANT_VACATE": st.just("SlotID == 1"),
         "START": st.sampled_from(["time() % 100 < 70", "Busy =!= true", "RecentJobBusyTimeCount < 2"]),
-        "IS_OWNER": st.sampled_from(["Busy =?= true", "time() % 100 > 80"]),
+        "IS_OWNER": st.sampled_from(["Busy =?= true", "time() % 100 > 80", "Cpus == 0"]),
         "RANK": st.just('TARGET.Owner == "bob"'),
         "PREEMPTION_REQUIREMENTS": st.just("RemoteUserPrio > SubmitterUserPrio"),
         "MAXJOBRETIREMENTTIME": st.sampled_from(["40", "30 * Cpus", "Busy =?= true ? 20 : 90"]),
+        "ALLOW_PSLOT_PREEMPTION": st.just("true"),
+        "CONSUMPTION_POLICY": st.just("true"),
+        "MACHINE_RESOURCE_GPUs": st.just("a b"),
         "CLAIM_WORKLIFE": st.integers(-1, 90),
         "STARTD_SLOT_ATTRS": st.just("State, TotalJobRunTime"),
         "STARTD_EVAL_SLOT_ATTRS": st.booleans(),
@@ -80,6 +84,9 @@ submit_texts = lines(
         "request_memory": st.sampled_from(["100 + $(Process)", "100 * (1 + NumJobStarts)"]),
         "periodic_vacate": of_jobs,
         "periodic_remove": st.just("time() - QDate > 200"),
+        "requirements": st.sampled_from(
+            ["TotalSlots < 3", 'slot1_1_State =!= "Claimed"', "size(ChildName ?: {}) < 1"]
+        ),
         "keep_claim_idle": st.just(25),
         "max_retries": st.just(1),
     }
@@ -159,9 +166,10 @@ def test_a_week_under_a_72_hour_limit_costs_a_few_wake_ups():
 
 def test_the_events_do_not_depend_on_the_hash_seed():
     program = """
+from startd.publish import published
 from tests.matchmaker.pool.rig import Rig
 from classad.syntax.parser import parse
-pool = Rig("STARTD_SLOT_ATTRS = State, Cpus\\nPREEMPT = random(50) == 0\\nRANK = TARGET.Owner == \\"bob\\"", 3, seed=4)
+pool = Rig("STARTD_SLOT_ATTRS = State, Cpus\\nPREEMPT = random(50) == 0\\nRANK = size(Owner)", 3, seed=4)
 for owner in ("ada", "bob", "cy"):
     pool.queue("request_cpus = 1 + $(Process) % 2", 8, owner, parse("random(40)"))
 pool.run_until(90)
@@ -173,3 +181,16 @@ print(pool.log.jobs, pool.log.slots, [list(ad.flat().items()) for ad in pool.sna
     ]
     assert b"evicted" in outputs[0]
     assert outputs[0] == outputs[1]
+
+
+def test_a_snapshot_shares_what_each_slot_would_publish_alone():
+    pool = Rig("STARTD_SLOT_ATTRS = State, TotalJobRunTime\nMACHINE_RESOURCE_GPUs = a b\nPREEMPT = GPUs == 0")
+    pool.queue("request_gpus = $(Process) % 2", count=4, runtime=parse("5 + 20 * ProcId"), vacate_delay=50)
+    pool.run_until(30)
+    startd = pool.wiring.machines["n1"].daemon
+    shared = {ad.get("name"): dict(ad.spelt_items()) for ad in pool.snapshot().slots}
+    startd.env.now = pool.loop.now
+    assert shared == {
+        name: dict(published(slot).spelt_items()) for name, slot in startd.machine.slots.items()
+    }
+    assert {ad["State"] for ad in shared.values()} == {"Unclaimed", "Claimed", "Preempting"}

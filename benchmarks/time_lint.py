@@ -22,8 +22,8 @@ def time_configuration(bench: Bench) -> Iterator[Row]:
         lines.append("START = " + " || ".join(f"$(Site{n})" for n in range(count)))
         path = written(bench, "site.config", POLICY + "".join(lines))
         ours = bench.process(*MATCHMAKER, "lint", path, ok=(0, 1))
-        peer = bench.process("env", f"CONDOR_CONFIG={path}", "condor_check_config", ok=(0, 1))
-        yield Row(f"`lint`, {5 * count:,} settings", ours.seconds, peer.seconds, "condor_check_config")
+        peer = bench.process("env", f"CONDOR_CONFIG={path}", "condor_config_val", "-summary")
+        yield Row(f"`lint`, {5 * count:,} settings", ours.seconds, peer.seconds, "condor_config_val -summary")
 
 
 def time_submit_file(bench: Bench) -> Iterator[Row]:

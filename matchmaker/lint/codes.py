@@ -93,7 +93,7 @@ TOPICS: Final = {
         ),
         "always-undefined": Code(
             "warning",
-            "A comparison with `undefined` by `==`, or `TARGET` where there is no other ad.",
+            "Such as a comparison with `undefined` by `==`, or `TARGET` where there is no other ad.",
             "use =?= or =!= to test for undefined",
         ),
         "never-true": Code(
@@ -193,3 +193,8 @@ def coded(code: str, diagnostic: Diagnostic, fix: str = "") -> Diagnostic:
 def finding(code: str, place: Text | Location | None, message: str, fix: str = "") -> Diagnostic:
     found = place.diagnostic(message) if isinstance(place, Text) else Diagnostic(message, place)
     return coded(code, found, fix)
+
+
+def places(found: Diagnostic) -> list[Location]:
+    """Where it is, and where its notes are."""
+    return [place for place in (found.location, *(note.location for note in found.notes)) if place]

@@ -81,6 +81,15 @@ def result_type(written: Written, site: Site) -> Iterator[Diagnostic]:
         quoted = type(unwrap(written.expr)) is str
         message = f"{title} must give a number, true or false, and this is a string"
         yield finding("wrong-type", written.text, message, "remove the quotes" * quoted)
+    elif wants == "number" and (fixed := constant(written.expr)) is UNDEFINED:
+        yield finding("always-undefined", written.text, f"{title} is always undefined", "write false, or 0")
+    elif (
+        wants == "number"
+        and fixed is ERROR
+        and not any(operands(written, site))
+        and not any(calls(written, site))
+    ):
+        yield finding("always-error", written.text, f"{title} is always error")
     elif wants == "text" and type(value) in NUMBER_TYPES:
         yield finding("wrong-type", written.text, f"{title} must give a string, and this does not")
 

@@ -41,7 +41,7 @@ def quotas(machine: Machine) -> Iterator[Diagnostic]:
             f"{capped[0].name}{others} may take no surplus, but after one match with a partitionable slot "
             "the schedd fills the rest of it, past any quota"
         )
-        place = config.location("CLAIM_PARTITIONABLE_LEFTOVERS") or config.location(_knob(capped[0]))
+        place = site.config.location("CLAIM_PARTITIONABLE_LEFTOVERS") or config.location(_knob(capped[0]))
         yield finding("quota-overrun", place, message)
 
 
@@ -61,7 +61,7 @@ def _above_whole(parent: Group, config: Config) -> Iterator[Diagnostic]:
     for static, limit in ((False, 1), (True, parent.configured if parent.static else parent.subtree_quota)):
         children = [child for child in parent.children if child.static == static and child.configured]
         total = sum(child.configured for child in children)
-        if limit and total > limit * (1 + 1e-6):
+        if limit and total > limit * 1.001:  # thirds are rounded
             terms = " + ".join(f"{child.configured:g}" for child in children[:8]) + " + ..." * (
                 len(children) > 8
             )

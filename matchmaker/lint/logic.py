@@ -18,7 +18,7 @@ from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse_old
 from classad.values import LITERAL_TYPES, UNDEFINED, Value, is_true
-from matchmaker.lint.attributes import VALUES
+from matchmaker.lint.attributes import VALUES, standard
 from matchmaker.lint.codes import finding
 from matchmaker.lint.expressions import constant, sample
 from matchmaker.lint.site import Site
@@ -28,6 +28,12 @@ _MAX_CLAUSES: Final = 100  # on one attribute; the work grows with their square
 _TESTS: Final = (*COMPARISONS, "=?=", "=!=")
 
 
+def _identity(name: Name) -> tuple[str, str]:
+    """What only one kind of ad has is the same attribute with or without its prefix."""
+    is_in_one = (name.key in standard("slot")) != (name.key in standard("job"))
+    return "" if is_in_one else name.side, name.key
+
+
 def _tested(part: Part) -> tuple[Name, list[Value]] | None:
     """The one attribute that a condition tests, and the constants that it is compared with."""
     part = part.inner
@@ -35,7 +41,7 @@ def _tested(part: Part) -> tuple[Name, list[Value]] | None:
         return name, [0]
     if part.operator in ("&&", "||", "!"):
         each = [_tested(child) for child in part.children]
-        if all(each) and len({tested[0][:2] for tested in each if tested}) == 1 and each[0]:
+        if all(each) and len({_identity(tested[0]) for tested in each if tested}) == 1 and each[0]:
             return each[0][0], [value for tested in each if tested for value in tested[1]]
     if part.operator in _TESTS:
         for one, other in (part.children, part.children[::-1]):
@@ -70,7 +76,7 @@ def _groups(clauses: Sequence[Part]) -> Iterator[tuple[Name, list[Part], list[Ex
     groups: dict[tuple[str, str], tuple[Name, list[Part], list[Value]]] = {}
     for clause in clauses:
         if tested := _tested(clause):
-            _, parts, constants = groups.setdefault(tested[0][:2], (tested[0], [], []))
+            _, parts, constants = groups.setdefault(_identity(tested[0]), (tested[0], [], []))
             parts.append(clause)
             constants += tested[1]
     for name, parts, constants in groups.values():
@@ -125,3 +131,13 @@ def always_true(written: Written, site: Site) -> Iterator[Diagnostic]:
                     f"every value of {name.spelt} makes {brief(' || '.join(map(written.shown, parts)))} true"
                 )
                 yield finding("always-true", written.of(parts[-1]), message)
+
+
+def unmet_between(written: Written, key: str, least: int, most: int) -> Part | None:
+    """The last of the clauses on an attribute, if some value meets them but none in this range does."""
+    for name, parts, values in _groups(written.root.clauses()):
+        both = nodes.Logical("&&", (True, *(part.expr for part in parts)))
+        inside = [value for value in (least, most, *values) if type(value) is int and least <= value <= most]
+        if name.key == key and any(_outcomes(name, both, values)) and not any(_outcomes(name, both, inside)):
+            return parts[-1]
+    return None

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Final, TypeVar
 
+from attrs import evolve
+
 from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError
 from matchmaker.lint.codes import CODES, coded, finding
@@ -22,7 +24,7 @@ def mended(read: Callable[[], _T], files: Files, faults: list[Diagnostic]) -> _T
         try:
             return read()
         except InputError as error:
-            fault = error.diagnostic
+            fault = in_users_file(error.diagnostic)
         if fault.location is None or files.text(fault.location.file) is None:
             raise InputError(fault)
         if not any(fault.message == earlier.message and _line(fault) == _line(earlier) for earlier in faults):
@@ -35,6 +37,13 @@ def mended(read: Callable[[], _T], files: Files, faults: list[Diagnostic]) -> _T
         finding("not-checked", fault.location, f"{MAX_FAULTS} faults; the rest is not read", "mend them")
     )
     return None
+
+
+def in_users_file(fault: Diagnostic) -> Diagnostic:
+    """A fault in a default's text is shown where the user's text refers to that default."""
+    places = (fault.location, *(note.location for note in fault.notes))
+    index = next((index for index, place in enumerate(places) if place and place.line), 0)
+    return evolve(fault, location=places[index], notes=fault.notes[index:])
 
 
 def _line(fault: Diagnostic) -> tuple[str, int] | None:

@@ -150,7 +150,7 @@ def _mistaken(written: Written, part: Part, name: Name, words: Vocabulary) -> Di
     while word.parent and word.parent.operator == "-" and " " not in written.of(word.parent).text:
         word = word.parent
     is_string = not name.side and _is_meant_as_string(written, word, name, words)
-    meant = words.speller.meant(name.spelt)
+    meant = None if name.key.startswith("has_") else words.speller.meant(name.spelt)
     if meant and not (is_string and name.spelt.islower()):
         message = f"no {' or '.join(kind for kind in kinds if kind != 'other') or 'ad'} has {name.spelt}"
         place = written.of(part)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Final
 
@@ -9,7 +10,6 @@ from attrs import evolve
 
 from classad.ad import Ad
 from classad.config import Config
-from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute, evaluate
 from classad.references import reads_through
@@ -59,17 +59,28 @@ def _after(job: Ad, starts: int, holds: int) -> Ad:
         **dict.fromkeys(_HOLDS, holds),
         **dict.fromkeys(_DATES, NOW - 60) | {"jobstartdate": NOW - 600 * holds, "qdate": NOW - 600 * holds},
         remotewallclocktime=60.0 * starts,
-        exitcode=1,
         exitbysignal=False,
         enteredcurrentstatus=NOW,
     )
+
+
+def _retried_code(expressions: Sequence[Written]) -> int:
+    """The exit code that the rules single out for another try, or else 1."""
+    for written in expressions:
+        operators = ("!=", "=!=") if written.role.attribute == "onexitremove" else ("==", "=?=")
+        for part, name in written.names if re.search("(?i)release|onexit", written.title) else ():
+            if name.key == "exitcode" and (test := part.outer) and test.operator in operators:
+                codes = [child.expr for child in test.children if type(child.expr) is int and child.expr]
+                if codes:
+                    return as_int(codes[0])
+    return 1
 
 
 class Retries:
     """A job under the system's rules and its own."""
 
     def __init__(self, job: Ad, config: Config, expressions: Sequence[Written]) -> None:
-        self.job, self.expressions = job, expressions
+        self.job, self.expressions = _with(job, exitcode=_retried_code(expressions)), expressions
         self.rules = [rule for rule in Policy(config).exit_rules if rule.text or fold(rule.name) in job]
         self.holds = [rule for rule in self.rules if rule.action == "hold" and self._written(rule)]
 
@@ -197,23 +208,3 @@ class Retries:
         released = any(self._release_from(hold, job) for hold in holds)
         released = released or any(self._release(job, code, subcode) for code in (34, 21))
         return released or requeue_reason(job, Env(NOW)) is not None
-
-
-def ladder_fault(rungs: Iterator[int], largest: int, limit: str, unit: str, place: Text) -> Diagnostic | None:
-    """`limit` says in words what `largest` is."""
-    asked = []
-    for amount in rungs:
-        asked.append(amount)
-        if amount <= largest:
-            continue
-        if len(asked) == 1:
-            return finding("matches-no-slot", place, f"the job asks for {amount}{unit}, and {limit}")
-        steps = (
-            [*map(str, asked)] if len(asked) <= 8 else [*map(str, asked[:3]), "...", *map(str, asked[-2:])]
-        )
-        message = (
-            f"the requests go {', '.join(steps)}{unit}; try {len(asked)} asks for {amount}{unit} "
-            f"and {limit}, so the job stays idle from then on"
-        )
-        return finding("ladder-too-high", place, message)
-    return None

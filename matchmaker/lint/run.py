@@ -15,8 +15,8 @@ from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
 from classad.values import fold
 from matchmaker.lint import settings, slots, values
 from matchmaker.lint.checks import check
-from matchmaker.lint.codes import CODES
-from matchmaker.lint.mending import QUEUE, from_reader, mended
+from matchmaker.lint.codes import CODES, places
+from matchmaker.lint.mending import QUEUE, from_reader, in_users_file, mended
 from matchmaker.lint.names import Vocabulary
 from matchmaker.lint.silence import unsilenced
 from matchmaker.lint.site import Site
@@ -67,7 +67,7 @@ def lint(
     is_whole = not any(each.code == "not-checked" or "no such file" in each.message for each in findings)
     site = Site(whole, slots, jobs, machine, is_whole, _is_by_daemon(texts))
     host, expressions = Machine(site), list[Written]()
-    findings += _configuration(host, expressions)
+    findings += map(in_users_file, _configuration(host, expressions))
     if configs or submits:
         findings = [each for each in findings if each in faults or _is_within(each, configs, beneath, files)]
     for path in submits:
@@ -75,7 +75,7 @@ def lint(
 
         texts[path] = files.text(path) or ""
         found = lint_submit(path, files, host, expressions)
-        findings += [each for each in found if not each.location or each.location.file not in whole.paths]
+        findings += [each for each in found if any(at.file not in whole.paths for at in places(each))]
     return [
         each for each in _in_order(unsilenced(_causes(findings), texts), [*texts]) if each.code not in ignore
     ]
@@ -148,6 +148,7 @@ def _configuration(machine: Machine, expressions: list[Written]) -> Iterator[Dia
     yield from values.trailing_comments(site.config.definitions)
     yield from settings.setting_names(site)
     yield from settings.lists_without_members(site)
+    yield from settings.misspelt_entries(site)
     found = list(settings.settings(site))
     if has_defaults := bool(site.submit_attrs or site.transformed or any(site.transforms())):
         from matchmaker.lint import transforms
@@ -190,8 +191,7 @@ def _is_within(found: Diagnostic, configs: list[str], beneath: list[str], files:
     if not beneath:
         return True
     named = [os.path.join(files.absolute(path), "") for path in configs]
-    places = filter(None, (found.location, *(note.location for note in found.notes)))
-    return any(os.path.join(files.absolute(place.file), "").startswith(tuple(named)) for place in places)
+    return any(os.path.join(files.absolute(at.file), "").startswith(tuple(named)) for at in places(found))
 
 
 def _causes(findings: list[Diagnostic]) -> Iterator[Diagnostic]:

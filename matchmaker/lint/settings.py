@@ -15,7 +15,7 @@ from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.values import fold
 from matchmaker.lint import values
-from matchmaker.lint.attributes import KIB, MIB, vocabulary
+from matchmaker.lint.attributes import KIB, MIB, standard, vocabulary
 from matchmaker.lint.codes import coded, finding
 from matchmaker.lint.expressions import UNIT_NAMES, size_doubt
 from matchmaker.lint.site import Site
@@ -188,6 +188,20 @@ def lists_without_members(site: Site) -> Iterator[Diagnostic]:
                     entry(site, "SCHEDD", knob, name),
                     f"{knob} lists {name}, but {member} is not set",
                 )
+
+
+def misspelt_entries(site: Site) -> Iterator[Diagnostic]:
+    """The startd passes over a name that it cannot find."""
+    for knob in ("STARTD_ATTRS", "STARTD_SLOT_ATTRS"):
+        is_own = knob == "STARTD_ATTRS"
+        known = spellings(*(each.name for each in site.macros.values())) if is_own else site.known["slot"]
+        unknown = [name for key, name in site.listed("STARTD", knob).items() if key not in known]
+        speller = Speller(known.values() if unknown else ())
+        for name in unknown:
+            meant = None if fold(name) in standard("slot") else speller.meant(name)
+            if meant and not (is_own and fold(meant) in (*site.startd_attrs, *knobs.defaults())):
+                message = f"{knob} lists {name}, which nothing sets; did you mean {meant}?"
+                yield finding("misspelt", entry(site, "STARTD", knob, name), message, f"write {meant}")
 
 
 def entry(site: Site, daemon: str, knob: str, name: str) -> Text | None:

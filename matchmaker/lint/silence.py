@@ -8,7 +8,7 @@ from typing import Final
 
 from classad.config.text import split_list
 from classad.diagnostics import Diagnostic, Location, did_you_mean
-from matchmaker.lint.codes import CODES, finding
+from matchmaker.lint.codes import CODES, finding, places
 from matchmaker.lint.mending import statement
 
 _COMMENT: Final = re.compile(r"(?i)\ufeff?\s*#\s*lint:\s*ignore(-file)?\s+([\w-]+(?:\s*,\s*[\w-]+)*)")
@@ -32,8 +32,9 @@ def unsilenced(findings: Iterable[Diagnostic], texts: Mapping[str, str]) -> Iter
                     place = Location(file, index + 1, found.start(2) + 1, len(found[2]), line)
                     yield finding("misspelt", place, f"there is no code {code}{did_you_mean(code, CODES)}")
     for each in findings:
-        places = filter(None, (each.location, *(note.location for note in each.notes)))
         if not any(
-            max(at.line - 1, 0) in span for at in places for span in silent.get((at.file, each.code), ())
+            max(at.line - 1, 0) in span
+            for at in places(each)
+            for span in silent.get((at.file, each.code), ())
         ):
             yield each

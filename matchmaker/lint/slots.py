@@ -88,7 +88,8 @@ def layout(machine: Machine) -> Iterator[Diagnostic]:
     if (settings := machine.settings) is None:
         fault = machine.fault
         if fault and fault.location:
-            yield coded(fault.code if fault.code in CODES else "bad-layout", fault)
+            code = "bad-layout" if site.whole or "no resource" not in fault.message else "not-checked"
+            yield coded(fault.code if fault.code in CODES else code, fault)
         return
     shortfall = settings.layout.shortfall
     totals = dict(zip(_KNOBS, settings.size.amounts(), strict=False))

@@ -13,9 +13,7 @@ from classad.ad import Ad, spellings
 from classad.config.files import Files
 from classad.config.macros import Definition, names_used
 from classad.config.text import Text
-from classad.diagnostics import Diagnostic, InputError, nearest
-from classad.evaluate import Env
-from classad.references import reads_through
+from classad.diagnostics import Diagnostic, InputError, Location, nearest
 from classad.syntax.nodes import Node
 from classad.values import fold
 from matchmaker.lint import values
@@ -23,14 +21,16 @@ from matchmaker.lint.attributes import KIB, MIB
 from matchmaker.lint.checks import check
 from matchmaker.lint.codes import coded, finding
 from matchmaker.lint.expressions import UNIT_NAMES, size_doubt
+from matchmaker.lint.fit import requests, unmet_clauses, unmet_sizes
 from matchmaker.lint.mending import QUEUE, from_reader, mended
 from matchmaker.lint.names import Vocabulary
-from matchmaker.lint.retries import NOW, Retries, ladder_fault
+from matchmaker.lint.retries import NOW, Retries
 from matchmaker.lint.site import Site
-from matchmaker.lint.slots import BOUNDLESS, Machine
+from matchmaker.lint.slots import Machine
 from matchmaker.lint.spelling import Speller
 from matchmaker.lint.written import Role, Written
 from schedd.submit import Cluster, SubmitFile
+from schedd.submit.program import GRID, LOCAL, SCHEDULER
 from schedd.submit.resources import STANDARD, size
 
 MAX_JOBS: Final = 10_000  # looked at, for those whose expressions or requests differ
@@ -47,13 +47,21 @@ _ROLES: Final = {
 }
 _UNITS: Final = {"requestmemory": MIB, "requestdisk": KIB, "gpusminmemory": MIB}
 _SYNONYMS: Final = {"request_ram": "request_memory", "request_cores": "request_cpus"}
+_NEEDS: Final = {
+    r"require_gpus$|gpus_(?:minimum_(?:capability|memory|runtime)|maximum_capability)$": "request_gpus",
+    r"(?:cron|deferral)_(?:prep_time|window)$": "deferral_time or a cron schedule",
+    r"machine_count$": "universe = parallel",
+    r"grid_resource$": "universe = grid",
+    r"retry_request_memory(?:_max|_increase)?$": "a request_memory that is one size",
+}
+# Real commands that bear on no decision here.
+_NOT_MODELLED: Final = re.compile(
+    r"(?:ec2|gce|azure|arc|vm|xen|cloud_label|tool_daemon|remote|interactive|parallel_script)_"
+    r"|batch_(?:extra_submit_args|project|queue|runtime)$|container_service_names$|\w+_container_port$"
+    r"|(?:common_input_files|java_vm_arguments2|memory_usage|suspend_job_at_exec)$"
+)
 _PROVIDED: Final = (
     "Cluster ClusterId Process ProcId Step Row Item ItemIndex Node JobId SUBMIT_FILE SUBMIT_TIME"
-)
-# What a slot has less of, or otherwise, while it is in use.
-_FLEETING: Final = re.compile(
-    r"cpus|memory|disk|gpus|state|activity|.*(?:idle|loadavg|time)|remote|entered|child|available|dynamicslot|"
-    r"slottype|name|clock|num|job|totalslots|slot\d|assigned"
 )
 _PARSER_WORDS: Final = re.compile(
     r"never closed|^expected (?:a value|a name|an operator|an expression|':')|^unexpected"
@@ -75,10 +83,12 @@ def lint_submit(path: str, files: Files, machine: Machine, system: Sequence[Writ
     definitions = files_read[0].definitions if files_read else []
     yield from values.trailing_comments(definitions)
     yield from _macros_and_refusals(definitions, faults, original, site)
+    used = set(names_used(original))
+    yield from _misspelt_attributes(definitions, used, site)
+    yield from from_reader(files_read[0].findings if files_read else ())
     if cluster is None:
         return
-    yield from from_reader(files_read[-1].findings)
-    yield from _commands(cluster, definitions, set(names_used(original)), machine)
+    yield from _unused(cluster, used)
     for proc, job in _variants(cluster):
         yield from _job(job, cluster.origins(proc), definitions, machine, system)
 
@@ -124,48 +134,48 @@ def _macros_and_refusals(
 
 
 def _syntax(fault: Diagnostic, definitions: Sequence[Definition], site: Site) -> Diagnostic:
+    at = fault.location or Location("")
     for definition in definitions:
-        if fault.location and (definition.location.file, definition.location.line) == (
-            fault.location.file,
-            fault.location.line,
-        ):
-            key = fold(definition.name)
-            if key.startswith("my.") and "$" not in definition.written.text:
-                return values.syntax_fault(
-                    definition.name[3:], definition.written, fault, Role(attribute=key), site
-                )
-            if key in ("request_memory", "request_disk") and re.fullmatch(
-                r"[\d.]+\s*\w+", definition.written.text
-            ):
-                return coded("syntax", fault, "the units are K, M, G and T, with or without B")
-    return coded("syntax", fault, "close it" * ("never closed" in fault.message))
+        key, text = fold(definition.name), definition.written
+        if (definition.location.file, definition.location.line) != (at.file, at.line) or "$" in text.text:
+            continue
+        if key in ("request_memory", "request_disk") and re.fullmatch(r"[\d.]+\s*\w+", text.text):
+            return coded("syntax", fault, "the units are K, M, G and T, with or without B")
+        role = Role(attribute=key) if key.startswith("my.") or key.endswith("_reason") else Role()
+        return values.syntax_fault(definition.name.removeprefix("MY."), text, fault, role, site)
+    return coded("syntax", fault)
 
 
-def _commands(
-    cluster: Cluster, definitions: Sequence[Definition], used: set[str], machine: Machine
-) -> Iterator[Diagnostic]:
-    site = machine.site
-    unused = {definition.location: definition.name for definition in cluster.unused}
+def _unused(cluster: Cluster, used: set[str]) -> Iterator[Diagnostic]:
+    names = {definition.location: definition.name for definition in cluster.unused}
     for warning in cluster.warnings:
-        if warning.code != "unused-command":
+        if warning.code != "unused-command" or warning.location is None:
             yield from from_reader([warning])
-        elif warning.location and fold(name := unused[warning.location]) not in used:
-            hint = warning.message.partition("did you mean ")[2].removesuffix("?")
-            if hint and nearest(name, [hint], 0.8):
-                yield finding(
-                    "misspelt",
-                    warning.location,
-                    f"{name} is no command; did you mean {hint}?",
-                    f"write {hint}",
-                )
-            else:
-                yield coded("unused-command", warning)
+            continue
+        name = names[warning.location]
+        hint = warning.message.partition("did you mean ")[2].removesuffix("?")
+        needed = next((need for pattern, need in _NEEDS.items() if re.match(pattern, fold(name))), None)
+        if fold(name) in used or _NOT_MODELLED.match(fold(name)):
+            continue
+        if needed:
+            yield finding("submit-warning", warning.location, f"{name} does nothing alone", f"add {needed}")
+        elif hint not in ("", fold(name)) and nearest(name, [hint], 0.8):
+            message = f"{name} is no command; did you mean {hint}?"
+            yield finding("misspelt", warning.location, message, f"write {hint}")
+        else:
+            yield coded("unused-command", warning)
+
+
+def _misspelt_attributes(
+    definitions: Sequence[Definition], used: set[str], site: Site
+) -> Iterator[Diagnostic]:
+    """condor_submit takes any `request_` for a custom resource, and any `+Name`."""
     for definition in definitions:
         name, key = definition.name, fold(definition.name)
         if key.startswith("request_") and key not in (*STANDARD, *used) and key[8:] not in site.known["slot"]:
             cut_short = (command for command in STANDARD if len(key) > 10 and command.startswith(key))
             if meant := Speller(STANDARD, long=13).meant(key) or next(cut_short, _SYNONYMS.get(key)):
-                message = f"{name} is not {meant}: it asks for a resource of that name, or for nothing"
+                message = f"{name} does not set {meant}, so the job gets the default"
                 yield finding("misspelt", definition.location, message, f"write {meant}")
         elif key.startswith("my.") and fold(meant := site.speller.meant(name[3:]) or "") in site.known["job"]:
             message = f"jobs have no attribute {name[3:]}; did you mean {meant}?"
@@ -231,8 +241,9 @@ def _job(
     for written in expressions:
         found = list(check(written, words))
         yield from found
-        if written.role.attribute == "requirements" and site.slots:
-            yield from _unmet_clauses(written, job, found, site)
+        if written.role.attribute == "requirements" and _needs_a_slot(job):
+            yield from unmet_sizes(written, job, machine)
+            yield from unmet_clauses(written, job, found, site) if site.slots else ()
     for key, unit in _UNITS.items():
         text = origins.get(key)
         if (
@@ -245,44 +256,8 @@ def _job(
     retries = Retries(job, site.usable("SCHEDD"), [*expressions, *system])
     yield from retries.loops()
     yield from retries.held_again()
-    yield from _requests(retries, origins, machine)
+    yield from requests(retries, origins, machine) if _needs_a_slot(job) else ()
 
 
-def _requests(retries: Retries, origins: dict[str, Text], machine: Machine) -> Iterator[Diagnostic]:
-    site = machine.site
-    if retries.job.get("jobuniverse") in (7, 9, 12):  # these use no slot
-        return
-    for key, place in origins.items():
-        if not key.startswith("request") or key in site.transformed or not place.location.line:
-            continue
-        resource = key.removeprefix("request")
-        unit = {"memory": " MB", "disk": " KB"}.get(resource, f" {retries.job.spelling(key)[7:]}")
-        largest = machine.largest(resource)
-        limit = "no machine has that much" if largest is None else f"the largest slot has {largest}{unit}"
-        if largest is None and not (retries.grows(key) and resource in BOUNDLESS):
-            continue
-        if fault := ladder_fault(
-            retries.ladder(key), BOUNDLESS[resource] if largest is None else largest, limit, unit, place
-        ):
-            yield fault
-
-
-def _unmet_clauses(written: Written, job: Ad, found: list[Diagnostic], site: Site) -> Iterator[Diagnostic]:
-    from classad.columns import Table
-
-    table, reported = Table(site.slots, Env(NOW)), [each.location for each in found if each.location]
-    for clause in written.root.clauses():
-        read, place = reads_through([clause.expr], job), written.of(clause).location
-        asked = read.target - {"currenttime"}
-        if not asked or read.clock or read.random or read.unknown or any(map(_FLEETING.match, asked)):
-            continue
-        is_explained = any(
-            at.line == place.line and 0 <= at.column - place.column < place.length for at in reported
-        )
-        if (
-            not is_explained
-            and not read.my - job.flat().keys() - asked
-            and not table.where(clause.expr, my=job).any()
-        ):
-            message = f"none of the {len(site.slots):,} slots meets {written.shown(clause)}"
-            yield finding("matches-no-slot", written.of(clause), message)
+def _needs_a_slot(job: Ad) -> bool:
+    return job.get("jobuniverse") not in (SCHEDULER, GRID, LOCAL)

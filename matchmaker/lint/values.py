@@ -22,6 +22,7 @@ from matchmaker.lint.written import Role, Written, brief
 
 MAX_EXPRESSION: Final = 200_000  # characters
 _MAX_TRIES: Final = 20  # places where a bracket may be missing
+_CURLY: Final = "\u201c\u201d\u2018\u2019"
 _STRING: Final = r'"(?:[^"\\]|\\.)*+"'
 
 
@@ -43,9 +44,10 @@ def syntax_fault(title: str, text: Text, fault: Diagnostic, role: Role, site: Si
     if stray := re.search(r"(?<!\$)\$\([^)]*\)", plain):
         message = f"{title} does not parse: {brief(stray[0])} is no macro's name, and so stays as it is"
         return finding("syntax", text.slice(*stray.span()), message, "remove the $, or name a macro")
-    if role.attribute and role.wants == "any" and re.fullmatch(r"[^\"()=<>&|{}\[\]?]+", text.text):
+    may_be_text = role.wants == "text" or (role.attribute and role.wants == "any")
+    if may_be_text and re.fullmatch(r"[^\"()=<>&|{}\[\]?]+", text.text):
         message = f"{title} does not parse: a string needs double quotes"
-        return finding("syntax", text, message, f'write "{brief(text.text)}"')
+        return finding("syntax", text, message, f'write "{brief(text.text).strip(_CURLY)}"')
     if plain.count("(") == plain.count(")") + 1 and (unclosed := _unclosed(title, text, plain)):
         return unclosed
     return coded("syntax", evolve(fault, message=f"{title} does not parse: {fault.message}"))

@@ -52,7 +52,14 @@ def test_memory_ladder(matchmaker, monkeypatch, pool):
     monkeypatch.chdir(FIELD / "memory-ladder")
     outcome = matchmaker("lint", "job.sub", *pool)
     assert outcome.status == 1
-    for fact in ("job.sub:5:", "1000, 3000, 9000, 27000 MB", "try 4", "16384 MB", "stays idle"):
+    for fact in (
+        "job.sub:5:",
+        "1000, 3000, 9000, 27000 MB",
+        "try 4",
+        "16384 MB",
+        "stays idle",
+        "4 to 6 never",
+    ):
         assert fact in outcome.out
     assert matchmaker("lint", "job.sub", "-memory", 243_000).status == 0
 
@@ -170,3 +177,12 @@ def test_the_machine_decides_a_layout(tmp_path):
     (path := tmp_path / "a.config").write_text("Big = $(DETECTED_CPUS) > 8\n" + text, "utf-8")
     codes = {cpus: [each.code for each in lint([path], cpus=cpus)] for cpus in (8, 12, 16)}
     assert codes == {8: [], 12: ["layout-does-not-fit"], 16: []}
+
+
+def test_a_loop_between_a_job_and_the_system(tmp_path):
+    (config := tmp_path / "a.config").write_text("SYSTEM_PERIODIC_RELEASE = HoldReasonCode == 3\n", "utf-8")
+    (job := tmp_path / "a.sub").write_text("executable = a\non_exit_hold = ExitCode != 0\nqueue\n", "utf-8")
+    assert lint([config]) == []
+    (found,) = lint([job], config=[config])
+    assert (found.code, found.location.file) == ("hold-release-loop", str(config))
+    assert (found.notes[0].location.file, found.notes[0].location.line) == (str(job), 2)

@@ -1,0 +1,131 @@
+"""`matchmaker compare`: two policies on one workload, or on one snapshot."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from attrs import evolve
+
+from classad.cli.options import Arguments, Command, Option
+from classad.cli.running import DONE, warn
+from classad.diagnostics import InputError
+from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
+from matchmaker.cli.moments import times_given
+from matchmaker.cli.simulate import _setting
+from matchmaker.progress import progress_bar
+
+if TYPE_CHECKING:
+    from matchmaker.pool.compare.comparison import Comparison
+    from matchmaker.pool.scenario.stage import Request
+
+# `sweep` has these too.
+RUN_OPTIONS = (
+    Option("seeds", "N", "play this many seeds, counting up from the first; default 1", shortest=5),
+    Option("seed", "N", "the first seed, in place of the scenario's", shortest=3),
+    Option("until", "T", "in place of the scenario's end: seconds, or a time such as 2d", shortest=2),
+    Option("workers", "N", "local processes; default: one for each core", shortest=2),
+)
+
+
+def request_of(arguments: Arguments, scenario: str) -> Request:
+    from matchmaker.pool.scenario.stage import Request
+
+    until = next(reversed(times_given(arguments, "until")), None)
+    settings = dict(map(_setting, arguments.all("set")))
+    return Request(scenario, tuple(arguments.all("config")), settings, arguments.integer("seed"), until)
+
+
+def count_given(arguments: Arguments, option: str) -> int | None:
+    count = arguments.integer(option)
+    if count is not None and count < 1:
+        raise InputError(f"-{option} needs a number from 1 up, not {count}")
+    return count
+
+
+def refuse_others(arguments: Arguments, allowed: set[str], what: str) -> None:
+    for given in arguments.given:
+        if given.name not in allowed | {"json"}:
+            raise InputError(f"-{given.name} does not apply to {what}")
+
+
+def run(arguments: Arguments) -> int:
+    from matchmaker.pool.compare.comparison import compare_runs
+    from matchmaker.pool.compare.text import comparison_text
+
+    words = arguments.words
+    if len(words) > 2:
+        raise InputError("compare takes one scenario, two scenarios or two stored runs")
+    if len(words) < 2 and not any(option in arguments for option in ("new", "set", "old")):
+        raise InputError("compare needs a change: -new FILE, -set KNOB=VALUE, or a second scenario or run")
+    if not words:
+        return _on_snapshot(arguments)
+    stored = {Path(word).is_dir() or word.endswith(".sqlite") for word in words}
+    if True not in stored:
+        comparison = _play(arguments)
+    elif len(words) == 2 and False not in stored:
+        refuse_others(arguments, set(), "stored runs")
+        comparison = compare_runs(*words)
+    else:
+        raise InputError(
+            "a stored run can be compared only with another; a snapshot goes after -from or -sim"
+        )
+    as_json = "json" in arguments
+    print(json.dumps(comparison.to_json(), indent=2) if as_json else comparison_text(comparison), flush=True)
+    warn(comparison.warnings())
+    return DONE
+
+
+def _play(arguments: Arguments) -> Comparison:
+    from matchmaker.pool.compare.comparison import compare
+
+    refuse_others(arguments, {"config", "old", "new", "set", "out", *_names(RUN_OPTIONS)}, "a scenario")
+    before, after = (request_of(arguments, arguments.words[index]) for index in (0, -1))
+    with progress_bar("comparing") as progress:
+        return compare(
+            evolve(before, config=(*before.config, *arguments.all("old")), settings={}),
+            evolve(after, config=(*after.config, *arguments.all("new"))),
+            seeds=count_given(arguments, "seeds") or 1,
+            out=arguments.get("out"),
+            workers=count_given(arguments, "workers"),
+            progress=progress,
+        )
+
+
+def _on_snapshot(arguments: Arguments) -> int:
+    from matchmaker.pool.compare.snapshot import Layer, compare_cycles
+    from matchmaker.pool.compare.text import cycles_text
+
+    refuse_others(arguments, {"old", "new", "set", *_names(POOL_OPTIONS)}, "a snapshot")
+    inputs = Inputs(arguments)
+    if not (inputs.simulated or (inputs.paths("slots") and inputs.paths("jobs"))):
+        raise InputError("compare needs a scenario, or a snapshot: -from DIR, or -slots FILE and -jobs FILE")
+    after = Layer(tuple(arguments.all("new")), dict(map(_setting, arguments.all("set"))))
+    comparison = compare_cycles(inputs.snapshot(), Layer(tuple(arguments.all("old"))), after)
+    print(json.dumps(comparison.to_json()) if "json" in arguments else cycles_text(comparison), flush=True)
+    warn(comparison.warnings)
+    return DONE
+
+
+def _names(options: tuple[Option, ...]) -> list[str]:
+    return [option.name for option in options]
+
+
+COMMAND = Command(
+    "matchmaker compare SCENARIO [SCENARIO] [OPTION...] | RUN RUN | -from DIR [OPTION...]",
+    "Says who gains and who loses by a change of policy, and what it costs.\n"
+    "On a snapshot it runs one cycle each way, and says which jobs gain or lose slots.",
+    (
+        Option("new", "PATH", "the change: configuration read last, on the after side only; repeatable"),
+        Option("set", "KNOB=VALUE", "a setting on the after side only; repeatable", shortest=3),
+        Option("old", "PATH", "configuration read last, on the before side only; repeatable", shortest=2),
+        *RUN_OPTIONS,
+        Option("out", "DIR", "store the comparison here, for `matchmaker report`", shortest=2),
+        *POOL_OPTIONS,
+        JSON,
+    ),
+    "matchmaker compare scenario.toml -new quotas.config -seeds 10\n"
+    "matchmaker compare -from pool -set 'START = $(START) && RequestCpus <= 8'",
+    run,
+)

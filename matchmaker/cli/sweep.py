@@ -1,0 +1,91 @@
+"""`matchmaker sweep`: one scenario over many settings and seeds."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+
+from classad.cli.options import Arguments, Command, Option
+from classad.cli.running import DONE, FINDINGS, warn
+from classad.diagnostics import Diagnostic, InputError
+from matchmaker.cli.compare import RUN_OPTIONS, count_given, request_of
+from matchmaker.cli.inputs import JSON
+from matchmaker.outputs import output_text
+from matchmaker.progress import progress_bar
+
+
+def run(arguments: Arguments) -> int:
+    from matchmaker.pool.compare.processes import Processes
+    from matchmaker.pool.sweep.points import sweep
+    from matchmaker.pool.sweep.results import CSV_SIGNATURE, diagnostics_of, sweep_json, sweep_text, write_csv
+
+    if len(arguments.words) != 1:
+        raise InputError("sweep needs one scenario file, before any -vary")
+    if "dask" in arguments and "workers" in arguments:
+        raise InputError("-workers counts local processes, so it does not go with -dask")
+    request, vary = request_of(arguments, arguments.words[0]), _varied(arguments)
+    address, csv = arguments.get("dask"), arguments.get("csv")
+    with ExitStack() as stack:
+        table = None if csv is None else stack.enter_context(output_text(csv, CSV_SIGNATURE))
+        with (
+            Processes(count_given(arguments, "workers")) if address is None else _dask(address) as executor,
+            progress_bar("sweeping") as progress,
+        ):
+            seeds, out = count_given(arguments, "seeds") or 1, arguments.get("out")
+            points = sweep(request, vary, seeds=seeds, out=out, executor=executor, progress=progress)
+        failed = [point.error for point in points if point.error]
+        if len(failed) == len(points):
+            raise InputError(failed[0])
+        if table:
+            write_csv(points, table)
+    print(json.dumps(sweep_json(points)) if "json" in arguments else sweep_text(points), flush=True)
+    warn(diagnostics_of(points))
+    return FINDINGS if failed else DONE
+
+
+def _varied(arguments: Arguments) -> dict[str, list[str]]:
+    vary: dict[str, list[str]] = {}
+    for knob, *values in (given.values for given in arguments.given if given.name == "vary"):
+        if "=" in knob or len(knob.split()) != 1 or re.match("--?[a-z]+$", values[0]):
+            raise InputError("-vary needs a knob and then its values, as in -vary CLAIM_WORKLIFE 0 1200")
+        if knob.lower() in map(str.lower, vary):
+            raise InputError(f"-vary names {knob} twice")
+        vary[knob] = list(dict.fromkeys(values))
+    return vary
+
+
+@contextmanager
+def _dask(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("-dask needs the extra: pip install 'classad-matchmaker[dask]'") from None
+    try:
+        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        if not client.nthreads():  # type: ignore[no-untyped-call]
+            warn([Diagnostic("the Dask cluster has no workers yet; waiting for them", None, "note")])
+        yield client.get_executor(pure=False)  # type: ignore[no-untyped-call]
+
+
+COMMAND = Command(
+    "matchmaker sweep SCENARIO [-vary KNOB VALUE...] [OPTION...]",
+    "Plays a scenario with each combination of settings and each seed. Exit status 1 if some points failed.",
+    (
+        Option("vary", "KNOB VALUE...", "the values to try; repeatable, for every combination"),
+        Option("config", "PATH", "configuration to lay over the scenario's; repeatable"),
+        Option("set", "KNOB=VALUE", "a setting for every point; repeatable", shortest=3),
+        *RUN_OPTIONS,
+        Option("dask", "ADDRESS", "play on this Dask scheduler's workers, which need none of your files"),
+        Option("out", "DIR", "save each point here as it ends, and play only those that are not there yet"),
+        Option("csv", "FILE", "write every figure of every point, user, group and job size"),
+        JSON,
+    ),
+    "matchmaker sweep scenario.toml -vary CLAIM_WORKLIFE 0 1200 7200 -seeds 5 -out points -csv sweep.csv",
+    run,
+)

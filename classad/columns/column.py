@@ -140,12 +140,14 @@ class Column:
 
     def bits(self) -> int:
         if self._bits is None:
-            self._bits = packed(self._mask if self._mask is not None else self._true())
+            if self.distinct.size == 1:
+                self._bits = (1 << len(self.codes)) - 1 if is_true(self.distinct.items[0]) else 0
+            else:
+                self._bits = packed(self._true() if self._mask is None else self._mask)
         return self._bits
 
     def _true(self) -> Mask:
-        table = self.distinct.derived("mask", is_true, np.bool_)
-        return table.repeat(len(self.codes)) if len(table) == 1 else table.take(self.codes)
+        return self.distinct.derived("mask", is_true, np.bool_).take(self.codes, mode="clip")
 
     def reals(self, default: float = 0.0) -> Reals:
         """The numbers, with `default` for every other value."""
@@ -158,7 +160,7 @@ class Column:
                 table = numbers.astype(np.bool_).view(np.uint8)
             else:
                 table = np.array([_TRUTHS.index(truth(value)) for value in self.distinct.items], np.uint8)
-            self._truths = table.take(self.codes)
+            self._truths = table.take(self.codes, mode="clip")
         return self._truths
 
     def truths(self) -> Column:

@@ -6,6 +6,7 @@ the table. Each clause reads little, so most are shared between policies and bet
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Final
 
 import numpy as np
@@ -22,6 +23,7 @@ from classad.values import is_true
 
 _MANY_CLAUSES: Final = 64  # beyond this, one that few rows have is not worth a pass over the whole table
 _MAX_PATH: Final = 3
+_clauses: Final = lru_cache(maxsize=4096, typed=True)(clauses)
 
 
 @define
@@ -106,7 +108,7 @@ class Filter:
 
     def _add(self, expr: Expr, in_row: bool, followed: set[str]) -> None:
         terms, other = self._terms, self._other
-        for clause in clauses(expr):
+        for clause in _clauses(expr):
             to_row, key, falls_through = locate(clause, in_row, other) or (False, "", False)
             theirs = (other or EMPTY).get(key) if key else None
             if to_row and not falls_through:

@@ -7,14 +7,15 @@ there would be many classes, the expression is taken apart and its operator is a
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
-from typing import Any, Final
+from operator import itemgetter
+from typing import Any, Final, TypeAlias
 
 from attrs import define
 
 from classad import scope
-from classad.ad import EMPTY, Ad, Attributes
+from classad.ad import EMPTY, Ad
 from classad.columns.column import Column, Distinct, binary, chain, choose, search
 from classad.columns.storage import Attribute, Storage, is_irregular
 from classad.evaluate import Env, evaluate
@@ -44,15 +45,33 @@ class RareClauses:
         return self.pairs[0][1]
 
 
+class _Marks(dict[str, Hashable]):
+    """An ad's attributes, as keys for dictionaries."""
+
+    def __init__(self, ad: Ad | None) -> None:
+        self.ad = ad
+
+    def __missing__(self, key: str) -> Hashable:
+        self[key] = mark = identity((self.ad or EMPTY).get(key))
+        return mark
+
+    def outline(self, keys: tuple[str, ...]) -> Hashable:
+        """All about these attributes that bears on what is read through them."""
+        return tuple([mark if isinstance(mark := self[key], Node) else mark is None for key in keys])
+
+
+# For one set of keys: how to pick their marks, the term for each, and what is read for each outline.
+_Variants: TypeAlias = "tuple[Callable[[_Marks], Hashable], dict[Hashable, Term], dict[Hashable, Reads]]"
+
+
 class Terms:
     """The terms of one table. Other ads that agree in what an expression reads of them share one."""
 
     def __init__(self, storage: Storage, env: Env) -> None:
         self.storage, self.env = storage, env
         self.epoch, self.count, self.depth = storage.epoch, 0, 0
-        self._known: dict[
-            Hashable, dict[tuple[str, ...], tuple[dict[Hashable, Term], dict[Hashable, Reads]]]
-        ] = {}
+        self._known: dict[Hashable, dict[tuple[str, ...], _Variants]] = {}
+        self._marks = _Marks(None)
         self.policies: dict[str, Any] = {}  # kept by classad.columns.filter
 
     def sync(self) -> None:
@@ -71,24 +90,22 @@ class Terms:
 
     def get(self, expr: Expr, in_row: bool, other: Ad | None, rare: RareClauses | None = None) -> Term:
         """`in_row` says that the row is MY and `other` is TARGET. The ads must be regular."""
-        expr = unwrap(expr)
         place = (rare or (expr if isinstance(expr, Node) else identity(expr)), in_row, other is None)
         by_keys = self._known.get(place) or self._known.setdefault(place, {})
-        own, base = (other.attrs, other.base) if other else (EMPTY.attrs, EMPTY.attrs)
-        found = None
-        for keys, (terms, outlines) in by_keys.items():
-            values = _marks(own, base, keys) if keys else ()
-            if (term := terms.get(values)) is not None:
+        if other is not self._marks.ad:
+            self._marks = _Marks(other)
+        marks, found = self._marks, None
+        for keys, (pick, terms, outlines) in by_keys.items():
+            if (term := terms.get(pick(marks))) is not None:
                 return term
-            found = found or outlines.get(_outline(values))
+            found = found or outlines.get(marks.outline(keys))
         found = found or self.reads([expr], in_row, other)
         term = Term(self, expr, in_row, other, found, rare)
         keys = tuple(sorted(found.target)) if other is not None else ()
         if found.unknown:  # it may read anything of the other ad, so it serves no other
             return term
-        terms, outlines = by_keys.setdefault(keys, ({}, {}))
-        values = _marks(own, base, keys)
-        terms[values], outlines[_outline(values)] = term, found
+        pick, terms, outlines = by_keys.setdefault(keys, (itemgetter(*keys or [""]), {}, {}))
+        terms[pick(marks)], outlines[marks.outline(keys)] = term, found
         self.count += 1
         return term
 
@@ -107,20 +124,6 @@ class Terms:
             return reads_through(exprs, rows, other)
         found = reads_through(exprs, other, rows)
         return Reads(found.target, found.my, clock=found.clock, random=found.random, unknown=found.unknown)
-
-
-def _marks(own: Attributes, base: Attributes, keys: tuple[str, ...]) -> tuple[Hashable, ...]:
-    """The attributes as a dictionary key."""
-    marks = []
-    for key in keys:
-        expr = own.get(key, base.get(key))
-        marks.append(identity(expr) if type(expr) is float or type(expr) is bool else expr)
-    return tuple(marks)
-
-
-def _outline(values: tuple[Hashable, ...]) -> Hashable:
-    """All about some attributes that bears on what is read through them."""
-    return tuple([value if isinstance(value, Node) else value is None for value in values])
 
 
 @lru_cache(maxsize=4096, typed=True)
@@ -200,7 +203,13 @@ class Term:
         reads: Reads,
         rare: RareClauses | None = None,
     ) -> None:
-        self._terms, self.expr, self.in_row, self.other, self.reads = terms, expr, in_row, other, reads
+        self._terms, self.expr, self.in_row, self.other, self.reads = (
+            terms,
+            unwrap(expr),
+            in_row,
+            other,
+            reads,
+        )
         self._rare, self._version, self._now = rare, -1, 0
         self._attributes = [terms.storage.attribute(key) for key in reads.my]
         self._column: Column | None = None
@@ -281,7 +290,7 @@ class Term:
         place = (identity(expr), self.in_row if in_row is None else in_row)
         term = self._parts.get(place)
         if term is None:
-            term = self._parts[place] = self._terms.get(expr, place[1], self.other)
+            term = self._parts[place] = self._terms.get(unwrap(expr), place[1], self.other)
         return term.current()
 
     def _theirs(self, expr: Expr | None) -> Column:

@@ -188,6 +188,7 @@ class Candidates:
         self.analyse()
         self.available = self.slots.offers == Offer.OFFERED.value
         self.any_claimed = bool(np.count_nonzero(self.slots.busy & self.available))
+        self._idle_kinds = np.full(len(self.available), _NONE, np.int8)
         self._orders.age()
         self._spent.clear()
 
@@ -241,8 +242,8 @@ class Candidates:
             kinds = claimed.kinds[rows]
         else:
             rows = _NO_ROWS if rank_only else self._idle_rows(view, available)
-            kinds = np.full(len(rows), _NONE, np.int8)
-        found = MatchList(shape, job, rank_only, rows, view.costs[rows], kinds)
+            kinds = self._idle_kinds[: len(rows)].copy()
+        found = MatchList(shape, job, rank_only, rows, view.costs.take(rows), kinds)
         if rank_only and len(rows):
             found.keep(kinds == Preemption.RANK.value)
         if settings.pslot_preemption and settings.preemption:
@@ -259,7 +260,7 @@ class Candidates:
         if view.rows is None:
             offered = view.matching & self.available
             view.rows = self._ordered(self._columns(view), offered) if np.count_nonzero(offered) else _NO_ROWS
-        return view.rows[available[view.rows]]
+        return view.rows.compress(available.take(view.rows))
 
     def _columns(self, view: View, preempting: Ad | None = None) -> list[Column]:
         columns: list[Column] = [rank.column() for rank in view.ranks]
@@ -271,7 +272,7 @@ class Candidates:
     def _ordered(self, columns: list[Column], chosen: Mask) -> Rows:
         ranks = [(column, index == 1) for index, column in enumerate(columns)]
         rows = self._orders.order(self.slots.name_order, ranks)
-        return rows[chosen[rows]]
+        return rows.compress(chosen.take(rows))
 
     def _add_takeovers(self, found: MatchList, view: View, unmatched: Mask, submitter: str) -> None:
         slots = self.slots
@@ -346,6 +347,8 @@ def _keys(columns: list[Column]) -> list[Reals]:
 
 def _within_budget(found: MatchList, budget: Budget) -> None:
     """A preemption by rank needs no room."""
+    if budget.room() == budget.idle_room() == math.inf:
+        return
     rooms = np.array([budget.room(), math.inf, budget.idle_room()])  # by Preemption
     allowed = found.costs <= rooms[found.kinds]
     if np.count_nonzero(allowed) < len(allowed):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from classad import scope
 from classad.ad import Ad, spellings
-from classad.operators import BINARY, COMPARISONS, UNARY, BinaryOperator, truth
+from classad.operators import BINARY, UNARY, truth
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, remember
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, ListValue, Value, fold
@@ -49,14 +49,6 @@ def constant_of(code: Code) -> Value | None:
     return getattr(code, "constant", None)
 
 
-def key_of(code: Code) -> str | None:
-    """The attribute that a closure reads, if it is a bare name and no observer has wrapped it.
-
-    Its caller may look in `my.attrs` first, which saves a call when a plain value is there.
-    """
-    return getattr(code, "key", None)
-
-
 def _reference(node: nodes.Reference, sub: Compiler) -> Code:
     key, find = fold(node.name), scope.find
     ordinary = key not in scope.SPECIAL
@@ -70,7 +62,6 @@ def _reference(node: nodes.Reference, sub: Compiler) -> Code:
                 return UNDEFINED if nowhere_else else find(key, my, target, env, True)
         return expr if type(expr) in LITERAL_TYPES else env.follow(key, expr, my, target)
 
-    run.key = key  # type: ignore[attr-defined]
     return run
 
 
@@ -128,38 +119,10 @@ def _binary(node: nodes.Binary, sub: Compiler) -> Code:
     apply, left, right = BINARY[node.operator], sub(node.left), sub(node.right)
     known = constant_of(right)
     if known is None:
-        return _between(apply, left, right)
+        return lambda my, target, env: apply(left(my, target, env), right(my, target, env))
     if (known_left := constant_of(left)) is not None:
         return constant(apply(known_left, known))
-    kind, key = type(known), key_of(left)
-    alike = COMPARISONS.get(node.operator, apply) if kind in (int, float) else apply
-
-    def run(my: Ad, target: Ad | None, env: Env) -> Value:
-        value = left(my, target, env)
-        return alike(value, known) if type(value) is kind else apply(value, known)
-
-    def run_on_attribute(my: Ad, target: Ad | None, env: Env) -> Value:
-        value: Any = my.attrs.get(key)  # type: ignore[arg-type]
-        if type(value) is not kind and type(value := left(my, target, env)) is not kind:
-            return apply(value, known)
-        return alike(value, known)
-
-    return run if key is None else run_on_attribute
-
-
-def _between(apply: BinaryOperator, left: Code, right: Code) -> Code:
-    left_key, right_key = key_of(left), key_of(right)
-    if left_key is None or right_key is None:
-        return lambda my, target, env: apply(left(my, target, env), right(my, target, env))
-
-    def run(my: Ad, target: Ad | None, env: Env) -> Value:
-        first, second = my.attrs.get(left_key), my.attrs.get(right_key)
-        return apply(
-            first if type(first) in LITERAL_TYPES else left(my, target, env),
-            second if type(second) in LITERAL_TYPES else right(my, target, env),
-        )
-
-    return run
+    return lambda my, target, env: apply(left(my, target, env), known)
 
 
 def _logical(node: nodes.Logical, sub: Compiler) -> Code:

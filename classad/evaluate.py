@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from classad.ad import Ad
 from classad.compile import Code, compiled
+from classad.fuse import entry
 from classad.limits import MAX_REFERENCE_DEPTH, MAX_STEPS, make_room
 from classad.syntax.nodes import Expr, Node
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, Value
@@ -66,7 +67,7 @@ class Env:
         """Evaluate an expression that another one has led to: an attribute, a list member, `eval`'s text."""
         self.steps = steps = self.steps + 1
         if steps <= QUICK_STEPS:
-            return (node.code or compiled(node))(my, target, self)
+            return (node.entry or entry(node))(my, target, self)
         if steps == QUICK_STEPS + 1:
             self._start_guard()
         return self._follow_with_care(key, node, my, target)
@@ -123,7 +124,7 @@ def evaluate(expr: Expr, my: Ad, target: Ad | None, env: Env) -> Value:
         return node  # type: ignore[no-any-return]
     env.steps = 0
     try:
-        return (node.code or compiled(node))(my, target, env)
+        return (node.entry or entry(node))(my, target, env)
     except Abandoned as reason:
         env.failure = str(reason)
         return ERROR

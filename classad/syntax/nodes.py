@@ -34,11 +34,12 @@ _nodes: WeakValueDictionary[object, Any] = WeakValueDictionary()
 class Node:
     """Make nodes with positional arguments only: they are the key under which a node is shared."""
 
-    __slots__ = ("__weakref__", "code", "height", "reads")
+    __slots__ = ("__weakref__", "code", "entry", "height", "reads")
     __match_args__: tuple[str, ...] = ()
 
     height: int
     code: Code | None  # kept by classad.compile
+    entry: Code | None  # kept by classad.fuse
     reads: Reads | None  # kept by classad.references
 
     def __new__(cls, *fields: Any) -> Self:
@@ -51,6 +52,7 @@ class Node:
                 make_room()
             remember(node, "height", height)
             remember(node, "code", None)
+            remember(node, "entry", None)
             remember(node, "reads", None)
         return node
 

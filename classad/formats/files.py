@@ -5,8 +5,8 @@ import io
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import IO, Any, Final, Literal, TypeAlias
 
 from classad.ad import Ad
@@ -36,9 +36,8 @@ def iter_ads(path: str | os.PathLike[str], keys: Collection[str] | None = None) 
     is still an error. What another ad asks of these (`TARGET.x`) must be among the keys.
     """
     name = os.fspath(path)
-    shown = "<stdin>" if name == "-" else name
-    with _opened(name) as file:
-        yield from parse_chunks(_chunks(file, shown), shown, keys=keys, from_file=True)
+    with closing(read_chunks(name)) as chunks:
+        yield from parse_chunks(chunks, _shown(name), keys=keys, from_file=True)
 
 
 def read_ads(path: str | os.PathLike[str], keys: Collection[str] | None = None) -> list[Ad]:
@@ -162,11 +161,17 @@ def _opened(name: str) -> Iterator[IO[str]]:
         yield file
 
 
-def _chunks(file: IO[str], name: str) -> Iterator[str]:
+def read_chunks(name: str) -> Generator[str, None, None]:
+    """The text of a file, gzipped or not, in large pieces that end at line ends."""
     import zlib
 
-    try:
-        while chunk := file.read(CHUNK):
-            yield chunk + file.readline()
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read the file to its end: {error}", Location(name)) from None
+    with _opened(name) as file:
+        try:
+            while chunk := file.read(CHUNK):
+                yield chunk + file.readline()
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"cannot read the file to its end: {error}", Location(_shown(name))) from None
+
+
+def _shown(name: str) -> str:
+    return "<stdin>" if name == "-" else name

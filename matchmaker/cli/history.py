@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Final
 
 from attrs import evolve
 
+from classad.ad import Ad
 from classad.cli.options import Arguments, Option
 from classad.diagnostics import InputError
 from classad.syntax.nodes import Expr
@@ -76,13 +78,22 @@ def _scan(arguments: Arguments) -> Scan:
     return Scan(forwards, limit if limit > 0 else None, _since(arguments))
 
 
+def _from_run(folder: str, arguments: Arguments, may_stop_early: bool) -> Iterator[Source]:
+    """Ever more of a stored run's latest jobs, so that the latest few need no more of it."""
+    from matchmaker.pool.replay import iter_history
+
+    history, ads = iter_history(folder, arguments.get("when")), list[Ad]()
+    while may_stop_early and (more := list(islice(history, max(1000, 7 * len(ads))))):
+        ads += more
+        yield Source.of(ads, folder, arguments.integer("now"))
+    yield Source.of([*ads, *history], folder, arguments.integer("now"))
+
+
 def _sources(arguments: Arguments, may_stop_early: bool) -> Iterable[Source]:
     inputs, folder = Inputs(arguments), arguments.get("sim")
     paths = inputs.paths("history")
     if folder is not None and not paths:
-        from matchmaker.pool.replay import history_at
-
-        return [Source.of(history_at(folder, arguments.get("when")), folder, arguments.integer("now"))]
+        return _from_run(folder, arguments, may_stop_early)
     source = listing.source_of(arguments, "history", "-file")
     if not paths or not all(map(is_schedd_file, paths)):
         return [source._replace(read=lambda keys: newest_first(source.read(keys)))]

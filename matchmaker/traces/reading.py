@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Final, Literal, TypeAlias, get_args
 
 from classad.diagnostics import InputError, Location
-from classad.formats.files import _chunks, _opened, parse_chunks
+from classad.formats.files import parse_chunks, read_chunks
 from matchmaker.traces import history, joblog, lsf, swf
 from matchmaker.traces.jobs import Account, TraceJob, problem_of
 
@@ -31,7 +31,7 @@ def read_trace(
     A fault raises InputError when it is reached, so use nothing before the end.
     """
     file = os.fspath(path)
-    rest = _text_of(file)
+    rest = read_chunks(file)
     first = next(rest, "")
     if not first.strip():
         raise InputError("this is empty, so it holds no jobs", Location(file))
@@ -52,11 +52,6 @@ def read_trace(
     if not account.jobs:
         causes = "".join(f"; skipped {cause}: {count}" for cause, count in account.skipped.most_common(3))
         raise InputError(f"read as {account.format}, this holds no jobs{causes}", Location(file))
-
-
-def _text_of(file: str) -> Iterator[str]:
-    with _opened(file) as stream:
-        yield from _chunks(stream, file)
 
 
 def _format_of(start: str) -> Format:

@@ -338,8 +338,12 @@ class Evidence:
         if len(self.leaves) == 1 and is_true(self.leaves[0].inner):  # under a negation
             shown = self.condition.expr
         holdings = [
-            f"{who} {listed([self._short(fact) for fact in facts], 2)}"
-            for party, who in (("job", "the job has"), ("slot", f"the {self._these} {self._have}"))
+            f"{who} {listed([self._short(fact) if party else fact.name for fact in facts], 2)}"
+            for party, who in (
+                ("job", "the job has"),
+                ("slot", f"the {self._these} {self._have}"),
+                (None, "no ad has"),
+            )
             if (facts := [fact for fact in self.facts if fact.party == party and not fact.nested])
         ]
         return f"{self.rule} needs `{brief(shown, 110)}`" + (

@@ -28,7 +28,7 @@ from matchmaker.analysis.records import Answer, Cause, Suggestion, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet, custom_resources
 from matchmaker.analysis.words import all_of, from_now, listed, many, number
-from matchmaker.negotiator import Waiting
+from matchmaker.negotiator import Reason, Waiting
 from startd.resources import STANDARD
 
 NOT_YET: Final = "cannot start yet"
@@ -227,7 +227,8 @@ def _starvation(situation: Situation, waiting: Waiting, fitting: Mask) -> Cause 
     env, rivals = situation.env, Counter[str]()
     slot, size = situation.empty.ads[int(fitting.argmax())], situation.size(waiting.ad)
     for other in situation.plan.waiting:
-        if situation.size(other.ad) < size and symmetric_match(other.ad, slot, env):
+        is_stuck = other.reason in (Reason.CONCURRENCY_LIMIT, Reason.EXCLUDED)
+        if not is_stuck and situation.size(other.ad) < size and symmetric_match(other.ad, slot, env):
             rivals[other.submitter.name] += other.count
     if not rivals:
         return None

@@ -282,11 +282,16 @@ class _Search:
 
     def _dials(self) -> Iterator[_Dial]:
         for fact in self._evidence.facts:
-            is_jobs = fact.party == "job" or (fact.party is None and self._condition.party == "slot")
-            is_test = fact.read.definition is not None and (
-                type(fact.value) is bool or fact.value is UNDEFINED
+            is_direct = any(fact.read in leaf.reads for leaf in self._leaves)
+            is_jobs = fact.party == "job" or (
+                fact.party is None and self._condition.party == "slot" and is_direct
             )
-            if is_jobs and not _FIXED.fullmatch(fold(fact.name)) and (fact.is_unquoted or not is_test):
+            is_test = fact.read.definition and (type(fact.value) is bool or fact.value is UNDEFINED)
+            if (
+                is_jobs
+                and not _FIXED.fullmatch(fold(fact.name))
+                and (fact.is_unquoted or fact.as_number or not is_test)
+            ):
                 yield self._attribute_dial(fact)
         for leaf in {leaf.expr: leaf for leaf in self._leaves if self._is_editable(leaf)}.values():
             if type(leaf.expr) is nodes.Binary and leaf.expr.operator in MIRRORED:
@@ -344,7 +349,7 @@ class _Search:
         now, words = dial.value, [value for value in self._seen if type(value) is str and value]
         numbers = [value for value in self._seen if type(value) is not str]
         if dial.is_number:
-            numbers += [value + step for value in numbers for step in (-1, 1)]
+            numbers += [_beside(value, step) for value in numbers for step in (-1, 1)]
             numbers = sorted(dict.fromkeys(numbers), key=lambda value: abs(value - now))[:_MOST_VALUES]
             numbers += [1, int(abs(now) + 1) * 1024 % 2**62]
             return [value for value in numbers if value > 0 or now <= 0]
@@ -360,6 +365,10 @@ class _Search:
         is_flag = not any("undefined" in fold(leaf.text) for leaf in self._leaves)
         usual = [True, _ANY_STRING] if is_flag else [_ANY_STRING, True]
         return [*dial.first_tries, *words[:_MOST_VALUES], *numbers[:_MOST_VALUES], *usual, False, 1]
+
+
+def _beside(number: float, step: int) -> float:
+    return round(number + step / 100, 2) if number % 1 else number + step
 
 
 def _renamed(expr: Expr, old: str, new: str) -> Expr:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, Final
@@ -54,9 +55,9 @@ class _Group:
         others = [job_id(job) for answer in self.answers[:3] for job in answer.jobs[:3]][1:]
         return first.sentence(f"Job {first.job} (like {listed(others) if more < 3 else f'{more:,} more'})")
 
-    def lines(self, detail: bool) -> list[str]:
-        answer, lines = self.answers[0], [_one_line(self.headline)]
-        for cause in answer.causes if detail else ():
+    def details(self) -> list[str]:
+        answer, lines = self.answers[0], []
+        for cause in answer.causes:
             place = (
                 f" [{cause.location.file}:{cause.location.line}]"
                 if cause.location and cause.location.line
@@ -64,7 +65,7 @@ class _Group:
             )
             lines += _wrapped(cause.text + place, "  - ")
             lines += [line for text in cause.details for line in _wrapped(text, "      ")]
-        for number, suggestion in enumerate(answer.suggestions if detail else ()):
+        for number, suggestion in enumerate(answer.suggestions):
             lines += _wrapped(
                 f"{suggestion.text}  ({suggestion.outcome})", "   or: " if number else "  Try: "
             )
@@ -123,25 +124,25 @@ class Report:
         if not groups:
             return ["The queue is empty."]
         waiting = [group for group in groups if group.answers[0].verdict.waits]
-        lines = [_tally(groups, waiting), ""] if len(waiting) > 1 else []
         going_on = groups[len(waiting) :]
         shown = groups if everything else [*waiting[: SCREEN // 3], *going_on[:5]]
-        room = SCREEN - len(lines) - sum([1 + len(group.headline) // _WIDTH for group in shown]) - 2
-        said: set[str] = set()
+        lines = [_tally(groups, waiting), ""] if len(waiting) > 1 else []
+        room = math.inf if everything else SCREEN - len(lines) - len(shown) - 2  # for details
+        said, is_cut = set[str](), False
         for group in shown:
-            block = group.lines(everything or room > 3 or not lines)
-            if not group.answers[0].verdict.waits and said.issuperset(block[1:]):
-                block = block[:1]
-            if len(block) > room and lines and not everything:
-                block, room = block[:1], 0
-            room -= len(block) * (len(block) > 1)
-            lines += block + [""] * (len(block) > 1)
-            said.update(block)
-        if rest := [group for group in groups if not any(group is other for other in shown)]:
+            details = [] if is_cut else group.details()
+            if not group.answers[0].verdict.waits and said.issuperset(details):
+                details = []
+            if len(details) >= room and details:
+                details, is_cut = details[: int(room) - 1] * (group is shown[0]), True
+            lines += [_one_line(group.headline), *details, *[""] * bool(details)]
+            room -= len(details) + bool(details)
+            said.update(details)
+        if rest := waiting[SCREEN // 3 :] + going_on[5:] if not everything else []:
             jobs = many(sum([group.count for group in rest]), "more job")
             lines.append(f"And {jobs}, for {many(len(rest), 'other reason')}.")
-        if rest or (room <= 3 and len(waiting) > 1 and not everything):
-            lines.append("Name a job for its details and what to try, or give -all.")
+        if rest or is_cut:
+            lines.append("For the rest of the details, name a job or give -all.")
         return lines[:-1] if lines[-1] == "" else lines
 
     def json_text(self) -> Iterator[str]:

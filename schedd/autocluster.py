@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import is_, itemgetter
 from typing import Final
 
@@ -103,7 +103,7 @@ def submitter_name(job: Ad, domain: str, env: Env) -> str:
 
 
 def job_id(job: Ad) -> str:
-    return f"{as_int(job.get('clusterid'))}.{as_int(job.get('procid'))}"
+    return f"{as_int(job.get('clusterid'))}.{_proc(job)}"
 
 
 def schedd_name(job: Ad) -> str:
@@ -132,7 +132,7 @@ def _runs(jobs: Iterable[Ad], significant: Iterable[str]) -> list[tuple[str, Sha
 
 
 def _likeness(model: Ad, keys: frozenset[str], schedd: str) -> Callable[[Ad], bool] | None:
-    """A quick test for the model's schedd, bookkeeping and these attributes. It may miss a job."""
+    """A quick test for a later proc with the model's schedd, bookkeeping and these attributes."""
     if any(isinstance(model.get(key), Node) for key in _BOOKKEEPING):
         return None
     own, base, prefix = model.attrs, model.base, f"{schedd}#"
@@ -141,10 +141,15 @@ def _likeness(model: Ad, keys: frozenset[str], schedd: str) -> Callable[[Ad], bo
     if len(present) < 2:
         return None
     absent, pick = tuple(keys.difference(present)), itemgetter(*present)
-    name, values = own.get("globaljobid"), pick(own)
+    name, values, latest = own.get("globaljobid"), pick(own), _proc(model)
 
     def alike(job: Ad) -> bool:
+        nonlocal latest
         attrs = job.attrs
+        proc = attrs.get("procid")
+        if type(proc) is not int or proc < latest:
+            return False
+        latest = proc
         other = attrs.get("globaljobid")
         if job.base is not base or not (other is name or (type(other) is str and other.startswith(prefix))):
             return False
@@ -214,8 +219,11 @@ def _requests(runs: list[tuple[tuple[int, ...], Shape, list[Ad]]]) -> list[Reque
 
 def _by_proc(runs: list[tuple[Shape, list[Ad]]]) -> list[tuple[Shape, list[Ad]]]:
     """The runs of one cluster, in order. A dump has them so already."""
-    procs = [job.attrs.get("procid") for _, run in runs for job in run]
-    if set(map(type, procs)) == {int} and procs == sorted(procs):  # type: ignore[type-var]
+    if all(_proc(one[-1]) <= _proc(other[0]) for (_, one), (_, other) in pairwise(runs)):
         return runs
     singles = [(shape, [job]) for shape, run in runs for job in run]
-    return sorted(singles, key=lambda single: as_int(single[1][0].get("procid")))
+    return sorted(singles, key=lambda single: _proc(single[1][0]))
+
+
+def _proc(job: Ad) -> int:
+    return as_int(job.get("procid"))

@@ -68,7 +68,7 @@ class Distinct:
         if self._checked != self.size:
             kinds = set(map(type, self.items))
             dtype = _DTYPES.get(kinds.pop()) if len(kinds) == 1 else None
-            self._array, self._checked = dtype and np.array(self.items, dtype), self.size
+            self._array, self._checked = np.array(self.items, dtype) if dtype else None, self.size
         return self._array
 
     def filled(self) -> tuple[NDArray[Any] | None, Mask]:

@@ -15,6 +15,7 @@ from attrs import asdict
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import Diagnostic, InputError, Location, printable
+from matchmaker.accountant import entries
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.negotiator import Match, Plan, Preemption, Reason, Waiting, negotiate
 from matchmaker.quotas import Groups
@@ -71,6 +72,10 @@ def _faults(inputs: Inputs) -> Iterator[Diagnostic]:
                 if key == "name":
                     raise InputError(problem, place)
                 yield Diagnostic(f"{problem}, so they match nothing", place, "warning")
+    accounts = (entry for ad in inputs.userprio for entry in entries(ad))
+    if inputs.paths("userprio") and not any("priority" in ad or "priorityfactor" in ad for ad in accounts):
+        place = Location(", ".join(inputs.paths("userprio")))
+        yield Diagnostic("no priorities in this file, so every submitter counts as new", place, "warning")
     for name, times in Counter(slot.get("name") for slot in inputs.slots).most_common(1):
         if times > 1:
             yield Diagnostic(

@@ -160,8 +160,14 @@ class Candidates:
         self._orders = ranking.Orders()
         self._spent: set[str] = set()
         self._epoch = -1
+        self._read_by_jobs = frozenset[str]()
         self._requirements = preemption.strictly(slots.settings.preemption_requirements)
         self._preemption_rank = preemption.only_if_claimed(slots.settings.preemption_rank)
+
+    def expect(self, slot_keys: frozenset[str]) -> None:
+        if not slot_keys <= self._read_by_jobs:
+            self._read_by_jobs |= slot_keys
+            self._epoch = -1
 
     def analyse(self) -> None:
         """Find what the slots and the configuration read of a job, if that may have changed."""
@@ -176,8 +182,13 @@ class Candidates:
         if settings.preemption:
             preempting = self._reads([_RANK, settings.preemption_requirements, settings.preemption_rank])
         self._read_to_match, self._read_to_preempt = matching & SUPPLIED, preempting & SUPPLIED
+        others = self._reads([Select(Reference("MY"), key) for key in self._read_by_jobs])
+        self._read_through_slots = others & SUPPLIED
         constraint = reads_through([settings.job_constraint], EMPTY).my
-        if not (keys := (matching | preempting) - _NEVER_SIGNIFICANT | constraint) <= self.significant:
+        if (
+            not (keys := (matching | preempting | others) - _NEVER_SIGNIFICANT | constraint)
+            <= self.significant
+        ):
             self.significant |= keys
         self._views.clear()
 
@@ -203,9 +214,12 @@ class Candidates:
 
     def _supplied(self, shape: Shape) -> frozenset[str]:
         """The figures about submitters that Requirements and the ranks read."""
-        remote = [Select(Reference("MY"), key) for key in shape.slot_keys if key.startswith("remote")]
-        read = self._reads(remote) if remote else frozenset()
-        return self._read_to_match | (shape.keys | read) & SUPPLIED
+        read = (
+            self._reads([Select(Reference("MY"), key) for key in shape.slot_keys])
+            if self._read_through_slots
+            else ()
+        )
+        return self._read_to_match | shape.keys.union(read) & SUPPLIED
 
     def preempting(self, view: View, submitter: str, group: Group | None) -> Ad:
         """The job with the figures that preemption reads."""

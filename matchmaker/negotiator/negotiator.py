@@ -69,6 +69,13 @@ class Negotiator:
         """In place of `update` for a claimed slot: who is charged, its SlotWeight, its ConcurrencyLimits."""
         self._slots.pending[name] = Slot(name, self._slots.weight(weight), submitter, limits)
 
+    def expect(self, slot_keys: Iterable[str]) -> None:
+        """Jobs read these attributes of slots, so what those read of a job is significant too.
+
+        A cycle notes this of its own shapes, but by then their jobs have been grouped.
+        """
+        self._candidates.expect(frozenset(slot_keys))
+
     @property
     def significant(self) -> frozenset[str]:
         """The keys of the job attributes that the slots and the configuration read. It only grows."""
@@ -79,6 +86,7 @@ class Negotiator:
         """Nothing passed in is changed. With `explain` the plan has its reasons, shares and quotas."""
         slots = self._slots
         slots.begin_cycle(now)
+        self.expect(_slot_keys(submitters))
         self._candidates.begin_cycle()
         usage = (
             {name: account.usage for name, account in slots.accountant.accounts.items()} if explain else {}
@@ -90,6 +98,12 @@ class Negotiator:
         return plan
 
 
+def _slot_keys(submitters: Sequence[Submitter]) -> frozenset[str]:
+    return frozenset[str]().union(
+        *{request.shape.slot_keys for each in submitters for request in each.requests}
+    )
+
+
 def negotiate(snapshot: Snapshot) -> Plan:
     """One cycle, explained. The priorities are used as they are, and usage is what the slots say."""
     config, now = snapshot.config, snapshot.now
@@ -99,9 +113,11 @@ def negotiate(snapshot: Snapshot) -> Plan:
         negotiator.update(slot)
     domain = config.text("UID_DOMAIN") or "example.org"
     weight = Settings.of(config).slot_weight
-    submitters = submitters_of(
-        snapshot.jobs, negotiator.significant, domain, weight, Env(now), snapshot.slots
-    )
+    significant = None
+    while significant != negotiator.significant:  # nearly always once
+        significant = negotiator.significant
+        submitters = submitters_of(snapshot.jobs, significant, domain, weight, Env(now), snapshot.slots)
+        negotiator.expect(_slot_keys(submitters))
     return negotiator.cycle(now, submitters, explain=True)
 
 

@@ -7,9 +7,10 @@ first, so that shapes of job which share a rank share that work.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from classad.ad import EMPTY, Ad
 from classad.columns import Column, Reals, Rows
@@ -25,6 +26,15 @@ _FLOAT_MAX: Final = float(np.finfo(np.float32).max)
 def keys(column: Column, exact: bool) -> Reals:
     """A job's Rank is `exact`, and 0 if no number. Other ranks have single precision, or else sort last."""
     return column.reals() if exact else _single(column.reals(-np.inf))
+
+
+def _places(column: Column, exact: bool) -> NDArray[Any]:
+    """Lowest for the best row. Small integers sort several times as fast as reals."""
+    size = column.distinct.size
+    if size * 4 > len(column) or size >= 2**16:
+        return -keys(column, exact)
+    each = -keys(Column(np.arange(size), column.distinct), exact)
+    return np.sort(each).searchsorted(each).astype(np.uint16).take(column.codes)
 
 
 def _single(reals: Reals) -> Reals:
@@ -60,7 +70,7 @@ class Orders:
                 step = (id(rows), column, exact)
                 known = self._recent.get(step) or self._earlier.get(step)
                 if known is None:  # holding `rows` keeps its id in use
-                    known = (rows, rows[(-keys(column, exact)[rows]).argsort(kind="stable")])
+                    known = (rows, rows.take(_places(column, exact).take(rows).argsort(kind="stable")))
                 self._recent[step] = known
                 rows = known[1]
         return rows

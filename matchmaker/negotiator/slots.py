@@ -36,6 +36,9 @@ class Offer(IntEnum):
     OFFERED = 4
 
 
+_HIDDEN: Final = Offer.HIDDEN
+
+
 @define(eq=False)
 class Slot:
     name: str
@@ -190,13 +193,13 @@ class Slots:
 
     def _replace(self, name: str, slot: Slot | None) -> None:
         old = self.by_name.pop(name, None)
-        if old is not None and old.offer is not Offer.HIDDEN:
+        if old is not None and old.offer is not _HIDDEN:
             self._sizes[old.weight, old.in_pool, old.cores] -= 1
             if old.limits:
                 self._limits_held[old.limits] -= 1
         if slot is not None:
             self.by_name[name] = slot
-            if slot.offer is not Offer.HIDDEN:
+            if slot.offer is not _HIDDEN:
                 self._sizes[slot.weight, slot.in_pool, slot.cores] += 1
                 if slot.limits:
                     self._limits_held[slot.limits] += 1
@@ -256,6 +259,8 @@ class Slots:
     def size(self) -> tuple[float, int, float]:
         """The pool's weight, its slots with each partitionable core as one, and a slot's least weight."""
         sizes = sorted([item for item in self._sizes.items() if item[1]])
+        if len(self._sizes) > 2 * len(sizes) + 64:
+            self._sizes = +self._sizes
         counted = [(weight * times, cores * times) for (weight, in_pool, cores), times in sizes if in_pool]
         weights, cores = zip(*counted, strict=True) if counted else ((), ())
         return sum(weights, 0.0), sum(cores), sizes[0][0][0] if sizes else 0.0

@@ -108,6 +108,15 @@ def test_a_running_job_demands_the_weight_of_its_slot():
     assert cycle([slot("big", 8, user="a.ann")], queue, GROUPS).quotas["a"].demand == 8 + 3 * 2
 
 
+def test_jobs_differ_by_what_they_read_of_themselves_through_a_slot():
+    pool = slots(3, Welcome=parse('TARGET.Colour == "red" && TARGET.SubmitterUserPrio > 1'))
+    queue = [
+        job.updated({"Colour": colour})
+        for job, colour in zip(jobs("ann", 2, wants="TARGET.Welcome"), ("blue", "red"), strict=True)
+    ]
+    assert [match.job for match in cycle(pool, queue).matches] == queue[1:]
+
+
 def test_a_round_robin_rate_lets_groups_alternate():
     config = "GROUP_NAMES = a, b\nGROUP_QUOTA_a = 2\nGROUP_QUOTA_b = 2\nGROUP_QUOTA_ROUND_ROBIN_RATE = 1"
     plan = cycle(slots(4), jobs("a.ann", 9) + jobs("b.bob", 9, 2), config)
@@ -177,6 +186,8 @@ def test_the_command_explains_for_people_and_refuses_the_wrong_file(matchmaker, 
     out = matchmaker("negotiate", "-from", tmp_path).out
     assert out.startswith("2 matches, 3 jobs left waiting, pool weight 4\n")
     assert "quota used up: group a holds 2 of 2" in out
+    mistaken = matchmaker("negotiate", "-from", tmp_path, "-userprio", tmp_path / "slots.ads")
+    assert "warning: no priorities in this file" in mistaken.err
     wrong = matchmaker("negotiate", "-slots", tmp_path / "jobs.ads", "-jobs", tmp_path / "jobs.ads")
     assert (wrong.status, "jobs.ads: error: no Name in 5 of the 5 slots" in wrong.err) == (2, True)
     assert matchmaker("negotiate", "-slots", tmp_path / "slots.ads").status == 2

@@ -72,7 +72,7 @@ def overlaid(job: Subject, integers: Attributes) -> Shaped:
     if key not in shape.overlays:
         old = shape.outline
         new = Outline(Ad(old.ad.attrs | integers), old.keys.union(integers), old.stamps)
-        _keep(shape.overlays, key, Shape(old.overlays.setdefault(tuple(integers), new)))
+        keep(shape.overlays, key, Shape(old.overlays.setdefault(tuple(integers), new)))
     return Shaped(ad, shape.overlays[key])
 
 
@@ -109,11 +109,12 @@ class Shapes:
             attrs = {key: value for key, value in zip(self._order, values, strict=True) if value is not None}
             if self.watch(reads_through(attrs.values(), ad).my):
                 return self.of(ad)
-            outline = _keep(self._outlines, pattern, Outline(Ad(attrs), self.keys, self._stamps))
-        return _keep(self._shapes, key, Shape(outline))
+            outline = keep(self._outlines, pattern, Outline(Ad(attrs), self.keys, self._stamps))
+        return keep(self._shapes, key, Shape(outline))
 
 
-def _keep(table: dict[Any, _T], key: Hashable, value: _T) -> _T:
+def keep(table: dict[Any, _T], key: Hashable, value: _T) -> _T:
+    """Remember a value in a table that may not grow for ever."""
     if len(table) >= _MAX_ENTRIES:
         table.clear()
     table[key] = value
@@ -246,7 +247,7 @@ class Form:
         if unplanned or any(isinstance(each, Node) for each in ad.attrs.values()):
             key, ad = None, ad if plan.keys is None else self.completed(source, ad, job.ad, unplanned)
         answer = plan.question.answer(ad, job.ad, env)
-        return answer if key is None else _keep(plan.table, key, answer)
+        return answer if key is None else keep(plan.table, key, answer)
 
     def _reads(self, question: Question[Any], outline: Outline) -> Reads:
         mine = reads_through(question.mine, self.base, outline.ad)
@@ -260,7 +261,7 @@ class Form:
         )
 
     def _plan(self, question: Question[Any], outline: Outline) -> _Plan:
-        return _keep(self._plans, (question, outline), self._new_plan(question, outline))
+        return keep(self._plans, (question, outline), self._new_plan(question, outline))
 
     def _new_plan(self, question: Question[Any], outline: Outline) -> _Plan:
         found = self._reads(question, outline)
@@ -289,7 +290,7 @@ class Form:
             )
             groups.setdefault((plan.keys, plan.job_keys, not plan.read), ([], []))[side].append(clause)
         plans = [self._new_plan(_all_true(*group), outline) for group in groups.values()]
-        return _keep(self._groups, (expr, outline), sorted(plans, key=lambda plan: not plan.read))
+        return keep(self._groups, (expr, outline), sorted(plans, key=lambda plan: not plan.read))
 
 
 @define

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from classad.ad import Ad, Attributes
 from classad.evaluate import Env, attribute
-from classad.memo import NO_AD, Question, Shape, Shapes, own
+from classad.memo import NO_AD, Question, Shape, Shapes, keep, own
 from classad.references import reads_through
 from classad.syntax.nodes import Reference
 from classad.values import as_int, as_str
@@ -102,7 +102,7 @@ class Jobs:
                 unknown = reads_through(map(Reference, found.keys), ad).unknown
                 self.slot_keys = None if unknown else self.slot_keys | found.slot_keys
             if job.shape and found.keys <= job.shape.outline.keys:
-                self._autocluster_of[job.shape] = found
+                keep(self._autocluster_of, job.shape, found)
         return found
 
     def add(self, job: Job) -> None:

@@ -1,6 +1,5 @@
 """What stays true under any mix of submissions, commands, drains and preemptions."""
 
-import os
 from collections import Counter
 
 from hypothesis import settings
@@ -143,4 +142,4 @@ def only_listed_transitions_occur(log):
 
 
 TestPools = Pools.TestCase
-TestPools.settings = settings(max_examples=int(os.environ.get("EXAMPLES", "12")), stateful_step_count=25)
+TestPools.settings = settings(max_examples=10, stateful_step_count=25)

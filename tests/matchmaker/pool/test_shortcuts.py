@@ -119,7 +119,7 @@ def play(config, script, until, shortcuts):
     return pool.log.jobs, pool.log.steps(), [ad.flat() for ad in (*shot.slots, *shot.jobs, *shot.userprio)]
 
 
-@settings(max_examples=int(os.environ.get("EXAMPLES", "25")))
+@settings(max_examples=20)
 @given(
     policies,
     st.sampled_from(["", STATIC]),

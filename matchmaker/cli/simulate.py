@@ -3,7 +3,7 @@
 import json
 
 from classad.cli.options import Arguments, Command, Option
-from classad.cli.running import DONE, warn
+from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON
 from matchmaker.cli.moments import times_given
@@ -33,7 +33,7 @@ def run(arguments: Arguments) -> int:
         json.dumps(summary.to_json(), indent=2) if "json" in arguments else summary_text(summary), flush=True
     )
     warn(summary.warnings)
-    return DONE
+    return DONE if all(each.holds for each in summary.expectations) else FINDINGS
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -45,7 +45,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 COMMAND = Command(
     "matchmaker simulate SCENARIO [OPTION...]",
-    "Plays a scenario in virtual time and prints a summary.",
+    "Plays a scenario in virtual time and prints a summary. Exit status 1: an [[expect]] failed.",
     (
         Option("out", "DIR", "store the run here, for the -sim option of other commands"),
         Option("config", "PATH", "configuration to lay over the scenario's; repeatable"),

@@ -11,6 +11,7 @@ from attrs import asdict
 from classad.diagnostics import InputError
 from matchmaker.outputs import AnyPath
 from matchmaker.pool.records import Records
+from matchmaker.pool.scenario.expectations.checking import Checker
 from matchmaker.pool.scenario.player import Player
 from matchmaker.pool.scenario.sources import Sources
 from matchmaker.pool.scenario.stage import Request, Stage
@@ -46,12 +47,13 @@ def simulate(
     with closing(player.sources), nullcontext() if out is None else writing_run(out, player.start) as writer:
         run = _Run(player, writer, progress)
         stage = player.begin(run.observe, shortcuts)
-        if writer:
-            for t in moments:
-                stage.pool.run_until(t)
-                writer.keep(t, stage.pool.snapshot())
-        else:
-            stage.pool.run_until(player.until)
+        for t in sorted(run.checker.moments.union(moments if writer else ())):
+            stage.pool.run_until(t)
+            snapshot = stage.pool.snapshot()
+            run.checker.check(t, snapshot)
+            if writer and t in moments:
+                writer.keep(t, snapshot)
+        stage.pool.run_until(player.until)
         return run.finish(stage)
 
 
@@ -68,9 +70,11 @@ class _Run:
     def __init__(self, player: Player, writer: RunWriter | None, progress: Progress | None) -> None:
         self._player, self._writer, self._progress = player, writer, progress
         self._ledger, self._tally = Ledger(player.start), Tally(player.until, player.seed)
+        self.checker = Checker(player)
 
     def observe(self, records: Records) -> None:
         self._add(self._ledger.rows(records))
+        self.checker.observe(records)
         if self._writer:
             self._writer.add_events(records)
         if self._progress:
@@ -81,6 +85,7 @@ class _Run:
         self._add(self._ledger.closing_rows(player.until))
         self._add(stage.rows)
         self._add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
+        self._add({schema.EXPECTATIONS: list(self.checker.rows(self._tally.summary))})
         if self._writer:
             request = player.request
             self._writer.add_inputs({"request": asdict(request), **player.sources.to_store(stage.config())})

@@ -8,6 +8,7 @@ from attrs import asdict, frozen
 
 from matchmaker.pool.pool import START
 from matchmaker.pool.scenario.events import Event
+from matchmaker.pool.scenario.expectations.model import Expect
 from matchmaker.pool.scenario.members import Machine, Schedd, User
 from matchmaker.pool.scenario.stage import Section
 from matchmaker.pool.scenario.submissions import Submit
@@ -32,6 +33,7 @@ class Scenario:
     submit: tuple[Submit, ...] = ()
     trace: tuple[Trace, ...] = ()
     event: tuple[Event, ...] = ()
+    expect: tuple[Expect, ...] = ()  # these only watch, so they are no sections
 
     def sections(self) -> Iterator[tuple[KeyPath, Section]]:
         for key, value in asdict(self, recurse=False).items():

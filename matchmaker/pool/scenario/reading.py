@@ -17,10 +17,11 @@ from cattrs.errors import AttributeValidationNote, ForbiddenExtraKeysError, Iter
 from classad.config.files import BYTE_ORDER_MARK, Files
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
 from matchmaker.pool.scenario.draws import DRAW_READERS
+from matchmaker.pool.scenario.expectations.model import EXPECT_READERS
 from matchmaker.pool.scenario.model import KeyPath, Scenario
 from matchmaker.pool.scenario.values import READERS, KeyProblem
 
-_READERS: Final = READERS | DRAW_READERS
+_READERS: Final = READERS | DRAW_READERS | EXPECT_READERS
 _MOST_FAULTS: Final = 10
 
 
@@ -29,9 +30,10 @@ class ScenarioFile:
     path: str
     text: str
 
-    def scenario(self) -> Scenario:
+    def scenario(self, table: dict[str, Any] | None = None) -> Scenario:
+        """From the text, or from a table that a program gives in its place."""
         try:
-            return _converter().structure(self._table(), Scenario)
+            return _converter().structure(table or self._table(), Scenario)
         except BaseValidationError as group:
             # A misspelt key is also a missing one, and the misspelling is the more useful news.
             found = sorted(_faults(group, ()), key=lambda fault: not fault[1].startswith("unknown"))

@@ -151,6 +151,17 @@ WARNINGS: Final = Table(
     Column("line", "INTEGER", "0 if not known"),
     Column("fix", "TEXT", "what to do; may be empty"),
 )
+EXPECTATIONS: Final = Table(
+    "expectations",
+    "One row for each `[[expect]]`, in the order of the scenario.",
+    _T,
+    Column("file", "TEXT", "the scenario"),
+    Column("line", "INTEGER", "where it is written"),
+    Column("name", "TEXT", "its `name`, or else what it asks"),
+    Column("holds", "INTEGER", "1 or 0"),
+    Column("found", "TEXT", "the count or the figures"),
+    Column("details", "TEXT", "of a failure: the ads at fault, and why jobs wait"),
+)
 _TRACE: Final = Column("trace", "INTEGER", "which `[[trace]]`, from 1")
 _PLAYED: Final = (
     "id owner accounting_group queue submitted runtime time_limit cpus memory disk gpus memory_used exit_code"
@@ -204,6 +215,7 @@ TABLES: Final = (
     REFUSALS,
     SAMPLES,
     WARNINGS,
+    EXPECTATIONS,
     TRACE_COUNTS,
     TRACE_JOBS,
     TRACE_ATTRIBUTES,

@@ -44,6 +44,19 @@ class TraceSummary:
 
 
 @frozen
+class Expectation:
+    """One `[[expect]]` of the scenario, as judged at second `t`."""
+
+    t: int
+    file: str
+    line: int
+    name: str
+    holds: bool
+    found: str
+    details: str  # of a failure: the ads at fault, and why jobs wait
+
+
+@frozen
 class Summary:
     until: int
     seed: int
@@ -58,6 +71,7 @@ class Summary:
     refusals: dict[str, int]  # submissions, by file and reason
     traces: tuple[TraceSummary, ...]
     warnings: tuple[Diagnostic, ...]
+    expectations: tuple[Expectation, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"warnings": [warning.to_json() for warning in self.warnings]}

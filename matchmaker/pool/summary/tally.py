@@ -14,7 +14,7 @@ from attrs import Factory, define, evolve
 from classad.diagnostics import Diagnostic, Location
 from matchmaker.pool.store import schema
 from matchmaker.pool.store.reading import open_run
-from matchmaker.pool.summary.figures import Party, Summary, TraceSummary, Waits
+from matchmaker.pool.summary.figures import Expectation, Party, Summary, TraceSummary, Waits
 from matchmaker.tables import Row, Table
 
 NO_GROUP: Final = "<none>"
@@ -42,6 +42,7 @@ class Tally:
         self._refusals: Counter[str] = Counter()
         self._traces: dict[int, TraceSummary] = {}
         self._warnings: list[Diagnostic] = []
+        self._expectations: list[Expectation] = []
 
     def add(self, rows: Mapping[Table, Iterable[Row]]) -> None:
         for table, some in rows.items():
@@ -94,6 +95,10 @@ class Tally:
             if warning not in self._warnings:
                 self._warnings.append(warning)
 
+    def _add_expectations(self, rows: Iterable[Row]) -> None:
+        for t, file, line, name, holds, found, details in rows:
+            self._expectations.append(Expectation(t, file, line, name, bool(holds), found, details))
+
     def summary(self) -> Summary:
         pool = _party("all", list(self._cells.values()))
         groups = self._parties(1) if any(group for _, group, _ in self._cells) else ()
@@ -112,6 +117,7 @@ class Tally:
             refusals=dict(self._refusals),
             traces=tuple(self._traces.values()),
             warnings=tuple(self._warnings),
+            expectations=tuple(self._expectations),
         )
 
     def _parties(self, part_of_key: int) -> tuple[Party, ...]:
@@ -133,6 +139,7 @@ _ADDERS: Final[dict[Table, Callable[[Tally, Iterable[Row]], None]]] = {
     schema.REFUSALS: Tally._add_refusals,
     schema.TRACE_COUNTS: Tally._add_trace_counts,
     schema.WARNINGS: Tally._add_warnings,
+    schema.EXPECTATIONS: Tally._add_expectations,
 }
 
 

@@ -7,7 +7,7 @@ from typing import Final
 
 from classad.diagnostics import printable
 from matchmaker.pool.scenario.units import time_text
-from matchmaker.pool.summary.figures import Party, Summary
+from matchmaker.pool.summary.figures import Expectation, Party, Summary
 
 _MOST_ROWS: Final = 10
 _HEADINGS: Final = ("jobs", "done", "never started", "wait median", "95%", "longest", "evicted", "cores")
@@ -28,7 +28,19 @@ def summary_text(summary: Summary) -> str:
         total = trace.played + sum(trace.not_played.values())
         notes.append(f"{trace.file}: played {trace.played:,} of {count_text(total, 'job')}")
         notes += [*causes_text("not played", trace.not_played), *causes_text("skipped", trace.skipped)]
-    return printable("\n".join([*lines, "", *notes] if notes else lines))
+    for block in (notes, list(_expectations(summary.expectations))):
+        lines += ["", *block] if block else []
+    return printable("\n".join(lines))
+
+
+def _expectations(results: Sequence[Expectation]) -> Iterator[str]:
+    failed = [each for each in results if not each.holds]
+    yield from (f"holds: {each.name} ({each.found})" for each in results if each.holds)
+    for each in failed:
+        yield f"{each.file}:{each.line}: FAILED at {time_text(each.t)}: {each.name}"
+        yield from (f"  {line}".rstrip() for line in (each.found, *each.details.splitlines()))
+    if failed:
+        yield f"{len(failed):,} of {count_text(len(results), 'expectation')} failed"
 
 
 def count_text(count: int, noun: str) -> str:

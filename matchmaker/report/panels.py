@@ -43,7 +43,7 @@ class Panels:
         self._scope = "group" if all(outcome.figures["group"] for outcome in outcomes) else "user"
         cores: Counter[str] = Counter()
         for outcome in outcomes:
-            cores.update({name: each["cores"] for name, each in outcome.figures[self._scope].items()})  # type: ignore[misc]
+            cores.update({name: each["cores"] for name, each in outcome.figures[self._scope].items()})
         legend = {
             name: name if at < _COLOURS else _OTHERS for at, (name, _) in enumerate(cores.most_common())
         }
@@ -61,13 +61,13 @@ class Panels:
                 [run.capacity() for run in self._runs],
             ),
         )
+        if self._scope == "group":
+            yield from self._against_quota(cores)
         yield Panel(
             "Queue depth",
             "Idle jobs, as means of the run's samples.",
             self._stacks([run.idle() for run in self._runs]),
         )
-        if self._scope == "group":
-            yield from self._against_quota(cores)
         yield self._waits()
         yield self._priorities()
         yield from self._timeline(machine)

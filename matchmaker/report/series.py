@@ -113,7 +113,7 @@ class RunSeries:
             " outcome NOT IN ('terminated', 'running') OR exit_code FROM attempts WHERE machine = ?",
             (machine,),
         )
-        return [((*row[:3], self._legend[row[3] or NO_GROUP]), bool(row[4])) for row in rows]
+        return [((slot, a, b, self._legend[name or NO_GROUP]), bool(bad)) for slot, a, b, name, bad in rows]
 
     def states_on(self, machine: str) -> list[Span]:
         """Each stay in a state and activity, such as Claimed/Idle."""
@@ -125,6 +125,6 @@ class RunSeries:
         )
         return [
             (slot, t, later[1] if later[0] == slot else self._end, state)
-            for (slot, t, state), later in pairwise([*rows, (None, 0, None)])
+            for (slot, t, state), later in pairwise([*rows, ("", 0, "")])
             if state
         ]

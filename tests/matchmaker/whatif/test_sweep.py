@@ -1,0 +1,182 @@
+import csv
+import errno
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import Executor, Future
+
+import pytest
+from attrs import evolve
+
+from classad.diagnostics import InputError
+from matchmaker.pool.compare.outcome import play
+from matchmaker.pool.compare.processes import Processes
+from matchmaker.pool.scenario.stage import Request
+from matchmaker.pool.sweep.points import sweep
+from matchmaker.pool.sweep.results import sweep_json, sweep_text, write_csv
+from tests.matchmaker.pool.scenarios import BUSY, write
+
+# Besides BUSY: a trace with a job that cannot be played, and files that only later clusters read.
+FILES = BUSY | {
+    "scenario.toml": BUSY["scenario.toml"]
+    .replace('"bob"', '"=1+1"')
+    .replace("30m", "2m")
+    .replace("4m", "30s")
+    + '[[trace]]\nfile = "t.swf"\nat = 50\n',
+    "a.sub": "executable = a$(Cluster)\nrequest_cpus = ExecutableSize > 1 ? 2 : 1\nqueue 2\n",
+    "t.swf": "1 0 0 60 1 -1 -1 1 99 -1 1 7 1 -1 1 -1 -1 -1\n2 5 0 -1 1 -1 -1 1 99 -1 1 7 1 -1 1 -1 -1 -1\n",
+}
+FILES |= {f"a{cluster}": "x" * 5000 for cluster in range(3, 6)}
+VARY = {"LIMIT": ["1", "64"]}
+
+
+class AtOnce(Executor):
+    def __init__(self):
+        self.calls = []
+
+    def submit(self, fn, *args):
+        self.calls.append(args)
+        future = Future()
+        future.set_result(fn(*args))
+        return future
+
+
+@pytest.fixture
+def asked(tmp_path, monkeypatch):
+    """A request by a relative path, which means nothing to a process elsewhere."""
+    monkeypatch.chdir(write(tmp_path / "home", FILES).parent)
+    return Request("scenario.toml")
+
+
+def test_a_point_is_what_simulate_plays(asked):
+    executor = AtOnce()
+    points = sweep(asked, VARY, seeds=2, executor=executor)
+    assert [(point.settings["LIMIT"], point.seed) for point in points] == [
+        ("1", 3),
+        ("1", 4),
+        ("64", 3),
+        ("64", 4),
+    ]
+    for point in points:
+        assert point.outcome == play(evolve(asked, settings=point.settings, seed=point.seed))
+    assert any(late.get("size:a3") == 5000 for *_, late in executor.calls)
+    assert "not-played" in [warning.code for warning in points[0].outcome.warnings]
+    assert "hunter2" not in repr(executor.calls)
+
+
+def test_a_real_dask_cluster_gives_the_results_of_local_processes(matchmaker, asked, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    words = ("sweep", asked.scenario, "-vary", "LIMIT", 1, 64, "-vary", "START", "true", "((", "-json")
+    local = matchmaker(*words, "-workers", 1)
+    assert local.status == 1
+    assert [point["error"] is None for point in json.loads(local.out)] == [True, False] * 2
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        with cluster.get_client() as client:
+            assert len(set(client.run(os.getpid).values()) - {os.getpid()}) == 2
+            client.run(os.chdir, str(tmp_path))
+        assert matchmaker(*words, "-dask", cluster.scheduler_address).out == local.out
+
+
+def test_a_killed_process_fails_only_its_own_task():
+    with Processes(1) as executor:
+        killed, later = executor.submit(os._exit, 9), executor.submit(abs, -3)
+        assert later.result() == 3
+        with pytest.raises(InputError, match="killed"):
+            killed.result()
+
+
+def test_processes_end_with_their_parent():
+    script = (
+        "import os, time; from matchmaker.pool.compare.processes import Processes\n"
+        "pool = Processes(1); pool.submit(abs, 1).result(); pool.submit(time.sleep, 60); os._exit(0)"
+    )
+    # The output ends only once every process that inherited it has gone.
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=40).returncode == 0
+
+
+def test_a_failed_point_loses_no_others_and_is_tried_again(asked, tmp_path):
+    class Flaky(AtOnce):
+        def submit(self, fn, parcel, seed, late):
+            if seed == 4:
+                future = Future()
+                future.set_exception(MemoryError())
+                return future
+            return super().submit(fn, parcel, seed, late)
+
+    points = sweep(asked, {}, seeds=3, out=tmp_path, executor=Flaky())
+    assert [point.error and point.error.message for point in points] == [None, "MemoryError()", None]
+    assert "3 points: 2 played, 1 failed" in sweep_text(points)
+    assert [point.resumed for point in sweep(asked, {}, seeds=3, out=tmp_path, executor=AtOnce())] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_an_interrupted_sweep_resumes(asked, tmp_path):
+    def interrupt(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sweep(asked, VARY, out=tmp_path, executor=AtOnce(), progress=interrupt)
+    points = sweep(asked, VARY, out=tmp_path, executor=AtOnce())
+    assert sorted(point.resumed for point in points) == [False, True]
+    assert json.dumps(sweep_json(points)) == json.dumps(sweep_json(sweep(asked, VARY, executor=AtOnce())))
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("scenario.toml", "1h", "1m"),
+        ("pool.config", "64", "1"),
+        ("b.sub", "9", "0"),
+        ("t.swf", "60", "61"),
+        ("a3", "xx", ""),
+    ],
+)
+def test_results_of_changed_inputs_are_not_reused(asked, tmp_path, name, old, new):
+    sweep(asked, {}, out=tmp_path, executor=AtOnce())
+    write(tmp_path / "home", {name: FILES[name].replace(old, new)})
+    (point,) = sweep(asked, {}, out=tmp_path, executor=AtOnce())
+    assert not point.resumed and point.outcome == play(asked)
+
+
+def test_a_full_disk_leaves_no_part_of_a_point(asked, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    sweep(asked, {}, out=tmp_path, executor=AtOnce())
+    earlier = {path: path.read_bytes() for path in (tmp_path / "points").iterdir()}
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match="No space left"):
+        sweep(asked, {}, seeds=2, out=tmp_path, executor=AtOnce())
+    assert {path: path.read_bytes() for path in (tmp_path / "points").iterdir()} == earlier
+
+
+def test_formulas_stay_text_in_csv(asked, tmp_path):
+    points = sweep(asked, {"X": ["-1", "-1+cmd", "@SUM(1)", " =2"]}, executor=AtOnce())
+    with open(tmp_path / "t.csv", "w+", encoding="utf-8", newline="") as file:
+        write_csv(points, file)
+        file.seek(0)
+        rows = list(csv.DictReader(file))
+    assert {row["X"] for row in rows} == {"-1", "'-1+cmd", "'@SUM(1)", "' =2"}
+    assert {row["jobs"] for row in rows if row["name"] == "'=1+1"} == {"2"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("-vary A=1,2 -seeds 2", "a knob and then its values"),
+        ("-vary A 1 -vary a 2", "twice"),
+        ("-seeds 99999999999", "10,000 runs"),
+        ("-csv pool.config", "not an earlier result"),
+        ("-out pool.config", "pool.config"),
+        ("-config absent", "absent"),
+    ],
+)
+def test_bad_usage(matchmaker, asked, words, message):
+    done = matchmaker("sweep", asked.scenario, *words.split())
+    assert done.status == 2 and message in done.err

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any, Final
 
 import numpy as np
@@ -116,7 +117,7 @@ class Evidence:
             scope = fold(read.text).partition(".")[0]
             other = "target" if clause.side == "my" else "my"
             side = read.side or {"my": clause.side, "target": other}.get(scope)
-            party = self.party(side) if side else None
+            party = self.party(side) if side else "slot" if self._some_slot_has(read.name) else None
             fact = Fact(read, party, nested and party == "slot", as_number)
             if not isinstance(read.inner, Ad) and not (clause.contexts and type(read.inner) is ListValue):
                 yield fact
@@ -126,6 +127,9 @@ class Evidence:
         for device in clause.contexts:
             for leaf in device.clause.deciding():
                 yield from self._facts(leaf, True, seen)
+
+    def _some_slot_has(self, name: str) -> bool:
+        return self.values_over_slots(name, np.ones(len(self.slots), np.bool_)).keys() != {UNDEFINED}
 
     @cached_property
     def reason(self) -> str:
@@ -233,7 +237,7 @@ class Evidence:
         place = sources.in_job(self.job, fold(fact.name)) if fact.party == "job" else None
         if fact.party == "slot" and written and fact.is_unquoted:
             place = sources.in_slot(fold(fact.name), written.expr)
-        return text + (f" ({place.file}:{place.line})" if place and place.line else "")
+        return text + (f" ({PurePath(place.file).name}:{place.line})" if place and place.line else "")
 
     def near_miss(self, fact: Fact) -> str | None:
         """The attribute that exists, if the name of one that does not is nearly the same."""
@@ -281,10 +285,12 @@ class Evidence:
         fact = next((fact for fact in absent if fold(fact.name) in traced), absent[0])
         if fact.party == "slot" and len(self.values_over_slots(fact.name, self.rows)) > 1:
             return ""
+        if fold(fact.name) == "requirements":
+            return f"the {fact.party} has no Requirements"
         if fact.party == "job":
             return f"the job has no {fact.name}{self._hint(fact)}, which {self.rule} needs"
         who = (
-            "neither the job nor the slot" if fact.party is None else "no slot" if self.rows.all() else "none"
+            "neither the job nor any slot" if fact.party is None else "no slot" if self.rows.all() else "none"
         )
         return f"{who} has {fact.name}{self._hint(fact)}, which {self.rule} needs"
 

@@ -4,12 +4,26 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from matchmaker.analysis import Verdict
+from classad.evaluate import Env
+from classad.match import symmetric_match
+from classad.syntax.parser import parse
+from matchmaker.analysis import Verdict, why
 from matchmaker.analysis.conditions import smallest_conflict
-from tests.matchmaker.analysis.pools import NOW, asked, claimed, gpu_node, job, pslot, slot, submitted
+from tests.classad.strategies import ads, expressions
+from tests.matchmaker.analysis.pools import (
+    NOW,
+    asked,
+    claimed,
+    gpu_node,
+    job,
+    pslot,
+    slot,
+    snapshot,
+    submitted,
+)
 
 MIXED = [
     slot("a", 1, 4096, OpSysAndVer='"Alma9"', HasAvx="true"),
@@ -242,3 +256,17 @@ def test_no_smaller_set_conflicts(rows):
     assert len(found) == 1 or all(
         np.all(fewer, axis=0).any() for fewer in combinations(masks, len(found) - 1)
     )
+
+
+@settings(max_examples=40)
+@given(expressions(), expressions(), st.lists(ads(), min_size=1, max_size=3), ads())
+def test_any_policy_gets_an_answer_and_each_suggestion_gives_a_match(wants, start, machines, own):
+    slots = [
+        slot(f"n{n}").updated({**dict(more.spelt_items()), "Start": start}) for n, more in enumerate(machines)
+    ]
+    queued = job().updated({**dict(own.spelt_items()), "Requirements": wants})
+    report = why(snapshot(slots, [queued]))
+    assert report.to_json()["jobs"][0]["summary"] == report["1.0"].summary and str(report)
+    for suggestion in report["1.0"].suggestions:
+        changed = queued.updated({name: parse(text, True) for name, text in suggestion.changes.items()})
+        assert any(symmetric_match(changed, each, Env(NOW)) for each in slots)

@@ -22,6 +22,7 @@ from matchmaker.lint.codes import finding
 from matchmaker.lint.site import Site
 from matchmaker.lint.written import Part, Written, brief, name_of
 
+MAX_REFERENCES: Final = 20_000  # summed over the pieces of one expression
 _TIGHTEST: Final = max(PRECEDENCE.values()) + 1
 _ASSOCIATIVE: Final = ("||", "&&", "|", "^", "&", "+", "*")
 _TAKE_A_PATTERN: Final = (
@@ -178,7 +179,13 @@ def macro_grouping(written: Written, site: Site) -> Iterator[Diagnostic]:
     starts = {span[0]: index for index, span in enumerate(spans)}
     ends = {span[1]: index for index, span in enumerate(spans)}
     whole = {(part.first, part.end - 1) for part in written.parts}
-    pending = [(list(written.text.pieces()), 0)]
+    pending, references = [(list[Piece](), 0)], 0
+    for piece in written.text.pieces():
+        pending[0][0].append(piece)
+        if (references := references + len(piece.uses)) > MAX_REFERENCES:
+            message = f"{written.title} has too many macros for their grouping to be checked"
+            yield finding("not-checked", written.text, message, "shorten it")
+            return
     while pending:
         pieces, depth = pending.pop()
         low, high = pieces[0].offset, pieces[-1].offset + len(pieces[-1].text)

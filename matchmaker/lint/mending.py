@@ -13,7 +13,7 @@ from classad.diagnostics import Diagnostic, InputError
 from matchmaker.lint.codes import CODES, coded, finding
 
 MAX_FAULTS: Final = 50
-QUEUE: Final = r"(?i)\s*queue(?:\s+(?!\s*[=:])|\s*$)"
+QUEUE: Final = r"(?i)[ \t]*queue(?:[ \t]++(?![=:])|$)"
 
 _T = TypeVar("_T")
 

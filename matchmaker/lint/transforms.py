@@ -31,7 +31,7 @@ class Rule(NamedTuple):
     is_default: bool  # whether what the job brings can keep it from applying
 
 
-def _rules(transform: Transform) -> Iterator[Rule]:
+def _rules(transform: Transform, site: Site) -> Iterator[Rule]:
     tests = [unparse_old(transform.requirements)]
     for line in transform.lines:
         if branch := _BRANCH.match(line.text):
@@ -44,7 +44,7 @@ def _rules(transform: Transform) -> Iterator[Rule]:
             absent = rf"isUndefined\({name}|\b{name}\s*(?:=\?=|is)\s*undefined|defined\s+{name}"
             if fold(found[2]) == "requirements":
                 absent += rf"|(?:unparse|unresolved)\({name}"
-            value = line.slice(found.end())
+            value = _with_settings(line.slice(found.end()), site)
             keeps = (
                 re.match(rf"(?i)\(?{name}\s*\?:|\$\({name}:", value.text) and fold(found[2]) != "requirements"
             )
@@ -59,7 +59,7 @@ def transforms(site: Site, rules: list[Rule]) -> Iterator[Written | Diagnostic]:
     for knob, text in site.transforms():
         if text.text.startswith("["):
             try:
-                rules += _rules(Transform.of_ad(knob, site.view("SCHEDD").expansion(knob) or text))
+                rules += _rules(Transform.of_ad(knob, site.view("SCHEDD").expansion(knob) or text), site)
             except InputError as error:
                 yield coded("syntax", error.diagnostic)
             continue
@@ -70,11 +70,22 @@ def transforms(site: Site, rules: list[Rule]) -> Iterator[Written | Diagnostic]:
                 text = Text.join([text.slice(0, found.start()), text.slice(found.end())])
         transform = Transform.of(knob, text)
         yield from _unknown_rules(transform)
-        for rule in _rules(transform):
+        for rule in _rules(transform, site):
             rules.append(rule)
-            if "$" not in (value := _with_stand_ins(rule.value)).text:
+            if "$" not in rule.value.text:
                 role = Role("job", "slot", "number" if fold(rule.name).startswith("requ") else "any")
-                yield values.written(f"{rule.name} in {knob}", value, role, site)
+                yield values.written(f"{rule.name} in {knob}", rule.value, role, site)
+
+
+def _with_settings(value: Text, site: Site) -> Text:
+    """Expanded, unless that needs a job or one of the transform's own macros."""
+    config, value = site.view("SCHEDD"), _with_stand_ins(value)
+    if re.search(r"(?i)\$\w+\(|\$\(my\.", value.text) or values.unset_macros(value, config.raw):
+        return value
+    try:
+        return config.macros.expand(value)
+    except InputError:
+        return value
 
 
 def _with_stand_ins(value: Text) -> Text:
@@ -95,6 +106,10 @@ def _unknown_rules(transform: Transform) -> Iterator[Diagnostic]:
                 yield coded("refused", error.diagnostic)
 
 
+def _of_slots(rule: Rule) -> set[str]:
+    return set(re.findall(r"target\.(\w+)", fold(rule.value.text)))
+
+
 def overridable_defaults(
     rules: list[Rule], expressions: Sequence[Written], site: Site
 ) -> Iterator[Diagnostic]:
@@ -111,7 +126,9 @@ def overridable_defaults(
     }
     if not read["start"].isdisjoint(_IDENTITY | forced):
         return
-    added = [rule.value.text for rule in rules if fold(rule.name) == "requirements"]
+    placing = [rule for rule in rules if fold(rule.name) == "requirements"]
+    confined = {name for rule in placing if not rule.is_default for name in _of_slots(rule)}
+    added = [rule.value.text for rule in placing]
     added += [text.text for text in [site.value("SUBMIT", "APPEND_REQUIREMENTS")] if text]
     restricting = read["start"] | set(re.findall(r"\w+", fold(" ".join(added)))) | {"requirements"}
     defaults = [rule for rule in rules if rule.is_default]
@@ -119,7 +136,9 @@ def overridable_defaults(
         if value := site.value("SUBMIT", name):
             defaults.append(Rule(name, value, value, True))
     for rule in defaults:
-        key = fold(rule.name)
+        key, tested = fold(rule.name), _of_slots(rule)
+        if tested and tested <= confined:
+            continue
         if key in restricting - forced - read["checked"] and re.search(
             r'(?i)"|target\.|==|=\?=', rule.value.text
         ):

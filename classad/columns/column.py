@@ -179,7 +179,8 @@ class Column:
 
 
 def _of_truths(codes: NDArray[Any]) -> Column:
-    return Column(codes.astype(np.intp), Distinct(list(_TRUTHS)))
+    """Kept in bytes: a table remembers thousands of these."""
+    return Column(codes.astype(np.uint8, copy=False), Distinct(list(_TRUTHS)))
 
 
 def chain(operator: str, operands: Sequence[Column]) -> Column:
@@ -247,7 +248,7 @@ def binary(operator: str, left: Column, right: Column, every_row: Rows) -> Colum
     ):
         return found
     if aligned or first.size * second.size <= 16:
-        codes = codes if aligned else left.codes * second.size + right.codes
+        codes = codes if aligned else left.codes.astype(np.intp) * second.size + right.codes
         return Column(codes, Distinct([apply(a, b) for a in first.items for b in second.items]))
     codes, rows = classes([(left.codes, first.size), (right.codes, second.size)], len(left))
     return Column(codes, Distinct([*map(apply, left.values(rows), right.values(rows))]))
@@ -268,11 +269,12 @@ def search(apply: Callable[[Any, Any], Value], word: Column, texts: Column) -> C
     if type(sought) is not str or not sought.strip() or distinct.size <= 16:
         return None
     hits = distinct.holding(sought.strip())
-    numbers = np.zeros(distinct.size, np.intp)
+    numbers = np.zeros(distinct.size, np.min_scalar_type(len(hits)))
     numbers[hits] = np.arange(1, len(hits) + 1)
     example = int(numbers.argmin())
     return Column(
-        numbers[texts.codes], Distinct([apply(sought, distinct.items[code]) for code in (example, *hits)])
+        numbers.take(texts.codes),
+        Distinct([apply(sought, distinct.items[code]) for code in (example, *hits)]),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby, repeat
 from operator import is_
 from typing import Any, Final
@@ -18,6 +19,7 @@ from classad.values import LITERAL_TYPES, fold, identity
 _PLAIN: Final = LITERAL_TYPES | {type(None)}
 _SCOPE_WORDS: Final = ("my", "self", "target", "other")
 _MANY_NAMES: Final = 16
+_FEW_NODES: Final = 4
 _SPARE_CODES: Final = 8192  # values that no row has any longer, before an attribute is coded anew
 
 
@@ -158,6 +160,25 @@ class Storage:
             known = self._classes[keys] = (version, *classes(parts, len(self.ads)))
         return known[1:]
 
+    def classes_of_devices(self, key: str, keys: frozenset[str]) -> tuple[Rows, Rows]:
+        """`classes`, where only these attributes matter of the nested ads that `key` lists."""
+        attribute, numbers = self.attribute(key), dict[Hashable, int]()
+        wanted = cache(lambda names: [at for at, name in enumerate(names) if fold(name) in keys])
+        codes, first = attribute.codes.copy(), attribute.distinct.size
+        for row, expr in enumerate(attribute.stored):
+            if expr is not None and isinstance(expr, Node):
+                nested = _listed(expr, self.ads[row])
+                content = (
+                    row
+                    if nested is None
+                    else tuple(
+                        [(ad.names, *[identity(ad.values[at]) for at in wanted(ad.names)]) for ad in nested]
+                    )
+                )
+                codes[row] = first + numbers.setdefault(content, len(numbers))
+        others, rows = self.classes(keys - {key})
+        return classes([(codes, first + len(numbers)), (others, len(rows))], len(self.ads))
+
     def __contains__(self, key: str) -> bool:
         """With `get`, this lets `reads_through` take the whole table for one ad."""
         return key not in _SCOPE_WORDS and not self.attribute(key).gaps
@@ -172,19 +193,23 @@ class Storage:
 
     def _reads(self, attribute: Attribute) -> Reads:
         """Where each row names attributes of its own, as a list of GPUs does, those get no columns."""
-        found = union(map(reads, attribute.nodes))
-        if len(attribute.nodes) < 4 or len(found.my | found.bare) <= _MANY_NAMES:
-            return found
+        if len(attribute.nodes) < _FEW_NODES:
+            return union(map(reads, attribute.nodes))
         holders = [(x, ad) for x, ad in zip(attribute.stored, self.ads, strict=True) if isinstance(x, Node)]
-        if len(holders) > 2 * len(attribute.nodes) or len(found.my | found.bare) < len(attribute.nodes) / 2:
+        shared = len(holders) > 2 * len(attribute.nodes)
+        if not shared and all(_listed(node, ad) is not None for node, ad in holders):
+            attribute.by_row = True
+            self._classes.clear()
+            return Reads()
+        found = union(map(reads, attribute.nodes))
+        if shared or len(found.my | found.bare) <= max(_MANY_NAMES, len(attribute.nodes) / 2):
             return found
         attribute.by_row = True
         self._classes.clear()
         asked, parts = set(found.target), [found]
         for node, ad in holders:
-            if type(node) is not List or not all(_names_plain_ad(item, ad) for item in node.items):
-                parts.append(part := reads_through([node], ad))
-                asked.update([key for key in part.target if type(ad.get(key)) is not Record])
+            parts.append(part := reads_through([node], ad))
+            asked.update([key for key in part.target if type(ad.get(key)) is not Record])
         found = union(parts)
         return Reads(
             target=frozenset(asked),
@@ -195,9 +220,12 @@ class Storage:
         )
 
 
-def _names_plain_ad(expr: Expr, ad: Ad) -> bool:
-    nested = ad.get(fold(expr.name)) if type(expr) is Reference else None
-    return type(nested) is Record and nested.height == 1
+def _listed(expr: Expr | None, ad: Ad) -> list[Record] | None:
+    """The nested ads that a list names, if they hold only literals."""
+    if type(expr) is not List:
+        return None
+    found: list[Any] = [ad.get(fold(item.name)) if type(item) is Reference else None for item in expr.items]
+    return found if all(type(nested) is Record and nested.height == 1 for nested in found) else None
 
 
 def _stretches(ads: list[Ad]) -> Iterator[tuple[list[Attributes], set[str], Attributes]]:

@@ -12,6 +12,7 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Final, TypeAlias
 
+import numpy as np
 from attrs import define
 
 from classad import scope
@@ -240,7 +241,7 @@ class Term:
         storage, attributes, found = self._terms.storage, self._attributes, self.reads
         if self._rare:
             ads, other, env = storage.ads, self.other, self._terms.env
-            failing = storage.zeros.copy()
+            failing: Any = np.zeros(len(ads), np.uint8)
             failing[
                 [
                     row
@@ -329,8 +330,21 @@ class Term:
                 return self._choice(test, then, otherwise)
             case nodes.Call(name, (word, texts)) if fold(name) in _SEARCHES and (function := lookup(name)):
                 return search(function.apply, self._part(word), self._part(texts))
+            case nodes.Call(name, (wanted, devices)) if fold(name) == "countmatches":
+                return self._count_matches(wanted, devices)
         place = locate(self.expr, self.in_row, self.other)
         return place and self._referred(*place)
+
+    def _count_matches(self, wanted: Expr, devices: Expr) -> Column | None:
+        """Every machine lists GPUs with names of their own, but there are few models."""
+        terms, storage = self._terms, self._terms.storage
+        to_row, key, _ = locate(devices, self.in_row, self.other) or (False, "", False)
+        if not to_row or self.reads.unknown or not storage.attribute(key).by_row:
+            return None
+        if key in terms.reads([wanted], self.in_row, self.other).my:
+            return None
+        codes, rows = storage.classes_of_devices(key, self.reads.my)
+        return Column(codes, Distinct(self._values(map(storage.ads.__getitem__, rows.tolist()))))
 
     def _chain(self, operator: str, operands: tuple[Expr, ...]) -> Column:
         columns = []

@@ -45,12 +45,13 @@ def simulate(
     player = Player(request, Sources())
     moments = _kept_moments(player, list(keep))
     with closing(player.sources), nullcontext() if out is None else writing_run(out, player.start) as writer:
-        run = _Run(player, writer, progress)
+        checker = Checker(player)
+        run = _Run(player, writer, progress, checker)
         stage = player.begin(run.observe, shortcuts)
-        for t in sorted(run.checker.moments.union(moments if writer else ())):
+        for t in sorted(checker.moments.union(moments if writer else ())):
             stage.pool.run_until(t)
             snapshot = stage.pool.snapshot()
-            run.checker.check(t, snapshot)
+            checker.check(t, snapshot)
             if writer and t in moments:
                 writer.keep(t, snapshot)
         stage.pool.run_until(player.until)
@@ -67,14 +68,21 @@ def _kept_moments(player: Player, asked: list[int]) -> list[int]:
 class _Run:
     """Hands what the pool reports to the summary and to the store."""
 
-    def __init__(self, player: Player, writer: RunWriter | None, progress: Progress | None) -> None:
+    def __init__(
+        self,
+        player: Player,
+        writer: RunWriter | None,
+        progress: Progress | None,
+        checker: Checker | None = None,
+    ) -> None:
         self._player, self._writer, self._progress = player, writer, progress
         self._ledger, self._tally = Ledger(player.start), Tally(player.until, player.seed)
-        self.checker = Checker(player)
+        self._checker = checker
 
     def observe(self, records: Records) -> None:
         self._add(self._ledger.rows(records))
-        self.checker.observe(records)
+        if self._checker:
+            self._checker.observe(records)
         if self._writer:
             self._writer.add_events(records)
         if self._progress:
@@ -85,7 +93,8 @@ class _Run:
         self._add(self._ledger.closing_rows(player.until))
         self._add(stage.rows)
         self._add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
-        self._add({schema.EXPECTATIONS: list(self.checker.rows(self._tally.summary))})
+        if self._checker:
+            self._add({schema.EXPECTATIONS: list(self._checker.rows(self._tally.summary))})
         if self._writer:
             request = player.request
             self._writer.add_inputs({"request": asdict(request), **player.sources.to_store(stage.config())})

@@ -233,7 +233,9 @@ class Evidence:
                 f"{fact.name} = {brief(written.expr, 40)} is no string: it names an attribute that no ad has"
             )
         elif written and fact.party == "job":
-            text += f", from {brief(written.expr, 70)}"
+            inputs = {read.name: read.inner for leaf in written.leaves() for read in leaf.reads if read.side}
+            known = [f"{name} = {brief(value, 30)}" for name, value in inputs.items()]
+            text += f", from {brief(written.expr, 90)}" + f" with {listed(known)}" * bool(known)
         place = sources.in_job(self.job, fold(fact.name)) if fact.party == "job" else None
         if fact.party == "slot" and written and fact.is_unquoted:
             place = sources.in_slot(fold(fact.name), written.expr)

@@ -30,7 +30,7 @@ def with_history(report: Report, run: StoredRun, gone: Sequence[Ad] = ()) -> Rep
     stories: dict[tuple[str, str], list[Event]] = {}
     for event in events(run, Filter(_KINDS, ids if len(ids) <= _MOST_NAMED else ())):
         stories.setdefault((event["schedd"], event["job"]), []).append(event)
-    told, t = [], report.now - run.start
+    told, t = [], report.snapshot.now - run.start
     for answer in answers:
         story = stories.get((schedd_name(answer.jobs[0]), job_id(answer.jobs[0])), [])
         told.append(

@@ -77,7 +77,9 @@ def why_submit(snapshot: Snapshot, file: SubmitFile, owner: str = "user") -> Rep
         ]
         text = f"would be refused at submission: {refusal.reason.rstrip('.')}"
         jobs = [job for cluster in clusters.values() for job in cluster.jobs]
-        return Report((Answer(Verdict.SUBMIT_REFUSED, text, tuple(causes), jobs=jobs),), now, tuple(warnings))
+        return Report(
+            (Answer(Verdict.SUBMIT_REFUSED, text, tuple(causes), jobs=jobs),), snapshot, tuple(warnings)
+        )
 
     @cache
     def origins(cluster: int, proc: int) -> dict[str, Text]:
@@ -153,7 +155,7 @@ class _Inquiry:
 
     def report(self, *warnings: Diagnostic) -> Report:
         answers = tuple(self._answers())
-        return Report(answers, self._situation.env.now, (*warnings, *self._status.warnings))
+        return Report(answers, self._situation.snapshot, (*warnings, *self._situation.warnings))
 
     def _answers(self) -> Iterator[Answer]:
         for waiting, jobs in self._left:
@@ -187,7 +189,7 @@ class _Inquiry:
             return
         for alike in _grouped(jobs, self._status.policy_signature):
             outlook = self._status.outlook(alike[0])
-            matters = rungs or not outlook.text.startswith("No rule")
+            matters = rungs or "lastremotehost" in alike[0] or not outlook.text.startswith("No rule")
             yield self._placed(answer.noting(outlook) if matters else answer, submitter, alike)
 
     def _manner(self, job: Ad) -> Hashable:

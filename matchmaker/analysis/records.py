@@ -96,6 +96,7 @@ class Answer:
     jobs: Sequence[Ad] = ()
     slots: Sequence[str] = ()  # where each job runs, or is about to
     places: Sequence[int] = ()  # among its submitter's idle jobs, from 1
+    starts_in: int | None = None  # seconds, where an estimate was asked for and the job does start
     suggest: Callable[[], Sequence[Suggestion]] = field(default=tuple)  # the search runs on demand
 
     @property

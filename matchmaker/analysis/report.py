@@ -14,6 +14,7 @@ from classad.diagnostics import Diagnostic, printable
 from classad.values import as_int
 from matchmaker.analysis.records import Answer, Cause, Verdict
 from matchmaker.analysis.words import listed, many
+from matchmaker.snapshot import Snapshot
 from schedd.autocluster import job_id, schedd_name
 
 SCREEN: Final = 29  # lines
@@ -93,7 +94,7 @@ class Report:
     """`report["12.0"]` is the answer for one job, and `str(report)` is what the command prints."""
 
     answers: Sequence[Answer]
-    now: int
+    snapshot: Snapshot  # for a submit file, with its jobs in the queue
     warnings: Sequence[Diagnostic] = ()  # about the inputs
 
     def __getitem__(self, job: str) -> Answer:
@@ -151,6 +152,7 @@ class Report:
         for answer in self.answers:
             shared = {
                 "verdict": answer.verdict,
+                "starts_in": answer.starts_in,
                 "causes": [*map(_cause_json, answer.causes)],
                 "suggestions": [*map(asdict, answer.suggestions)],
             }
@@ -160,7 +162,7 @@ class Report:
                 (_order(answer, at), answer, at, predicate, schedd, tail) for at in range(len(answer.jobs))
             ]
         entries.sort(key=lambda entry: entry[0])
-        yield f'{{"now": {self.now}, "jobs": ['
+        yield f'{{"now": {self.snapshot.now}, "jobs": ['
         for number, ((cluster, proc), answer, at, predicate, schedd, tail) in enumerate(entries):
             slot = json.dumps(answer.slots[at]) if answer.slots else "null"
             summary = f"Job {cluster}.{proc} {predicate}{f' on {slot[1:-1]}' if answer.slots else ''}."

@@ -7,12 +7,15 @@ from functools import cached_property
 from typing import Final
 
 import numpy as np
+from attrs import evolve
 
 from classad.ad import Ad
 from classad.columns import Mask
 from classad.columns.table import REQUIREMENTS
+from classad.config import Config
+from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
-from classad.values import as_float, as_str
+from classad.values import as_float, as_str, fold
 from matchmaker.analysis.slots import SlotSet, as_negotiated, emptied, is_partitionable
 from matchmaker.analysis.sources import Sources
 from matchmaker.negotiator import Plan, Waiting, negotiate
@@ -27,11 +30,25 @@ class Situation:
     def __init__(self, snapshot: Snapshot, sources: Sources | None = None) -> None:
         self.snapshot, self.config, self.env = snapshot, snapshot.config, Env(snapshot.now)
         self.sources = sources or Sources(snapshot.config)
+        self.warnings: list[Diagnostic] = []
         self._sizes: dict[Ad, tuple[float, ...]] = {}
 
     @cached_property
     def is_configured(self) -> bool:
         return bool(self.config.definitions)
+
+    @cached_property
+    def schedd_config(self) -> Config:
+        """Less the periodic rules that do not parse, which a schedd passes over."""
+        config = self.config.view("SCHEDD")
+        for knob in config.names("SYSTEM_PERIODIC_"):
+            try:
+                config.list(knob) if fold(knob).endswith("_names") else config.expr(knob)
+            except InputError as error:
+                message = f"the schedd ignores {knob}: {error.diagnostic.message}"
+                self.warnings.append(evolve(error.diagnostic, message=message, severity="warning"))
+                config = config.with_values({knob: ""})
+        return config
 
     @cached_property
     def plan(self) -> Plan:

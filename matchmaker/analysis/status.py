@@ -7,10 +7,7 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
-from attrs import evolve
-
 from classad.ad import Ad
-from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
 from classad.explain.text import brief
 from classad.references import reads_through
@@ -42,21 +39,12 @@ _MOST_INSTANTS: Final = 40
 class Status:
     def __init__(self, situation: Situation) -> None:
         self._situation, self._env = situation, situation.env
-        self.warnings: list[Diagnostic] = []
 
     @cached_property
     def _rules(self) -> list[Rule]:
         from schedd.policy import Policy
 
-        config = self._situation.config.view("SCHEDD")
-        for knob in config.names("SYSTEM_PERIODIC_"):
-            try:
-                config.list(knob) if fold(knob).endswith("_names") else config.expr(knob)
-            except InputError as error:
-                message = f"the schedd ignores {knob}: {error.diagnostic.message}"
-                self.warnings.append(evolve(error.diagnostic, message=message, severity="warning"))
-                config = config.with_values({knob: ""})
-        return Policy(config).rules
+        return Policy(self._situation.schedd_config).rules
 
     def _value(self, job: Ad, key: str) -> int:
         return as_int(attribute(job, key, None, self._env), _IDLE if key == "jobstatus" else 0)

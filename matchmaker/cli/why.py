@@ -12,9 +12,10 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError, Location
 from classad.evaluate import Env, evaluate
-from classad.formats.files import collector_paused
+from classad.formats.files import collector_paused, read_ads
+from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
-from classad.values import is_true
+from classad.values import UNDEFINED, is_true
 from matchmaker.analysis import Report, why, why_submit
 from matchmaker.analysis.inquiry import chosen, named
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
@@ -24,14 +25,16 @@ def _run(arguments: Arguments) -> int:
     inputs = Inputs(arguments)
     if not (inputs.paths("slots") or inputs.simulated):
         raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
+    files = [word for word in arguments.words if _is_file(word)]
     with collector_paused():
-        files = [word for word in arguments.words if _is_file(word)]
         report = _of_file(inputs, files[0]) if files else _of_queue(inputs)
-        warn(report.warnings)
-        if "json" in arguments:
-            sys.stdout.writelines(report.json_text())
-        else:
-            print("\n".join(report.lines("all" in arguments)))
+    if any(option in arguments for option in ("estimate", "span", "runtime", "history")):
+        report = _estimated(inputs, report)
+    warn(report.warnings)
+    if "json" in arguments:
+        sys.stdout.writelines(report.json_text())
+    else:
+        print("\n".join(report.lines("all" in arguments)))
     return DONE
 
 
@@ -77,7 +80,25 @@ def _explained(inputs: Inputs, jobs: Sequence[Ad]) -> Report:
         constraint = parse(text, True)
         if not (jobs := [job for job in jobs if is_true(evaluate(constraint, job, None, env))]):
             raise InputError(f"no job meets the constraint {text}")
-    return why(inputs.snapshot(), *jobs) if jobs else Report((), inputs.now)
+    return why(inputs.snapshot(), *jobs) if jobs else Report((), inputs.snapshot())
+
+
+def _estimated(inputs: Inputs, report: Report) -> Report:
+    from matchmaker.analysis.estimate import DAY, with_estimate
+    from matchmaker.pool.captured import RunTimes
+    from matchmaker.pool.scenario.units import seconds
+
+    def runtime(text: str) -> Expr:
+        try:
+            return seconds(text)
+        except ValueError:
+            return parse(text, True)
+
+    arguments = inputs.arguments
+    within, given = arguments.converted("span", seconds, "a time such as 90m or 7d"), arguments.get("runtime")
+    history = [ad for path in inputs.paths("history") for ad in read_ads(path)]
+    times = RunTimes(history, UNDEFINED if given is None else runtime(given))
+    return with_estimate(report, times, DAY if within is None else within)
 
 
 def _check_kinds(inputs: Inputs) -> None:
@@ -95,6 +116,12 @@ COMMAND = Command(
         *POOL_OPTIONS,
         Option("constraint", "EXPR", "only the jobs for which this is true", shortest=5),
         Option("owner", "NAME", "who would submit the file; default: user"),
+        Option("estimate", help="play the pool forward, and say when each waiting job starts"),
+        Option("span", "TIME", "how far to play it; default: 1d", shortest=2),
+        Option("runtime", "TIME", "how long a job runs: a time, or an expression over the job"),
+        Option(
+            "history", "FILE", "output of condor_history -long, from which to learn run times", shortest=2
+        ),
         Option("all", help="give every cause in full, even beyond one screen"),
         JSON,
     ),

@@ -154,3 +154,14 @@ def test_ospool(matchmaker, public):
     assert "the job has no ProjectName" in lines[0] and len(lines) < 30
     assert "+ProjectName" in lines[-1] and "matches 60 slots, 1 free now" in lines[-1]
     assert "slot1@glidein_2160706_379063793@c218" in matchmaker("why", "1.1", *pool).out
+
+
+def test_wide_job_gets_an_estimate(ask):
+    """In the real pool it started 68 seconds after this dump, and each job took 3 more than its argument."""
+    first, rest, jobs = ask("wide-job-starves", "2.0", "-estimate", "-runtime", "int(Args) + 3")
+    assert abs(jobs["2.0"]["starts_in"] - 68) <= 5  # one negotiation interval
+    assert "By estimate it starts in about 1m" in first and "int(Args) + 3" in rest
+    _, rest, jobs = ask("wide-job-starves", "2.0", "-estimate")
+    assert 45 < jobs["2.0"]["starts_in"] < 90 and "finished jobs" in rest
+    first, _, jobs = ask("wide-job-starves", "2.0", "-span", "30s")
+    assert jobs["2.0"]["starts_in"] is None and "does not start within 30s" in first

@@ -231,11 +231,22 @@ def test_a_smaller_request_would_start_at_once():
 
 @pytest.mark.parametrize(
     ("policy", "warned"),
-    [("max_retries = 2", False), ("max_retries = 3", True), ("periodic_release = NumJobStarts < 3", False)],
+    [
+        ("max_retries = 2", False),
+        ("max_retries = 3", True),
+        ("on_exit_hold = true\nperiodic_release = NumJobStarts < 3", False),
+    ],
 )
 def test_a_ladder_ends_with_the_last_retry(policy, warned):
     answer = submitted([pslot("a")], f"request_memory = 3000 * pow(2, NumJobStarts ?: 0)\n{policy}")["1.0"]
     assert any("3000, 6000, 12000 and 24000" in cause.text for cause in answer.causes) == warned
+
+
+def test_a_ladder_that_follows_the_memory_used():
+    commands = "request_memory = 3 * (MemoryUsage ?: 2000)\nperiodic_release = HoldReasonCode == 34"
+    assert "6000 and 18000. Try 2 would be" in submitted([pslot("a")], commands)["1.0"].causes[0].text
+    answer = asked([pslot("a")], job(RequestMemory="3 * MemoryUsage", MemoryUsage=6000, LastRemoteHost='"a"'))
+    assert "with MemoryUsage = 6000" in answer.causes[0].details[0] and "No rule" in answer.causes[-1].text
 
 
 def test_hostile_ads_are_only_text():

@@ -25,7 +25,7 @@ from classad.operators import UNARY
 from classad.references import Reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, scope_of, unwrap
-from classad.values import ERROR, UNDEFINED, Value, fold, identity, is_true
+from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, Value, fold, identity, is_true
 
 FEW: Final = 24  # classes that are quicker to evaluate than to take apart
 MAX_DEPTH: Final = 40  # of taking apart; the evaluator, with its guard against cycles, does the rest
@@ -215,7 +215,7 @@ class Term:
         self._attributes = [terms.storage.attribute(key) for key in reads.my]
         self._column: Column | None = None
         self._by_code: Distinct | None = None
-        self._parts: dict[tuple[Hashable, bool], Term] = {}
+        self._parts: dict[tuple[Hashable, bool], Term | Column] = {}
 
     def current(self) -> Column:
         column, found, terms = self._column, self.reads, self._terms
@@ -288,11 +288,19 @@ class Term:
         return Column(attribute.codes, distinct)
 
     def _part(self, expr: Expr, in_row: bool | None = None) -> Column:
-        place = (identity(expr), self.in_row if in_row is None else in_row)
-        term = self._parts.get(place)
-        if term is None:
-            term = self._parts[place] = self._terms.get(unwrap(expr), place[1], self.other)
-        return term.current()
+        in_row = self.in_row if in_row is None else in_row
+        part = self._parts.get(place := (identity(expr), in_row))
+        if part is None:
+            part = self._parts[place] = self._literal(expr, in_row) or self._terms.get(
+                unwrap(expr), in_row, self.other
+            )
+        return part if isinstance(part, Column) else part.current()
+
+    def _literal(self, expr: Expr, in_row: bool) -> Column | None:
+        """A literal, written out or named in the other ad, needs no term of its own."""
+        to_row, key, _ = locate(expr, in_row, self.other) or (True, "", False)
+        found = expr if to_row else (self.other or EMPTY).get(key)
+        return Column(self._terms.storage.zeros, Distinct([found])) if type(found) in LITERAL_TYPES else None
 
     def _theirs(self, expr: Expr | None) -> Column:
         return self._part(UNDEFINED if expr is None else expr, False)

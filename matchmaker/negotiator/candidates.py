@@ -256,7 +256,7 @@ class Candidates:
             kinds = claimed.kinds[rows]
         else:
             rows = _NO_ROWS if rank_only else self._idle_rows(view, available)
-            kinds = self._idle_kinds[: len(rows)].copy()
+            kinds = self._idle_kinds[: len(rows)]  # all alike, so it may be shared
         found = MatchList(shape, job, rank_only, rows, view.costs.take(rows), kinds)
         if rank_only and len(rows):
             found.keep(kinds == Preemption.RANK.value)
@@ -274,6 +274,8 @@ class Candidates:
         if view.rows is None:
             offered = view.matching & self.available
             view.rows = self._ordered(self._columns(view), offered) if np.count_nonzero(offered) else _NO_ROWS
+            if not self.slots.unusual:  # nothing is put back, so the match list only reads it
+                return view.rows
         return view.rows.compress(available.take(view.rows))
 
     def _columns(self, view: View, preempting: Ad | None = None) -> list[Column]:

@@ -209,8 +209,10 @@ class Competition:
                 "It gets past its quota because the schedd starts jobs in a partitionable slot's leftovers "
                 "without asking the negotiator. CLAIM_PARTITIONABLE_LEFTOVERS = false stops that."
             ]
+        is_set = self._situation.is_configured
+        origin = origin if is_set else "by the priorities given"
         text = f"Group {self._holding(quota)} ({origin}), and {surplus}."
-        return Cause("quota", text, tuple(details), self._config.location(knob))
+        return Cause("quota", text, tuple(details), self._config.location(knob) if is_set else None)
 
     def _claims(self, waiting: Waiting) -> Iterator[Cause]:
         if waiting.slots.busy_own and waiting.reason in (Reason.BUSY, Reason.QUOTA, Reason.CEILING):
@@ -245,7 +247,7 @@ class Competition:
         """What may stop the job in the real pool, but is not in the configuration given."""
         group = as_str(job.get("acctgroup"))
         if group and not self._plan.quotas and not self._situation.is_configured:
-            yield Cause("assumption", f"No configuration was given, so no quota of {group} is known.")
+            yield Cause("assumption", f"Without configuration or priorities, no quota of {group} is known.")
         if "concurrencylimits" in job and not self._situation.is_configured:
             yield Cause(
                 "assumption", "No configuration was given, so its concurrency limits count as unlimited."

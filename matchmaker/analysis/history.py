@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Final
 
 from attrs import evolve
@@ -33,9 +34,8 @@ def with_history(report: Report, run: StoredRun, gone: Sequence[Ad] = ()) -> Rep
     told, t = [], report.snapshot.now - run.start
     for answer in answers:
         story = stories.get((schedd_name(answer.jobs[0]), job_id(answer.jobs[0])), [])
-        told.append(
-            answer.noting(*_losses(run, story, len(ids) <= _MOST_NAMED), _start(run, story, answer, t))
-        )
+        notes = [*_start(run, story, answer, t), *_losses(run, story, len(ids) <= _MOST_NAMED)]
+        told.append(answer.noting(*[cause for _, cause in sorted(notes, key=itemgetter(0))]))
     return evolve(report, answers=told)
 
 
@@ -43,31 +43,27 @@ def _fate(job: Ad) -> str:
     return "has completed" if job.get("jobstatus") == 4 else "was removed"
 
 
-def _start(run: StoredRun, story: list[Event], answer: Answer, t: int) -> Cause | None:
+def _start(run: StoredRun, story: list[Event], answer: Answer, t: int) -> Iterator[tuple[int, Cause]]:
+    """Like `_losses`, each finding comes with its time."""
     submitted = next((event["t"] for event in story if event["event"] == "submit"), 0)
     starts = [event for event in story if event["event"] == "execute"]
     if answer.verdict in (Verdict.RUNNING, Verdict.FINISHED):
-        waited = starts[0]["t"] - submitted if starts else 0
-        hint = f"; -when {time_text(submitted + waited // 2)} says why" * (waited > 1)
-        return (
-            Cause("history", f"It first started {span(waited)} after submission{hint}.") if starts else None
-        )
-    if later := next((event for event in starts if event["t"] > t), None):
+        if starts and (waited := starts[0]["t"] - submitted):
+            hint = f"; -when {time_text(submitted + waited // 2)} says why" * (waited > 1)
+            yield starts[0]["t"], Cause("history", f"It first started {span(waited)} after submission{hint}.")
+    elif later := next((event for event in starts if event["t"] > t), None):
         when = f"{time_text(later['t'])}, {span(later['t'] - t)} later"
-        return Cause("history", f"In the run it started at {when}, on {later['slot']}.")
-    return (
-        Cause("history", f"It had not started when the run ended, at {time_text(run.until)}.")
-        if t < run.until
-        else None
-    )
+        yield later["t"], Cause("history", f"In the run it started at {when}, on {later['slot']}.")
+    elif t < run.until:
+        yield run.until, Cause("history", f"It did not start by the run's end, at {time_text(run.until)}.")
 
 
-def _losses(run: StoredRun, story: list[Event], ask_slots: bool) -> Iterator[Cause]:
+def _losses(run: StoredRun, story: list[Event], ask_slots: bool) -> Iterator[tuple[int, Cause]]:
     """A hold or a removal of a running job comes with an eviction in the same second."""
     stops = {event["t"]: event for event in story if event["event"] in ("evicted", "held", "aborted")}
     slots = {event["t"]: event["slot"] for event in story if "slot" in event}
     if len(stops) > _MOST_LOSSES:
-        yield Cause("history", f"It was stopped {many(len(stops), 'time')}, lately:")
+        yield -1, Cause("history", f"It was stopped {many(len(stops), 'time')}; the last few are listed.")
     for t, event in list(stops.items())[-_MOST_LOSSES:]:
         verb = {"aborted": "removed"}.get(event["event"], event["event"])
         where = f" on {slots[t]}" if t in slots else ""
@@ -76,7 +72,7 @@ def _losses(run: StoredRun, story: list[Event], ask_slots: bool) -> Iterator[Cau
         )
         details = tuple(_slots_side(run, slots[t], began, t)) if ask_slots and t in slots else ()
         reason = f": {event['reason'].rstrip('.')}" if event.get("reason") else ""
-        yield Cause("history", f"At {time_text(t)} it was {verb}{where}{reason}.", details)
+        yield t, Cause("history", f"At {time_text(t)} it was {verb}{where}{reason}.", details)
 
 
 def _slots_side(run: StoredRun, slot: str, since: int, until: int) -> Iterator[str]:

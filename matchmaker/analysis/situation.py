@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Final
 
@@ -16,6 +18,7 @@ from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
 from classad.values import as_float, as_str, fold
+from matchmaker.accountant import entries
 from matchmaker.analysis.slots import SlotSet, as_negotiated, emptied, is_partitionable
 from matchmaker.analysis.sources import Sources
 from matchmaker.negotiator import Plan, Waiting, negotiate
@@ -26,16 +29,29 @@ from schedd.autocluster import Submitter, schedd_name
 RUNNING: Final = (2, 6, 7)  # JobStatus: running, sending its output, suspended
 
 
+def _group_settings(userprio: Sequence[Ad]) -> Iterator[tuple[str, str]]:
+    """The groups and quotas that `condor_userprio` reports, as the settings that would give them."""
+    names = []
+    for account in (account for ad in userprio for account in entries(ad)):
+        name, policy = as_str(account.get("name")), account.get("surpluspolicy")
+        if "subtreequota" in account and re.fullmatch(r"[\w.]+", name, re.ASCII):
+            names.append(name)
+            yield f"GROUP_QUOTA_{name}", repr(as_float(account.get("subtreequota")))
+            yield f"GROUP_ACCEPT_SURPLUS_{name}", str(policy == "byquota")
+            yield f"GROUP_AUTOREGROUP_{name}", str(policy == "regroup")
+    if names:
+        yield "GROUP_NAMES", ", ".join(names)
+
+
 class Situation:
     def __init__(self, snapshot: Snapshot, sources: Sources | None = None) -> None:
+        self.is_configured = bool(snapshot.config.definitions)
+        if not self.is_configured and (knobs := dict(_group_settings(snapshot.userprio))):
+            snapshot = evolve(snapshot, config=snapshot.config.with_values(knobs))
         self.snapshot, self.config, self.env = snapshot, snapshot.config, Env(snapshot.now)
         self.sources = sources or Sources(snapshot.config)
         self.warnings: list[Diagnostic] = []
         self._sizes: dict[Ad, tuple[float, ...]] = {}
-
-    @cached_property
-    def is_configured(self) -> bool:
-        return bool(self.config.definitions)
 
     @cached_property
     def schedd_config(self) -> Config:

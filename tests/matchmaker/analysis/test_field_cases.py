@@ -98,9 +98,10 @@ def test_quota_overrun(ask):
     assert "leftovers" in rest and "CLAIM_PARTITIONABLE_LEFTOVERS = false" in rest
 
 
-def test_quota_holds_without_leftovers(ask):
+@pytest.mark.parametrize("source", [("-config", "no-leftovers.config"), ("-userprio", "userprio.ads")])
+def test_quota_holds_without_leftovers(ask, source):
     files = ("-slots", "no-leftovers-slots.ads", "-jobs", "no-leftovers-jobs.ads")
-    first, rest, jobs = ask("quota-overrun", *files, "-config", "no-leftovers.config")
+    first, rest, jobs = ask("quota-overrun", *files, *source)
     assert "group_soil is at its quota, holding 4 of 4" in first
     assert [job["verdict"] for job in jobs.values()] == ["running"] * 2 + ["quota"] * 8
     assert "LEFTOVERS" not in rest

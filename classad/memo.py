@@ -215,11 +215,12 @@ class Form:
         if shape is None:
             return question.answer(self.ad(source), job.ad, env)
         plan = self._plans.get((question, shape.outline)) or self._plan(question, shape.outline)
+        answer: _T | None = None
         if read := plan.read:
-            answer: _T | None = plan.table.get((shape, read(source)))
-            if answer is not None:
-                return answer
-        elif plan.key and (answer := plan.table.get((shape, plan.key(source, job.ad, env.now)))) is not None:
+            answer = plan.table.get((shape, read(source)))
+        elif key := plan.key:
+            answer = plan.table.get((shape, key(source, job.ad, env.now)))
+        if answer is not None:
             return answer
         return self._recall(plan, source, job, env)  # type: ignore[no-any-return]
 

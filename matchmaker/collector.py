@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Final
 
-from classad.ad import EMPTY
+from classad.ad import EMPTY, Ad
 from classad.evaluate import attribute
 from classad.memo import Question
 from classad.references import reads_through
@@ -14,6 +14,7 @@ from classad.values import as_float
 from matchmaker.negotiator import Negotiator
 from startd import publish
 from startd.kind import Kind
+from startd.machine import Machine
 from startd.slot import Slot
 
 if TYPE_CHECKING:
@@ -72,6 +73,7 @@ class Collector:
         self._wanted = wanted if shortcuts and not found.unknown else None
         self._listings: dict[Kind, _Listing] = {}
         self._spreads = False  # whether any listing sees more than its own slot
+        self.stale: dict[str, dict[Slot, Ad]] = {}  # the last ads of each machine that has fallen silent
 
     def want(self, keys: set[str] | None) -> bool:
         """Name slot attributes that jobs read; None is all. If any is new, every slot must be sent again."""
@@ -80,6 +82,25 @@ class Collector:
         self._wanted = None if keys is None else self._wanted | keys
         self._listings.clear()
         return True
+
+    def lose(self, machine: Machine, now: int) -> None:
+        """No more is heard from it. Its ads are sent whole, since later jobs may read any of them."""
+        self.update(now)
+        machine.env.now, slots = now, list(machine.slots.values())
+        for slot in slots:
+            self._negotiator.update(publish.advertised(slot, None))
+        self.stale[machine.name] = dict(zip(slots, publish.all_published(slots), strict=True))
+
+    def forget(self, machine: str) -> None:
+        """Drop a silent machine's ads."""
+        for slot in self.stale[machine]:
+            self._negotiator.remove(slot.name)
+            self.touched[slot] = None  # so that a cycle follows
+        self.stale[machine] = {}
+
+    def regain(self, machine: str) -> None:
+        self.forget(machine)
+        del self.stale[machine]
 
     def _listing(self, kind: Kind) -> _Listing:
         if kind not in self._listings:
@@ -103,6 +124,9 @@ class Collector:
         negotiator, touched, known = self._negotiator, self.touched, self._listings
         if self._spreads:
             self._spread()
+        if self.stale:
+            for slot in [slot for slot in touched if slot.machine.name in self.stale]:
+                del touched[slot]
         again = []
         for slot in touched:
             machine = slot.machine

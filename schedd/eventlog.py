@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Final
 
 from schedd.records import JobEvent
@@ -93,6 +93,22 @@ def _held(event: JobEvent) -> str:
     return f"Job was held.\n{reason}\tCode {event.code} Subcode {event.subcode}\n"
 
 
+def _connection(text: str, event: JobEvent) -> str:
+    run = event.attempt
+    assert run
+    return text.format(slot=run.slot, address=f"<192.0.2.2:9618?alias={run.machine}>", reason=event.reason)
+
+
+_DISCONNECTED: Final = (
+    "Job disconnected, attempting to reconnect\n    {reason}\n    Trying to reconnect to {slot} {address}\n"
+)
+_RECONNECTED: Final = (
+    "Job reconnected to {slot}\n    startd address: {address}\n    starter address: {address}\n"
+)
+_RECONNECT_FAILED: Final = (
+    "Job reconnection failed\n    {reason}\n    Can not reconnect to {slot}, rescheduling job\n"
+)
+
 # Each event's number in the log, and its text.
 EVENTS: Final[dict[str, tuple[str, Callable[[JobEvent], str]]]] = {
     "submit": (
@@ -107,4 +123,7 @@ EVENTS: Final[dict[str, tuple[str, Callable[[JobEvent], str]]]] = {
     "unsuspended": ("011", lambda _: "Job was unsuspended.\n"),
     "held": ("012", _held),
     "released": ("013", lambda event: f"Job was released.\n{_reason(event)}"),
+    "disconnected": ("022", partial(_connection, _DISCONNECTED)),
+    "reconnected": ("023", partial(_connection, _RECONNECTED)),
+    "reconnect_failed": ("024", partial(_connection, _RECONNECT_FAILED)),
 }

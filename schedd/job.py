@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from schedd.records import JobFacts
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, SUSPENDED = 1, 2, 3, 4, 5, 7
+TRANSFER_OUTPUT_ERROR, TRANSFER_INPUT_ERROR, FAILED_TO_ACTIVATE = 12, 13, 1006  # hold and vacate codes
 
 INSTANTS: Final = spellings(
     *("QDate", "EnteredCurrentStatus", "JobStartDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
@@ -49,8 +50,8 @@ KEPT: Final = INSTANTS | spellings(
 _CODE_NAMES: Final = {
     1: "UserRequest",
     3: "JobPolicy",
-    12: "TransferOutputError",
-    13: "TransferInputError",
+    TRANSFER_OUTPUT_ERROR: "TransferOutputError",
+    TRANSFER_INPUT_ERROR: "TransferInputError",
     15: "SubmittedOnHold",
     21: "StartdHeldJob",
     26: "SystemPolicy",
@@ -59,7 +60,7 @@ _CODE_NAMES: Final = {
     47: "JobExecuteExceeded",
     1000: "JobPolicyVacate",
     1001: "SystemPolicyVacate",
-    1006: "FailedToActivateClaim",
+    FAILED_TO_ACTIVATE: "FailedToActivateClaim",
     1008: "ReconnectFailed",
     1009: "ClaimDeactivated",
     1011: "StartdPreemptExpression",
@@ -154,6 +155,8 @@ class Job:
             zip(("vacatereason", "vacatereasoncode", "vacatereasonsubcode"), reason, strict=True)
         )
         self.ad.attrs["lastvacatetime"] = now
+        if reason.code in (TRANSFER_INPUT_ERROR, FAILED_TO_ACTIVATE):
+            self.ad.attrs["numvacatespreexecution"] = self.number("numvacatespreexecution") + 1
 
     def note_launch(self, slot: str, now: int) -> None:
         """The shadow is born. The job counts as started only once the startd has agreed."""

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from attrs import define, frozen
 
 EventName: TypeAlias = Literal[
-    "submit", "execute", "suspended", "unsuspended", "evicted", "held", "released", "aborted", "terminated"
-]
+    "submit", "execute", "suspended", "unsuspended", "evicted", "held", "released", "aborted", "terminated",
+    "disconnected", "reconnected", "reconnect_failed",
+]  # fmt: skip
+# The events that neither begin nor end a run.
+MID_RUN: Final = frozenset({"suspended", "unsuspended", "disconnected", "reconnected", "reconnect_failed"})
 
 
 @frozen

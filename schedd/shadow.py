@@ -10,7 +10,7 @@ from classad.ad import Ad, Attributes, spellings
 from classad.syntax.parser import parse
 from classad.values import as_int, as_str, fold
 from schedd.claims import Match, Message, first_suitable, slot_record
-from schedd.job import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Job, Reason
+from schedd.job import COMPLETED, FAILED_TO_ACTIVATE, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Job, Reason
 from schedd.jobs import Jobs
 from schedd.policy import requeue_reason
 from schedd.records import Attempt, EventName, JobEvent
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _FIRST_VACATE_CODE: Final = 1000  # a lower code puts the job on hold
 _JOB_REMOVED: Final = 1023
-_REFUSED: Final = Reason("Slot does not match job", 1006)
+_REFUSED: Final = Reason("Slot does not match job", FAILED_TO_ACTIVATE)
 _OWN_RECORD: Final = frozenset({"jobmachineattrs", "jobmachineattrshistorylength"})
 _MEMORY_USAGE: Final = "((ResidentSetSize + 1023) / 1024)"
 
@@ -119,7 +119,6 @@ class Shadows:
         """The startd refused at the last moment. The event log says nothing of it."""
         job = self._land(match)
         job.note_vacate(_REFUSED, self.env.now)
-        job.ad.attrs["numvacatespreexecution"] = job.number("numvacatespreexecution") + 1
         self._requeue(job, match)
 
     def suspended(self, match: Match, is_suspended: bool) -> None:

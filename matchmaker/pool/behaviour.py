@@ -15,6 +15,7 @@ from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse
 from classad.values import NUMBER_TYPES
+from schedd.job import Reason
 
 
 @frozen
@@ -34,6 +35,7 @@ class Conduct(NamedTuple):
     exit_code: int
     vacate_delay: int
     memory: int
+    hold: Reason | None = None  # of a file transfer that fails, when the run time is up
 
 
 class Draws:

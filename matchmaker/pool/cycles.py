@@ -101,7 +101,10 @@ class Cycles:
             queue = made.submitter
             assert isinstance(queue, Queue)
             owner: Schedd = wiring.schedds[queue.schedd].daemon
-            station = wiring.machines[made.slot.partition("@")[2]]
+            machine = made.slot.partition("@")[2]
+            if machine in self.collector.stale:
+                continue  # the claim finds nobody there, and the job stays idle
+            station = wiring.machines[machine]
             slot = station.daemon.machine.slots.get(made.slot)
             if slot is None:
                 continue

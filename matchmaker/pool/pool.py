@@ -149,13 +149,15 @@ class Pool:
         if alike not in self._settings:
             self._settings[alike] = settings = Settings(config, cpus, memory, disk, inventories, host)
             self._warn(*settings.warnings)
+        self._note_machine(self.start_startd(name, self._settings[alike]), joined=True)
+
+    def start_startd(self, name: str, settings: Settings) -> Startd:
+        """On a new machine, or on one that has crashed."""
         outbox, now = self.wiring.from_startds, self.loop.now
-        machine = Startd(
-            name, self._settings[alike], now, seed=self.seed, outbox=outbox, shortcuts=self.shortcuts
-        )
+        machine = Startd(name, settings, now, seed=self.seed, outbox=outbox, shortcuts=self.shortcuts)
         self.wiring.machines[name] = self.wiring.station(machine)
         with self._machine(name):
-            self._note_machine(machine, joined=True)
+            return machine
 
     def _note_machine(self, machine: Startd, joined: bool) -> None:
         settings = machine.settings
@@ -293,7 +295,10 @@ class Pool:
     def snapshot(self) -> Snapshot:
         now = self.loop.now
         self.cycles.catch_up()
-        slots = [ad for station in self.wiring.machines.values() for ad in station.daemon.ads(now)]
+        stale = self.cycles.collector.stale
+        heard = [station.daemon for name, station in self.wiring.machines.items() if name not in stale]
+        slots = [ad for startd in heard for ad in startd.ads(now)]
+        slots += [ad for ads in stale.values() for ad in ads.values()]
         jobs = [ad for station in self.wiring.schedds.values() for ad in station.daemon.ads(now)]
         return Snapshot(self.config, now, slots, jobs, self.cycles.accountant.ads())
 

@@ -20,6 +20,7 @@ from matchmaker.pool.store import schema
 from matchmaker.pool.store.ledger import Ledger, Rows, warning_row
 from matchmaker.pool.store.writing import RunWriter, writing_run
 from matchmaker.pool.summary import Summary, Tally
+from matchmaker.pool.summary.incidents import Incidents
 from matchmaker.progress import Progress
 
 
@@ -77,10 +78,12 @@ class _Run:
     ) -> None:
         self._player, self._writer, self._progress = player, writer, progress
         self._ledger, self._tally = Ledger(player.start), Tally(player.until, player.seed)
+        self._incidents = Incidents(player.start)
         self._checker = checker
 
     def observe(self, records: Records) -> None:
         self._add(self._ledger.rows(records))
+        self._incidents.add(records.jobs, records.until)
         if self._checker:
             self._checker.observe(records)
         if self._writer:
@@ -93,6 +96,9 @@ class _Run:
         self._add(self._ledger.closing_rows(player.until))
         self._add(stage.rows)
         self._add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
+        self._add(
+            {schema.WARNINGS: [warning_row(*found) for found in self._incidents.findings(player.until)]}
+        )
         if self._checker:
             self._add({schema.EXPECTATIONS: list(self._checker.rows(self._tally.summary))})
         if self._writer:

@@ -14,7 +14,8 @@ from matchmaker.pool.behaviour import Conduct
 from matchmaker.pool.loop import COMMAND, EXIT, PERIODIC, POLL, Loop
 from schedd import shadow
 from schedd.claims import Match
-from schedd.job import Reason
+from schedd.job import TRANSFER_INPUT_ERROR, Job, Reason
+from schedd.records import Attempt
 from schedd.schedd import Schedd
 from startd import messages
 from startd.claim import HELD_BY_STARTD, Claim, Client
@@ -59,6 +60,7 @@ class Wiring:
         self.machines: dict[str, Station] = {}
         self.schedds: dict[str, Station] = {}
         self.wakes = 0  # of startds and schedds, for their policies
+        self.failures: list[Callable[[Job, Attempt], Conduct | None]] = []  # the first that strikes counts
         self._turns = 0
 
     def station(self, daemon: Startd | Schedd) -> Station:
@@ -147,13 +149,20 @@ class Wiring:
         if not lease.startd.activate(lease.claim, match.job, now):
             lease.schedd.not_started(match, now)
             return
-        lease.schedd.started(match, now)
-        lease.conduct = conduct = match.job.hidden
+        lease.conduct = conduct = self._conduct(match) if self.failures else match.job.hidden
+        if conduct.hold is None or conduct.hold.code != TRANSFER_INPUT_ERROR:
+            lease.schedd.started(match, now)
         lease.cause = None
         self._exit_at(lease, now + conduct.runtime)
         if conduct.memory:
             lease.reports_at = now + min(conduct.runtime, lease.startd.settings.first_report)
             self.loop.call(lease.reports_at, COMMAND, self._report, lease)
+
+    def _conduct(self, match: Match) -> Conduct:
+        job, run = match.job, match.attempt
+        assert job and run
+        own: Conduct = job.hidden
+        return next(filter(None, (failure(job, run) for failure in self.failures)), own)
 
     def _exit_at(self, lease: Lease, time: int) -> None:
         lease.ends = time
@@ -174,8 +183,8 @@ class Wiring:
             lease.schedd.closed(match, now)
         if match.attempt is None:
             return
-        if lease.cause:
-            lease.schedd.evicted(match, lease.cause, now)
+        if cause := lease.cause or conduct.hold:
+            lease.schedd.evicted(match, cause, now)
         else:
             lease.schedd.exited(match, conduct.exit_code, now)
 

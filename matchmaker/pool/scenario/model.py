@@ -9,6 +9,7 @@ from attrs import asdict, frozen
 from matchmaker.pool.pool import START
 from matchmaker.pool.scenario.events import Event
 from matchmaker.pool.scenario.expectations.model import Expect
+from matchmaker.pool.scenario.faults import Fault
 from matchmaker.pool.scenario.members import Machine, Schedd, User
 from matchmaker.pool.scenario.stage import Section
 from matchmaker.pool.scenario.submissions import Submit
@@ -33,6 +34,7 @@ class Scenario:
     submit: tuple[Submit, ...] = ()
     trace: tuple[Trace, ...] = ()
     event: tuple[Event, ...] = ()
+    fault: tuple[Fault, ...] = ()
     expect: tuple[Expect, ...] = ()  # these only watch, so they are no sections
 
     def sections(self) -> Iterator[tuple[KeyPath, Section]]:

@@ -20,6 +20,8 @@ _STATUS_AFTER: Final = {
     "execute": "running",
     "suspended": "suspended",
     "unsuspended": "running",
+    "disconnected": "running",
+    "reconnected": "running",
     "evicted": "idle",
     "held": "held",
     "released": "idle",

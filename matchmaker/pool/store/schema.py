@@ -74,11 +74,12 @@ JOB_EVENTS: Final = Table(
     Column(
         "event",
         "TEXT",
-        "submit, execute, suspended, unsuspended, evicted, held, released, aborted or terminated",
+        "submit, execute, suspended, unsuspended, evicted, held, released, aborted, terminated, "
+        "disconnected, reconnected or reconnect_failed",
     ),
     Column("slot", "TEXT", "where the job was running; empty if it was not"),
     Column("exit_code", "INTEGER", "if the job exited by itself; otherwise NULL"),
-    Column("reason", "TEXT", "of evicted, held, released and aborted; otherwise empty"),
+    Column("reason", "TEXT", "why, if the event has a reason; otherwise empty"),
     Column("code", "INTEGER", "`HoldReasonCode` or `VacateReasonCode`; otherwise 0"),
     Column("subcode", "INTEGER", "the subcode of that"),
 )

@@ -11,7 +11,7 @@ from classad.syntax.nodes import Record
 from classad.values import UNDEFINED
 from matchmaker.pool.summary.figures import Party, Summary
 from matchmaker.pool.summary.tally import NO_GROUP
-from schedd.records import JobEvent
+from schedd.records import MID_RUN, JobEvent
 
 _Whose: TypeAlias = tuple[str, str]  # ("Users", an owner), ("Groups", a group) or the pool
 
@@ -31,7 +31,7 @@ class Peaks:
 
     def add(self, events: Iterable[JobEvent]) -> None:
         for event in events:
-            if event.attempt is None or event.event in ("suspended", "unsuspended"):
+            if event.attempt is None or event.event in MID_RUN:
                 continue
             if event.time != self._time:
                 self._settle()

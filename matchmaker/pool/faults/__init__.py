@@ -1,0 +1,1 @@
+"""What goes wrong in a pool: runs that fail, and machines that vanish."""

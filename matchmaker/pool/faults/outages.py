@@ -1,0 +1,204 @@
+"""A machine that falls silent: its ads go stale, and each shadow waits out its job's lease."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final, cast
+
+from classad.ad import Attributes
+from classad.diagnostics import InputError
+from matchmaker.pool.pool import Pool
+from matchmaker.pool.wiring import Lease
+from schedd.claims import Match
+from schedd.job import Reason
+from schedd.records import EventName
+from schedd.schedd import Schedd
+from startd.startd import Startd
+
+_RECONNECT_FAILED: Final = 1008
+_KEEPALIVE_PROBES: Final = 5 * 5  # seconds: five probes, five seconds apart
+_MISSED_UPDATES: Final = 3
+
+
+class Outage:
+    """In a crash the jobs die and the startd later starts afresh. Otherwise they go on unheard."""
+
+    def __init__(self, pool: Pool, name: str, is_crash: bool) -> None:
+        self._pool, self._name, self._is_crash = pool, name, is_crash
+        self._collector = pool.cycles.collector
+        self._startd: Startd | None = None  # while it lasts
+        self._unheard: list[_Unheard] = []
+
+    def begin(self) -> None:
+        pool, wiring, now = self._pool, self._pool.wiring, self._pool.loop.now
+        if self._name in self._collector.stale:
+            raise InputError(f"{self._name} is out of reach already")
+        if (station := wiring.machines.get(self._name)) is None:
+            return  # it has been shut down
+        self._startd = startd = station.daemon
+        self._collector.lose(startd.machine, now)
+        for claim in [
+            claim for slot in startd.machine.slots.values() for claim in (slot.waiting, slot.claim)
+        ]:
+            if claim.handle:
+                self._cut(claim.handle)
+        if self._is_crash:
+            startd.shut_down(now)
+            del wiring.machines[self._name]
+        wiring.arm(station)
+        wiring.deliver()
+        pool.at(self._forgotten_at(startd), self._forget)
+
+    def _cut(self, lease: Lease) -> None:
+        if isinstance(earlier := cast(object, lease.schedd), _Unheard):
+            self._unheard.append(earlier)
+        elif lease.match.attempt:
+            self._unheard.append(_Unheard(self._pool, lease))
+        else:
+            lease.schedd.closed(lease.match, self._pool.loop.now)
+            lease.startd.release(lease.claim, self._pool.loop.now)
+
+    def _forgotten_at(self, startd: Startd) -> int:
+        """Once in each lifetime the collector drops the ads that are older than that."""
+        pool = self._pool
+        lifetime = max(1, pool.config.view("COLLECTOR").integer("CLASSAD_LIFETIME", 900))
+        heard = pool.elapsed - (pool.loop.now - startd.machine.started) % startd.settings.update_interval
+        return max(pool.elapsed, (heard // lifetime + 2) * lifetime)
+
+    def _forget(self) -> None:
+        if self._startd:
+            self._collector.forget(self._name)
+
+    def end(self) -> None:
+        pool, startd, now = self._pool, self._startd, self._pool.loop.now
+        if startd is None:
+            return
+        self._startd = None
+        self._collector.regain(self._name)
+        if self._is_crash:
+            pool.start_startd(self._name, startd.settings)
+            if startd.machine.given:
+                pool.set_attributes(self._name, startd.machine.given)
+        else:
+            startd.machine.advertise()
+            for each in self._unheard:
+                each.heal(now)
+            pool.wiring.deliver()
+
+
+class _Unheard:
+    """A job whose shadow hears nothing. This takes the schedd's place in the lease, and keeps the news."""
+
+    def __init__(self, pool: Pool, lease: Lease) -> None:
+        job, run = lease.match.job, lease.match.attempt
+        assert job and run
+        self._pool, self._lease, self._schedd, self._job = pool, lease, lease.schedd, job
+        self._news: list[Callable[[int], object]] = []
+        self._was_evicted = self._is_noticed = self._is_over = False
+        self._tries, self._duration = 0, job.number("jobleaseduration")
+        lease.schedd, lease.match.handle = cast(Schedd, self), None
+
+        # The lease runs from the starter's last update. The shadow learns of the loss from its socket.
+        config, settings, age = (
+            self._schedd.config.view("SHADOW"),
+            lease.startd.settings,
+            pool.loop.now - run.started,
+        )
+        interval = max(1, settings.config.integer("STARTER_UPDATE_INTERVAL", 300))
+        heard = pool.elapsed - min(age, (age - settings.first_report) % interval)
+        silence = _MISSED_UPDATES * interval
+        if (keepalive := config.integer("TCP_KEEPALIVE_INTERVAL", 360)) > 0:
+            silence = min(silence, keepalive + _KEEPALIVE_PROBES)
+        self._expires = heard + self._duration
+        self._longest_delay = max(1, config.integer("RECONNECT_BACKOFF_CEILING", 300))
+        pool.at(max(heard + silence, pool.elapsed + _KEEPALIVE_PROBES), self._notice)
+        if self._duration > 0:
+            pool.at(pool.elapsed + self._duration, self._claim_expires)
+
+    def closed(self, match: Match, now: int) -> None:
+        self._news.insert(0, partial(self._schedd.closed, match))  # first, so that no job is sent to it
+
+    def suspended(self, match: Match, is_suspended: bool, now: int) -> None:
+        self._news.append(partial(self._schedd.suspended, match, is_suspended))
+
+    def uses(self, match: Match, memory: int, now: int) -> Attributes:
+        self._news.append(partial(self._schedd.uses, match, memory))
+        return {}
+
+    def exited(self, match: Match, exit_code: int, now: int) -> None:
+        self._news.append(partial(self._schedd.exited, match, exit_code))
+
+    def evicted(self, match: Match, cause: Reason, now: int) -> None:
+        self._was_evicted = True
+
+    def _is_silent(self) -> bool:
+        return self._lease.startd.name in self._pool.cycles.collector.stale
+
+    def _is_gone(self) -> bool:
+        """Whether there is nothing to reconnect to. A starter whose job has exited waits to say so."""
+        lease = self._lease
+        return (
+            self._was_evicted
+            or not lease.startd.machine.roots
+            or bool(lease.match.stop and not lease.conduct)
+        )
+
+    def heal(self, now: int) -> None:
+        """A connection outlives a break that ends before the shadow notices."""
+        if not (self._is_over or self._is_noticed or self._is_gone()):
+            self._resume(now)
+
+    def _claim_expires(self) -> None:
+        if not self._is_over and self._is_silent():
+            self._was_evicted = True
+            self._release()
+
+    def _release(self) -> None:
+        lease = self._lease
+        lease.startd.release(lease.claim, self._pool.loop.now)
+        self._pool.wiring.arm(lease.station)
+
+    def _log(self, event: EventName, text: str = "") -> None:
+        self._schedd.env.now = self._pool.loop.now
+        self._schedd.shadows.log(self._job, event, self._lease.match, Reason(text))
+
+    def _notice(self) -> None:
+        if self._is_over:
+            return
+        if self._duration <= 0:
+            self._give_up("Reconnect is not supported")
+            return
+        self._is_noticed = True
+        self._log("disconnected", "Socket between submit and execute hosts closed unexpectedly")
+        self._try()
+
+    def _try(self) -> None:
+        left = self._expires - self._pool.elapsed
+        self._tries += 1
+        if left >= 0 and not self._is_silent():
+            if self._is_gone():
+                self._give_up("Job not found at execution machine")
+            else:
+                self._log("reconnected")
+                self._resume(self._pool.loop.now)
+        elif left <= 0:
+            self._give_up(f"Job disconnected too long: JobLeaseDuration ({self._duration} seconds) expired")
+        else:
+            delay = min(2 ** min(self._tries + 2, 32), self._longest_delay, left)
+            self._pool.at(self._pool.elapsed + delay, self._try)
+
+    def _resume(self, now: int) -> None:
+        lease, self._is_over = self._lease, True
+        lease.schedd, lease.match.handle = self._schedd, lease
+        if lease.match.stop:
+            lease.startd.deactivate(lease.claim, now)
+        for tell in self._news:
+            tell(now)
+
+    def _give_up(self, why: str) -> None:
+        match, now, self._is_over = self._lease.match, self._pool.loop.now, True
+        self._log("reconnect_failed", why)
+        self._schedd.closed(match, now)
+        self._schedd.evicted(match, Reason(why, _RECONNECT_FAILED), now)
+        self._release()

@@ -60,6 +60,9 @@ class Accountant:
         self._held: dict[str, tuple[Account, float]] = {}
         for group in self.groups.all:
             self.account(group.name)
+        self.load(userprio)
+
+    def load(self, userprio: Iterable[Ad]) -> None:
         for ad in userprio:
             for entry in entries(ad):
                 self._load(entry)

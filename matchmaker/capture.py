@@ -18,7 +18,7 @@ from typing import IO, Final
 
 from attrs import Factory, define
 
-from classad.ad import Ad
+from classad.ad import Ad, Attributes
 from classad.config import load_config
 from classad.diagnostics import Diagnostic, InputError
 from classad.formats.files import parse_chunks, write_ads
@@ -79,7 +79,7 @@ def _save(command: Sequence[str], path: Path, left_out: set[str]) -> int:
             return text.count("\n")
         chunks = iter(lambda: output.read(2**16) + output.readline(), "")
         count = 0
-        for piece in write_ads(_cleaned(parse_chunks(chunks, source), left_out)):
+        for piece in write_ads(cleaned(parse_chunks(chunks, source), left_out)):
             file.write(piece)
             count += 1
         return count
@@ -117,16 +117,23 @@ def _holds_secret(expr: Expr) -> bool:
     return bool(_SECRET_TEXT.search(unparse_old(expr)))
 
 
-def _cleaned(ads: Iterable[Ad], left_out: set[str]) -> Iterator[Ad]:
+def cleaned(ads: Iterable[Ad], left_out: set[str]) -> Iterator[Ad]:
     """Numbers and booleans hold no secret, and policy reads some, such as `HasSciTokens`."""
-    for ad in ads:
+
+    def without(attrs: Attributes, ad: Ad) -> Attributes:
         secret = {
             key
-            for key, expr in ad.attrs.items()
+            for key, expr in attrs.items()
             if isinstance(expr, str | Node) and (_is_secret_key(key) or _holds_secret(expr))
         }
         left_out.update(map(ad.spelling, secret))
-        yield Ad({key: expr for key, expr in ad.attrs.items() if key not in secret}, names=ad.names)
+        return {key: expr for key, expr in attrs.items() if key not in secret} if secret else attrs
+
+    bases: dict[int, tuple[Attributes, Attributes]] = {}  # the original stays, so that its id does
+    for ad in ads:
+        if id(ad.base) not in bases:
+            bases[id(ad.base)] = ad.base, without(ad.base, ad)
+        yield Ad(without(ad.attrs, ad), bases[id(ad.base)][1], ad.names)
 
 
 def _without_secrets(config: str) -> str:

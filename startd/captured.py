@@ -74,7 +74,7 @@ def number(ad: Ad, key: str, default: int = 0) -> int:
 
 
 def facts_of(ad: Ad, attrs: Attributes) -> SimpleNamespace:
-    """For `Slot.facts`. Capitals keep the ad, and the start of the activity that it shows, apart from keys."""
+    """For `Slot.facts`. Capitals keep the ad, and the start of its activity, apart from keys."""
     return SimpleNamespace(**attrs, Ad=ad, Entered=None)
 
 

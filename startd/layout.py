@@ -37,6 +37,7 @@ class PlannedSlot:
     size: Size
     devices: tuple[tuple[Device, ...], ...]  # for each custom resource
     broken: str = ""  # why it takes no jobs
+    facts: object = None  # of a captured slot
 
 
 @frozen

@@ -65,7 +65,7 @@ class Machine:
             slot = Slot(
                 self, kind, plan.label, f"{plan.label}@{name}", plan.number, plan.size,
                 cpus, memory, disk, custom, plan.devices, plan.devices, now, now,
-                family=Family(now) if plan.partitionable else None,
+                family=Family(now) if plan.partitionable else None, facts=plan.facts,
             )  # fmt: skip
             self.slots[slot.name] = slot
             self.roots.append(slot)

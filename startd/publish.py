@@ -98,12 +98,12 @@ def _time_in(phase: str, slot: Slot) -> Expr | None:
     return since(slot.entered_activity - seconds) if slot.phase == phase else seconds or None
 
 
-def _load(slot: Slot) -> float:
+def load(slot: Slot) -> float:
     return float(slot.cpus) if slot.claim.running else 0.0
 
 
 def _total_load(slot: Slot) -> float:
-    return sum(map(_load, slot.machine.slots.values()))
+    return sum(map(load, slot.machine.slots.values()))
 
 
 def _statistic(name: str, slot: Slot) -> Expr | None:
@@ -140,8 +140,8 @@ _COMMON: Final[dict[str, Getter]] = {
     "State": "state",
     "Activity": "activity",
     **_CLOCKS,
-    "LoadAvg": _load,
-    "CondorLoadAvg": _load,
+    "LoadAvg": load,
+    "CondorLoadAvg": load,
     "JobId": _job_id,
     "RetirementTimeRemaining": _retirement_left,
     "TotalJobRunTime": partial(_total, "job_run_time", "running"),
@@ -221,7 +221,7 @@ def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
             "NumDynamicSlots": lambda slot: len(slot.family.children),
             "NumDynamicSlotsTime": "family.changed",
         }
-    return table
+    return {**table, **settings.captured(slot_type)} if settings.captured else table
 
 
 def _from_job(key: str, slot: Slot) -> Expr | None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad, spellings
 from classad.diagnostics import Diagnostic, InputError
+from classad.memo import Getter
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 DEFAULT_DISK: Final = 100_000_000
 
 # Each knob becomes an attribute of the ad in which the startd judges, with this value if it is not set.
-_POLICY: Final[dict[str, Expr | None]] = {
+POLICY: Final[dict[str, Expr | None]] = {
     "Start": True,
     "SUSPEND": False,
     "CONTINUE": True,
@@ -79,6 +80,10 @@ _FROM_KNOBS: Final = {
 
 class Settings:
     """NUM_CPUS, MEMORY and DISK, where a file sets them, win over the hardware, as on a real machine."""
+
+    captured: Callable[[str], Mapping[str, Getter]] | None = (
+        None  # by slot type: a real slot's own attributes
+    )
 
     def __init__(
         self,
@@ -138,7 +143,7 @@ class Settings:
 
     def _kind(self, slot: PlannedSlot) -> Kind:
         policy = {}
-        for knob, default in _POLICY.items():
+        for knob, default in POLICY.items():
             if (expr := self._of_type(slot, knob)) is not None or default is not None:
                 policy[knob] = default if expr is None else expr
         extra = self._startd_attrs(slot)

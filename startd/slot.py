@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from attrs import Factory, define
 
@@ -52,6 +52,7 @@ class Slot:
     latches: dict[str, tuple[int | None, int]] | None = None  # each one's value, and when that changed
     change: SlotChange | None = None  # its latest record, and the batch that holds it
     change_batch: list[SlotChange] | None = None
+    facts: Any = None  # of a captured slot: its own attributes
 
     @property
     def is_claimed(self) -> bool:

@@ -90,6 +90,11 @@ class Config:
     def with_values(self, values: Mapping[str, str]) -> Config:
         return Config(self._reading, self, [_Step("value", knob, text) for knob, text in values.items()])
 
+    def above(self, values: Mapping[str, str]) -> Config:
+        """As if these had been set before the first file was read."""
+        first = [_Step("value", knob, text) for knob, text in values.items()]
+        return Config(self._reading, None, [*first, *self._all_steps()])
+
     def on_host(self, facts: Mapping[str, str]) -> Config:
         """As read where DETECTED_CPUS, HOSTNAME and the like are these, so that each `if` sees them."""
         host = {**self._reading.host, **{fold(name): text for name, text in facts.items()}}

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from classad.ad import Ad
 from classad.diagnostics import Diagnostic
 from classad.memo import LiveAd
 from classad.values import as_str
@@ -44,6 +45,17 @@ class Cycles:
         self._clients: dict[object, Client] = {}
         self._took_leftovers: set[str] = set()
         self._schedule(self.loop.now)
+
+    def begin_with(self, userprio: Sequence[Ad]) -> None:
+        """For a captured pool: these priorities, and a first cycle only after the present second."""
+        self.accountant.load(userprio)
+        self.last, self.next = self.last + 1, math.inf
+        self._schedule(self.loop.now + 1)
+
+    def take_stock(self) -> None:
+        """Charge the slots that are claimed, and match nothing."""
+        self._gather(self.loop.now)
+        self.negotiator.cycle(self.loop.now, [])
 
     def _schedule(self, time: int) -> None:
         if time < self.next:

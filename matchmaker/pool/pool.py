@@ -11,9 +11,10 @@ from classad.ad import Ad
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
+from matchmaker import defrag
 from matchmaker.pool.behaviour import Behaviour, Draws
 from matchmaker.pool.cycles import Cycles
-from matchmaker.pool.loop import COMMAND, SAMPLE, Loop
+from matchmaker.pool.loop import COMMAND, PERIODIC, SAMPLE, Loop
 from matchmaker.pool.records import MachineChange, Notice, Observer, Records, Sample
 from matchmaker.pool.wiring import Station, Wiring
 from matchmaker.snapshot import Snapshot
@@ -60,6 +61,9 @@ class Pool:
         self._settings: dict[object, Settings] = {}
         self._job_keys: set[str] = set()
         self.add_schedd(FIRST_SCHEDD)
+        self._warn(*defrag.complaints(config))
+        if defrag.is_running(config) and (daemon := defrag.Defrag(config, seed)).interval > 0:
+            self.loop.call(start + 1, PERIODIC, self._defragment, daemon)
         if sample_interval > 0:
             self.loop.call(start, SAMPLE, self._sample, sample_interval)
 
@@ -155,8 +159,15 @@ class Pool:
         """On a new machine, or on one that has crashed."""
         outbox, now = self.wiring.from_startds, self.loop.now
         machine = Startd(name, settings, now, seed=self.seed, outbox=outbox, shortcuts=self.shortcuts)
-        self.wiring.machines[name] = self.wiring.station(machine)
-        with self._machine(name):
+        return self._connect(machine)
+
+    def add_startd(self, machine: Startd) -> None:
+        """A new machine whose startd was made with this pool's clock and outbox."""
+        self._note_machine(self._connect(machine), joined=True)
+
+    def _connect(self, machine: Startd) -> Startd:
+        self.wiring.machines[machine.name] = self.wiring.station(machine)
+        with self._machine(machine.name):
             return machine
 
     def _note_machine(self, machine: Startd, joined: bool) -> None:
@@ -203,6 +214,16 @@ class Pool:
     def cancel_drain(self, machine: str) -> None:
         with self._machine(machine) as startd:
             startd.cancel_drain(self.loop.now)
+
+    def _defragment(self, daemon: defrag.Defrag) -> None:
+        now = self.loop.now
+        cancelled, chosen = daemon.poll(now, (station.daemon for station in self.wiring.machines.values()))
+        for name in cancelled:
+            self.cancel_drain(name)
+        for name in chosen:
+            with self._machine(name) as startd:
+                startd.drain(now, daemon.schedule, True, daemon.start, defrag.REASON)
+        self.loop.call(now + daemon.interval, PERIODIC, self._defragment, daemon)
 
     def add_schedd(self, name: str, config: Config | None = None) -> None:
         """One more schedd. The first, `submit.example.org`, is always there and is the default."""

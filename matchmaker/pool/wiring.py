@@ -153,7 +153,7 @@ class Wiring:
         if conduct.hold is None or conduct.hold.code != TRANSFER_INPUT_ERROR:
             lease.schedd.started(match, now)
         lease.cause = None
-        self._exit_at(lease, now + conduct.runtime)
+        self.exit_at(lease, now + conduct.runtime)
         if conduct.memory:
             lease.reports_at = now + min(conduct.runtime, lease.startd.settings.first_report)
             self.loop.call(lease.reports_at, COMMAND, self._report, lease)
@@ -164,7 +164,7 @@ class Wiring:
         own: Conduct = job.hidden
         return next(filter(None, (failure(job, run) for failure in self.failures)), own)
 
-    def _exit_at(self, lease: Lease, time: int) -> None:
+    def exit_at(self, lease: Lease, time: int) -> None:
         lease.ends = time
         self.loop.call(time, EXIT, self._time_is_up, lease)
 
@@ -181,7 +181,9 @@ class Wiring:
         self.arm(lease.station)
         if lease.claim.ended:
             lease.schedd.closed(match, now)
-        if match.attempt is None:
+        if match.attempt is None:  # held already, or a captured claim whose schedd is not in the pool
+            lease.startd.release(lease.claim, now)
+            self.arm(lease.station)
             return
         if cause := lease.cause or conduct.hold:
             lease.schedd.evicted(match, cause, now)
@@ -236,7 +238,7 @@ class Wiring:
         """A job makes no progress once it has been told to go. The shadow hears of a hold at once."""
         now = self.loop.now
         if lease.cause is None or now + seconds < lease.ends:
-            self._exit_at(lease, now + seconds)
+            self.exit_at(lease, now + seconds)
         lease.cause = lease.cause or cause
         if cause.code == HELD_BY_STARTD and lease.match.attempt:
             lease.schedd.closed(lease.match, now)
@@ -249,6 +251,6 @@ class Wiring:
         if lease.cause is None and is_suspended:
             lease.left, lease.ends = int(lease.ends - now), math.inf
         elif lease.cause is None:
-            self._exit_at(lease, now + lease.left)
+            self.exit_at(lease, now + lease.left)
         if lease.match.attempt:
             lease.schedd.suspended(lease.match, is_suspended, now)

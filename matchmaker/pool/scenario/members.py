@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from operator import itemgetter
 from typing import Final
 
 from attrs import Factory, frozen
 
 from classad.ad import Ad
 from classad.config.files import BYTE_ORDER_MARK
+from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Record
+from matchmaker.pool.scenario.draws import Distribution
 from matchmaker.pool.scenario.stage import Cue, Stage
-from matchmaker.pool.scenario.units import Kibibytes, Mebibytes
+from matchmaker.pool.scenario.units import Kibibytes, Mebibytes, Seconds
 from matchmaker.pool.scenario.values import Attributes, Count, FileName, KeyProblem, Name
+from startd.publish import as_expr
 from startd.settings import DEFAULT_DISK
 
 _MOST_GPUS: Final = 1_024
@@ -51,8 +57,15 @@ class Machine:
     config: tuple[FileName, ...] = ()
     gpu: tuple[Gpu, ...] = ()
     inventory: tuple[Inventory, ...] = ()
+    at: Seconds = Seconds(0)  # when the first joins
+    every: Distribution | None = None  # from one machine's joining to the next one's
+    lifetime: Distribution | None = None
+    away: Distribution | None = None  # until one that has left is back
+    attrs: Attributes | None = None  # evaluated as each joins
 
     def __attrs_post_init__(self) -> None:
+        if self.away and not self.lifetime:
+            raise KeyProblem("away", "away needs a lifetime, after which the machine leaves")
         if sum(gpu.count for gpu in self.gpu) > _MOST_GPUS:
             raise KeyProblem("gpu", f"a machine can have at most {_MOST_GPUS:,} GPUs")
         if self.gpu and any(saved.resource.lower() == "gpus" for saved in self.inventory):
@@ -64,9 +77,49 @@ class Machine:
 
     def prepare(self, stage: Stage) -> Iterable[Cue]:
         config, inventories = stage.config(self.config), self.inventories(stage)
+
+        def join(name: str, lifetime: int | None) -> None:
+            pool = stage.pool
+            pool.add_machine(name, self.cpus, self.memory, self.disk, config, inventories)
+            if self.attrs:
+                known = Ad.of({"Lifetime": lifetime} if lifetime else {})
+                env, exprs = Env(pool.loop.now, f"{stage.seed}/{name}/{pool.elapsed}"), self.attrs.exprs
+                pool.set_attributes(
+                    name, {key: as_expr(evaluate(exprs[key], known, None, env)) for key in exprs}
+                )
+            for again in list(stage.on_joining.get(name, {}).values()):
+                again()
+
+        t, random, stays = float(self.at), stage.random(f"machine/{self.name}"), []
         for name in stage.machine_names(self.name, self.count):
-            stage.pool.add_machine(name, self.cpus, self.memory, self.disk, config, inventories)
-        return ()
+            cues = self._stays(stage, name, round(t), join)
+            if not round(t):
+                next(cues)[1]()  # now, so that later sections find the machine
+            if round(t) or self.lifetime:
+                stays.append(cues)
+            t += self.every.at(random.random()) if self.every else 0
+        return heapq.merge(*stays, key=itemgetter(0))
+
+    def _stays(
+        self, stage: Stage, name: str, t: int, join: Callable[[str, int | None], None]
+    ) -> Iterator[Cue]:
+        """One machine's comings and goings."""
+        if not self.lifetime:
+            yield t, partial(join, name, None)
+            return
+        random = stage.random(f"stays/{name}")
+        while True:
+            lifetime = max(1, round(self.lifetime.at(random.random())))
+            yield t, partial(join, name, lifetime)
+            yield t + lifetime, partial(_leave, stage, name)
+            if not self.away:
+                return
+            t += lifetime + round(self.away.at(random.random()))
+
+
+def _leave(stage: Stage, name: str) -> None:
+    if name in stage.pool.wiring.machines:  # an event may have shut it down already
+        stage.pool.remove_machine(name)
 
 
 def _discovered(gpus: Iterable[Gpu]) -> Ad:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from attrs import asdict, frozen
 
 from matchmaker.pool.pool import START
+from matchmaker.pool.scenario.captured import Captured
+from matchmaker.pool.scenario.daily import Daily
 from matchmaker.pool.scenario.events import Event
 from matchmaker.pool.scenario.expectations.model import Expect
 from matchmaker.pool.scenario.faults import Fault
@@ -28,8 +30,10 @@ class Scenario:
     config: tuple[FileName, ...] = ()
     keep: tuple[Seconds, ...] = ()
     # Sections are prepared in this order, and so are their cues taken within one second.
-    machine: tuple[Machine, ...] = ()
     schedd: tuple[Schedd, ...] = ()
+    captured: Captured | None = None
+    machine: tuple[Machine, ...] = ()
+    daily: tuple[Daily, ...] = ()
     user: tuple[User, ...] = ()
     submit: tuple[Submit, ...] = ()
     trace: tuple[Trace, ...] = ()

@@ -11,13 +11,13 @@ from typing import Final
 from attrs import evolve
 
 from classad.diagnostics import Diagnostic, InputError
-from matchmaker.pool.pool import Pool
+from matchmaker.pool.pool import START, Pool
 from matchmaker.pool.records import Observer
 from matchmaker.pool.scenario.model import KeyPath
 from matchmaker.pool.scenario.reading import open_scenario
 from matchmaker.pool.scenario.sources import Sources
 from matchmaker.pool.scenario.stage import Configs, Cue, Request, Stage
-from matchmaker.pool.scenario.values import KeyProblem
+from matchmaker.pool.scenario.values import Epoch, KeyProblem
 
 _SAMPLES: Final = 1_000  # of each submitter and group, in a whole run
 _PlacedCue = tuple[int, Callable[[], object], KeyPath]
@@ -30,12 +30,17 @@ class Player:
         self.request, self.sources = request, sources
         self.file = open_scenario(request.scenario, sources.files)
         self.scenario = self.file.scenario()
-        self.start = self.scenario.start
+        self._configs, self.start = Configs(sources, request, self.scenario.config), self.scenario.start
+        if captured := self.scenario.captured:
+            with self._blamed_on(("captured",)):
+                self._configs.pool_files = [*captured.config_files(self._configs), *self.scenario.config]
+                taken = captured.time(self._configs)
+            self.start = Epoch(taken) if taken and self.start == START else self.start
         self.seed = self.scenario.seed if request.seed is None else request.seed
         self.until = self.scenario.until if request.until is None else request.until
 
     def begin(self, observer: Observer, shortcuts: bool = True) -> Stage:
-        configs = Configs(self.sources, self.request, self.scenario.config)
+        configs = self._configs
         pool = Pool(
             configs.get(),
             self.start,
@@ -82,7 +87,9 @@ class Player:
             fault, place = error.diagnostic, self.file.locate(path)
             if fault.location is None:
                 raise InputError(evolve(fault, location=place)) from None
-            note = Diagnostic(f"used by this [[{path[0]}]]", place, "note")
+            note = Diagnostic(
+                f"used by this {f'[[{path[0]}]]' if path[1:] else f'[{path[0]}]'}", place, "note"
+            )
             raise InputError(evolve(fault, notes=(*fault.notes, note))) from None
 
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final
 
+from classad.ad import Ad
 from classad.config import Config, load_config
 from classad.config.files import Files
+from classad.formats.files import collector_paused, iter_ads
+from matchmaker.pool.store.packing import ADS_IN_A_BLOCK, pack, unpack
 from matchmaker.pool.store.schema import TRACE_ATTRIBUTES, TRACE_JOBS
 from matchmaker.tables import Row, Table
 
@@ -25,6 +29,7 @@ class Sources:
         self.sealed = stored is not None
         self._blank = load_config()  # every configuration extends this one, and so shares its files
         self._configs: dict[str, Config] = {}
+        self._ads: dict[str, list[Ad]] = {}
         # The scenario, the submit files, and whatever else is no configuration.
         self.files = Files() if stored is None else Files(stored["files"], sealed=True)
 
@@ -36,6 +41,27 @@ class Sources:
                 self._blank.extended(paths) if stored is None else _sealed(stored, stored["configs"][key])
             )
         return self._configs[key]
+
+    def ads(self, path: str, keys: Sequence[str] | None = None) -> list[Ad]:
+        """A dump without its claim ids, tokens and environments, and with only `keys` if they are given."""
+        from matchmaker.capture import cleaned
+
+        name = json.dumps([path, keys])
+        if name not in self._ads:
+            with collector_paused():
+                if self._stored is not None:
+                    ads = [
+                        ad for block in self._stored["ads"][name] for ad in unpack(base64.b64decode(block))
+                    ]
+                elif keys:
+                    ads = [
+                        Ad({k: v for k in keys if (v := ad.get(k)) is not None})
+                        for ad in iter_ads(path, keys)
+                    ]
+                else:
+                    ads = list(cleaned(iter_ads(path), set()))
+            self._ads[name] = ads
+        return self._ads[name]
 
     def new_trace(self) -> tuple[sqlite3.Connection, int]:
         """The database that holds the jobs of traces, and the number of the next trace."""
@@ -60,12 +86,18 @@ class Sources:
         configs = {key: config.embedded()["steps"] for key, config in self._configs.items()}
         return {
             "files": self.files.answers,
+            "ads": {name: _packed(ads) for name, ads in self._ads.items()},
             "configs": configs,
             "pool_config": pool_config.embedded()["steps"],
             "config_files": without_secrets(
                 self._blank.files.answers, [pool_config, *self._configs.values()]
             ),
         }
+
+
+def _packed(ads: Sequence[Ad]) -> list[str]:
+    firsts = range(0, len(ads), ADS_IN_A_BLOCK)
+    return [base64.b64encode(pack(ads[first : first + ADS_IN_A_BLOCK])).decode() for first in firsts]
 
 
 def stored_pool_config(stored: Mapping[str, Any]) -> Config:

@@ -72,6 +72,7 @@ class Stage:
     warnings: dict[Diagnostic, None] = Factory(dict)
     machines: set[str] = Factory(set)
     rows: dict[Table, list[Row]] = Factory(dict)  # for the summary and the stored run
+    on_joining: dict[str, dict[Section, Callable[[], object]]] = Factory(dict)  # by machine
     _jobs: int = 0
     _streams: dict[str, int] = Factory(dict)
 

@@ -1,0 +1,245 @@
+"""Filling a pool with the machines, claims, queues and priorities of a snapshot."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Final, NamedTuple
+
+from classad.ad import Ad
+from classad.diagnostics import Diagnostic
+from classad.formats.files import collector_paused
+from classad.memo import Shaped
+from classad.syntax.printer import unparse
+from classad.values import as_int, as_str, fold
+from matchmaker.pool.behaviour import Conduct
+from matchmaker.pool.captured.runtimes import Estimator, RunTimes
+from matchmaker.pool.pool import FIRST_SCHEDD, Pool
+from matchmaker.pool.records import Observer
+from matchmaker.pool.scenario.units import time_text
+from matchmaker.pool.wiring import Lease, Station
+from matchmaker.snapshot import Snapshot
+from schedd import resume as queues
+from schedd.autocluster import schedd_name
+from schedd.claims import Match
+from schedd.job import COMPLETED, REMOVED, Job, Reason
+from schedd.queue import Queue
+from schedd.schedd import Schedd
+from startd import resume as machines
+from startd.captured import Reader, by_machine
+from startd.claim import PREEMPTED, Claim
+from startd.slot import Slot
+from startd.startd import Startd
+
+_NOTHING_KNOWN: Final = RunTimes()
+_LAYOUT_KNOBS: Final = ("NUM_CPUS", "NUM_SLOTS", "MEMORY", "MACHINE_RESOURCE_", "SLOT_TYPE_")
+
+
+class Started(NamedTuple):
+    pool: Pool
+    assumptions: list[Diagnostic]  # codes: assumed-run-time, assumed-policy, assumed-state, left-out
+
+
+def start_from(
+    snapshot: Snapshot,
+    times: RunTimes = _NOTHING_KNOWN,
+    seed: int = 0,
+    observer: Observer | None = None,
+    *,
+    shortcuts: bool = True,
+) -> Started:
+    """Second 0 is the snapshot, and the first negotiation cycle comes at second 1.
+
+    Each job is in the schedd that its GlobalJobId names, or else in the pool's first.
+    """
+    pool = Pool(snapshot.config, snapshot.now, seed, observer, shortcuts=shortcuts)
+    return Started(pool, load(pool, snapshot, times))
+
+
+def load(pool: Pool, snapshot: Snapshot, times: RunTimes = _NOTHING_KNOWN) -> list[Diagnostic]:
+    """The same into a new pool, whose configuration may differ. Returns the assumptions."""
+    with collector_paused():
+        return _Loader(pool, snapshot, times).load()
+
+
+class _Loader:
+    def __init__(self, pool: Pool, snapshot: Snapshot, times: RunTimes) -> None:
+        self.pool, self.snapshot, self.now = pool, snapshot, pool.loop.now
+        self.noted = Counter[tuple[str, str]]()
+        self.slots = self._usable_slots()
+        self.jobs = self._usable_jobs()
+        ages = [(ad, self._age(ad)) for ads in self.jobs.values() for ad in ads if queues.was_running(ad)]
+        self.estimator = Estimator(times, ages, self.now, pool.seed)
+
+    def note(self, code: str, what: str, count: int = 1) -> None:
+        """`what` has `{}` where the count goes."""
+        self.noted[code, what] += count
+
+    def _age(self, job: Ad) -> int:
+        started = job.get("jobcurrentstartdate") or job.get("jobstart") or job.get("enteredcurrentstatus")
+        return max(0, self.now - as_int(started, self.now))
+
+    def _usable_slots(self) -> list[Ad]:
+        named: dict[str, Ad] = {}
+        for ad in self.snapshot.slots:
+            name = as_str(ad.get("name"))
+            if not name or fold(as_str(ad.get("mytype"), "Machine")) not in ("machine", "slot"):
+                self.note("left-out", "ads that are no named slots ({}) are left out")
+            elif named.setdefault(name, ad) is not ad:
+                self.note("left-out", "slots that repeat an earlier name ({}) are left out")
+        return list(named.values())
+
+    def _usable_jobs(self) -> dict[str, list[Ad]]:
+        queued: defaultdict[str, dict[object, Ad]] = defaultdict(dict)
+        for ad in self.snapshot.jobs:
+            id = (ad.get("clusterid"), ad.get("procid"))
+            if type(id[0]) is not int or type(id[1]) is not int or id[0] < 1 or id[1] < 0:
+                self.note("left-out", "ads with no job id ({}) are left out")
+            elif ad.get("jobstatus") in (COMPLETED, REMOVED):
+                self.note("left-out", "completed and removed jobs ({}) are left out")
+            elif queued[schedd_name(ad) or FIRST_SCHEDD].setdefault(id, ad) is not ad:
+                self.note("left-out", "jobs that repeat an earlier id ({}) are left out")
+        return {name: list(ads.values()) for name, ads in queued.items()}
+
+    def load(self) -> list[Diagnostic]:
+        pool = self.pool
+        pool.cycles.begin_with(self.snapshot.userprio)
+        if self.slots and not self.snapshot.userprio:
+            self.note("assumed-state", "with no dump of priorities, every user starts with the best")
+        slots = list(self._add_machines())
+        running = dict(self._add_jobs())
+        for station, slot, ad in slots:
+            if machines.is_claimed(ad):
+                self._resume_claim(station, slot, ad, running.pop(as_str(ad.get("name")), None))
+        for schedd, job in running.values():
+            self.note("assumed-state", "running jobs whose slots the dump lacks ({}) hold no cores here")
+            queues.run_elsewhere(schedd, job)
+            pool.at(self._left(job.ad), partial(self._end_elsewhere, schedd, job))
+        for station in dict.fromkeys(station for station, _, _ in slots):
+            pool.wiring.rearm(station)
+        pool.wiring.deliver()
+        pool.cycles.take_stock()
+        return [
+            Diagnostic(what.replace("{}", f"{count:,}", 1), None, "warning", code)
+            for (code, what), count in sorted(self.noted.items())
+        ]
+
+    def _end_elsewhere(self, schedd: Schedd, job: Job) -> None:
+        queues.end_elsewhere(schedd, job, self.pool.loop.now)
+
+    def _left(self, job: Ad) -> int:
+        seconds, how = self.estimator.left(job, self._age(job))
+        self.note("assumed-run-time", f"running jobs ({{}}) are assumed to {how}")
+        return seconds
+
+    def _add_machines(self) -> Iterator[tuple[Station, Slot, Ad]]:
+        pool, found = self.pool, by_machine(self.slots)
+        reader = Reader(pool.config, self.snapshot.config)
+        for name, settings in reader.settings(found).items():
+            startd = Startd(
+                name, settings, self.now, seed=pool.seed, zone=machines.zone_of(found[name][0].ad),
+                outbox=pool.wiring.from_startds, shortcuts=pool.shortcuts,
+            )  # fmt: skip
+            pairs = machines.resume(startd, found[name])
+            pool.add_startd(startd)
+            station = pool.wiring.machines[name]
+            if startd.machine.drain:
+                self.note(
+                    "assumed-state", "draining machines ({}) drain gracefully, and resume only for defrag"
+                )
+            for slot, ad in pairs:
+                if not slot.parent and ad.get("dynamicslot") is True:
+                    self.note(
+                        "assumed-state", "dynamic slots whose parents the dump lacks ({}) keep their size"
+                    )
+                if slot.family and (give_back := machines.withhold(slot, ad)):
+                    self._give_back_later(station, ad, give_back)
+                yield station, slot, ad
+        self._note_policy(reader)
+
+    def _give_back_later(self, station: Station, ad: Ad, give_back: Callable[[int], None]) -> None:
+        def act() -> None:
+            if station.daemon.machine.roots:
+                give_back(self.pool.loop.now)
+                self.pool.wiring.rearm(station)
+
+        seconds, _ = self.estimator.whole(Ad({}))
+        what = "partitionable slots whose dynamic slots the dump lacks ({}) get those resources back"
+        self.note("assumed-state", f"{what} after {time_text(max(1, seconds))}")
+        self.pool.at(max(1, seconds), act)
+
+    def _note_policy(self, reader: Reader) -> None:
+        by_count = defaultdict(list)
+        for (knob, expr), count in reader.assumed.items():
+            by_count[count].append(f"{knob} = {unparse(expr)}")
+        for count, policies in by_count.items():
+            what = f"as no ad or setting tells, slots ({{}}) are assumed to have {', '.join(policies)}"
+            self.note("assumed-policy", what, count)
+        for name, count in reader.replaced.items():
+            self.note("assumed-policy", f"the configuration's {name} replaces another in slots ({{}})", count)
+        now, before = (config.view("STARTD") for config in (self.pool.config, self.snapshot.config))
+        for knob in [knob for prefix in _LAYOUT_KNOBS for knob in now.names(prefix)]:
+            is_layout = not knob.upper().startswith("SLOT_TYPE_") or re.search(
+                r"(?i)\d(_PARTITIONABLE)?$", knob
+            )
+            if is_layout and self.slots and now.text(knob) != before.text(knob):
+                self.note("left-out", f"{knob} does not change the captured machines, which keep their slots")
+
+    def _add_jobs(self) -> Iterator[tuple[str, tuple[Schedd, Job]]]:
+        """Yields the running jobs, by slot."""
+        pool, taken = self.pool, set()
+        users = [as_str(ads[0].get("user")) for ads in self.jobs.values() if ads]
+        for name in self.jobs:
+            if name not in pool.wiring.schedds:
+                pool.add_schedd(name)
+        if users and "@" in users[0] and not pool.config.is_set("UID_DOMAIN"):
+            for station in pool.wiring.schedds.values():
+                station.daemon.jobs.domain = users[0].rpartition("@")[2]
+        for name, ads in self.jobs.items():
+            schedd = pool.wiring.schedds[name].daemon
+            for job in queues.adopt(schedd, ads):
+                seconds, how = self.estimator.whole(job.ad)
+                job.hidden = Conduct(seconds, 0, 0, 0)
+                if queues.was_running(job.ad):
+                    slot = as_str(job.ad.get("remotehost"))
+                    yield (f"{name}#{job.id}" if slot in taken else slot), (schedd, job)
+                    taken.add(slot)
+                else:
+                    self.note("assumed-run-time", f"waiting jobs ({{}}) are assumed to {how}")
+
+    def _resume_claim(self, station: Station, slot: Slot, ad: Ad, known: tuple[Schedd, Job] | None) -> None:
+        pool, startd = self.pool, station.daemon
+        if ad.get("activity") == "Idle" and not known:
+            self.note("assumed-state", "claims that have no job ({}) are given up at once")
+            claim = machines.resume_claim(slot, ad, None)
+            pool.at(1, partial(self._release, station, claim))
+            return
+        subject = known[1] if known else Shaped(machines.stand_in(slot, ad))
+        claim = machines.resume_claim(slot, ad, subject)
+        if known:
+            schedd, job = known
+            match = queues.resume(schedd, job, startd.offer(claim), self.now - self._age(job.ad))
+        else:
+            what = (
+                "claims whose jobs the dump lacks ({}) end with those jobs, which no figure of the run counts"
+            )
+            self.note("assumed-state", what)
+            schedd = pool.wiring.schedds[FIRST_SCHEDD].daemon
+            match = Match(Queue("", ""), None, startd.offer(claim), is_closed=True)
+        lease = match.handle = claim.handle = Lease(
+            station, startd, claim, schedd, match, Conduct(0, 0, 0, 0)
+        )
+        if slot.state == "Preempting":
+            self.note("assumed-state", "jobs that are being evicted ({}) leave at once")
+            lease.cause = Reason(*PREEMPTED)
+            pool.wiring.exit_at(lease, self.now + 1)
+        elif claim.suspended:
+            lease.left = self._left(subject.ad)
+        else:
+            pool.wiring.exit_at(lease, self.now + self._left(subject.ad))
+
+    def _release(self, station: Station, claim: Claim) -> None:
+        station.daemon.release(claim, self.pool.loop.now)
+        self.pool.wiring.rearm(station)

@@ -1,0 +1,107 @@
+"""How long the jobs of a captured pool run, which no dump tells."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import median_low
+from typing import Final
+from zlib import crc32
+
+from attrs import frozen
+
+from classad.ad import Ad
+from classad.evaluate import Env, evaluate
+from classad.syntax.nodes import Expr
+from classad.syntax.printer import unparse
+from classad.values import UNDEFINED, as_int, as_str
+from matchmaker.pool.behaviour import Behaviour, Draws
+from matchmaker.pool.scenario.units import time_text
+from schedd.job import COMPLETED
+
+_LEAST: Final = 60  # seconds that a job is assumed to have left
+_UNKNOWN: Final = 3600
+_EVERYONE: Final = "@"
+
+
+@frozen
+class RunTimes:
+    """An expression is evaluated in each job's ad. Where it is undefined, the usual assumption holds."""
+
+    history: Sequence[Ad] = ()  # finished jobs
+    runtime: Expr = UNDEFINED  # seconds for one whole attempt
+    remaining: Expr = UNDEFINED  # seconds that a running job has left
+
+
+def _owner(job: Ad) -> str:
+    return as_str(job.get("owner"))
+
+
+def _by_owner(samples: Iterable[tuple[Ad, int]]) -> dict[str, list[int]]:
+    found = defaultdict(list)
+    for job, seconds in samples:
+        found[_owner(job)].append(seconds)
+        found[_EVERYONE].append(seconds)
+    return {owner: sorted(seconds) for owner, seconds in found.items()}
+
+
+def _finished(history: Iterable[Ad]) -> Iterable[tuple[Ad, int]]:
+    for job in history:
+        started = as_int(job.get("jobcurrentstartdate") or job.get("jobstartdate"))
+        if job.get("jobstatus") == COMPLETED and 0 < started <= as_int(job.get("completiondate")):
+            yield job, as_int(job.get("completiondate")) - started
+
+
+class Estimator:
+    """A job's draw depends only on the seed and the job. `running` pairs jobs with how long they have run."""
+
+    def __init__(self, known: RunTimes, running: Iterable[tuple[Ad, int]], now: int, seed: int) -> None:
+        self._known, self._now, self._seed = known, now, seed
+        self._finished = _by_owner(_finished(known.history))
+        self._typical = {
+            owner: max(_LEAST, 2 * median_low(ages)) for owner, ages in _by_owner(running).items()
+        }
+
+    def _key(self, job: Ad) -> str:
+        return f"{self._seed}/{job.get('globaljobid')}/{job.get('clusterid')}.{job.get('procid')}"
+
+    def _given(self, expr: Expr, job: Ad) -> int | None:
+        if expr is UNDEFINED:
+            return None
+        env = Env(self._now, self._key(job))
+        value = evaluate(expr, job, None, env)
+        return None if value is UNDEFINED else Draws(Behaviour(value), env)(job).runtime  # type: ignore[arg-type]
+
+    def _learnt(self, job: Ad, longer_than: int) -> int | None:
+        times = self._finished.get(_owner(job)) or self._finished.get(_EVERYONE, [])
+        first = bisect_right(times, longer_than)
+        if first == len(times):
+            return None
+        return times[first + crc32(ascii(self._key(job)).encode()) % (len(times) - first)]
+
+    def whole(self, job: Ad) -> tuple[int, str]:
+        """The length of an attempt that has yet to start, and the reason in words."""
+        if (seconds := self._given(self._known.runtime, job)) is not None:
+            return seconds, f"run for {_shown(self._known.runtime)}"
+        if (seconds := self._learnt(job, -1)) is not None:
+            return seconds, "run as long as one of their owner's finished jobs, or else anyone's"
+        if seconds := self._typical.get(_owner(job)) or self._typical.get(_EVERYONE):
+            return seconds, "run for twice the median age of their owner's running jobs, or else everyone's"
+        return _UNKNOWN, f"run for {time_text(_UNKNOWN)}"
+
+    def left(self, job: Ad, age: int) -> tuple[int, str]:
+        """The same for what a running job has left, which is at least a second."""
+        known = self._known
+        if (seconds := self._given(known.remaining, job)) is not None:
+            return max(1, seconds), f"have {_shown(known.remaining)} left"
+        if (seconds := self._given(known.runtime, job)) is not None:
+            return max(1, seconds - age), f"run for {_shown(known.runtime)} in all"
+        if (seconds := self._learnt(job, age)) is not None:
+            return seconds - age, "run as long as one of the finished jobs that ran longer than they have"
+        return max(_LEAST, age), f"run as long again as they have run, and at least {time_text(_LEAST)}"
+
+
+def _shown(expr: Expr) -> str:
+    text = time_text(expr) if type(expr) is int else unparse(expr)
+    return text if len(text) < 80 else "the time given"

@@ -1,0 +1,74 @@
+"""Putting the jobs of a real queue into a new schedd, with their ids, history and claims."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from classad.ad import Ad
+from classad.memo import LiveAd
+from classad.values import as_int, as_str, fold
+from schedd.claims import Match
+from schedd.job import COMPLETED, HELD, IDLE, KEPT, RUNNING, SUSPENDED, Job, Reason
+from schedd.records import Attempt
+from schedd.schedd import Schedd
+
+_TRANSFERRING_OUTPUT = 6
+
+
+def was_running(ad: Ad) -> bool:
+    return ad.get("jobstatus") in (RUNNING, SUSPENDED, _TRANSFERRING_OUTPUT)
+
+
+def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
+    """Each is queued as it is, with no transforms. One that was running needs `resume` or `run_elsewhere`."""
+    names, known = dict(KEPT), None
+    for ad in ads:
+        if ad.names is not known:
+            names.update(known := ad.names)
+        cluster, proc = as_int(ad.get("clusterid")), as_int(ad.get("procid"))
+        own = Ad(dict(ad.flat()), names=names)
+        status = HELD if ad.get("jobstatus") == HELD else RUNNING if was_running(ad) else IDLE
+        job = Job(own, schedd.jobs.shape(own), cluster, proc, None, status)
+        schedd.jobs.add(job)
+        schedd.shadows.log(job, "submit")
+        if status == HELD:
+            codes = job.number("holdreasoncode"), job.number("holdreasonsubcode")
+            schedd.shadows.log(job, "held", None, Reason(as_str(ad.get("holdreason")), *codes))
+        schedd.next_cluster = max(schedd.next_cluster, cluster + 1)
+        yield job
+
+
+def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> Match:
+    """The job has run on this slot since `started`. Its events tell only of the time from now."""
+    shadows, before = schedd.shadows, job.ad.attrs.copy()
+    match = Match(job.queue, None, slot, fold(slot.text("concurrencylimits")))
+    match.keep_idle = job.number("keepclaimidle")
+    shadows.launch(shadows.assign(match, job))
+    schedd.outbox.messages.pop()
+    shadows.log(job, "execute", match)
+    job.ad.attrs.pop("joblaststartdate", None)
+    schedd.jobs.write(job, before)
+    now = match.attempt
+    assert now
+    match.attempt = Attempt(now.slot, now.machine, started, now.cpus, now.memory, now.disk, now.gpus)
+    if before.get("jobstatus") == SUSPENDED:
+        job.status = SUSPENDED
+        shadows.log(job, "suspended", match)
+    schedd.jobs.look_ahead(job)
+    return match
+
+
+def run_elsewhere(schedd: Schedd, job: Job) -> None:
+    """A job whose slot is unknown holds no cores of the pool."""
+    slot = as_str(job.ad.get("remotehost"))
+    attempt = Attempt(slot, slot.partition("@")[2], schedd.env.now, 0, 0, 0, 0)
+    schedd.shadows.log(job, "execute").attempt = attempt
+
+
+def end_elsewhere(schedd: Schedd, job: Job, now: int) -> None:
+    if job.status == RUNNING and not job.match:
+        schedd.env.now = now
+        job.ad.attrs.update(exitcode=0, exitbysignal=False, completiondate=now)
+        job.set_status(COMPLETED, now)
+        schedd.shadows.log(job, "terminated").exit_code = 0
+        schedd.shadows.retire(job)

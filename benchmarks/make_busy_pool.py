@@ -95,7 +95,7 @@ def copies(rng: random.Random, models: list[Ad], count: int, users: int) -> Iter
         model = rng.choice(models)
         changes = {"Name": f"slot1@copy{number}.{DOMAIN}", "Machine": f"copy{number}.{DOMAIN}"}
         for key, value in model.flat().items():
-            if type(value) is int and key in ("mycurrenttime", "lastheardfrom"):
+            if type(value) is int and key in ("mycurrenttime", "lastheardfrom", "lastupdate", "servertime"):
                 changes[key] = value + shift
             elif type(value) is int and key in ("glidein_toretire", "glidein_todie"):
                 changes[key] = value + shift + rng.randrange(7200)

@@ -31,6 +31,8 @@ def _cycle(bench: Bench, pool: Path) -> tuple[float, str]:
     """The best `cycle_seconds`, and the digest of the matches."""
     command = [*map(str, _command(pool)), "-json"]
     plans = [json.loads(subprocess.check_output(command)) for _ in range(bench.repeat)]
+    if not plans[0]["matches"]:
+        raise SystemExit(f"nothing matches in {pool}, so its time says nothing")
     lines = "".join(f"{match['submitter']} {match['slot']}\n" for match in plans[0]["matches"])
     return min(plan["cycle_seconds"] for plan in plans), hashlib.sha256(lines.encode()).hexdigest()[:16]
 

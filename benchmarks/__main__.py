@@ -4,6 +4,7 @@ Needs Linux, the `oracle` extra, and HTCondor's tools on PATH.
 """
 
 import argparse
+import compileall
 import subprocess
 import sys
 from importlib import import_module
@@ -37,6 +38,8 @@ def main() -> None:
         for area in AREAS:
             subprocess.run([sys.executable, "-m", "benchmarks", area, *sys.argv[1:]], check=True)
         return
+    for package in ("classad", "matchmaker", "schedd", "startd"):
+        compileall.compile_dir(package, quiet=1)  # as an installation does; else start-up may include it
     options.data.mkdir(parents=True, exist_ok=True)
     bench = Bench(options.data.resolve(), options.seed, options.repeat)
     for area in options.areas:

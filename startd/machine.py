@@ -47,7 +47,7 @@ class Machine:
         local = f"(time() + {int(offset.total_seconds()) if offset else 0})"
         self.clock_min, self.clock_day = parse(f"{local} % 86400 / 60"), parse(f"({local} / 86400 + 4) % 7")
         self.keyboard_idle = since(now - settings.idle_at_start)
-        self.statistics = Statistics(now, settings.window, settings.quantum)
+        self.statistics = Statistics(now)
         self.cross = CrossSlot(self)
         self.given: dict[str, Expr] = {}
         self.drain: Drain | None = None

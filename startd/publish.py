@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import EMPTY, Ad
@@ -19,7 +20,7 @@ from classad.syntax.nodes import Expr, Node
 from classad.values import UNDEFINED, ListValue, Value, fold
 from startd import states
 from startd.resources import Resource
-from startd.statistics import NOW, before, since
+from startd.statistics import NOW, PROBES, before, since
 
 if TYPE_CHECKING:
     from startd.kind import Kind
@@ -110,7 +111,11 @@ def _statistic(name: str, slot: Slot) -> Expr | None:
     return slot.machine.statistics.attribute(name, slot.machine.env.now)
 
 
-_PROBES: Final = [f"{recent}{probe}" for recent in ("", "Recent") for probe in ("JobBusyTime", "JobDuration")]
+def _of_probes(probes: Iterable[str]) -> dict[str, Getter]:
+    names = map("".join, product(("", "Recent"), probes, ("Count", "Avg", "Min", "Max")))
+    return {name: partial(_statistic, name) for name in names}
+
+
 _OF_THE_MACHINE: Final[dict[str, Getter]] = {
     "TotalSlots": lambda slot: len(slot.machine.slots),
     "TotalLoadAvg": _total_load,
@@ -119,11 +124,6 @@ _OF_THE_MACHINE: Final[dict[str, Getter]] = {
     "JobPreemptions": lambda slot: sum(slot.machine.statistics.preemptions.values()),
     "JobRankPreemptions": lambda slot: slot.machine.statistics.preemptions["rank"],
     "JobUserPrioPreemptions": lambda slot: slot.machine.statistics.preemptions["priority"],
-    **{
-        probe + part: partial(_statistic, probe + part)
-        for probe in _PROBES
-        for part in ("Count", "Avg", "Min", "Max")
-    },
 }
 _CLOCKS: Final[dict[str, Getter]] = {
     "MyCurrentTime": lambda slot: NOW,
@@ -190,7 +190,7 @@ ONLY_IF_CLAIMED: Final = frozenset(map(fold, (*_OF_THE_CLAIM, "JobStart", "JobId
     "acceptedwhiledraining",
 }
 # What a change to one slot can change in the others.
-MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE)) | {
+MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE | _of_probes(PROBES))) | {
     fold(name) for name in PUBLISHED_ONLY if name.startswith("Expected")
 }
 _SAME_IN_EVERY_SLOT: Final = MACHINE_WIDE.union(map(fold, (*_CLOCKS, *PUBLISHED_ONLY)))
@@ -198,7 +198,7 @@ _SAME_IN_EVERY_SLOT: Final = MACHINE_WIDE.union(map(fold, (*_CLOCKS, *PUBLISHED_
 
 def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
     """How each changing attribute is found, by its name."""
-    table = dict(_COMMON)
+    table = _COMMON | _of_probes(settings.probes)
     known = set(map(fold, table))
     copied = {"globaljobid": "GlobalJobId", **settings.job_attrs}
     table |= {name: partial(_from_job, key) for key, name in copied.items() if key not in known}

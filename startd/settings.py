@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Final
 
@@ -18,6 +19,7 @@ from startd.kind import Kind
 from startd.layout import PlannedSlot, lay_out
 from startd.resources import STANDARD, Size, read_resources
 from startd.sizing import Sizing
+from startd.statistics import PROBES
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -116,8 +118,12 @@ class Settings:
         self.latches = _names(config, "STARTD_LATCH_EXPRS")
         self.polling_interval = max(1, config.integer("POLLING_INTERVAL", 5))
         self.update_interval = max(1, config.integer("UPDATE_INTERVAL", 300))
-        self.window = config.integer("STATISTICS_WINDOW_SECONDS", 1200)
-        self.quantum = max(1, config.integer("STATISTICS_WINDOW_QUANTUM", 240))
+        listed = _names(config, "STATISTICS_TO_PUBLISH_LIST")
+        self.probes = [
+            name
+            for name in PROBES
+            if any(fold(form.format(name)) in listed for form in ("{}", "{}Count", "Recent{}Count"))
+        ]
         self.idle_at_start = config.integer("DISCONNECTED_KEYBOARD_IDLE_BOOST", 1200)
         self.first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL", 8)
         self.limits_memory = fold(config.text("CGROUP_MEMORY_LIMIT_POLICY") or "hard") != "none"
@@ -125,7 +131,7 @@ class Settings:
         self.draining_start = config.expr("DEFAULT_DRAINING_START_EXPR")
         self.sizing = Sizing(config, [resource.name for resource in self.resources])
         self.layout = lay_out(config, self.size, self.resources)
-        self.warnings: list[Diagnostic] = list(self.layout.warnings)
+        self.warnings: list[Diagnostic] = [*self.layout.warnings, *_unpublished(config, self.probes)]
         self.cross_names = names.cross_name_pattern(
             [slot.label for slot in self.layout.slots], self.slot_attrs
         )
@@ -222,6 +228,16 @@ def depends_on_host(config: Config) -> bool:
 
 def _amount(config: Config, knob: str, detected: int) -> int:
     return (config.integer(knob) if config.is_set(knob) else 0) or detected
+
+
+def _unpublished(config: Config, probes: list[str]) -> Iterator[Diagnostic]:
+    for name in PROBES:
+        if name not in probes and re.search(
+            rf"(?i)\b(recent)?{name}(count|avg|min|max)\b", config.text("START") or ""
+        ):
+            message = f"START reads the {name} statistics, which are undefined unless they are asked for"
+            fix = f"add {name} to STATISTICS_TO_PUBLISH_LIST"
+            yield Diagnostic(message, config.location("START"), "warning", "not-set", fix)
 
 
 def _names(config: Config, *knobs: str) -> dict[str, str]:

@@ -13,6 +13,8 @@ from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED
 
 NOW: Final = nodes.Call("time", ())
+PROBES: Final = ("JobBusyTime", "JobDuration")
+_QUANTUM, _QUANTA = 240, 5  # a startd takes no notice of STATISTICS_WINDOW_SECONDS for these
 
 
 def since(instant: int) -> Expr:
@@ -35,9 +37,8 @@ class _Tally:
 class Statistics:
     """Recent figures cover a window that moves on one quantum at a time."""
 
-    def __init__(self, started: int, window: int, quantum: int) -> None:
-        self.started, self.quantum = started, quantum
-        self.quanta = max(1, -(-window // quantum))
+    def __init__(self, started: int) -> None:
+        self.started = started
         self.starts = 0
         self.preemptions = Counter[str]()
         self._recent = deque[_Tally]()
@@ -45,13 +46,13 @@ class Statistics:
 
     def add(self, seconds: int, now: int) -> None:
         """A job has left after this long."""
-        expires = now - (now - self.started) % self.quantum + self.quanta * self.quantum
+        expires = now - (now - self.started) % _QUANTUM + _QUANTA * _QUANTUM
         recent = self._recent
         if recent and (last := recent[-1]).expires == expires:
             _include(last, 1, seconds, seconds, seconds)
             return
         recent.append(_Tally(expires, 1, seconds, seconds, seconds))
-        if len(recent) > self.quanta:
+        if len(recent) > _QUANTA:
             old = recent.popleft()
             if self._older:
                 _include(self._older[0], old.count, old.total, old.least, old.most)

@@ -156,8 +156,16 @@ def test_retry_request_memory_runs_again_with_more():
     assert names(pool.timeline("1.0", 60)) == ["submit", "execute", "evicted", "execute", "terminated"]
 
 
-def test_a_start_that_closes_a_black_hole_opens_again_as_the_window_moves():
-    pool = Rig("START = RecentJobBusyTimeCount < 3 || RecentJobBusyTimeAvg > 60\n" + ONE_SLOT)
+def test_busy_times_are_published_only_on_request():
+    pool = Rig("START = JobBusyTimeCount < 3")
+    assert (pool.slot("slot1@n1").get("jobbusytimecount"), pool.codes()) == (None, ["not-set"])
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+def test_a_start_that_closes_a_black_hole_opens_again_as_the_window_moves(shortcuts):
+    policy = "STATISTICS_TO_PUBLISH_LIST = JobBusyTime\n"
+    policy += "START = RecentJobBusyTimeCount < 3 || RecentJobBusyTimeAvg > 60\n"
+    pool = Rig(policy + ONE_SLOT, shortcuts=shortcuts)
     pool.queue(count=4, runtime=1)
     assert pool.timeline("1.3", 1300)[1] == (1200, "execute")
 

@@ -31,7 +31,6 @@ FIGURES_FILE: Final = "comparison.json"
 MAX_RUNS: Final = 10_000
 NO_CHANGE: Final = Diagnostic("no figure differs; is each setting spelt right?", None, "warning", "no-change")
 
-_COSTS: Final = [key for key, metric in METRICS.items() if metric.better and metric.unit != "seconds"]
 _FELT: Final = ("succeeded", "failed", "held", "never_started", "wait_median", "wait_p95", "work_lost")
 
 
@@ -66,8 +65,13 @@ class Effect:
 
     @property
     def felt(self) -> list[Change]:
-        """The changes that are large enough for its users to notice."""
-        return [change for key in _FELT if (change := self.changes[key]).verdict and self._size(change) >= 1]
+        """The changes that are large enough for its users to notice.
+
+        Waits are those of the jobs that started, so they do not count against a change in how many did.
+        """
+        large = [change for key in _FELT if (change := self.changes[key]).verdict and self._size(change) >= 1]
+        starts = sum(change.verdict for change in large if change.metric == "never_started")
+        return [c for c in large if not (METRICS[c.metric].unit == "seconds" and c.verdict == -starts)]
 
     @property
     def verdict(self) -> str:
@@ -108,9 +112,8 @@ class Comparison:
         return self.effects["pool"][0]
 
     def costs(self) -> list[Change]:
-        """The pool's utilisation, and its counts that changed."""
-        changes = [self.pool.changes[key] for key in _COSTS]
-        return [change for change in changes if change.difference or change.metric == "utilisation"]
+        """The pool's utilisation, and each of its figures that got better or worse."""
+        return [change for key, change in self.pool.changes.items() if change.verdict or key == "utilisation"]
 
     def warnings(self) -> Iterator[Diagnostic]:
         """About the comparison, and then those of the runs."""

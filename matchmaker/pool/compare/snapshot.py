@@ -93,19 +93,25 @@ def compare_cycles(snapshot: Snapshot, before: Layer, after: Layer) -> CycleComp
     old, new = (dict(_fates(plan)) for plan in plans)
     unseen = Fate(None, "excluded")
     pairs = ((key, old.get(key, unseen), new.get(key, unseen)) for key in old | new)
-    changed = Counter(
-        (b if key in b else a).spelling(key)
-        for a, b in zip(*sides, strict=True)
-        if a is not b
-        for key in a.attrs | b.attrs
-        if _differ(a.get(key), b.get(key)) and not key.startswith(fold(_OWN))
-    )
     return CycleComparison(
         [JobChange(*key, a, b) for key, a, b in pairs if (a.slot, a.matching) != (b.slot, b.matching)],
         _paired([Counter(match.submitter.name for match in plan.matches) for plan in plans]),
         _paired([_preempted(plan) for plan in plans]),
-        dict(changed),
+        _slots_changed(*sides),
         tuple({w: None for each in publishers for w in each.warnings if w not in snapshot.config.warnings}),
+    )
+
+
+def _slots_changed(before: list[Ad], after: list[Ad]) -> dict[str, int]:
+    names: dict[str, str] = {}
+    return dict(
+        Counter(
+            names.setdefault(key, (new if key in new else old).spelling(key))
+            for old, new in zip(before, after, strict=True)
+            if old is not new
+            for key in old.attrs | new.attrs
+            if _differ(old.get(key), new.get(key)) and not key.startswith(fold(_OWN))
+        )
     )
 
 

@@ -94,7 +94,7 @@ def comparison_text(comparison: Comparison) -> str:
     before, after = comparison.labels
     lines += ["", f"Before: {before}", f"After:  {after}", noise_text(comparison)]
     for scope in scopes_of(comparison):
-        lines += ["", *_table(scope, comparison.effects[scope])]
+        lines += _table(scope, comparison.effects[scope])
     return printable("\n".join(lines))
 
 
@@ -111,8 +111,10 @@ def columns_of(effects: Sequence[Effect], always: Sequence[str]) -> list[str]:
 def _table(scope: str, effects: Sequence[Effect]) -> Iterator[str]:
     shown = effects if len(effects) <= _MOST_ROWS else by_size(effects)[:_MOST_ROWS]
     keys = columns_of(shown, _TERMINAL_COLUMNS)
-    rows = [[effect.name, *(change_text(effect.changes[key]) for key in keys)] for effect in shown]
-    yield from aligned([[SCOPES[scope], *(METRICS[key].label for key in keys)], *rows])
+    usual = [key for key in keys if key in _TERMINAL_COLUMNS]
+    for some in filter(None, (usual, [key for key in keys if key not in usual])):
+        rows = [[effect.name, *(change_text(effect.changes[key]) for key in some)] for effect in shown]
+        yield from ["", *aligned([[SCOPES[scope], *(METRICS[key].label for key in some)], *rows])]
     if len(shown) < len(effects):
         yield f"and {len(effects) - len(shown):,} more that changed less; -json lists them"
 
@@ -129,6 +131,8 @@ def cycles_text(comparison: CycleComparison) -> str:
         lines += ["", *aligned([["submitter", "matches", "running jobs preempted"], *submitters])]
     if comparison.jobs:
         lines += ["", *_job_table(comparison.jobs)]
+    else:
+        lines.append("What acts over time, such as PREEMPT or CLAIM_WORKLIFE, shows only on a scenario.")
     return printable("\n".join(lines))
 
 

@@ -109,6 +109,12 @@ def test_counts_that_agree_by_luck_prove_nothing():
     assert "exact" in comparison_text(made_up([[[5], [5]], [[60], [60]]]))
 
 
+def test_a_shorter_wait_is_no_gain_if_fewer_jobs_start():
+    comparison = made_up([[[3600]], [[0]]])
+    comparison.after[0].figures["user"]["u0"]["never_started"] = 50
+    assert comparison.effects["user"][0].verdict == "loses"
+
+
 def test_unlike_workloads_and_idle_changes_are_named():
     assert [w.code for w in made_up([[[5]], [[5, 6]]]).warnings()] == ["unlike-workloads"]
     assert [w.code for w in made_up([[[5]], [[5]]]).warnings()] == ["no-change"]

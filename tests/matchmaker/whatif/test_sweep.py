@@ -15,19 +15,18 @@ from matchmaker.pool.compare.processes import Processes
 from matchmaker.pool.scenario.stage import Request
 from matchmaker.pool.sweep.points import sweep
 from matchmaker.pool.sweep.results import sweep_json, sweep_text, write_csv
-from tests.matchmaker.pool.scenarios import BUSY, write
+from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 
-# Besides BUSY: a trace with a job that cannot be played, and files that only later clusters read.
+JOBS = '[[submit]]\nowner = "{}"\nfile = "{}.sub"\nruntime = "20 + random(20)"\n'
+SCENARIO = f"""until = 90\nseed = 3\nconfig = "pool.config"\n{MACHINE}{JOBS.format("alice", "a")}every = 30
+{JOBS.format("=1+1", "b")}[[trace]]\nfile = "t.swf"\nat = 5\n"""
+# The trace has a job that cannot be played, and only later clusters read the files a3 to a7.
 FILES = BUSY | {
-    "scenario.toml": BUSY["scenario.toml"]
-    .replace('"bob"', '"=1+1"')
-    .replace("30m", "2m")
-    .replace("4m", "30s")
-    + '[[trace]]\nfile = "t.swf"\nat = 50\n',
+    "scenario.toml": SCENARIO,
     "a.sub": "executable = a$(Cluster)\nrequest_cpus = ExecutableSize > 1 ? 2 : 1\nqueue 2\n",
     "t.swf": "1 0 0 60 1 -1 -1 1 99 -1 1 7 1 -1 1 -1 -1 -1\n2 5 0 -1 1 -1 -1 1 99 -1 1 7 1 -1 1 -1 -1 -1\n",
 }
-FILES |= {f"a{cluster}": "x" * 5000 for cluster in range(3, 6)}
+FILES |= {f"a{cluster}": "x" * 5000 for cluster in range(3, 8)}
 VARY = {"LIMIT": ["1", "64"]}
 
 
@@ -60,7 +59,7 @@ def test_a_point_is_what_simulate_plays(asked):
     ]
     for point in points:
         assert point.outcome == play(evolve(asked, settings=point.settings, seed=point.seed))
-    assert any(late.get("size:a3") == 5000 for *_, late in executor.calls)
+    assert any(late.get("size:a4") == 5000 for *_, late in executor.calls)
     assert "not-played" in [warning.code for warning in points[0].outcome.warnings]
     assert "hunter2" not in repr(executor.calls)
 
@@ -130,11 +129,11 @@ def test_an_interrupted_sweep_resumes(asked, tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [
-        ("scenario.toml", "1h", "1m"),
+        ("scenario.toml", "20 +", "30 +"),
         ("pool.config", "64", "1"),
         ("b.sub", "9", "0"),
         ("t.swf", "60", "61"),
-        ("a3", "xx", ""),
+        ("a4", "xx", ""),
     ],
 )
 def test_results_of_changed_inputs_are_not_reused(asked, tmp_path, name, old, new):

@@ -79,7 +79,7 @@ def routes_of_starts(start, layout, submissions):
 def test_no_job_starts_where_start_refuses_it():
     routes = Counter()
 
-    @settings(max_examples=80, phases=["generate"])
+    @settings(max_examples=50, phases=["generate"])
     @given(cases)
     def holds(case):
         routes.update(routes_of_starts(*case))

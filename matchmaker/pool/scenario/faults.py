@@ -81,7 +81,7 @@ class Fault:
         return [partial(failures.append, failure)], [partial(failures.remove, failure)]
 
     def _machines(self, stage: Stage) -> list[str]:
-        known, names = stage.pool.wiring.machines, []
+        known, names = stage.pool.wiring.machines, list[str]()
         for pattern in self.machine or ():
             found = [pattern] if pattern in known else [name for name in known if fnmatchcase(name, pattern)]
             if not found:

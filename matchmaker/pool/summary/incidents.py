@@ -22,6 +22,10 @@ STREAK: Final = 10  # jobs in a row, before a machine is suspected
 LOOP: Final = 10  # setbacks of one job, before it is said to loop
 _BY_CHANCE: Final = 0.001  # the most that a whole run risks of blaming a sound machine
 _MOST_NAMED: Final = 20  # black holes; the rest are counted
+_LOOPS: Final = {
+    False: ("restart-loop", "restarted", "NumJobStarts"),
+    True: ("hold-loop", "held and released", "NumHolds"),
+}
 _Job: TypeAlias = tuple[str, int, int]
 _Cluster: TypeAlias = tuple[str, int]
 
@@ -173,14 +177,7 @@ class Incidents:
                 holes[streak.machine].append(streak)
         worst = sorted(holes.values(), key=_eaten, reverse=True)
         for streaks in worst[:_MOST_NAMED]:
-            began, ended = streaks[0].began - self._start, streaks[-1].ended - self._start
-            message = (
-                f"{streaks[0].machine} is a black hole: it ate {count_text(_eaten(streaks), 'job')} between "
-                f"{time_text(began)} and {time_text(ended)}, in {sum(s.runs for s in streaks):,} runs that each "
-                f"failed within {QUICK} seconds; {sum(s.lost for s in streaks):,} left the queue as failed"
-            )
-            fix = "repair it; meanwhile retry jobs on another machine, or close it with a START on RecentJobBusyTimeAvg"
-            yield began, Diagnostic(message, None, "warning", "black-hole", fix)
+            yield streaks[0].began - self._start, _black_hole(streaks, self._start)
         if rest := worst[_MOST_NAMED:]:
             message = (
                 f"{count_text(len(rest), 'more black hole')} ate {count_text(sum(map(_eaten, rest)), 'job')}"
@@ -194,25 +191,30 @@ class Incidents:
             if job.count >= LOOP and self._start + until - job.last.time <= 2 * job.longest_gap:
                 loops[2 * job.holds > job.count].append(job)
         for is_held, jobs in sorted(loops.items()):
-            worst = max(jobs, key=lambda job: job.count)
-            last, many = worst.last, len(jobs) > 1
-            code, fate, counter = (
-                ("hold-loop", "held and released", "NumHolds")
-                if is_held
-                else ("restart-loop", "restarted", "NumJobStarts")
-            )
-            cause = last.reason if last.exit_code is None else f"exit code {last.exit_code}"
-            message = (
-                f"{count_text(len(jobs), 'job')} {'are' if many else 'is'} still being {fate} at the end of the run, "
-                f"after {LOOP} or more rounds; job {last.cluster}.{last.proc} of {last.facts.owner} has had "
-                f"{worst.count:,}, the last because of: {cause}"
-            )
-            yield (
-                until,
-                Diagnostic(
-                    message, None, "warning", code, f"remove the cause, or bound the policy by {counter}"
-                ),
-            )
+            yield until, _loop(jobs, is_held)
+
+
+def _black_hole(streaks: list[_Streak], start: int) -> Diagnostic:
+    span = f"{time_text(streaks[0].began - start)} and {time_text(streaks[-1].ended - start)}"
+    runs, lost = sum(streak.runs for streak in streaks), sum(streak.lost for streak in streaks)
+    message = (
+        f"{streaks[0].machine} is a black hole: it ate {count_text(_eaten(streaks), 'job')} between {span}, "
+        f"in {runs:,} runs that each failed within {QUICK} seconds; {lost:,} left the queue as failed"
+    )
+    fix = "repair it; meanwhile retry jobs on another machine, or let its START close it after quick exits"
+    return Diagnostic(message, None, "warning", "black-hole", fix)
+
+
+def _loop(jobs: list[_Setbacks], is_held: bool) -> Diagnostic:
+    code, fate, counter = _LOOPS[is_held]
+    worst = max(jobs, key=lambda job: job.count)
+    last = worst.last
+    cause = last.reason if last.exit_code is None else f"exit code {last.exit_code}"
+    message = (
+        f"the run ends with {count_text(len(jobs), 'job')} in a loop, {fate} {LOOP} times or more; job "
+        f"{last.cluster}.{last.proc} of {last.facts.owner} went round {worst.count:,} times: {cause}"
+    )
+    return Diagnostic(message, None, "warning", code, f"remove the cause, or bound the policy by {counter}")
 
 
 def _eaten(streaks: list[_Streak]) -> int:

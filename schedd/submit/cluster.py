@@ -57,6 +57,11 @@ class Cluster:
         return self.max_materialize is not None or self.max_idle is not None
 
     @property
+    def owner(self) -> str:
+        """Who submitted it, whatever its ads claim."""
+        return self._maker.plan.submission.owner
+
+    @property
     def added_clauses(self) -> tuple[Expr, ...]:
         """The operands of the jobs' Requirements that the user did not write."""
         return tuple(self._maker.plan.submission.added_clauses)

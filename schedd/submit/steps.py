@@ -115,7 +115,7 @@ def _custom_attribute(command: str, job: Job) -> None:
 
 def _identity(job: Job) -> None:
     if not job.base:
-        job.set("Owner", job.submission.owner)
+        job.set("Owner", job.get("Owner") or job.submission.owner)  # the schedd fills in an undefined one
         job.set("ClusterId", job.variable("cluster"))
         job.default("QDate", job.variable("submit_time"))
         job.default("EnteredCurrentStatus", job.variable("submit_time"))

@@ -63,6 +63,7 @@ class Admission:
         self._schedd_ad, self._shortcuts = schedd_ad, shortcuts
         self._env = Env(seed=seed, user_maps=config.user_maps)
         self._domain = config.text("UID_DOMAIN")
+        self._trusts_all = config.boolean("QUEUE_ALL_USERS_TRUSTED")
         self._outcomes: dict[tuple[str, ...], dict[Hashable, Outcome]] = {}
         self.warnings: list[Diagnostic] = []  # settings that the schedd would pass over
         self.transforms = list(filter(None, map(self._transform, self._names("JOB_TRANSFORM"))))
@@ -116,6 +117,7 @@ class Admission:
 
     def admit(self, cluster: Cluster, now: int) -> Cluster:
         """The cluster as it enters the queue, or Refused. A late cluster's later jobs are tried as made."""
+        self._check_identity(cluster)
         if not (self.transforms or self.requirements):
             return cluster
         jobs, warnings = self.admit_jobs(cluster.jobs[:1] if cluster.late else cluster.jobs, now)
@@ -126,6 +128,16 @@ class Admission:
                 lambda proc: layers.changed(job := cluster.jobs[proc], self._passed(job, now)),
             )
         return evolve(cluster, jobs=jobs, schedd_warnings=warnings)
+
+    def _check_identity(self, cluster: Cluster) -> None:
+        """Policies trust Owner and User because a job cannot claim another's."""
+        if self._trusts_all:
+            return
+        jobs = cluster.jobs[:1] if cluster.late else cluster.jobs
+        for name, own in (("Owner", cluster.owner), ("User", f"{cluster.owner}@{self._domain}")):
+            key = fold(name)
+            if {job.get(key) for job in jobs} - {own, None, UNDEFINED}:
+                raise Refused(f'setting {name} to anything but "{own}" is not permitted')
 
     def admit_jobs(self, jobs: Sequence[Ad], now: int) -> tuple[Sequence[Ad], tuple[Diagnostic, ...]]:
         """The same for ready ads, with the warnings that their owner gets. One bad job refuses them all."""

@@ -94,9 +94,6 @@ def test_the_oracle_catches_a_startd_that_trusts_a_reused_claim(monkeypatch):
         routes_of_starts("Open", "", [("bob", 2, [], 5), ("bob", 2, [], 5)])
 
 
-@pytest.mark.xfail(
-    strict=True, reason="the schedd takes a job's word for its Owner and User; a real one refuses"
-)
 @pytest.mark.parametrize(
     ("start", "trick"),
     [

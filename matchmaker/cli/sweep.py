@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -63,6 +64,7 @@ def _dask(address: str) -> Iterator[Executor]:
         from distributed import Client
     except ImportError:
         raise InputError("-dask needs the extra: pip install 'classad-matchmaker[dask]'") from None
+    logging.getLogger("distributed.client").disabled = True  # it logs tracebacks for what the points report
     try:
         client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

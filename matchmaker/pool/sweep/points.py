@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import ExitStack, suppress
 from itertools import product
 from math import prod
@@ -150,4 +150,6 @@ class _Runner:
 
 
 def _failure(error: Exception) -> Diagnostic:
+    if isinstance(error, CancelledError):
+        return Diagnostic("the executor dropped this point; a cluster may have gone away")
     return error.diagnostic if isinstance(error, InputError) else Diagnostic(f"{error!r:.300}")

@@ -78,6 +78,8 @@ def _losses(run: StoredRun, story: list[Event], ask_slots: bool) -> Iterator[tup
 def _slots_side(run: StoredRun, slot: str, since: int, until: int) -> Iterator[str]:
     """The step by which the slot began to put the job out."""
     for step in events(run, Filter(("slot",), slots=[slot], since=since, until=until)):
+        if (step["state"], step["activity"]) == ("Claimed", "Idle") and step["t"] > since:
+            return  # the job left first, so what became of the claim is not the cause
         if step["activity"] == "Retiring" or (step["state"] == "Preempting" and step["t"] > since):
             policy = f": {step['expression']}" if "expression" in step else ""
             entered = f"{step['state']}/{step['activity']} at {time_text(step['t'])}"

@@ -1,0 +1,29 @@
+"""The reference page of both commands, from their own help: `python -m matchmaker.cli.manual`."""
+
+from classad.cli import convert, evaluate, repl
+from matchmaker.cli.main import COMMANDS, command
+
+_INTRODUCTION = """\
+# Commands
+
+<!-- Written by `python -m matchmaker.cli.manual > docs/commands.md` from the commands' own help. -->
+
+- Options take one dash or two, and can be abbreviated. In `status`, `q`, `history` and `userprio` a spelling
+  that the real tool accepts keeps its real meaning.
+- The exit status is 0 when done, 1 for findings (lint, a failed expectation) and 2 for bad input or usage.
+- A file of ads may be in any of the four forms, gzipped, or `-` for standard input.
+- The clock of a `matchmaker` command is the dump's own time, not the present. `-now` sets it.
+- Nothing is taken from the host unless you name it: not its cores, its name or `/etc/condor`.
+- Colour and progress bars appear only on a terminal, and `NO_COLOR` turns colour off."""
+
+
+def page() -> str:
+    commands = {"classad": repl.COMMAND, "classad eval": evaluate.COMMAND, "classad convert": convert.COMMAND}
+    commands |= {f"matchmaker {name}": command(name) for name in COMMANDS}
+    index = ", ".join(f"[{name.removeprefix('matchmaker ')}](#{name.replace(' ', '-')})" for name in commands)
+    sections = [f"## {name}\n\n```text\n{each.help()}\n```" for name, each in commands.items()]
+    return "\n\n".join([_INTRODUCTION, index, *sections]) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")

@@ -134,9 +134,11 @@ class Accountant:
 
     def hold(self, slot: str, submitter: str, weight: float) -> None:
         """Charge the slot to this submitter from now on, instead of to whoever had it."""
-        held = (self.account(submitter), weight)
-        if self._held.get(slot) != held:
-            self.release(slot)
+        held = (self.accounts.get(submitter) or self.account(submitter), weight)
+        earlier = self._held.get(slot)
+        if earlier != held:
+            if earlier:
+                self._charge(earlier[0], -1, -earlier[1])
             self._held[slot] = held
             self._charge(held[0], 1, weight)
 

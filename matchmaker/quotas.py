@@ -217,14 +217,25 @@ class Groups:
         return self._by_name[path or ROOT]
 
     def turns(
-        self, total: float, usage: Callable[[str], float], asking: Callable[[Group], object], env: Env
+        self,
+        total: float,
+        usage: Callable[[str], float],
+        asking: Callable[[Group], object],
+        env: Env,
+        explain: bool,
     ) -> Iterator[tuple[Group, int]]:
-        """Each group that is to negotiate, with the weight that it may hold. Set every `demand` first."""
+        """Each group that is to negotiate, with the weight that it may hold. Set every `demand` first.
+
+        Without `explain` the rounds end when nobody is asking, unless they leave a trace for later cycles.
+        """
         if self.root.subtree_quota != total or self.root.autoregroup:
             self.root.assign_quotas(total, self._oversubscribe)
+        every_round = explain or self.root.autoregroup or not self._weighted
         for group in self.all:
             group.unmet, group.most_allocated, group.capped_by = group.demand, 0.0, None
         for _ in range(self._rounds):
+            if not (every_round or any(map(asking, self.all))):
+                return
             self.root.allocate()
             if not self._weighted:
                 self.root.round_down(env.now)

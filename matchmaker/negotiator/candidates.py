@@ -172,7 +172,7 @@ class Candidates:
     def analyse(self) -> None:
         """Find what the slots and the configuration read of a job, if that may have changed."""
         slots, settings = self.slots, self.slots.settings
-        slots.take_in()
+        slots.lay_out()
         if self._epoch == slots.table.epoch:
             return
         self._epoch = slots.table.epoch

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Final
 
 from attrs import define
 
@@ -16,6 +19,9 @@ from matchmaker.negotiator.queues import Queue, Stop
 from matchmaker.negotiator.turn import Turn
 from matchmaker.quotas import Group
 from schedd.autocluster import Submitter
+
+_precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")
+_requests: Final = attrgetter("requests")
 
 
 @define
@@ -45,63 +51,76 @@ class Cycle:
         self.pool_weight, self._pool_cores, self._least_weight = self.slots.size()
         self.matches: list[Match] = []
         self.first_turns: dict[str, tuple[float, float]] = {}  # each submitter's share and limit
-        self.queues = [self._queue(submitter) for submitter in submitters]
-        self.queues.sort(key=lambda queue: (queue.priority, queue.submitter.name, queue.submitter.schedd))
-
-    def _queue(self, submitter: Submitter) -> Queue:
-        requests, constraint = list(submitter.requests), self.settings.job_constraint
-        idle = sum([request.count for request in requests])
-        if constraint is not True:
-            requests = [
-                r for r in requests if is_true(evaluate(constraint, r.shape.ad, None, self.slots.env))
-            ]
-        account = self.accountant.account(submitter.name)
-        return Queue(submitter, account, self.accountant.priority(submitter.name), idle, requests)
-
-    def _admitted(self, queue: Queue) -> bool:
-        submitter, constraint = queue.submitter, self.settings.submitter_constraint
-        if constraint is not True:
-            ad = Ad(
-                {
-                    "name": submitter.name,
-                    "scheddname": submitter.schedd,
-                    "idlejobs": queue.idle,
-                    "runningjobs": submitter.running,
-                }
-            )
-            if not is_true(evaluate(constraint, ad, None, self.slots.env)):
-                queue.requests = []
-                return False
-        return queue.idle + submitter.running > 0
+        self._queues: dict[Submitter, Queue] = {}
+        self._submitters = submitters
 
     def run(self, explain: bool) -> None:
         """Without `explain`, shares are not worked out where no job is idle."""
-        queues, groups = list(filter(self._admitted, self.queues)), self.accountant.groups
+        groups, account = self.accountant.groups, self.accountant.account
+        members: dict[Group, list[Submitter]] = {group: [] for group in groups.all}
+        for submitter in self._admitted():
+            members[account(submitter.name).group].append(submitter)
+        if groups:
+            for group in groups.all:
+                group.demand = self._demand(members[group])
+                if group.autoregroup and group.parent:
+                    members[groups.root] += members[group]
+        queues = {
+            group: sorted(map(self._queue, its), key=_precedence)
+            for group, its in members.items()
+            if explain or any(map(_requests, its))
+        }
         if not groups:
-            self._negotiate(queues, None, math.inf)
+            for its in queues.values():
+                self._negotiate(its, None, math.inf)
             return
-        members: dict[Group, list[Queue]] = {group: [] for group in groups.all}
-        for queue in queues:
-            members[queue.account.group].append(queue)
-        for group in groups.all:
-            group.demand = sum(map(self._demand, members[group]), 0.0)
-            if group.autoregroup and group.parent:
-                members[groups.root] += members[group]
-        if not explain:
-            members = {group: its for group, its in members.items() if any(queue.idle for queue in its)}
+        if groups.root.autoregroup and groups.root in queues:
+            queues[groups.root].sort(key=lambda queue: groups.all.index(queue.account.group))
         total = self.pool_weight if self.settings.use_slot_weights else self._pool_cores
-        for group, quota in groups.turns(total, self.accountant.usage, members.get, self.slots.env):
+        for group, quota in groups.turns(total, self.accountant.usage, queues.get, self.slots.env, explain):
             self._negotiate(
-                members[group], None if group is groups.root and group.autoregroup else group, quota
+                queues[group], None if group is groups.root and group.autoregroup else group, quota
             )
 
-    def _demand(self, queue: Queue) -> float:
-        submitter = queue.submitter
+    def _admitted(self) -> list[Submitter]:
+        listed = [submitter for submitter in self._submitters if submitter.running or _idle(submitter)]
+        return listed if self.settings.submitter_constraint is True else list(filter(self._admits, listed))
+
+    def _admits(self, submitter: Submitter) -> bool:
+        attrs = {"name": submitter.name, "scheddname": submitter.schedd}
+        ad = Ad({**attrs, "idlejobs": _idle(submitter), "runningjobs": submitter.running})
+        if is_true(evaluate(self.settings.submitter_constraint, ad, None, self.slots.env)):
+            return True
+        self._queue(submitter).requests = []
+        return False
+
+    def _queue(self, submitter: Submitter) -> Queue:
+        if submitter not in self._queues:
+            requests, constraint, name = (
+                list(submitter.requests),
+                self.settings.job_constraint,
+                submitter.name,
+            )
+            if constraint is not True:
+                env = self.slots.env
+                requests = [r for r in requests if is_true(evaluate(constraint, r.shape.ad, None, env))]
+            account, priority = self.accountant.account(name), self.accountant.priority(name)
+            self._queues[submitter] = Queue(submitter, account, priority, _idle(submitter), requests)
+        return self._queues[submitter]
+
+    @cached_property
+    def queues(self) -> list[Queue]:
+        """Of all the submitters, best priority first."""
+        return sorted(map(self._queue, self._submitters), key=_precedence)
+
+    def _demand(self, submitters: list[Submitter]) -> float:
         if not self.settings.weighted_demand:
-            return queue.idle + submitter.running
+            return float(sum([_idle(submitter) + submitter.running for submitter in submitters]))
         weight, env = self.settings.slot_weight, self.slots.env
-        idle = sum([request.count * request.shape.weight(weight, env) for request in submitter.requests])
-        return idle + submitter.running_weight
+        weights = [submitter.running_weight for submitter in submitters]
+        for submitter in filter(_requests, submitters):
+            weights += [request.count * request.shape.weight(weight, env) for request in submitter.requests]
+        return math.fsum(weights)
 
     def _negotiate(self, queues: list[Queue], group: Group | None, quota: float) -> None:
         """Submitters that are done leave `queues`, also for the later rounds."""
@@ -181,6 +200,10 @@ class Cycle:
         for queue in queues:
             queue.stops.append(Stop(reason, len(self.matches), None, room))
         return False
+
+
+def _idle(submitter: Submitter) -> int:
+    return sum([request.count for request in submitter.requests]) if submitter.requests else 0
 
 
 def _starvation(usage: float, limit: float) -> float:

@@ -17,7 +17,7 @@ from matchmaker.negotiator.cycle import Cycle
 from matchmaker.negotiator.plan import Plan
 from matchmaker.negotiator.reasons import explained
 from matchmaker.negotiator.settings import Settings
-from matchmaker.negotiator.slots import Slot, Slots, name_of
+from matchmaker.negotiator.slots import Slots, name_of
 from matchmaker.snapshot import Snapshot, dump_time
 from schedd.autocluster import Submitter, submitters_of
 
@@ -67,7 +67,7 @@ class Negotiator:
 
     def occupy(self, name: str, submitter: str, weight: float, limits: str = "") -> None:
         """In place of `update` for a claimed slot: who is charged, its SlotWeight, its ConcurrencyLimits."""
-        self._slots.pending[name] = Slot(name, self._slots.weight(weight), submitter, limits)
+        self._slots.pending[name] = self._slots.without_ad(submitter, weight, limits)
 
     def expect(self, slot_keys: Iterable[str]) -> None:
         """Jobs read these attributes of slots, so what those read of a job is significant too.
@@ -86,8 +86,9 @@ class Negotiator:
         """Nothing passed in is changed. With `explain` the plan has its reasons, shares and quotas."""
         slots = self._slots
         slots.begin_cycle(now)
-        self.expect(_slot_keys(submitters))
-        self._candidates.begin_cycle()
+        if explain or any([submitter.requests for submitter in submitters]):
+            self.expect(_slot_keys(submitters))
+            self._candidates.begin_cycle()
         usage = (
             {name: account.usage for name, account in slots.accountant.accounts.items()} if explain else {}
         )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import insort
 from collections import Counter
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, Final
 
 import numpy as np
@@ -24,36 +26,46 @@ _HOLDER_KEYS: Final = ("preemptingaccountinggroup", "preemptinguser", "accountin
 _LIMIT_KEYS: Final = ("concurrencylimits", "preemptingconcurrencylimits")
 _CLAIM_KEYS: Final = frozenset({*_HOLDER_KEYS, *_LIMIT_KEYS, "preemptingrank", "remotescheddname"})
 _CLAIMED: Final = ("Claimed", "Preempting")
+_SPARE_SIZES: Final = 128
 
 
 class Offer(IntEnum):
     """Whether a slot is among the candidates, and if not, why."""
 
-    GONE = 0  # a row to use again
+    GONE = 0  # the row holds an ad that is out of date
     HIDDEN = 1
     NO_PREEMPTION = 2
     RETIRING = 3
     OFFERED = 4
 
 
-_HIDDEN: Final = Offer.HIDDEN
+@define(order=True)
+class Size:
+    """How many slots count alike towards the size of the pool."""
+
+    weight: float
+    cores: int  # how many slots each counts for where slots have no weights
+    in_pool: bool
+    count: int = 0
 
 
 @define(eq=False)
 class Slot:
-    name: str
+    name: str  # empty for those with no ad, which share one Slot if they are alike
     weight: float
-    customer: str = ""  # who is charged for it
-    limits: str = ""
+    size: Size
     ad: Ad | None = None  # with what the negotiator adds to it
     offer: Offer = Offer.OFFERED
+    customer: str = ""  # who is charged for it
+    limits: str = ""
     holder: str = ""  # who would be preempted
-    in_pool: bool = True  # whether it counts towards the size of the pool
-    cores: int = 1  # how many slots it counts for where slots have no weights
     partitionable: bool = False
     assets: tuple[str, ...] = ()  # those that its consumption policy covers
     schedd: str = ""  # the only one that may have it
     awaited: bool = False  # in the Matched state, so that a match stays charged
+
+
+_GONE: Final = Slot("", 0.0, Size(0.0, 0, False), offer=Offer.GONE)
 
 
 class Clock(Env):
@@ -72,7 +84,7 @@ class Clock(Env):
 
 
 class Slots:
-    """The arrays and lists have an entry for each row of `table`."""
+    """The arrays and lists have an entry for each row of `table`, and are as of the latest `lay_out`."""
 
     def __init__(self, settings: Settings, accountant: Accountant, limits: Limits, env: Env) -> None:
         self.settings, self.accountant, self.limits, self.env = settings, accountant, limits, env
@@ -91,11 +103,25 @@ class Slots:
         self._spare_rows: list[int] = []
         self._clock = Clock(env.now, f"slots {env.seed}")
         self._restless: dict[str, Ad] = {}
-        self._sizes = Counter[tuple[float, bool, int]]()
+        self._moved: dict[str, None] = {}  # whose rows are out of date
+        self._sizes: dict[tuple[float, int, bool], Size] = {}
+        self._sizes_in_order: list[Size] = []
         self._limits_held = Counter[str]()
         self._unsettled: dict[str, None] = {}
         self._promised: dict[str, str] = {}  # the limits of matches that no ad shows yet
         self.lent: set[int] = set()
+        self.without_ad = lru_cache(maxsize=4096)(self._without_ad)
+
+    def _size(self, weight: float, cores: int = 1, in_pool: bool = True) -> Size:
+        size = self._sizes.get((weight, cores, in_pool))
+        if size is None:
+            size = self._sizes[weight, cores, in_pool] = Size(weight, cores, in_pool)
+            insort(self._sizes_in_order, size)
+        return size
+
+    def _without_ad(self, customer: str, weight: float, limits: str) -> Slot:
+        weight = self.weight(weight)
+        return Slot("", weight, self._size(weight), None, Offer.GONE, customer, limits)
 
     def _describe(self, name: str, ad: Ad) -> Slot:
         settings, env = self.settings, self._clock
@@ -107,17 +133,20 @@ class Slots:
             weight = attribute(ad, "slotweight", None, env)
         if (requirements := ad.get("negotiatorrequirements")) is not None:
             ad = Ad(ad.attrs | {"requirements": requirements}, ad.base, ad.names)
-        slot = Slot(name, self.weight(weight), ad=ad)
+        weight = self.weight(weight)
         if settings.slot_constraint is not True and not is_true(
             evaluate(settings.slot_constraint, ad, None, env)
         ):
-            slot.offer = Offer.HIDDEN
-            return slot
-        if settings.poolsize_constraint is not True:
-            slot.in_pool = is_true(evaluate(settings.poolsize_constraint, ad, None, env))
-        if "partitionableslot" in ad and is_true(attribute(ad, "partitionableslot", None, env)):
+            return Slot(name, weight, Size(weight, 1, False), ad, Offer.HIDDEN)
+        constraint = settings.poolsize_constraint
+        in_pool = constraint is True or is_true(evaluate(constraint, ad, None, env))
+        divisible = is_true(attribute(ad, "partitionableslot", None, env))
+        cores = (
+            as_int(attribute(ad, "cpus", None, env), 1) if divisible and not settings.use_slot_weights else 1
+        )
+        slot = Slot(name, weight, self._size(weight, cores, in_pool), ad)
+        if divisible:
             slot.partitionable, slot.assets = True, consumption.assets(ad, env)
-            slot.cores = 1 if settings.use_slot_weights else as_int(attribute(ad, "cpus", None, env), 1)
         state = attribute(ad, "state", None, env)
         slot.awaited = state == "Matched"
         if state in _CLAIMED or not (
@@ -165,46 +194,56 @@ class Slots:
             slot.ad = Ad(ad.attrs | added, ad.base, ad.names) if ad.base else Ad(added, ad.attrs, ad.names)
 
     def take_in(self) -> None:
-        """Bring the table up to date with `pending`."""
-        if not self.pending:
-            return
-        pending, self.pending = self.pending, {}
-        clock, rows, newcomers = self._clock, [], False
-        for name, change in pending.items():
-            self._restless.pop(name, None)
-            if isinstance(change, Ad):
-                before = clock.reads + clock.draws
-                ad, change = change, self._describe(name, change)
-                if clock.reads + clock.draws != before:
-                    self._restless[name] = ad
-            self._replace(name, change)
-            row = self.rows.get(name)
-            if change is not None and change.ad is not None:
-                newcomers = newcomers or row is None
-                rows.append(self._place(row, change, change.ad))
-            elif row is not None:
-                self._spare_rows.append(self.rows.pop(name))
-                self.by_row[row] = Slot("", 0.0, offer=Offer.GONE)
-                rows.append(row)
-        self._fill_arrays(rows)
-        if newcomers:
-            names = [slot.name for slot in self.by_row]
-            self.name_order = np.array(sorted(range(len(names)), key=names.__getitem__), np.intp)
-
-    def _replace(self, name: str, slot: Slot | None) -> None:
-        old = self.by_name.pop(name, None)
-        if old is not None and old.offer is not _HIDDEN:
-            self._sizes[old.weight, old.in_pool, old.cores] -= 1
-            if old.limits:
-                self._limits_held[old.limits] -= 1
-        if slot is not None:
-            self.by_name[name] = slot
-            if slot.offer is not _HIDDEN:
-                self._sizes[slot.weight, slot.in_pool, slot.cores] += 1
+        """Bring all but the table up to date with `pending`."""
+        by_name, rows, restless = self.by_name, self.rows, self._restless
+        for name, change in self.pending.items():
+            if restless:
+                restless.pop(name, None)
+            slot = self._read(name, change) if isinstance(change, Ad) else change
+            if old := by_name.pop(name, None):
+                old.size.count -= 1
+                if old.limits:
+                    self._limits_held[old.limits] -= 1
+                if old.customer:
+                    self._unsettled[name] = None
+            if slot:
+                by_name[name] = slot
+                slot.size.count += 1
                 if slot.limits:
                     self._limits_held[slot.limits] += 1
-        if (old and old.customer) or (slot and slot.customer):
-            self._unsettled[name] = None
+                if slot.customer:
+                    self._unsettled[name] = None
+            if name in rows or slot is not change:
+                self._moved[name] = None
+        self.pending.clear()
+
+    def _read(self, name: str, ad: Ad) -> Slot:
+        clock = self._clock
+        before = clock.reads + clock.draws
+        slot = self._describe(name, ad)
+        if clock.reads + clock.draws != before:
+            self._restless[name] = ad
+        return slot
+
+    def lay_out(self) -> None:
+        """Bring the table up to date too. A slot keeps its row until it is removed."""
+        self.take_in()
+        changed, newcomers = [], False
+        for name in self._moved:
+            slot, row = self.by_name.get(name), self.rows.get(name)
+            if slot and slot.ad is not None:
+                newcomers = newcomers or row is None
+                changed.append(self._place(row, slot, slot.ad))
+            elif row is not None:
+                self.by_row[row] = _GONE
+                changed.append(row)
+                if slot is None:
+                    self._spare_rows.append(self.rows.pop(name))
+        self._moved.clear()
+        self._fill_arrays(changed)
+        if newcomers:
+            by_name = map(self.rows.__getitem__, sorted(self.rows))
+            self.name_order = np.array([*by_name, *self._spare_rows], np.intp)
 
     def _place(self, row: int | None, slot: Slot, ad: Ad) -> int:
         if row is None:
@@ -237,33 +276,43 @@ class Slots:
         """Move the clock, and tell the accountant what the slots now say."""
         self.env.now = self._clock.now = self.accountant.now = now
         self.stamp += 1
-        self.pending = self._restless | self.pending
+        if self._restless:
+            self.pending = self._restless | self.pending
         self.take_in()
         self.standing.forget()
-        promised, self._promised = self._promised, {}
-        for name in self._unsettled | promised:
-            slot = self.by_name.get(name)
-            if slot is not None and slot.customer:
-                self.accountant.hold(name, slot.customer, slot.weight)
-            elif slot is not None and slot.awaited and self.accountant.holder(name):
-                self._promised[name] = promised.get(name, "")
-            else:
-                self.accountant.release(name)
-        self._unsettled.clear()
+        self._settle_accounts()
         self.limits.counts.clear()
         for text, times in sorted(self._limits_held.items()):
             self.limits.add(text, times)
         for text in self._promised.values():
             self.limits.add(text)
 
+    def _settle_accounts(self) -> None:
+        accountant, by_name = self.accountant, self.by_name
+        promised, self._promised = self._promised, {}
+        for name in self._unsettled | promised:
+            slot = by_name.get(name, _GONE)
+            if slot.customer:
+                accountant.hold(name, slot.customer, slot.weight)
+            elif slot.awaited and accountant.holder(name):
+                self._promised[name] = promised.get(name, "")
+            else:
+                accountant.release(name)
+        self._unsettled.clear()
+
     def size(self) -> tuple[float, int, float]:
         """The pool's weight, its slots with each partitionable core as one, and a slot's least weight."""
-        sizes = sorted([item for item in self._sizes.items() if item[1]])
-        if len(self._sizes) > 2 * len(sizes) + 64:
-            self._sizes = +self._sizes
-        counted = [(weight * times, cores * times) for (weight, in_pool, cores), times in sizes if in_pool]
-        weights, cores = zip(*counted, strict=True) if counted else ((), ())
-        return sum(weights, 0.0), sum(cores), sizes[0][0][0] if sizes else 0.0
+        sizes = [size for size in self._sizes_in_order if size.count]
+        if len(self._sizes) > 2 * len(sizes) + _SPARE_SIZES:
+            self._sizes = {(size.weight, size.cores, size.in_pool): size for size in sizes}
+            self._sizes_in_order = sizes
+            self.without_ad.cache_clear()
+        weight, cores = 0.0, 0
+        for size in sizes:
+            if size.in_pool:
+                weight += size.weight * size.count
+                cores += size.cores * size.count
+        return weight, cores, sizes[0].weight if sizes else 0.0
 
     def by_assets(self) -> dict[tuple[str, ...], list[int]]:
         """The rows that have a consumption policy."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from classad.ad import Ad
@@ -22,6 +23,8 @@ from startd.claim import Client
 
 if TYPE_CHECKING:
     from classad.config import Config
+
+_idle = attrgetter("idle")
 
 
 class Cycles:
@@ -42,6 +45,7 @@ class Cycles:
         self.last = self.loop.now - self.interval
         self.next: float = math.inf
         self.count = 0
+        self._significant: frozenset[str] | None = None  # asking has the negotiator read all new ads
         self._clients: dict[object, Client] = {}
         self._took_leftovers: set[str] = set()
         self._schedule(self.loop.now)
@@ -54,6 +58,7 @@ class Cycles:
 
     def take_stock(self) -> None:
         """Charge the slots that are claimed, and match nothing."""
+        self._significant = None
         self._gather(self.loop.now)
         self.negotiator.cycle(self.loop.now, [])
 
@@ -76,12 +81,15 @@ class Cycles:
                 station.daemon.wants_cycle = None
                 self.catch_up()
                 self._schedule(min(max(asked, self.last + self.gap), self.last + self.interval))
-        if self.next == math.inf and (self.collector.touched or any(queue.idle for queue in self.queues())):
+        if self.next == math.inf and (self.collector.touched or self._any_idle()):
             self.catch_up()
             self._schedule(self.last + self.interval)
 
     def queues(self) -> Iterator[Queue]:
         return (queue for each in self.wiring.schedds.values() for queue in each.daemon.jobs.queues.values())
+
+    def _any_idle(self) -> bool:
+        return any(any(map(_idle, each.daemon.jobs.queues.values())) for each in self.wiring.schedds.values())
 
     def _run(self, _: object) -> None:
         now = self.loop.now
@@ -94,13 +102,15 @@ class Cycles:
         if self._took_leftovers:
             self._warn_of_overruns()
         self._took_leftovers = self.wiring.claim(list(self._hand_over(plan.matches)), self._client)
-        if plan.matches or not self._shortcuts or any(queue.idle for queue in submitters):
+        if plan.matches or not self._shortcuts or any(map(_idle, submitters)):
             self._schedule(now + self.interval)
 
     def _gather(self, now: int) -> list[Queue]:
         schedds: list[Schedd] = [station.daemon for station in self.wiring.schedds.values()]
         self.collector.update(now)
-        submitters = [queue for each in schedds for queue in each.submitters(self.negotiator.significant)]
+        if self._significant is None or not self._shortcuts or self._any_idle():
+            self._significant = self.negotiator.significant
+        submitters = [queue for each in schedds for queue in each.submitters(self._significant)]
         if any([self.collector.want(each.jobs.slot_keys) for each in schedds]):  # noqa: C419 (each must be told)
             for station in self.wiring.machines.values():
                 station.daemon.machine.advertise()

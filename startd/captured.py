@@ -219,7 +219,7 @@ class Reader:
         self._config, self._before = config, before
         self._configured: dict[Hashable, _Configured] = {}
         self._shared: dict[Hashable, tuple[Settings, frozenset[str]]] = {}
-        self._alike: dict[Hashable, _Alike] = {}
+        self._alike: dict[object, _Alike] = {}
         self._job_attrs: dict[str, str] = {}
         self.assumed = Counter[
             tuple[str, Expr]
@@ -326,8 +326,15 @@ class Reader:
         facts = new.first.facts
         pattern = tuple([expr if isinstance(expr, Node) else type(expr) for expr in facts.values()])
         decisive = identity(tuple(map(facts.get, _BY_VALUE)))
-        key = (new.settings, new.plan.partitionable, new.private, tuple(facts), pattern, decisive)
-        alike = self._alike.setdefault(key, new)
+        signature = (
+            new.settings,
+            new.plan.partitionable,
+            new.private,
+            tuple(facts),
+            pattern,
+            decisive,
+        )
+        alike = self._alike.setdefault(signature, new)
         first = alike.first.facts
         if alike is new:
             alike.same = [key for key, expr in facts.items() if not isinstance(expr, Node)]

@@ -171,7 +171,9 @@ def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
     client = Client(
         text("remoteuser") or text("remoteowner") or "nobody",
         text("remotescheddname") or text("clientmachine") or "",
-        *map(text, ("accountinggroup", "remotegroup", "remotenegotiatinggroup")),
+        accounting_group=text("accountinggroup"),
+        group=text("remotegroup"),
+        negotiating_group=text("remotenegotiatinggroup"),
         autoregroup=ad.get("remoteautoregroup") is True if "remoteautoregroup" in ad else None,
         limits=text("concurrencylimits"),
         project=text("remoteproject"),

@@ -106,9 +106,12 @@ class _Loader:
     def load(self) -> list[Diagnostic]:
         pool = self.pool
         pool.cycles.begin_with(self.snapshot.userprio)
-        if self.slots and not self.snapshot.userprio:
+        if not self.slots:
+            self.note("assumed-state", "the dump has no slots, so it adds no machines")
+        elif not self.snapshot.userprio:
             self.note("assumed-state", "with no dump of priorities, every user starts with the best")
         slots = list(self._add_machines())
+        pool.cycles.take_stock()  # so that the jobs are sorted once, by what these slots read
         running = dict(self._add_jobs())
         for station, slot, ad in slots:
             if machines.is_claimed(ad):

@@ -200,7 +200,7 @@ ADS: Final = Table(
 INPUTS: Final = Table(
     "inputs",
     "What the run read, for replays.",
-    Column("name", "TEXT", "request, files, config_files, configs or pool_config"),
+    Column("name", "TEXT", "request, files, ads, config_files, configs or pool_config"),
     Column("json", "TEXT", "its content"),
 )
 

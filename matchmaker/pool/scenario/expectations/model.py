@@ -31,6 +31,7 @@ WARNING_CODES: Final = (
     *("no-match", "one-cluster", "queue-zero", "requirements-overridden", "short-lease", "unused-command"),
     *("comment-in-continuation", "inherited-arguments", "missing-equals", "missing-folder"),
     *("warning-statement", "black-hole", "hold-loop", "restart-loop"),
+    *("defrag-idle", "assumed-policy", "assumed-run-time", "assumed-state", "left-out"),
 )
 
 

@@ -301,6 +301,9 @@ def one_of_each_event():
         ("evicted", {"exit_code": 2}),
         ("terminated", {"exit_code": 3, "memory_used": 700}),
         ("aborted", {"reason": "via condor_rm"}),
+        ("disconnected", {"reason": "Socket between submit and execute hosts closed unexpectedly"}),
+        ("reconnected", {}),
+        ("reconnect_failed", {"reason": "Job not found at execution machine"}),
     ]
     assert {name for name, _ in details} == set(EVENTS)
     return [

@@ -60,6 +60,7 @@ class Jobs:
         self.slot_keys: set[str] | None = (
             set()
         )  # all that any job reads of slots; None if it could be anything
+        self._groups: dict[str, str] = {}
         self._autocluster_of: dict[Shape | None, autocluster.Shape] = {}
         self._place = Question(self._work_out_place, (), own(*_PLACING))
 
@@ -86,6 +87,7 @@ class Jobs:
         submitter = autocluster.submitter_name(job, self.domain, env)
         owner, group = (as_str(attribute(job, key, None, env)) for key in ("owner", "acctgroup"))
         group = group or as_str(attribute(job, "accountinggroup", None, env)).rpartition(".")[0]
+        group = self._groups.setdefault(group.lower(), group)  # one group, however its jobs spell it
         facts = JobFacts(
             self.name, owner, submitter, group, *(as_int(attribute(job, key, None, env)) for key in _REQUESTS)
         )

@@ -12,6 +12,7 @@ from typing import TypeVar
 from attrs import Factory, define, frozen
 
 from classad.diagnostics import InputError, did_you_mean
+from classad.values import INT_MAX, INT_MIN
 
 _T = TypeVar("_T")
 
@@ -59,7 +60,13 @@ class Arguments:
             raise InputError(f"-{name} needs {wanted}, not {text!r}") from None
 
     def integer(self, name: str) -> int | None:
-        return self.converted(name, int, "a whole number")
+        return self.converted(name, _int64, "a whole number")
+
+
+def _int64(text: str) -> int:
+    if not INT_MIN <= (number := int(text)) <= INT_MAX:
+        raise ValueError(text)
+    return number
 
 
 HELP = Option("help", help="show this text")

@@ -12,8 +12,7 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
-from matchmaker.cli.moments import times_given
-from matchmaker.cli.simulate import _setting
+from matchmaker.cli.playing import setting, times_given
 from matchmaker.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ def request_of(arguments: Arguments, scenario: str) -> Request:
     from matchmaker.pool.scenario.stage import Request
 
     until = next(reversed(times_given(arguments, "until")), None)
-    settings = dict(map(_setting, arguments.all("set")))
+    settings = dict(map(setting, arguments.all("set")))
     return Request(scenario, tuple(arguments.all("config")), settings, arguments.integer("seed"), until)
 
 
@@ -101,7 +100,7 @@ def _on_snapshot(arguments: Arguments) -> int:
     inputs = Inputs(arguments)
     if not (inputs.simulated or (inputs.paths("slots") and inputs.paths("jobs"))):
         raise InputError("compare needs a scenario, or a snapshot: -from DIR, or -slots FILE and -jobs FILE")
-    after = Layer(tuple(arguments.all("new")), dict(map(_setting, arguments.all("set"))))
+    after = Layer(tuple(arguments.all("new")), dict(map(setting, arguments.all("set"))))
     comparison = compare_cycles(inputs.snapshot(), Layer(tuple(arguments.all("old"))), after)
     print(json.dumps(comparison.to_json()) if "json" in arguments else cycles_text(comparison), flush=True)
     warn(comparison.warnings)

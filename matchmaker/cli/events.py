@@ -11,7 +11,7 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE
 from classad.diagnostics import InputError, did_you_mean, printable
 from matchmaker.cli.inputs import JSON, SIM
-from matchmaker.cli.moments import times_given
+from matchmaker.cli.playing import times_given
 from matchmaker.pool.store.events import KINDS, Event, Filter, events
 from matchmaker.pool.store.reading import open_run
 from matchmaker.pool.store.schema import FIRST_SCHEDD

@@ -16,6 +16,7 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import Diagnostic, InputError, Location, printable
 from matchmaker.accountant import entries
+from matchmaker.alignment import aligned
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.negotiator import Match, Plan, Preemption, Reason, Waiting, negotiate
 from matchmaker.quotas import Groups
@@ -176,12 +177,9 @@ def _table(headings: str, rows: Sequence[Sequence[str]], shown: int = sys.maxsiz
         return []
     names = headings.split()
     lines = [[name.lstrip(">") for name in names], *rows[:shown]]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    layout = "  ".join(
-        f"{{:{'>' if name[0] == '>' else '<'}{width}}}" for name, width in zip(names, widths, strict=True)
-    )
+    sides = "".join(">" if name[0] == ">" else "<" for name in names)
     more = [f"... and {len(rows) - shown:,} more; -all lists them"] * (len(rows) > shown)
-    return ["", *(layout.format(*line).rstrip() for line in lines), *more]
+    return ["", *aligned(lines, sides), *more]
 
 
 def _preempts(match: Match) -> str:

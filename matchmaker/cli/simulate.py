@@ -6,7 +6,7 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON
-from matchmaker.cli.moments import times_given
+from matchmaker.cli.playing import setting, times_given
 from matchmaker.progress import progress_bar
 
 
@@ -22,7 +22,7 @@ def run(arguments: Arguments) -> int:
         summary = simulate(
             arguments.words[0],
             config=arguments.all("config"),
-            settings=dict(map(_setting, arguments.all("set"))),
+            settings=dict(map(setting, arguments.all("set"))),
             seed=arguments.integer("seed"),
             until=next(reversed(times_given(arguments, "until")), None),
             out=arguments.get("out"),
@@ -34,13 +34,6 @@ def run(arguments: Arguments) -> int:
     )
     warn(summary.warnings)
     return DONE if all(each.holds for each in summary.expectations) else FINDINGS
-
-
-def _setting(text: str) -> tuple[str, str]:
-    knob, equals, value = text.partition("=")
-    if not equals or len(knob.split()) != 1:
-        raise InputError(f"-set needs KNOB=VALUE, not {text!r}")
-    return knob.strip(), value
 
 
 COMMAND = Command(

@@ -10,6 +10,7 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError, printable
 from classad.formats.files import read_ads, write_ads
+from matchmaker.alignment import aligned
 from matchmaker.cli.inputs import CONFIG, JSON, Inputs
 from matchmaker.pool.scenario import units
 from startd.layout import PlannedSlot
@@ -50,11 +51,8 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     cells = [
         [",".join(row[title]) if title == "Devices" else str(row[title]) for title in titles] for row in rows
     ]
-    widths = [max(map(len, column)) for column in zip(titles, *cells, strict=True)]
-    sides = [">" if type(rows[0][title]) is int else "<" for title in titles]
-    for line in (titles, *cells):
-        padded = [f"{cell:{side}{width}}" for cell, side, width in zip(line, sides, widths, strict=True)]
-        print(printable("  ".join(padded).rstrip()))
+    sides = "".join(">" if type(rows[0][title]) is int else "<" for title in titles)
+    print(printable("\n".join(aligned([titles, *cells], sides))))
 
 
 def run(arguments: Arguments) -> int:

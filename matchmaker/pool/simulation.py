@@ -47,7 +47,7 @@ def simulate(
     moments = _kept_moments(player, list(keep))
     with closing(player.sources), nullcontext() if out is None else writing_run(out, player.start) as writer:
         checker = Checker(player)
-        run = _Run(player, writer, progress, checker)
+        run = Run(player, writer, progress, checker)
         stage = player.begin(run.observe, shortcuts)
         for t in sorted(checker.moments.union(moments if writer else ())):
             stage.pool.run_until(t)
@@ -66,7 +66,7 @@ def _kept_moments(player: Player, asked: list[int]) -> list[int]:
     return sorted({*asked, *(t for t in player.scenario.keep if t < until), until})
 
 
-class _Run:
+class Run:
     """Hands what the pool reports to the summary and to the store."""
 
     def __init__(
@@ -82,7 +82,7 @@ class _Run:
         self._checker = checker
 
     def observe(self, records: Records) -> None:
-        self._add(self._ledger.rows(records))
+        self.add(self._ledger.rows(records))
         self._incidents.add(records.jobs, records.until)
         if self._checker:
             self._checker.observe(records)
@@ -93,14 +93,12 @@ class _Run:
 
     def finish(self, stage: Stage) -> Summary:
         player = self._player
-        self._add(self._ledger.closing_rows(player.until))
-        self._add(stage.rows)
-        self._add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
-        self._add(
-            {schema.WARNINGS: [warning_row(*found) for found in self._incidents.findings(player.until)]}
-        )
+        self.add(self._ledger.closing_rows(player.until))
+        self.add(stage.rows)
+        self.add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
+        self.add({schema.WARNINGS: [warning_row(*found) for found in self._incidents.findings(player.until)]})
         if self._checker:
-            self._add({schema.EXPECTATIONS: list(self._checker.rows(self._tally.summary))})
+            self.add({schema.EXPECTATIONS: list(self._checker.rows(self._tally.summary))})
         if self._writer:
             request = player.request
             self._writer.add_inputs({"request": asdict(request), **player.sources.to_store(stage.config())})
@@ -108,7 +106,7 @@ class _Run:
             self._writer.add_rows({schema.RUN: [row], **player.sources.tables()})
         return self._tally.summary()
 
-    def _add(self, rows: Rows) -> None:
+    def add(self, rows: Rows) -> None:
         self._tally.add(rows)
         if self._writer:
             self._writer.add_rows(rows)

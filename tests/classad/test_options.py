@@ -36,6 +36,7 @@ def test_options_keep_their_order_values_and_modifiers():
         (["-format", "%s"], "-format needs FORMAT EXPR"),
         (["-compact:x"], "takes no ':x'"),
         (["-limit", "many"], "needs a whole number"),
+        (["-limit", "9" * 30], "needs a whole number"),
     ],
 )
 def test_bad_usage_is_explained(words, message):

@@ -15,7 +15,7 @@ from matchmaker.pool.scenario.player import Player
 from matchmaker.pool.scenario.sources import Sources
 from matchmaker.pool.scenario.stage import Request
 from matchmaker.pool.scenario.units import time_text
-from matchmaker.pool.simulation import _Run
+from matchmaker.pool.simulation import Run
 from matchmaker.pool.store import schema
 from matchmaker.pool.store.ledger import Rows
 from matchmaker.pool.store.reading import open_run
@@ -116,13 +116,13 @@ class _Troubles(Counter[tuple[str, str, str]]):
                     self[scope, name, "restarts"] += max(0, starts - 1)
 
 
-class _CountingRun(_Run):
+class _CountingRun(Run):
     def __init__(self, player: Player) -> None:
         super().__init__(player, None, None)
         self.troubles = _Troubles()
 
-    def _add(self, rows: Rows) -> None:
-        super()._add(rows)
+    def add(self, rows: Rows) -> None:
+        super().add(rows)
         self.troubles.add(rows.get(schema.JOBS, ()))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Final
 
 from classad.diagnostics import printable
+from matchmaker.alignment import aligned
 from matchmaker.pool.compare.comparison import Change, Comparison, Effect
 from matchmaker.pool.compare.outcome import METRICS
 from matchmaker.pool.scenario.units import time_text
@@ -20,13 +21,6 @@ _MOST_NAMED: Final = 3
 _MOST_ROWS: Final = 10
 _VERDICTS: Final = {"gains": "Gains", "loses": "Loses", "mixed": "Mixed"}
 _TERMINAL_COLUMNS: Final = ("succeeded", "never_started", "wait_median", "wait_p95", "cores", "of_quota")
-
-
-def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
-    """The first `left` columns are set to the left, and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    layout = "  ".join(f"{{:{'<' if at < left else '>'}{width}}}" for at, width in enumerate(widths))
-    return [layout.format(*row).rstrip() for row in rows]
 
 
 def change_text(change: Change) -> str:
@@ -156,7 +150,7 @@ def _job_table(jobs: Sequence[JobChange]) -> Iterator[str]:
         for wanted in order
         for (kind, *rest), ids in [item for item in ranked if item[0][0] == wanted][:_MOST_ROWS]
     ]
-    yield from aligned([["change", "jobs", "submitter", "before", "after"], *rows], left=5)
+    yield from aligned([["change", "jobs", "submitter", "before", "after"], *rows], "<" * 5)
     if len(rows) < len(alike):
         yield f"and {count_text(len(alike) - len(rows), 'more row')}; -json lists every job"
 

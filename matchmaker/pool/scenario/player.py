@@ -52,6 +52,7 @@ class Player:
         )
         stage = Stage(pool, configs, self.sources, self.seed, self.until)
         stage.config()
+        stage.warn(configs.misspelt_settings())
         streams = []
         for path, section in self.scenario.sections():
             with self._blamed_on(path):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
 from classad.diagnostics import printable
+from matchmaker.alignment import aligned
 from matchmaker.pool.scenario.units import time_text
 from matchmaker.pool.summary.figures import Expectation, Party, Summary
 
@@ -73,9 +74,7 @@ def _table(heading: str, parties: Sequence[Party], until: int) -> Iterator[str]:
         shown = sorted(parties, key=_hardship, reverse=True)[:_MOST_ROWS]
     with_quota = any(party.quota is not None for party in shown)
     rows = [(heading, *_HEADINGS, "quota"), *(_cells(party, until) for party in shown)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][: None if with_quota else -1]
-    for name, *cells in rows:
-        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    yield from aligned([row if with_quota else row[:-1] for row in rows])
     if len(shown) < len(parties):
         yield f"and {len(parties) - len(shown):,} more that waited no longer; -json lists them"
 

@@ -12,9 +12,9 @@ from typing import Any, Final, TextIO
 from attrs import evolve
 
 from classad.diagnostics import Diagnostic, printable
+from matchmaker.alignment import aligned
 from matchmaker.pool.compare.comparison import NO_CHANGE, mean
 from matchmaker.pool.compare.outcome import METRICS, Outcome
-from matchmaker.pool.compare.text import aligned
 from matchmaker.pool.summary.text import count_text
 from matchmaker.pool.sweep.points import Point
 
@@ -38,7 +38,7 @@ def sweep_text(points: Sequence[Point]) -> str:
     ending += f", {resumed:,} from an earlier sweep" * bool(resumed) + f", {failed:,} failed" * bool(failed)
     if len({point.seed for point in points}) > 1:
         ending += ". Figures are means over the seeds, with the standard deviation in brackets."
-    return printable("\n".join([*aligned(rows, len(points[0].settings)), "", ending]))
+    return printable("\n".join([*aligned(rows, "<" * len(points[0].settings)), "", ending]))
 
 
 def _by_settings(points: Sequence[Point]) -> Iterator[tuple[dict[str, str], list[Outcome]]]:

@@ -1,4 +1,4 @@
-"""Options whose value is a second of pool time."""
+"""Option values that the commands on simulations share: seconds of pool time, and settings."""
 
 from classad.cli.options import Arguments
 from classad.diagnostics import InputError
@@ -13,3 +13,10 @@ def times_given(arguments: Arguments, option: str) -> list[int]:
         except ValueError as wanted:
             raise InputError(f"-{option} needs {wanted}, not {text!r}") from None
     return times
+
+
+def setting(text: str) -> tuple[str, str]:
+    knob, equals, value = text.partition("=")
+    if not equals or len(knob.split()) != 1:
+        raise InputError(f"-set needs KNOB=VALUE, not {text!r}")
+    return knob.strip(), value

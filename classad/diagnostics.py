@@ -50,9 +50,8 @@ class Location:
         return cls(file, first_line + text.count("\n", 0, offset), offset - start + 1, length, source)
 
     def __str__(self) -> str:
-        return ":".join(
-            [self.file, *(str(number) for number in (self.line, self.column) if number and self.line)]
-        )
+        numbers = (self.line, self.column) if self.line else ()
+        return ":".join([self.file, *(str(number) for number in numbers if number)])
 
     def excerpt(self) -> list[str]:
         """The source line, with carets under the place."""

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from classad.config.text import Text
     from schedd.submit import SubmitFile
 
-_FEW: Final = 3  # kinds of waiting job, up to which a suggestion may cost a cycle of its own
+_FEW: Final = 3  # clusters, or kinds of waiting job, up to which the dearest analyses are made
 _NEVER: Final = (Verdict.JOB_REQUIREMENTS, Verdict.SLOT_REQUIREMENTS)
 
 
@@ -126,6 +126,7 @@ class _Inquiry:
     def __init__(self, situation: Situation, jobs: Sequence[Ad]) -> None:
         self._situation, self._jobs, self._status = situation, jobs, Status(situation)
         self._wanted = set(jobs)
+        self._look_ahead = len({job.get("clusterid") for job in jobs}) <= _FEW
         self._places: dict[Submitter, dict[Ad, int]] = {}
         for submitter in situation.waiting:
             if not all(self._wanted.isdisjoint(request.jobs) for request in submitter.requests):
@@ -167,6 +168,9 @@ class _Inquiry:
         for jobs in _grouped([job for job in self._jobs if job not in idle], self._state):
             yield self._not_idle(jobs)
 
+    def _ladder(self, job: Ad) -> Cause | None:
+        return ladder(self._situation, job, self._look_ahead)
+
     def _placed(self, answer: Answer, submitter: Submitter, jobs: list[Ad]) -> Answer:
         return evolve(answer, jobs=jobs, places=[*map(self._places[submitter].__getitem__, jobs)])
 
@@ -177,13 +181,13 @@ class _Inquiry:
                 first = alike[0]
                 notes = (
                     competition.place(submitter, first, self._places[submitter]),
-                    ladder(self._situation, first),
+                    self._ladder(first),
                 )
                 answer = competition.answer(waiting, first).noting(*notes, *competition.unknowns(first))
                 yield self._placed(answer, submitter, alike)
             return
         answer = mismatch(self._situation, evolve(waiting, ad=jobs[0]))
-        answer = answer.noting(rungs := ladder(self._situation, jobs[0]))
+        answer = answer.noting(rungs := self._ladder(jobs[0]))
         if answer.verdict not in _NEVER or answer.predicate.startswith(NOT_YET):
             yield self._placed(answer.noting(competition.at_quota(submitter.name)), submitter, jobs)
             return
@@ -214,7 +218,7 @@ class _Inquiry:
             answer = claiming.refused(situation, start, start.refusal)
         else:
             answer = evolve(claiming.starting(start), slots=[self._starts.by_job[job].slot for job in jobs])
-            notes = (ladder(situation, start.job), competition.over_quota(start.submitter.name))
+            notes = (self._ladder(start.job), competition.over_quota(start.submitter.name))
             answer = answer.noting(*notes, *competition.unknowns(start.job))
         return self._placed(answer, start.submitter, jobs)
 
@@ -224,7 +228,7 @@ class _Inquiry:
     def _not_idle(self, jobs: list[Ad]) -> Answer:
         answer = evolve(self._status.answer(jobs[0]), jobs=jobs)
         if answer.verdict is Verdict.HELD:
-            return answer.noting(ladder(self._situation, jobs[0]))
+            return answer.noting(self._ladder(jobs[0]))
         if answer.verdict is not Verdict.RUNNING:
             return answer
         domain = self._situation.config.text("UID_DOMAIN") or "example.org"

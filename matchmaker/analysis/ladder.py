@@ -21,12 +21,15 @@ _MEASURED: Final = frozenset({"memoryusage", "residentsetsize", "memoryprovision
 _MOST_TRIES: Final = 20
 
 
-def ladder(situation: Situation, job: Ad) -> Cause | None:
-    causes = (_ladder(situation, job, name) for name in ("RequestMemory", "RequestDisk", "RequestCpus"))
+def ladder(situation: Situation, job: Ad, look_ahead: bool) -> Cause | None:
+    """Without `look_ahead`, only the tries up to the present one count."""
+    causes = (
+        _ladder(situation, job, name, look_ahead) for name in ("RequestMemory", "RequestDisk", "RequestCpus")
+    )
     return next(filter(None, causes), None)
 
 
-def _ladder(situation: Situation, job: Ad, name: str) -> Cause | None:
+def _ladder(situation: Situation, job: Ad, name: str, look_ahead: bool) -> Cause | None:
     key = fold(name)
     read = reads_through([Reference(key)], job).my
     if read.isdisjoint(_COUNTERS | _MEASURED) and f"transformbody_{key}" not in job:
@@ -36,8 +39,11 @@ def _ladder(situation: Situation, job: Ad, name: str) -> Cause | None:
         return None
     tries = [*(job.updated(dict.fromkeys(_COUNTERS, runs)) for runs in range(done)), job]
     amounts = [as_int(attribute(each, key, None, situation.env)) for each in tries]
-    if "lastremotehost" not in job or read & _COUNTERS:  # else its earlier tries left no trace
+    is_traceable = "lastremotehost" not in job or not read.isdisjoint(_COUNTERS)
+    if look_ahead and is_traceable and _has_retry_rules(situation, job, key):
         amounts += _foreseen(situation, job, key)[len(amounts) :]
+    if len(amounts) < 2:
+        return None
     rungs = enumerate([job.updated({name: amount}) for amount in amounts], 1)
     number = next((number for number, rung in rungs if not situation.empty.table.matches(rung).any()), 0)
     if number < 2:  # it is not the growth that stops it
@@ -46,6 +52,11 @@ def _ladder(situation: Situation, job: Ad, name: str) -> Cause | None:
     tense = "is" if number <= done + 1 else "would be"
     text += f" Try {number} {tense} the first that no slot can take, so no later try happens."
     return Cause("retries", text, (), situation.sources.in_job(job, key))
+
+
+def _has_retry_rules(situation: Situation, job: Ad, key: str) -> bool:
+    own = (job.get("periodicrelease") or False) is not False or job.get("onexitremove") not in (None, True)
+    return own or f"transformbody_{key}" in job or bool(situation.config.names("SYSTEM_PERIODIC_RELEASE"))
 
 
 def _foreseen(situation: Situation, job: Ad, key: str) -> list[int]:

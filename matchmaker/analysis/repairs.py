@@ -34,6 +34,8 @@ _MOST_NEIGHBOURHOODS: Final = 6
 _MOST_CHANGES: Final = 5
 _MOST_VALUES: Final = 24
 _MOST_PAIRS: Final = 120
+_MOST_PARTS: Final = 24  # innermost clauses, and attributes, that are dials in one condition
+_EFFORT: Final = 50_000  # trials of one condition, times its size
 _ANY_STRING: Final = "NAME"
 # What says who the user is, and what the system keeps, is not the user's to change.
 _FIXED: Final = re.compile(
@@ -183,6 +185,9 @@ class _Search:
         self._added_by = sources.added_by(self._job, self._condition.expr) if is_jobs else ""
         cards = evidence.devices.cards if evidence.devices else []
         self._leaves = [*evidence.leaves, *(leaf for _, card in cards for leaf in card.clause.deciding())]
+        del self._leaves[_MOST_PARTS + 4 * len(cards) :]
+        self._facts = evidence.facts[:_MOST_PARTS]
+        self._trials = _EFFORT // len(list(nodes.walk(self._condition.expr)))
         self._seen = list({identity(value): value for value in self._values_seen()}.values())
 
     def met(self, repair: Repair) -> Mask:
@@ -192,7 +197,8 @@ class _Search:
         return condition.met(repaired(self._job, repair), self._evidence.slots) & self._evidence.rows
 
     def _works(self, *repair: Change) -> bool:
-        return bool(self.met(repair).any())
+        self._trials -= 1
+        return self._trials >= 0 and bool(self.met(repair).any())
 
     def ways(self) -> Iterator[Repair]:
         dials, found = list(self._dials()), False
@@ -244,7 +250,7 @@ class _Search:
     def _corrections(self) -> Iterator[Change]:
         """For slips of the pen, after which nothing else is worth a try."""
         evidence, job = self._evidence, self._job
-        for fact in evidence.facts:
+        for fact in self._facts:
             if fact.party == "job" and fact.is_unquoted and fact.read.definition:
                 yield Change(fact.name, brief(fact.read.definition.expr, None).replace(" ", ""))
             elif (close := evidence.near_miss(fact)) and self._condition.party == "slot":
@@ -281,7 +287,7 @@ class _Search:
         return Change(self._holder(leaf), new, leaf.expr)
 
     def _dials(self) -> Iterator[_Dial]:
-        for fact in self._evidence.facts:
+        for fact in self._facts:
             is_direct = any(fact.read in leaf.reads for leaf in self._leaves)
             is_jobs = fact.party == "job" or (
                 fact.party is None and self._condition.party == "slot" and is_direct
@@ -327,7 +333,7 @@ class _Search:
     def _values_seen(self) -> Iterator[Any]:
         """What the clauses compare with, on the slot that was explained and on the others."""
         evidence, found = self._evidence, list[Any]()
-        for fact in evidence.facts:
+        for fact in self._facts:
             if fact.party == "slot" and not fact.nested:
                 values = evidence.values_over_slots(fact.name, evidence.rows)
                 found += [value for value, _ in values.most_common(_MOST_VALUES)]

@@ -184,6 +184,11 @@ def test_a_policy_that_differs_in_every_slot():
     assert "all 300 slots refuse it" in answer.summary and tries(answer) == ["+Hours = 298"]
 
 
+def test_a_very_long_clause_is_searched_only_so_far():
+    wanted = " || ".join(f'Machine == "x{n}"' for n in range(500))
+    assert tries(asked(MIXED, job(Requirements=wanted)))[0] == 'change `Machine == "x0"` to `Machine == "a"`'
+
+
 def test_time_alone_may_bring_a_match():
     answer = asked([slot("a", Start=f"time() >= {NOW + 5400}")], job())
     assert "cannot start yet" in answer.summary and "in 1h30m" in answer.causes[-1].text

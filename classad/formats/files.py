@@ -163,14 +163,22 @@ def _opened(name: str) -> Iterator[IO[str]]:
 
 def read_chunks(name: str) -> Generator[str, None, None]:
     """The text of a file, gzipped or not, in large pieces that end at line ends."""
+    with reading(name), _opened(name) as file:
+        while chunk := file.read(CHUNK):
+            yield chunk + file.readline()
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """A read that fails names its file, as an open that fails does by itself."""
     import zlib
 
-    with _opened(name) as file:
-        try:
-            while chunk := file.read(CHUNK):
-                yield chunk + file.readline()
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"cannot read the file to its end: {error}", Location(_shown(name))) from None
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        if getattr(error, "filename", None):
+            raise
+        raise InputError(f"cannot read the file to its end: {error}", Location(_shown(name))) from None
 
 
 def _shown(name: str) -> str:

@@ -148,10 +148,14 @@ def _layout(arguments: Arguments, renderers: Mapping[str, Renderer], strict_widt
     layout = None
     for given in arguments.given:
         if given.name == "print-format" and given.values[0] != "!":
+            from classad.formats.files import reading
             from classad.formats.mask_files import read_layout
 
             path = given.values[0]
-            with open(0 if path == "-" else path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            with (
+                reading(path),
+                open(0 if path == "-" else path, encoding="utf-8-sig", errors="surrogateescape") as file,
+            ):
                 layout = read_layout(file.read(), path, renderers, strict_widths)
         elif given.name in ("af", "format"):
             if layout is None:

@@ -10,7 +10,7 @@ from typing import Any, Final, NamedTuple
 
 from classad.ad import Ad
 from classad.diagnostics import InputError
-from classad.formats.files import parse_chunks, read_ads
+from classad.formats.files import parse_chunks, read_ads, reading
 from classad.formats.masks import Mask, Renderer, column
 from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_int, from_bytes, is_true
@@ -95,7 +95,7 @@ def newest_first(ads: Sequence[Ad]) -> Sequence[Ad]:
 
 
 def _tail(path: str, size: int) -> bytes:
-    with open(path, "rb") as file:
+    with reading(path), open(path, "rb") as file:
         file.seek(max(0, os.path.getsize(path) - size))
         return file.read().replace(b"\r\n", b"\n")
 

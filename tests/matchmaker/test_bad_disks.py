@@ -95,10 +95,6 @@ def test_a_read_error_names_the_file_and_leaves_no_result(
     status, out, err = astuple(matchmaker(*command.split()))
     assert (status, out, sorted(os.listdir())) == (2, "", before)
     assert os.strerror(errno.EIO) in err
-    if name not in err and (
-        name in ("history", "columns.cpf") or (not share and name.endswith(("ads", "gz", "swf")))
-    ):
-        pytest.xfail("these readers leave the file's name out")
     assert name in err
 
 

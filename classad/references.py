@@ -16,7 +16,7 @@ from classad.diagnostics import ExpressionSyntaxError
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, remember, scope_of
 from classad.syntax.parser import parse
-from classad.values import fold
+from classad.values import LITERAL_TYPES, fold
 
 _NONE: Final = frozenset[str]()
 _WHOLE_AD: Final = (scope.SPECIAL | scope.TARGET_WORDS) - {"currenttime"}
@@ -138,7 +138,7 @@ def reads_through(exprs: Iterable[Expr], my: Ad, target: Ad | None = None) -> Re
     ads = (my, target)
     keys = (set[str](), set[str]())
     met: list[Reads] = []
-    pending = [(reads(expr), 0) for expr in exprs]
+    pending = [(reads(expr), 0) for expr in exprs if type(expr) not in LITERAL_TYPES]
     both_sides = False
     while pending:
         found, side = pending.pop()

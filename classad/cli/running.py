@@ -1,5 +1,7 @@
 """What both commands do around their work: streams, exit status, and errors with no traceback."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -15,6 +17,7 @@ def warn(diagnostics: Iterable[Diagnostic]) -> None:
 
 
 def run_command(work: Callable[[], int]) -> int:
+    atexit.register(gc.freeze)  # or Python spends a tenth of the time looking through the ads as it exits
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import combinations, islice, product
 from typing import Any, Final, TypeAlias
 
@@ -23,7 +24,7 @@ from classad.references import reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Reference, Select
 from classad.syntax.parser import parse
-from classad.values import UNDEFINED, ListValue, as_float, fold, identity
+from classad.values import UNDEFINED, ListValue, as_float, as_str, fold, identity
 from matchmaker.analysis import conditions
 from matchmaker.analysis.conditions import Condition
 from matchmaker.analysis.evidence import MIRRORED, Evidence, Fact
@@ -326,17 +327,24 @@ class _Search:
         if test.operator in ("!=", "=!="):
             return
         if is_constant(test.right) and type(value := self._evidence.value_of(test.right, leaf)) is not bool:
-            yield _Dial(value, lambda new: edit(test.left, new))
+            yield _Dial(value, lambda new: edit(test.left, new), self._offered(value))
         elif is_constant(test.left) and type(value := self._evidence.value_of(test.left, leaf)) is not bool:
-            yield _Dial(value, lambda new: edit(new, test.right))
+            yield _Dial(value, lambda new: edit(new, test.right), self._offered(value))
+
+    def _offered(self, value: Any) -> tuple[str, ...]:
+        """The slots' own strings, which the other strings of a long clause would crowd out."""
+        return tuple(_by_likeness([word for word in self._of_slots if type(word) is str], as_str(value)))
+
+    @cached_property
+    def _of_slots(self) -> list[Any]:
+        evidence = self._evidence
+        names = [fact.name for fact in self._facts if fact.party == "slot" and not fact.nested]
+        counts = [evidence.values_over_slots(name, evidence.rows) for name in names]
+        return [value for each in counts for value, _ in each.most_common(_MOST_VALUES)]
 
     def _values_seen(self) -> Iterator[Any]:
         """What the clauses compare with, on the slot that was explained and on the others."""
-        evidence, found = self._evidence, list[Any]()
-        for fact in self._facts:
-            if fact.party == "slot" and not fact.nested:
-                values = evidence.values_over_slots(fact.name, evidence.rows)
-                found += [value for value, _ in values.most_common(_MOST_VALUES)]
+        evidence, found = self._evidence, list(self._of_slots)
         for leaf in self._leaves:
             found += [read.inner for read in leaf.reads]
             if type(leaf.expr) is nodes.Binary:
@@ -360,9 +368,7 @@ class _Search:
             numbers += [1, int(abs(now) + 1) * 1024 % 2**62]
             return [value for value in numbers if value > 0 or now <= 0]
         if type(now) is str:
-            words.sort(
-                key=lambda word: -difflib.SequenceMatcher(None, fold(now[:99]), fold(word[:99])).ratio()
-            )
+            words = _by_likeness(words, now)
             as_number = [int(now)] if re.fullmatch("[0-9]{1,18}", now) else []
             truth = {"true": [True], "false": [False]}.get(fold(now), [])
             return [*as_number, *truth, *dial.first_tries[:_MOST_VALUES], *words[:_MOST_VALUES], UNDEFINED]
@@ -371,6 +377,12 @@ class _Search:
         is_flag = not any("undefined" in fold(leaf.text) for leaf in self._leaves)
         usual = [True, _ANY_STRING] if is_flag else [_ANY_STRING, True]
         return [*dial.first_tries, *words[:_MOST_VALUES], *numbers[:_MOST_VALUES], *usual, False, 1]
+
+
+def _by_likeness(words: list[str], model: str) -> list[str]:
+    return sorted(
+        words, key=lambda word: -difflib.SequenceMatcher(None, fold(model[:99]), fold(word[:99])).ratio()
+    )
 
 
 def _beside(number: float, step: int) -> float:

@@ -69,11 +69,12 @@ def overlaid(job: Subject, integers: Attributes) -> Shaped:
     if shape is None:
         return Shaped(ad)
     key = tuple(integers.items())
-    if key not in shape.overlays:
+    overlay = shape.overlays.get(key)
+    if overlay is None:
         old = shape.outline
         new = Outline(Ad(old.ad.attrs | integers), old.keys.union(integers), old.stamps)
-        keep(shape.overlays, key, Shape(old.overlays.setdefault(tuple(integers), new)))
-    return Shaped(ad, shape.overlays[key])
+        overlay = keep(shape.overlays, key, Shape(old.overlays.setdefault(tuple(integers), new)))
+    return Shaped(ad, overlay)
 
 
 class Shapes:
@@ -245,7 +246,7 @@ class Form:
             key = (job.shape, plan.read(source))
         ad = self.ad(source, plan.keys)
         unplanned = [each for each in map(job.ad.get, plan.job_keys) if isinstance(each, Node)]
-        if unplanned or any(isinstance(each, Node) for each in ad.attrs.values()):
+        if unplanned or not LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
             key, ad = None, ad if plan.keys is None else self.completed(source, ad, job.ad, unplanned)
         answer = plan.question.answer(ad, job.ad, env)
         return answer if key is None else keep(plan.table, key, answer)
@@ -328,9 +329,11 @@ def _names_something(expr: Expr) -> bool:
 
 def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:
     def answer(ad: Ad, job: Ad, env: Env) -> bool:
-        return all(is_true(evaluate(clause, ad, job, env)) for clause in mine) and all(
-            is_true(evaluate(clause, job, ad, env)) for clause in jobs
-        )
+        for clauses, my, target in ((mine, ad, job), (jobs, job, ad)):
+            for clause in clauses:
+                if not is_true(evaluate(clause, my, target, env)):
+                    return False
+        return True
 
     return Question(answer, mine, jobs)
 
@@ -353,13 +356,11 @@ def _key(
             value = get(source)
             values.append(value if value is None else now - value)
         for name, is_stamp in wanted:
-            value = job.attrs.get(name)
-            if value is None:
-                value = job.base.get(name)
+            value = job.attrs[name] if name in job.attrs else job.base.get(name)
             if type(value) is int:
                 values.append(now - value if is_stamp else value)
             else:
-                values.append((identity(value), now if is_stamp and value is not None else 0))
+                values.append(value if value is None else (identity(value), now * is_stamp))
         return tuple(values)
 
     return key

@@ -104,7 +104,8 @@ class Job:
         return f"{self.cluster}.{self.proc}"
 
     def number(self, key: str) -> int:
-        value = self.ad.get(key)
+        attrs = self.ad.attrs
+        value = attrs[key] if key in attrs else self.ad.base.get(key)
         return value if type(value) is int else 0 if value is None else as_int(value)
 
     def spell(self, names: Mapping[str, str]) -> None:
@@ -175,16 +176,16 @@ class Job:
 
     def note_landing(self, seconds: int, weight: float) -> None:
         """The shadow has gone."""
-        attrs, get = self.ad.attrs, self.ad.get
+        attrs = self.ad.attrs
         del attrs["shadowbday"], attrs["remoteslotid"]
         attrs["lastremotehost"], attrs["currenthosts"] = attrs.pop("remotehost"), 0
         attrs["lastremotewallclocktime"] = float(seconds)
-        attrs["remotewallclocktime"] = _real(get("remotewallclocktime")) + seconds
-        attrs["cumulativeslottime"] = _real(get("cumulativeslottime")) + seconds * weight
+        attrs["remotewallclocktime"] = self._real("remotewallclocktime") + seconds
+        attrs["cumulativeslottime"] = self._real("cumulativeslottime") + seconds * weight
 
-
-def _real(value: Any) -> float:
-    return value if type(value) is float else float(as_int(value))
+    def _real(self, key: str) -> float:
+        value = self.ad.get(key)
+        return value if type(value) is float else 0.0 if value is None else float(as_int(value))
 
 
 def parse_id(text: str) -> tuple[int, int | None] | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from classad.ad import Ad, Attributes
@@ -31,6 +32,7 @@ _PLACING: Final = (
     "acctgroup",
     "jobuniverse",
 )
+_ID: Final = attrgetter("cluster", "proc")
 _USES_A_SLOT: Final = (5, 10, 13)  # vanilla, with docker and container; java; vm
 
 
@@ -52,7 +54,8 @@ class Jobs:
         self.queues: dict[str, Queue] = {}  # by submitter
         self.count = 0
         self.owned: dict[str, int] = {}  # how many jobs each owner has
-        self.dues: list[tuple[int, int, int]] = []  # a heap of (time, cluster, proc); some are out of date
+        self.dues: list[int] = []  # a heap of the times in `_due_at`
+        self._due_at: dict[int, dict[Job, None]] = {}
         self.shapes = Shapes(KEPT, INSTANTS)
         self.shapes.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
         self.shapes.watch(reads_through(self.policy.expressions(), Ad({})).my)
@@ -66,10 +69,6 @@ class Jobs:
 
     def __iter__(self) -> Iterator[Job]:
         return (job for cluster in self.clusters.values() for job in cluster.values())
-
-    def find(self, cluster: int, proc: int) -> Job | None:
-        jobs = self.clusters.get(cluster)
-        return jobs.get(proc) if jobs else None
 
     def shape(self, ad: Ad) -> Shape | None:
         return self.shapes.of(ad) if self.shortcuts else None
@@ -122,7 +121,7 @@ class Jobs:
             job.queue.discard(job)
         self.count -= 1
         self.owned[job.facts.owner] -= 1
-        job.due = 0
+        self.unschedule(job)
 
     def write(self, job: Job, attrs: Attributes) -> None:
         """Set attributes that may be among those that decide the job's shape."""
@@ -150,32 +149,35 @@ class Jobs:
         job.quiet_until = self.env.now + quiet
         if not self.shortcuts:
             quiet = 1
+        if job.due:
+            self.unschedule(job)
         if quiet == math.inf or self.interval <= 0:
-            job.due = 0
             return
         match = job.match
         phase = match.attempt.started if match and match.attempt else self.started
         due = self.env.now + (int(quiet) or 1)
-        due += (phase - due) % self.interval
-        if due != job.due:
-            job.due = due
-            heapq.heappush(self.dues, (due, job.cluster, job.proc))
+        job.due = due = due + (phase - due) % self.interval
+        if due not in self._due_at:
+            self._due_at[due] = {}
+            heapq.heappush(self.dues, due)
+        self._due_at[due][job] = None
+
+    def unschedule(self, job: Job) -> None:
+        if job.due:
+            del self._due_at[job.due][job]
+            job.due = 0
 
     def fired(self) -> Iterator[tuple[Job, Rule]]:
         """Evaluate the policy of each job that is due."""
         dues, now = self.dues, self.env.now
-        while dues:
-            due, cluster, proc = dues[0]
-            job = self.find(cluster, proc)
-            if job and job.due == due:
-                if due > now:
-                    return
-                heapq.heappop(dues)
-                job.due = 0
-                rule, quiet = self.policy.periodic(job, self.env)
-                if rule:
-                    yield job, rule
-                else:
-                    self._schedule(job, quiet)
-            else:
-                heapq.heappop(dues)
+        while dues and (dues[0] <= now or not self._due_at[dues[0]]):
+            due = heapq.heappop(dues)
+            for job in sorted(self._due_at[due], key=_ID):
+                if job.due == due:
+                    self.unschedule(job)
+                    rule, quiet = self.policy.periodic(job, self.env)
+                    if rule:
+                        yield job, rule
+                    else:
+                        self._schedule(job, quiet)
+            del self._due_at[due]

@@ -192,7 +192,7 @@ class Schedd:
     @property
     def next_wake(self) -> float:
         dues = self.jobs.dues
-        due = dues[0][0] if dues else math.inf
+        due = dues[0] if dues else math.inf
         return min(due, self.shadows.next_expiry()) if self.shadows.kept else due
 
     def wake(self, now: int) -> None:

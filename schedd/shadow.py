@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 _FIRST_VACATE_CODE: Final = 1000  # a lower code puts the job on hold
 _JOB_REMOVED: Final = 1023
 _REFUSED: Final = Reason("Slot does not match job", FAILED_TO_ACTIVATE)
-_OWN_RECORD: Final = frozenset({"jobmachineattrs", "jobmachineattrshistorylength"})
 _MEMORY_USAGE: Final = "((ResidentSetSize + 1023) / 1024)"
 
 
@@ -90,7 +89,7 @@ class Shadows:
         job, slot, now = match.job, match.slot, self.env.now
         assert job
         ad, wanted, length = job.ad, self._machine_attrs, self._history
-        if not (_OWN_RECORD.isdisjoint(ad.attrs) and ad.base.keys().isdisjoint(_OWN_RECORD)):
+        if "jobmachineattrs" in ad or "jobmachineattrshistorylength" in ad:
             wanted += " " + as_str(ad.get("jobmachineattrs"))
             length = max(length, as_int(ad.get("jobmachineattrshistorylength"), 1))
         question = slot_record(slot.form.base.attrs.get("machineresources", ""), wanted, length)
@@ -151,7 +150,8 @@ class Shadows:
         if match.stop is None:
             self.outbox.messages.append(Message("stop", match))
         assert match.job
-        match.stop, match.job.due = (asked, reason), 0
+        match.stop = (asked, reason)
+        self.jobs.unschedule(match.job)
 
     def exited(self, match: Match, exit_code: int) -> None:
         """The job ended by itself."""

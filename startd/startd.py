@@ -255,7 +255,8 @@ class Startd:
         self.env.now = now
         if claim.job_start is None:
             return
-        machine.statistics.add(now - claim.job_start, now)
+        if self.settings.probes:
+            machine.statistics.add(now - claim.job_start, now)
         claim.account(now, running=False)
         claim.job, claim.job_start, claim.cause = NO_JOB, None, None
         claim.may_unretire, claim.preempt_was_true = True, False

@@ -1,5 +1,7 @@
 """`matchmaker simulate`: play a scenario and print its summary."""
 
+import atexit
+import gc
 import json
 
 from classad.cli.options import Arguments, Command, Option
@@ -7,13 +9,16 @@ from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON
 from matchmaker.cli.playing import setting, times_given
+from matchmaker.pool.loop import few_collections
 from matchmaker.progress import progress_bar
 
 
+@few_collections()
 def run(arguments: Arguments) -> int:
     from matchmaker.pool.simulation import simulate
     from matchmaker.pool.summary.text import summary_text
 
+    atexit.register(gc.freeze)  # or Python looks through the whole pool as it exits
     if len(arguments.words) != 1:
         raise InputError("simulate needs one scenario file")
     if "keep" in arguments and "out" not in arguments:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from classad.ad import Ad
@@ -86,7 +87,7 @@ class Negotiator:
         """Nothing passed in is changed. With `explain` the plan has its reasons, shares and quotas."""
         slots = self._slots
         slots.begin_cycle(now)
-        if explain or any([submitter.requests for submitter in submitters]):
+        if explain or any(map(attrgetter("requests"), submitters)):
             self.expect(_slot_keys(submitters))
             self._candidates.begin_cycle()
         usage = (

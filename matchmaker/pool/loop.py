@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gc
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import Any, Final
 
@@ -13,7 +14,18 @@ from classad.diagnostics import InputError
 # The phases of one second. A job ends after the cycle, since in a real pool it started just after one.
 POLL, PERIODIC, COMMAND, CYCLE, EXIT, SAMPLE = range(6)
 MAX_AT_ONE_INSTANT: Final = 2_000_000
-_OBJECTS_BETWEEN_COLLECTIONS: Final = 200_000
+_OBJECTS_BETWEEN_COLLECTIONS: Final = 1_000_000
+
+
+@contextmanager
+def few_collections() -> Iterator[None]:
+    """A run makes almost no cycles of garbage, and looking for them would take a fifth of its time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(max(thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class Loop:
@@ -31,13 +43,8 @@ class Loop:
         heapq.heappush(self._heap, (time, phase, turn << 48 | next(self._sequence), action, argument))
 
     def run_until(self, end: int, after_each: Callable[[], object]) -> None:
-        # A run makes almost no cycles of garbage, and looking for them would take a fifth of its time.
-        thresholds = gc.get_threshold()
-        gc.set_threshold(max(thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS))
-        try:
+        with few_collections():
             self._run_until(end, after_each)
-        finally:
-            gc.set_threshold(*thresholds)
 
     def _run_until(self, end: int, after_each: Callable[[], object]) -> None:
         heap, limit = self._heap, self.steps + MAX_AT_ONE_INSTANT

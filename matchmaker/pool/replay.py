@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic, InputError
+from matchmaker.pool.loop import few_collections
 from matchmaker.pool.scenario.sources import Sources, stored_pool_config
 from matchmaker.pool.scenario.units import time_text
 from matchmaker.pool.store import schema
@@ -47,6 +48,7 @@ def iter_history(folder: str | PathLike[str], when: str | int | None = None) -> 
         yield from run.history(run.moment(when))
 
 
+@few_collections()
 def replay(run: StoredRun, t: int) -> Snapshot:
     from matchmaker.pool.scenario.player import Player
     from matchmaker.pool.scenario.stage import Request

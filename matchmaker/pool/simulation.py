@@ -10,6 +10,7 @@ from attrs import asdict
 
 from classad.diagnostics import InputError
 from matchmaker.outputs import AnyPath
+from matchmaker.pool.loop import few_collections
 from matchmaker.pool.records import Records
 from matchmaker.pool.scenario.expectations.checking import Checker
 from matchmaker.pool.scenario.player import Player
@@ -24,6 +25,7 @@ from matchmaker.pool.summary.incidents import Incidents
 from matchmaker.progress import Progress
 
 
+@few_collections()
 def simulate(
     scenario: AnyPath,
     *,

@@ -346,7 +346,7 @@ class Evidence:
         if len(self.leaves) == 1 and is_true(self.leaves[0].inner):  # under a negation
             shown = self.condition.expr
         holdings = [
-            f"{who} {listed([self._short(fact) if party else fact.name for fact in facts], 2)}"
+            f"{who} {listed([self._short(fact) if party else fact.name for fact in facts], 4)}"
             for party, who in (
                 ("job", "the job has"),
                 ("slot", f"the {self._these} {self._have}"),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -27,7 +25,6 @@ def _run(arguments: Arguments) -> int:
     inputs = Inputs(arguments)
     if not (inputs.paths("slots") or inputs.simulated):
         raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
-    atexit.register(gc.freeze)  # or Python spends a tenth of the time on looking through the ads as it exits
     files = [word for word in arguments.words if _is_file(word)]
     with collector_paused():
         report = _of_file(inputs, files[0]) if files else _of_queue(inputs)

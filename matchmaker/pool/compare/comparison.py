@@ -68,8 +68,11 @@ class Effect:
         """The changes that are large enough for its users to notice.
 
         Waits are those of the jobs that started, so they do not count against a change in how many did.
+        Fewer holds are a gain only if more jobs end well: the others may be going round for ever.
         """
         large = [change for key in _FELT if (change := self.changes[key]).verdict and self._size(change) >= 1]
+        if self.changes["succeeded"].verdict <= 0:
+            large = [change for change in large if (change.metric, change.verdict) != ("held", 1)]
         starts = sum(change.verdict for change in large if change.metric == "never_started")
         return [c for c in large if not (METRICS[c.metric].unit == "seconds" and c.verdict == -starts)]
 

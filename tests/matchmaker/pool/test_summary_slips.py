@@ -32,3 +32,10 @@ def test_a_hold_is_not_blamed_on_the_end_of_the_claim(matchmaker, tmp_path):
     said = matchmaker("why", "1.0", "-sim", tmp_path / "run").out
     assert "it was held on slot1_1" in said
     assert "CLAIM_WORKLIFE" not in said
+
+
+def test_jobs_that_loop_instead_of_being_held_are_no_gain(matchmaker):
+    folder = EXAMPLES / "io-retry"
+    said = matchmaker("compare", folder / "bounded.toml", folder / "unbounded.toml").out
+    assert "Gains:  user" not in said
+    assert "held 2 -> 0" in said

@@ -41,12 +41,12 @@ def output_file(path: AnyPath, signature: bytes = b"") -> Iterator[Path]:
 
     A file that is there already is replaced only if it is empty or has `signature` in its first 4 KiB.
     """
-    target = Path(os.path.realpath(path))
-    _check_file(path, signature)
+    target = _target(path)
+    _check_file(path, target, signature)
     with _partial(path, target) as partial:
         yield partial
         _sync(partial)
-        _check_file(path, signature)
+        _check_file(path, target, signature)
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
@@ -58,7 +58,7 @@ def output_folder(path: AnyPath, kind: str) -> Iterator[Path]:
 
     A folder that is there already is replaced only if it is empty or holds just an untouched `kind`.
     """
-    target = Path(os.path.realpath(path))
+    target = _target(path)
     _check_folder(path, target, kind)
     with _partial(path, target) as partial:
         partial.mkdir()
@@ -70,6 +70,13 @@ def output_folder(path: AnyPath, kind: str) -> Iterator[Path]:
                 _sync(file)
         _check_folder(path, target, kind)
         _swap(partial, target)
+
+
+def _target(path: AnyPath) -> Path:
+    """What would be replaced. Checks look at this: `absent/../data` and `file/` do not exist as typed."""
+    if not os.fspath(path):
+        raise InputError("the name of the output is empty")
+    return Path(os.path.realpath(path))
 
 
 def _open_text(path: AnyPath) -> TextIO:
@@ -122,19 +129,19 @@ def _refusal(path: AnyPath, message: str) -> InputError:
     return InputError(message, Location(os.fspath(path)))
 
 
-def _check_file(path: AnyPath, signature: bytes) -> None:
-    if not os.path.exists(path):
+def _check_file(path: AnyPath, target: Path, signature: bytes) -> None:
+    if not os.path.lexists(target):
         return
-    if not os.path.isfile(path):
+    if not target.is_file():
         raise _refusal(path, "this output needs a regular file; choose another name")
-    with open(path, "rb") as file:
+    with open(target, "rb") as file:
         head = file.read(_SIGNATURE_WITHIN)
     if head and not (signature and signature in head):
         raise _refusal(path, "this file is not an earlier result of the same kind; choose another name")
 
 
 def _check_folder(path: AnyPath, target: Path, kind: str) -> None:
-    if not os.path.exists(path):
+    if not os.path.lexists(target):
         return
     if not target.is_dir():
         raise _refusal(path, f"a {kind} is a folder, and this is not; choose another name")

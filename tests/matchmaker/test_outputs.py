@@ -67,6 +67,20 @@ def test_other_things_are_left_alone(tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("write", [write_folder, write_text])
+@pytest.mark.parametrize(
+    "name", ["", "absent/..", "absent/../data", "absent/../thesis", "thesis/", "thesis/.."]
+)
+def test_no_spelling_of_a_path_gets_past_the_check(tmp_path, monkeypatch, write, name):
+    (tmp_path / "data").mkdir()
+    for file in ("thesis", "data/notes"):
+        (tmp_path / file).write_bytes(b"mine")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError):
+        write(name, "result")
+    assert contents(tmp_path) == {"thesis": b"mine", "data/notes": b"mine"}
+
+
 @pytest.mark.parametrize(
     ("fault", "seen"),
     [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "No space left"), InputError)],

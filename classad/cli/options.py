@@ -15,6 +15,7 @@ from classad.diagnostics import InputError, did_you_mean
 from classad.values import INT_MAX, INT_MIN
 
 _T = TypeVar("_T")
+_PATHS = ("FILE", "DIR", "PATH")
 
 
 @frozen
@@ -101,14 +102,20 @@ class Command:
         return arguments
 
     def _take(self, word: str, pending: list[str]) -> Given:
-        typed, _, modifiers = word.lstrip("-").partition(":")
+        spelt, equals, attached = word.lstrip("-").partition("=")
+        typed, _, modifiers = spelt.partition(":")
         option = self._find(typed)
+        if equals and not option.takes:
+            raise InputError(f"-{option.name} takes no value")
+        pending += [attached] if equals else []
         if modifiers and not option.modifiers:
             raise InputError(f"-{option.name} takes no ':{modifiers}'")
         values = []
         for wanted in option.takes.split():
             if not pending:
                 raise InputError(f"-{option.name} needs {option.takes}")
+            if wanted in _PATHS and not pending[-1]:  # an unset shell variable must not mean this folder
+                raise InputError(f"-{option.name} needs {option.takes}, but the name is empty")
             values.append(pending.pop())
             while wanted.endswith("...") and pending and not _is_option(pending[-1]):
                 values.append(pending.pop())

@@ -7,7 +7,7 @@ from operator import length_hint
 from typing import Final
 
 from classad.ad import Ad
-from classad.diagnostics import ClassAdParseError, ExpressionSyntaxError, Location
+from classad.diagnostics import ClassAdParseError, Diagnostic, ExpressionSyntaxError, Location
 from classad.formats.members import Irregular, Lines, Members
 from classad.formats.source import BANNER, CHUNK, Source
 from classad.syntax.nodes import Expr, Record
@@ -17,6 +17,7 @@ from classad.syntax.printer import quote, unparse_old
 # Wider than an identifier: pools publish `slot1.1_State` and `big-mem1_Cpus`.
 _NAME: Final = r"""(?!\*\*\*|/[/*])[^\x00-\x20="'#;,!<>()\[\]{}\ufeff]+"""
 _ASSIGNMENT: Final = rf"[\s\ufeff]*(?:({_NAME})|('(?:[^'\\]|\\.)+'))\s*=(?!=|[?!]=)"
+_TABLE: Final = r"\S {2,}\S.* {2,}\S|^Last Priority Update"
 _REMARK: Final = r"[\s\ufeff]*(?:#.*|//.*|/\*(?:(?!\*/).)*\*/\s*)"
 _BREAK: Final = rf"(?m)^[ \t\r\ufeff]*(?:{BANNER})?$"
 _NO_NAME: Final = ""  # a remark counts as an attribute of this name until its ad is made
@@ -134,7 +135,9 @@ def _looks_cut(last: Ad, earlier: list[Ad], whole_line: bool) -> bool:
 
 def _fault(error: Exception, line: str, file: str, number: int) -> ClassAdParseError:
     if not isinstance(error, ExpressionSyntaxError):
-        return ClassAdParseError("expected 'Name = value'", Location(file, number, 1, len(line), line))
+        fix = "if this is a tool's table, run the tool again with -long" if re.search(_TABLE, line) else ""
+        place = Location(file, number, 1, len(line), line)
+        return ClassAdParseError(Diagnostic("expected 'Name = value'", place, fix=fix))
     column = line.rfind(error.text) + error.offset + 1
     return ClassAdParseError(error.message, Location(file, number, column, error.length, line))
 

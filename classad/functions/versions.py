@@ -3,8 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
-from os.path import commonprefix
-from typing import Any
+from itertools import takewhile
 
 from classad.functions.arguments import ANY, AS_STRING, to_string, undefined_first
 from classad.functions.registry import builtin
@@ -31,7 +30,7 @@ def versioncmp(left: str, right: str) -> int:
     """Negative, zero or positive as the left version is older than, the same as or newer than the right.
     A number with more leading zeros is the older."""
     first, second = to_bytes(left), to_bytes(right)
-    shared: Any = commonprefix([first, second])  # noqa: RUF071  (these are not paths)
+    shared = bytes(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
     start = len(shared.rstrip(b"0123456789"))
     zeros, digits = _zeros_and_digits(first, start)
     other_zeros, other_digits = _zeros_and_digits(second, start)

@@ -56,6 +56,8 @@ def run(arguments: Arguments) -> int:
     words = arguments.words
     if len(words) > 2:
         raise InputError("compare takes one scenario, two scenarios or two stored runs")
+    if words[1:] and words[1].lower().endswith((".conf", ".config")):
+        raise InputError(f"a change of configuration goes after -new, as in -new {words[1]}")
     if len(words) < 2 and not any(option in arguments for option in ("new", "set", "old")):
         raise InputError("compare needs a change: -new FILE, -set KNOB=VALUE, or a second scenario or run")
     if not words:

@@ -4,12 +4,12 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Final
 
 from classad.cli.options import Arguments, Command, Option
-from classad.cli.running import DONE
-from classad.diagnostics import InputError, did_you_mean, printable
+from classad.cli.running import DONE, warn
+from classad.diagnostics import Diagnostic, InputError, did_you_mean, printable
 from matchmaker.cli.inputs import JSON, SIM
 from matchmaker.cli.playing import times_given
 from matchmaker.pool.store.events import KINDS, Event, Filter, events
@@ -33,8 +33,11 @@ def run(arguments: Arguments) -> int:
     )
     with open_run(folder) as stored:
         found = events(stored, wanted)
-        batches = iter(lambda: list(islice(found, _BATCH)), [])
+        first = list(islice(found, _BATCH))
+        batches = chain([first], iter(lambda: list(islice(found, _BATCH)), [])) if first else iter(())
         sys.stdout.writelines(_json(batches) if "json" in arguments else map(_text, batches))
+    if not first:
+        warn([Diagnostic("no event of this run fits the options", None, "note")])
     return DONE
 
 

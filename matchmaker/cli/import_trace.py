@@ -2,6 +2,7 @@
 
 import json
 from collections import deque
+from pathlib import PurePath
 from typing import Any, Final
 
 from classad.cli.options import Arguments, Command, Option
@@ -23,7 +24,7 @@ def run(arguments: Arguments) -> int:
     jobs = read_trace(file, account, _choice(arguments, "format", FORMATS))
     form = _choice(arguments, "to", tuple(_WRITERS))
     if out is not None:
-        _WRITERS[form or ("ads" if out.lower().endswith(".ads") else "sqlite")](jobs, out)
+        _WRITERS[form or _form_of(out)](jobs, out)
     elif form:
         raise InputError("-to needs -out FILE")
     else:
@@ -40,6 +41,13 @@ def run(arguments: Arguments) -> int:
         lines += [*causes_text("cannot be played", problems), *causes_text("skipped", skipped)]
         print(printable("\n".join(lines)))
     return DONE
+
+
+def _form_of(out: str) -> str:
+    ending = PurePath(out).suffix.lower()
+    if ending in (".csv", ".tsv", ".json", ".xml", ".txt", ".xlsx"):
+        raise InputError(f"import writes no {ending}; name FILE.sqlite or FILE.ads, or choose with -to")
+    return "ads" if ending == ".ads" else "sqlite"
 
 
 def _choice(arguments: Arguments, option: str, known: tuple[str, ...]) -> Any:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 from classad.ad import Ad
 from classad.cli.options import Arguments, Option
 from classad.cli.running import warn
-from classad.diagnostics import InputError, Location
+from classad.diagnostics import Diagnostic, InputError, Location
 from classad.formats.files import read_ads
 from matchmaker.snapshot import Snapshot, dump_time
 
@@ -34,25 +35,51 @@ POOL_OPTIONS = (
     Option("now", "EPOCH", "the clock; default: the dump's own time", shortest=3),
 )
 
+_PARTS = {
+    "config": "pool.config",
+    **{dump: f"{dump}.ads" for dump in ("slots", "jobs", "userprio", "history")},
+}
+
+
+def _saved(folder: str, option: str) -> list[str]:
+    paths = (Path(folder, _PARTS[option] + ending) for ending in ("", ".gz"))
+    return [str(path) for path in paths if path.exists()][:1]
+
 
 class Inputs:
     """Reads each part of the pool when it is first asked for."""
 
     def __init__(self, arguments: Arguments) -> None:
         self.arguments = arguments
-        folder = arguments.get("from")
-        if folder is not None and not Path(folder).is_dir():
-            raise InputError("-from needs a folder", Location(folder))
+        if "from" in arguments and "sim" in arguments:
+            raise InputError("-from and -sim each name a whole pool; give one of them")
         if "when" in arguments and "sim" not in arguments:
             raise InputError("-when needs -sim DIR")
+        if folder := arguments.get("from"):
+            self._check_folder(folder)
+
+    def _check_folder(self, folder: str) -> None:
+        if not Path(folder).is_dir():
+            raise InputError("-from needs a folder", Location(folder))
+        if not any(_saved(folder, option) for option in _PARTS):
+            if Path(folder, "run.sqlite").exists():
+                raise InputError("this is a stored run: give it to -sim", Location(folder))
+            names = ", ".join(_PARTS.values())
+            raise InputError(f"-from needs a folder with at least one of {names}", Location(folder))
+        given = {Path(path).resolve() for path in self.arguments.all("config")}
+        for saved in _saved(folder, "config") if given else []:
+            if given.isdisjoint([Path(saved).resolve(), Path(folder).resolve()]):
+                fix = f"to lay a change over it, put -config {saved} first"
+                warn(
+                    [Diagnostic("not read, since -config takes its place", Location(saved), "note", fix=fix)]
+                )
 
     def paths(self, option: str) -> list[str]:
         """The files that an option names, or else the one for it in the `-from` folder."""
         folder = self.arguments.get("from")
         if option in self.arguments or folder is None:
             return self.arguments.all(option)
-        path = Path(folder, "pool.config" if option == "config" else f"{option}.ads")
-        return [str(found) for found in (path, path.with_name(path.name + ".gz")) if found.exists()][:1]
+        return _saved(folder, option)
 
     @cached_property
     def simulated(self) -> Snapshot | None:
@@ -102,4 +129,44 @@ class Inputs:
         return dump_time(self.slots, self.jobs, self.userprio) or int(time.time())
 
     def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        self._check_kinds()
+        warn(self._doubts())
         return Snapshot(self.config, self.now, self.slots, self.jobs, self.userprio)
+
+    def _place(self, option: str) -> Location:
+        return Location(", ".join(self.paths(option)))
+
+    def _check_kinds(self) -> None:
+        """The dumps are easily swapped. A claimed slot has some of a job's attributes, but no ProcId."""
+        for option, ads, name in (("slots", self.slots, "Name"), ("jobs", self.jobs, "ProcId")):
+            if lacking := _lacking(ads, name.lower()):
+                problem = f"ad {lacking[0]} has no {name}, so these are not {option}"
+                raise InputError(problem, self._place(option))
+
+    def _doubts(self) -> Iterator[Diagnostic]:
+        """Signs that a dump is not whole, or not what its option asks for."""
+        from matchmaker.accountant import entries
+
+        for option, ads in (("slots", self.slots), ("jobs", self.jobs)):
+            if lacking := _lacking(ads, "requirements"):
+                problem = (
+                    f"no Requirements in {len(lacking)} of the {len(ads)} {option}, first in ad {lacking[0]}"
+                )
+                yield Diagnostic(f"{problem}, so they match nothing", self._place(option), "warning")
+        accounts = (entry for ad in self.userprio for entry in entries(ad))
+        if self.paths("userprio") and not any("priority" in ad or "priorityfactor" in ad for ad in accounts):
+            problem = "no priorities in this file, so every submitter counts as new"
+            yield Diagnostic(problem, self._place("userprio"), "warning")
+        for name, times in Counter(slot.get("name") for slot in self.slots).most_common(1):
+            if times > 1:
+                yield Diagnostic(
+                    f"{times} slots are named {name}; only the last of a name counts", None, "warning"
+                )
+
+
+def _lacking(ads: Sequence[Ad], key: str) -> list[int]:
+    return [number for number, ad in enumerate(ads, 1) if key not in ad]

@@ -9,6 +9,7 @@ from classad.config.text import split_list
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.lint import lint
+from matchmaker.pool.scenario.units import kibibytes, mebibytes
 
 
 def run(arguments: Arguments) -> int:
@@ -21,8 +22,8 @@ def run(arguments: Arguments) -> int:
         slots=inputs.slots,
         jobs=inputs.jobs,
         cpus=arguments.integer("cpus"),
-        memory=arguments.integer("memory"),
-        disk=arguments.integer("disk"),
+        memory=arguments.converted("memory", mebibytes, "a size, such as 16GB"),
+        disk=arguments.converted("disk", kibibytes, "a size, such as 500GB"),
         ignore=split_list(",".join(arguments.all("ignore"))),
     )
     counts = Counter(finding.severity for finding in findings)
@@ -43,8 +44,8 @@ COMMAND = Command(
     options=(
         *(option for option in POOL_OPTIONS if option.name in ("config", "slots", "jobs", "from")),
         Option("cpus", "N", "the cores of the machine to check against"),
-        Option("memory", "MIB", "its memory"),
-        Option("disk", "KIB", "its disk"),
+        Option("memory", "MIB", "its memory, in MiB or as a size such as 16GB"),
+        Option("disk", "KIB", "its disk, in KiB or as a size"),
         Option("ignore", "CODES", "leave out findings with these codes, separated by commas; repeatable"),
         JSON,
     ),

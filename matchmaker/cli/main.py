@@ -39,6 +39,8 @@ def command(name: str) -> Command:
 
 def _dispatch(words: Sequence[str]) -> int:
     first = words[0].lstrip("-") if words else "help"
+    if first in ("h", "help") and words[1:]:
+        return command(words[1])(["-help"])
     if first in ("h", "help"):
         print("usage: matchmaker COMMAND [OPTION...]\n")
         print("\n".join(f"  {name:12}{summary}" for name, summary in COMMANDS.items()))

@@ -8,8 +8,10 @@ _INTRODUCTION = """\
 
 <!-- Written by `python -m matchmaker.cli.manual > docs/commands.md` from the commands' own help. -->
 
-- Options take one dash or two, and can be abbreviated. In `status`, `q`, `history` and `userprio` a spelling
-  that the real tool accepts keeps its real meaning.
+- Options take one dash or two, and can be abbreviated; `--from=DIR` works too. In `status`, `q`, `history`
+  and `userprio` a spelling that the real tool accepts keeps its real meaning.
+- `-slots`, `-jobs`, `-userprio` and `-config` take the place of that part of `-from` or `-sim`. To lay a
+  change over a captured configuration, give both: `-config today/pool.config -config new.config`.
 - The exit status is 0 when done, 1 for findings (lint, a failed expectation) and 2 for bad input or usage.
 - A file of ads may be in any of the four forms, gzipped, or `-` for standard input.
 - The clock of a `matchmaker` command is the dump's own time, not the present. `-now` sets it.

@@ -7,15 +7,14 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Final
 
 from attrs import asdict
 
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
-from classad.diagnostics import Diagnostic, InputError, Location, printable
-from matchmaker.accountant import entries
+from classad.diagnostics import InputError, printable
 from matchmaker.alignment import aligned
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.negotiator import Match, Plan, Preemption, Reason, Waiting, negotiate
@@ -41,7 +40,7 @@ def _run(arguments: Arguments) -> int:
         if not (inputs.paths(option) or inputs.simulated):
             raise InputError(f"negotiate needs {option}: give -{option} FILE, or -from DIR with {option}.ads")
     snapshot = inputs.snapshot()
-    warn([*Groups(snapshot.config).warnings, *_faults(inputs)])
+    warn(Groups(snapshot.config).warnings)
     plan, seconds = _timed(snapshot)
     if "json" in arguments:
         print(json.dumps(_as_json(plan) | {"cycle_seconds": seconds}))
@@ -59,29 +58,6 @@ def _timed(snapshot: Snapshot) -> tuple[Plan, float]:
     finally:
         if collecting:
             gc.enable()
-
-
-def _faults(inputs: Inputs) -> Iterator[Diagnostic]:
-    """Signs that a file is not what its option asks for."""
-    for option, ads in (("slots", inputs.slots), ("jobs", inputs.jobs)):
-        place = Location(", ".join(inputs.paths(option)))
-        for key in ("name", "requirements") if option == "slots" else ("requirements",):
-            if lacking := [number for number, ad in enumerate(ads, 1) if key not in ad]:
-                problem = (
-                    f"no {key.title()} in {len(lacking)} of the {len(ads)} {option}, first in ad {lacking[0]}"
-                )
-                if key == "name":
-                    raise InputError(problem, place)
-                yield Diagnostic(f"{problem}, so they match nothing", place, "warning")
-    accounts = (entry for ad in inputs.userprio for entry in entries(ad))
-    if inputs.paths("userprio") and not any("priority" in ad or "priorityfactor" in ad for ad in accounts):
-        place = Location(", ".join(inputs.paths("userprio")))
-        yield Diagnostic("no priorities in this file, so every submitter counts as new", place, "warning")
-    for name, times in Counter(slot.get("name") for slot in inputs.slots).most_common(1):
-        if times > 1:
-            yield Diagnostic(
-                f"{times} slots are named {name}; only the last of a name counts", None, "warning"
-            )
 
 
 def _as_json(plan: Plan) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from classad.ad import Ad
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
-from classad.diagnostics import InputError, Location
+from classad.diagnostics import InputError
 from classad.evaluate import Env, evaluate
 from classad.formats.files import collector_paused, read_ads
 from classad.syntax.nodes import Expr
@@ -59,7 +59,6 @@ def _of_queue(inputs: Inputs) -> Report:
     if not (inputs.paths("jobs") or folder):
         raise InputError("why needs jobs: give -jobs FILE, -from DIR with jobs.ads, or a submit file")
     snapshot = inputs.snapshot()
-    _check_kinds(inputs)
     if folder is None:
         return _explained(inputs, chosen(snapshot.jobs, words))
     from matchmaker.analysis.history import with_history
@@ -99,14 +98,6 @@ def _estimated(inputs: Inputs, report: Report) -> Report:
     history = [ad for path in inputs.paths("history") for ad in read_ads(path)]
     times = RunTimes(history, UNDEFINED if given is None else runtime(given))
     return with_estimate(report, times, DAY if within is None else within)
-
-
-def _check_kinds(inputs: Inputs) -> None:
-    """The two dumps are easily swapped."""
-    for option, ads, key in (("slots", inputs.slots, "Name"), ("jobs", inputs.jobs, "ClusterId")):
-        if lacking := next((number for number, ad in enumerate(ads, 1) if key.lower() not in ad), 0):
-            place = Location(", ".join(inputs.paths(option)))
-            raise InputError(f"ad {lacking} has no {key}, so these are not {option}", place)
 
 
 COMMAND = Command(

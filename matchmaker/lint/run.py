@@ -27,6 +27,10 @@ Paths = Iterable[str | os.PathLike[str]]
 
 _SUBMIT_NAMES: Final = (".sub", ".submit", ".jdl")
 _CONFIG_NAMES: Final = (".config", ".conf", "condor_config", "condor_config.local")
+_NOT_OURS: Final = {
+    "toml": "lint reads configuration and submit files; name those that this scenario uses",
+    "ads": "lint reads configuration and submit files; a dump goes after -slots or -jobs",
+}
 _SUBMIT_LINE: Final = rf"(?m)^\ufeff?(?:{QUEUE[4:]}|[ \t]*(?:executable|universe|request_\w+|\+\w+)[ \t]*=)"
 _BY_DAEMON: Final = r"(?im)^[ \t]*(?:(?:if|elif)\s.*\$|[a-z]+\.\w+[ \t]*[=@:])|\$\((?:subsystem|localname)"
 
@@ -97,6 +101,8 @@ def _sorted_out(paths: list[str], files: Files) -> tuple[list[str], list[str]]:
         if names is None:
             (submits if _is_submit(path, files) else configs).append(path)
             continue
+        if not names:
+            raise InputError("the folder is empty", Location(path))
         inside = [os.path.join(path, name) for name in names if fold(name).endswith(_SUBMIT_NAMES)]
         submits += inside
         if (
@@ -114,6 +120,8 @@ def _is_submit(path: str, files: Files) -> bool:
     text = files.text(path)
     if text is None:
         raise InputError("no such file", Location(path))
+    if fold(path).endswith((".toml", ".ads")):
+        raise InputError(_NOT_OURS[fold(path).rpartition(".")[2]], Location(path))
     if fold(path).endswith((*_SUBMIT_NAMES, *_CONFIG_NAMES)):
         return fold(path).endswith(_SUBMIT_NAMES)
     outside_blocks = re.sub(r"(?s)@=(\w+)\s.*?\n\s*@\1\b", "", text)

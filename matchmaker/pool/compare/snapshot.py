@@ -15,6 +15,7 @@ from classad.diagnostics import Diagnostic
 from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_int, as_str, fold
 from matchmaker.negotiator import Plan, negotiate
+from matchmaker.pool.scenario.settings import misspelt_settings
 from matchmaker.snapshot import Snapshot
 from schedd.autocluster import job_id
 from startd.settings import Settings, depends_on_host
@@ -142,7 +143,7 @@ class _Publisher:
         self._configs = (original, layer.over(original))
         self._by_host = any(map(depends_on_host, self._configs))
         self._settings, self._changes = cache(self._settings_of), cache(self._changes_of)
-        self.warnings = dict.fromkeys(self._configs[1].warnings)
+        self.warnings = dict.fromkeys([*self._configs[1].warnings, *misspelt_settings(layer.settings)])
 
     def publish(self, slot: Ad) -> Ad:
         host = as_str(slot.get("name")).rpartition("@")[2] if self._by_host else None

@@ -15,6 +15,7 @@ from matchmaker.pool.pool import START, Pool
 from matchmaker.pool.records import Observer
 from matchmaker.pool.scenario.model import KeyPath
 from matchmaker.pool.scenario.reading import open_scenario
+from matchmaker.pool.scenario.settings import misspelt_settings
 from matchmaker.pool.scenario.sources import Sources
 from matchmaker.pool.scenario.stage import Configs, Cue, Request, Stage
 from matchmaker.pool.scenario.values import Epoch, KeyProblem
@@ -52,7 +53,7 @@ class Player:
         )
         stage = Stage(pool, configs, self.sources, self.seed, self.until)
         stage.config()
-        stage.warn(configs.misspelt_settings())
+        stage.warn(misspelt_settings(configs.request.settings))
         streams = []
         for path, section in self.scenario.sections():
             with self._blamed_on(path):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from random import Random
 from typing import TYPE_CHECKING, Final, Protocol, TypeAlias
 
 from attrs import Factory, define, frozen
 
-from classad.config.knobs import find_knob, knobs
-from classad.diagnostics import Diagnostic, InputError, nearest
+from classad.diagnostics import Diagnostic, InputError
 from matchmaker.pool.scenario.values import KeyProblem
 from matchmaker.tables import Row, Table
 
@@ -61,13 +60,6 @@ class Configs:
             paths = [*map(self.path, (*self.pool_files, *own_files)), *self.request.config]
             self._made[key] = self.sources.config(paths).with_values(self.request.settings)
         return self._made[key]
-
-    def misspelt_settings(self) -> Iterator[Diagnostic]:
-        """A slip in `-set` would otherwise look like a change that makes no difference."""
-        for name in self.request.settings:
-            if not find_knob(name) and (meant := nearest(name, [k.name for k in knobs().values()], 0.85)):
-                message = f"{name} is no setting that the pool reads; did you mean {meant}?"
-                yield Diagnostic(message, None, "warning", "misspelt")
 
 
 @define

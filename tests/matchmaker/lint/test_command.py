@@ -93,8 +93,10 @@ EXAMPLES = sorted(path for end in ("config", "sub") for path in (ROOT / "example
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_examples_are_clean(path):
-    """Each file is checked on top of its folder's pool.config."""
-    assert [str(each) for each in lint([path], config=path.parent.glob("pool.config"))] == []
+    """Each file is checked on top of its folder's pool.config. Two exist to show a fault."""
+    shown = {"quota-overrun/pool.config": ["quota-overrun"], "why/model.sub": ["unquoted-string"]}
+    findings = lint([path], config=path.parent.glob("pool.config"))
+    assert [each.code for each in findings] == shown.get(f"{path.parent.name}/{path.name}", [])
 
 
 def test_manual_is_current():

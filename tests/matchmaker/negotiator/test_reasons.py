@@ -189,5 +189,5 @@ def test_the_command_explains_for_people_and_refuses_the_wrong_file(matchmaker, 
     mistaken = matchmaker("negotiate", "-from", tmp_path, "-userprio", tmp_path / "slots.ads")
     assert "warning: no priorities in this file" in mistaken.err
     wrong = matchmaker("negotiate", "-slots", tmp_path / "jobs.ads", "-jobs", tmp_path / "jobs.ads")
-    assert (wrong.status, "jobs.ads: error: no Name in 5 of the 5 slots" in wrong.err) == (2, True)
+    assert (wrong.status, "jobs.ads: error: ad 1 has no Name" in wrong.err) == (2, True)
     assert matchmaker("negotiate", "-slots", tmp_path / "slots.ads").status == 2

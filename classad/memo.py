@@ -141,8 +141,10 @@ class _Plan:
     question: Question[Any]
     keys: tuple[str, ...] | None  # the changing attributes that it reads; None for all
     job_keys: tuple[str, ...] = ()  # what it reads of a job beyond its shape
-    read: Callable[[Any], Hashable] | None = None  # the table's key, where the changing ad alone gives it
-    key: Callable[[Any, Ad, int], Hashable] | None = None  # otherwise this; with neither, nothing is kept
+    read: Callable[[Any], Hashable] | None = None  # with the shape, the table's key, if that needs no more
+    key: Callable[[Any, Subject, int], Hashable] = lambda source, job, now: (
+        None
+    )  # otherwise; None keeps nothing
     table: dict[Hashable, Any] = Factory(dict)
 
 
@@ -216,14 +218,9 @@ class Form:
         if shape is None:
             return question.answer(self.ad(source), job.ad, env)
         plan = self._plans.get((question, shape.outline)) or self._plan(question, shape.outline)
-        answer: _T | None = None
-        if read := plan.read:
-            answer = plan.table.get((shape, read(source)))
-        elif key := plan.key:
-            answer = plan.table.get((shape, key(source, job.ad, env.now)))
-        if answer is not None:
-            return answer
-        return self._recall(plan, source, job, env)  # type: ignore[no-any-return]
+        key = (shape, plan.read(source)) if plan.read else plan.key(source, job, env.now)
+        answer: _T | None = plan.table.get(key)
+        return self._work_out(plan, key, source, job.ad, env) if answer is None else answer
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
         """Whether a condition is true. Clauses are remembered apart, as few sets of free resources recur."""
@@ -231,24 +228,18 @@ class Form:
         if shape is None:
             return is_true(evaluate(expr, self.ad(source), job.ad, env))
         for plan in self._groups.get((expr, shape.outline)) or self._group(expr, shape.outline):
-            answer = plan.table.get((shape, plan.read(source))) if plan.read else None
-            if not (self._recall(plan, source, job, env) if answer is None else answer):
+            key = (shape, plan.read(source)) if plan.read else plan.key(source, job, env.now)
+            answer = plan.table.get(key)
+            if not (self._work_out(plan, key, source, job.ad, env) if answer is None else answer):
                 return False
         return True
 
-    def _recall(self, plan: _Plan, source: Any, job: Subject, env: Env) -> Any:
-        key = None
-        if plan.key:
-            key = (job.shape, plan.key(source, job.ad, env.now))
-            if (answer := plan.table.get(key)) is not None:
-                return answer
-        elif plan.read:
-            key = (job.shape, plan.read(source))
+    def _work_out(self, plan: _Plan, key: Hashable, source: Any, job: Ad, env: Env) -> Any:
         ad = self.ad(source, plan.keys)
-        unplanned = [each for each in map(job.ad.get, plan.job_keys) if isinstance(each, Node)]
+        unplanned = plan.job_keys and [each for each in map(job.get, plan.job_keys) if isinstance(each, Node)]
         if unplanned or not LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
-            key, ad = None, ad if plan.keys is None else self.completed(source, ad, job.ad, unplanned)
-        answer = plan.question.answer(ad, job.ad, env)
+            key, ad = None, ad if plan.keys is None else self.completed(source, ad, job, unplanned)
+        answer = plan.question.answer(ad, job, env)
         return answer if key is None else keep(plan.table, key, answer)
 
     def _reads(self, question: Question[Any], outline: Outline) -> Reads:
@@ -344,19 +335,19 @@ def _reader(paths: Iterable[str]) -> Callable[[Any], Hashable]:
 
 def _key(
     paths: Mapping[str, str], job_keys: Sequence[str], stamps: frozenset[str], job_stamps: frozenset[str]
-) -> Callable[[Any, Ad, int], Hashable]:
+) -> Callable[[Any, Subject, int], Hashable]:
     """The values that an answer reads, with each instant as an age."""
     read = _reader([path for key, path in paths.items() if key not in stamps])
     instants = [attrgetter(path) for key, path in paths.items() if key in stamps]
     wanted = [(key, key in job_stamps) for key in job_keys]
 
-    def key(source: Any, job: Ad, now: int) -> Hashable:
-        values = [read(source)]
+    def key(source: Any, job: Subject, now: int) -> Hashable:
+        values, attrs = [job.shape, read(source)], job.ad.attrs
         for get in instants:
             value = get(source)
             values.append(value if value is None else now - value)
         for name, is_stamp in wanted:
-            value = job.attrs[name] if name in job.attrs else job.base.get(name)
+            value = attrs[name] if name in attrs else job.ad.base.get(name)
             if type(value) is int:
                 values.append(now - value if is_stamp else value)
             else:

@@ -39,6 +39,7 @@ class Shape:
     ad: Ad  # the first such job
     keys: frozenset[str]  # the attributes in which they agree
     slot_keys: frozenset[str]  # what those read from a slot
+    reads_anything: bool = False  # whether they may read more than that
     _weight: tuple[Expr, float] | None = None
 
     def weight(self, slot_weight: Expr, env: Env) -> float:
@@ -86,7 +87,7 @@ class Autoclusters:
         signature = frozenset([(key, identity(flat[key])) for key in keys if key in flat])
         shape = self._shapes.get(signature)
         if shape is None:
-            shape = self._shapes[signature] = Shape(job, keys, found.target)
+            shape = self._shapes[signature] = Shape(job, keys, found.target, found.unknown)
         return shape
 
 

@@ -12,7 +12,6 @@ from classad.ad import Ad, Attributes
 from classad.evaluate import Env, attribute
 from classad.memo import NO_AD, Question, Shape, Shapes, keep, own
 from classad.references import reads_through
-from classad.syntax.nodes import Reference
 from classad.values import as_int, as_str
 from schedd import autocluster
 from schedd.autocluster import Autoclusters
@@ -100,8 +99,7 @@ class Jobs:
             ad = job.ad
             found = self.autoclusters.shape(Ad(ad.attrs.copy(), ad.base, ad.names))
             if self.slot_keys is not None:
-                unknown = reads_through(map(Reference, found.keys), ad).unknown
-                self.slot_keys = None if unknown else self.slot_keys | found.slot_keys
+                self.slot_keys = None if found.reads_anything else self.slot_keys | found.slot_keys
             if job.shape and found.keys <= job.shape.outline.keys:
                 keep(self._autocluster_of, job.shape, found)
         return found

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import os
 
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
@@ -15,6 +16,7 @@ from matchmaker.progress import progress_bar
 
 @few_collections()
 def run(arguments: Arguments) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core, to spin
     from matchmaker.pool.simulation import simulate
     from matchmaker.pool.summary.text import summary_text
 

@@ -273,7 +273,8 @@ class Candidates:
     def _idle_rows(self, view: View, available: Mask) -> Rows:
         if view.rows is None:
             offered = view.matching & self.available
-            view.rows = self._ordered(self._columns(view), offered) if np.count_nonzero(offered) else _NO_ROWS
+            (rows,) = offered.nonzero()
+            view.rows = self._ordered(self._columns(view), offered) if len(rows) > 1 else rows
             if not self.slots.unusual:  # nothing is put back, so the match list only reads it
                 return view.rows
         return view.rows.compress(available.take(view.rows))

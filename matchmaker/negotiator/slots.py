@@ -228,7 +228,7 @@ class Slots:
     def lay_out(self) -> None:
         """Bring the table up to date too. A slot keeps its row until it is removed."""
         self.take_in()
-        changed, newcomers = [], False
+        changed, newcomers, size = [], False, len(self.by_row)
         for name in self._moved:
             slot, row = self.by_name.get(name), self.rows.get(name)
             if slot and slot.ad is not None:
@@ -240,10 +240,21 @@ class Slots:
                 if slot is None:
                     self._spare_rows.append(self.rows.pop(name))
         self._moved.clear()
+        if len(self.by_row) > size:
+            changed += self._add_spare_rows(size // 4)
         self._fill_arrays(changed)
         if newcomers:
             by_name = map(self.rows.__getitem__, sorted(self.rows))
             self.name_order = np.array([*by_name, *self._spare_rows], np.intp)
+
+    def _add_spare_rows(self, count: int) -> range:
+        """A table that grows builds all its columns again, so it should seldom have to."""
+        rows = range(len(self.by_row), len(self.by_row) + count)
+        for _ in rows:
+            self.by_row.append(_GONE)
+            self.table.append(self.table.ads[-1])
+        self._spare_rows += rows
+        return rows
 
     def _place(self, row: int | None, slot: Slot, ad: Ad) -> int:
         if row is None:

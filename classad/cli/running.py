@@ -19,7 +19,7 @@ def warn(diagnostics: Iterable[Diagnostic]) -> None:
 def run_command(work: Callable[[], int]) -> int:
     atexit.register(gc.freeze)  # or Python spends a tenth of the time looking through the ads as it exits
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+        stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")  # type: ignore[union-attr]
     try:
         status = work()
         sys.stdout.flush()

@@ -35,10 +35,7 @@ POOL_OPTIONS = (
     Option("now", "EPOCH", "the clock; default: the dump's own time", shortest=3),
 )
 
-_PARTS = {
-    "config": "pool.config",
-    **{dump: f"{dump}.ads" for dump in ("slots", "jobs", "userprio", "history")},
-}
+_PARTS = {"config": "pool.config"} | {key: f"{key}.ads" for key in ("slots", "jobs", "userprio", "history")}
 
 
 def _saved(folder: str, option: str) -> list[str]:
@@ -69,10 +66,9 @@ class Inputs:
         given = {Path(path).resolve() for path in self.arguments.all("config")}
         for saved in _saved(folder, "config") if given else []:
             if given.isdisjoint([Path(saved).resolve(), Path(folder).resolve()]):
+                message = "not read, since -config takes its place"
                 fix = f"to lay a change over it, put -config {saved} first"
-                warn(
-                    [Diagnostic("not read, since -config takes its place", Location(saved), "note", fix=fix)]
-                )
+                warn([Diagnostic(message, Location(saved), "note", fix=fix)])
 
     def paths(self, option: str) -> list[str]:
         """The files that an option names, or else the one for it in the `-from` folder."""
@@ -153,19 +149,17 @@ class Inputs:
 
         for option, ads in (("slots", self.slots), ("jobs", self.jobs)):
             if lacking := _lacking(ads, "requirements"):
-                problem = (
-                    f"no Requirements in {len(lacking)} of the {len(ads)} {option}, first in ad {lacking[0]}"
-                )
-                yield Diagnostic(f"{problem}, so they match nothing", self._place(option), "warning")
+                which = f"{len(lacking)} of the {len(ads)} {option}, first in ad {lacking[0]}"
+                problem = f"no Requirements in {which}, so they match nothing"
+                yield Diagnostic(problem, self._place(option), "warning")
         accounts = (entry for ad in self.userprio for entry in entries(ad))
         if self.paths("userprio") and not any("priority" in ad or "priorityfactor" in ad for ad in accounts):
             problem = "no priorities in this file, so every submitter counts as new"
             yield Diagnostic(problem, self._place("userprio"), "warning")
         for name, times in Counter(slot.get("name") for slot in self.slots).most_common(1):
             if times > 1:
-                yield Diagnostic(
-                    f"{times} slots are named {name}; only the last of a name counts", None, "warning"
-                )
+                problem = f"{times} slots are named {name}; only the last of a name counts"
+                yield Diagnostic(problem, None, "warning")
 
 
 def _lacking(ads: Sequence[Ad], key: str) -> list[int]:

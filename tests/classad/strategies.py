@@ -87,6 +87,8 @@ def with_parentheses(expr):
         part = with_parentheses(part)
         return nodes.Parentheses(part) if isinstance(part, operators) else part
 
+    if type(expr) is nodes.Unary and expr.operator == "-" and type(expr.operand) in (int, float):
+        return nodes.Unary("-", nodes.Parentheses(expr.operand))  # or the parser reads one negative number
     if type(expr) is nodes.Record:
         pairs = sorted(zip(expr.names, expr.values, strict=True), key=lambda pair: ad_order(pair[0]))
         expr = nodes.Record(tuple(name for name, _ in pairs), tuple(value for _, value in pairs))

@@ -61,10 +61,7 @@ def test_a_likely_slip_gets_a_word(matchmaker, words, message):
         ("help why", "why -help"),
         ("why --from=pool", "why -from pool"),
         ("lint pool/pool.config -cpus 4 -memory 16GB", "lint pool/pool.config -cpus 4 -memory 16384"),
-        (
-            "config-val -from pool -config pool/pool.config -config new.config START",
-            "config-val -from pool START",
-        ),
+        ("why 4.0 -from pool -config pool/pool.config -config new.config", "why 4.0 -from pool"),
     ],
 )
 def test_another_spelling_does_the_same(matchmaker, words, usual):

@@ -21,7 +21,6 @@ from startd.crossslot import CrossSlot
 from startd.judgement import START
 from startd.messages import Message, Outbox
 from startd.publish import published
-from startd.records import SlotChange
 from startd.settings import Settings
 from startd.slot import NEVER, Family, Slot
 from startd.states import Rule
@@ -220,12 +219,7 @@ class Machine:
         if state != slot.state or len(path) > 1:
             slot.entered_state = now
         slot.phase, slot.state = phase, state
-        change, batch = slot.change, self.outbox.changes
-        if change and change.time == now and slot.change_batch is batch:
-            change.path += path
-        else:
-            slot.change, slot.change_batch = SlotChange(now, slot.name, path), batch
-            batch.append(slot.change)
+        self.outbox.note_steps(slot, path, now)
 
     def _interrupt(self, slot: Slot, rule: Rule) -> Rule:
         """What a transition means for the job that runs in the slot."""

@@ -9,7 +9,7 @@ from attrs import Factory, define
 
 from classad.diagnostics import Diagnostic
 from startd.claim import Cause, Claim
-from startd.records import SlotChange
+from startd.records import SlotChange, Step
 from startd.slot import Slot
 
 
@@ -31,7 +31,18 @@ class Outbox:
     changes: list[SlotChange] = Factory(list)  # take it with `take_changes`
     warnings: list[Diagnostic] = Factory(list)
     touched: dict[Slot, None] = Factory(dict)  # slots whose ads have changed, deleted ones too
+    _instant: int = 0
+    _of_instant: dict[Slot, SlotChange] = Factory(dict)  # those to which more steps may yet be added
+
+    def note_steps(self, slot: Slot, path: tuple[Step, ...], now: int) -> None:
+        if now != self._instant:
+            self._instant, self._of_instant = now, {}
+        if slot in self._of_instant:
+            self._of_instant[slot].path += path
+        else:
+            self._of_instant[slot] = change = SlotChange(now, slot.name, path)
+            self.changes.append(change)
 
     def take_changes(self) -> list[SlotChange]:
-        changes, self.changes = self.changes, []
+        changes, self.changes, self._of_instant = self.changes, [], {}
         return changes

@@ -16,7 +16,6 @@ from startd.resources import Device, Size
 if TYPE_CHECKING:
     from startd.kind import Kind
     from startd.machine import Machine
-    from startd.records import SlotChange
 
 Devices = tuple[tuple[Device, ...], ...]  # for each custom resource
 NEVER: Final = math.inf
@@ -50,8 +49,6 @@ class Slot:
     ad_age: int = 0  # the number of cross-slot refreshes before its ad was last built anew
     times: dict[str, int] = Factory(dict)  # seconds in each earlier phase
     latches: dict[str, tuple[int | None, int]] | None = None  # each one's value, and when that changed
-    change: SlotChange | None = None  # its latest record, and the batch that holds it
-    change_batch: list[SlotChange] | None = None
     facts: Any = None  # of a captured slot: its own attributes
 
     @property

@@ -14,6 +14,7 @@ from classad.diagnostics import InputError
 # The phases of one second. A job ends after the cycle, since in a real pool it started just after one.
 POLL, PERIODIC, COMMAND, CYCLE, EXIT, SAMPLE = range(6)
 MAX_AT_ONE_INSTANT: Final = 2_000_000
+_PAGE: Final = 256  # seconds
 _OBJECTS_BETWEEN_COLLECTIONS: Final = 1_000_000
 
 
@@ -33,23 +34,31 @@ class Loop:
         self.now = now
         self.phase = COMMAND
         self.steps = 0
-        self._heap: list[tuple[int, int, int, Callable[[Any], object], Any]] = []
+        # One heap for each few minutes, since a large heap is mostly outside the processor's cache.
+        self._pages: dict[int, list[tuple[int, int, int, Callable[[Any], object], Any]]] = {}
+        self._page_numbers: list[int] = []  # a heap too
         self._sequence = count()
 
     def call(
         self, time: int, phase: int, action: Callable[[Any], object], argument: Any, turn: int = 0
     ) -> None:
         """A `turn` fixes the order within a phase, whenever the call was asked for."""
-        heapq.heappush(self._heap, (time, phase, turn << 48 | next(self._sequence), action, argument))
+        page = time // _PAGE
+        if page not in self._pages:
+            self._pages[page] = []
+            heapq.heappush(self._page_numbers, page)
+        heapq.heappush(self._pages[page], (time, phase, turn << 48 | next(self._sequence), action, argument))
 
     def run_until(self, end: int, after_each: Callable[[], object]) -> None:
         with few_collections():
             self._run_until(end, after_each)
 
     def _run_until(self, end: int, after_each: Callable[[], object]) -> None:
-        heap, limit = self._heap, self.steps + MAX_AT_ONE_INSTANT
-        while heap and heap[0][0] <= end:
+        pages, numbers, limit = self._pages, self._page_numbers, self.steps + MAX_AT_ONE_INSTANT
+        while numbers and (heap := pages[numbers[0]])[0][0] <= end:
             time, self.phase, _, action, argument = heapq.heappop(heap)
+            if not heap:
+                del pages[heapq.heappop(numbers)]
             self.steps += 1
             if time != self.now:
                 self.now, limit = time, self.steps + MAX_AT_ONE_INSTANT

@@ -3,12 +3,14 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable
 
 from classad.diagnostics import ClassAdException, Diagnostic, Location
 
-DONE, FINDINGS, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+DONE, FINDINGS, BAD_INPUT = 0, 1, 2
+INTERRUPTED, CUT_OFF, TERMINATED = 130, 141, 143  # as a shell reports SIGINT, SIGPIPE and SIGTERM
 
 
 def warn(diagnostics: Iterable[Diagnostic]) -> None:
@@ -20,13 +22,15 @@ def run_command(work: Callable[[], int]) -> int:
     atexit.register(gc.freeze)  # or Python spends a tenth of the time looking through the ads as it exits
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")  # type: ignore[union-attr]
+    # Unwinding removes half-written results, which the default death would leave behind.
+    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     try:
         status = work()
         sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes once more as it exits, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return DONE
+        return CUT_OFF  # not DONE: findings may have been lost with the rest
     except ClassAdException as error:
         print(error, file=sys.stderr)
         return BAD_INPUT
@@ -41,4 +45,6 @@ def run_command(work: Callable[[], int]) -> int:
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
     return status

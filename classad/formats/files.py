@@ -18,10 +18,12 @@ Form: TypeAlias = Literal["old", "new", "json", "xml"]
 
 FORMS: Final[tuple[Form, ...]] = ("old", "new", "json", "xml")
 
-_PROMPT: Final = (
-    r'(?:[^\n="]{0,200}?[$%#>\u276f] ?)(?:sudo )?[\w./]{0,99}(?:condor|matchmaker|classad|cat )[^\n]*'
+# A line that was copied from a terminal with the output: a shell's prompt and a command, or a login's banner.
+PROMPT: Final = (
+    r'(?:[^\n="]{0,200}?[$%#>\u276f] ?|\u279c[^\n="]{0,200}? )(?:sudo |\w{1,99}=[^\s"]{0,200} ){0,9}'
+    r"[\w./]{0,99}(?:condor|matchmaker|classad|cat )[^\n]*|Last login: [^\n]*"
 )
-_PREAMBLE: Final = rf"(?s)(?:[\s\ufeff]++|{BANNER}|#[^\n]*+|//[^\n]*+|/\*.*?\*/|{_PROMPT})*+"
+_PREAMBLE: Final = rf"(?s)(?:[\s\ufeff]++|{BANNER}|#[^\n]*+|//[^\n]*+|/\*.*?\*/|{PROMPT})*+"
 
 
 def iter_ads(path: str | os.PathLike[str], keys: Collection[str] | None = None) -> Iterator[Ad]:

@@ -15,6 +15,7 @@ MAX_WIDTH: Final = 10_000
 INTEGER_LETTERS: Final = frozenset("diouxXcTY")
 REAL_LETTERS: Final = frozenset("eEfFgG")
 
+LAST_DATE: Final = 32_503_680_000  # the year 3000, after which localtime() fails on Windows
 _CONVERSION: Final = r"(?s)((?:[^%]|%%)*+)%([-#0 +']*)(\d*)(?:\.(\d*))?[hlLqjzt]*([diouxXceEfFgGsvVrRTY])(.*)"
 _ESCAPES: Final = dict(zip("abfnrtv\\'\"?", "\a\b\f\n\r\t\v\\'\"?", strict=True))
 
@@ -53,7 +54,7 @@ def duration(seconds: float) -> str:
 
 def date(seconds: int, year: bool = False) -> str:
     """Month, day and time of day in the local time zone."""
-    if not 0 <= seconds < 2**35:
+    if not 0 <= seconds < LAST_DATE:
         return "    ???    "
     at = time.localtime(seconds)
     day = f"{at.tm_mday:02d}/{at.tm_year}" if year else f"{at.tm_mday:<2d}"

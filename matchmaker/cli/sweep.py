@@ -63,7 +63,7 @@ def _dask(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("-dask needs the extra: pip install 'classad-matchmaker[dask]'") from None
+        raise InputError("-dask needs Dask: pip install 'dask[distributed]'") from None
     logging.getLogger("distributed.client").disabled = True  # it logs tracebacks for what the points report
     try:
         client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]

@@ -68,7 +68,7 @@ def _active_since(arguments: Arguments) -> int | None:
         return int(
             datetime(year + (2000 if year < 50 else 1900 if year < 1900 else 0), month, day).timestamp()
         )
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, OSError):
         raise InputError(f"-activefrom needs a month, day and year, not {' '.join(given.values)}") from None
 
 

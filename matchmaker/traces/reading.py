@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Final, Literal, TypeAlias, get_args
 
 from classad.diagnostics import InputError, Location
-from classad.formats.files import parse_chunks, read_chunks
+from classad.formats.files import PROMPT, parse_chunks, read_chunks
 from matchmaker.traces import history, joblog, lsf, swf
 from matchmaker.traces.jobs import Account, TraceJob, problem_of
 
@@ -32,7 +32,7 @@ def read_trace(
     """
     file = os.fspath(path)
     rest = read_chunks(file)
-    first = next(rest, "")
+    first = _without_prompt(next(rest, ""))
     if not first.strip():
         raise InputError("this is empty, so it holds no jobs", Location(file))
     if "\0" in first[:100]:
@@ -52,6 +52,12 @@ def read_trace(
     if not account.jobs:
         causes = "".join(f"; skipped {cause}: {count}" for cause, count in account.skipped.most_common(3))
         raise InputError(f"read as {account.format}, this holds no jobs{causes}", Location(file))
+
+
+def _without_prompt(start: str) -> str:
+    """Its lines become empty, so that the others keep their numbers."""
+    found = re.match(rf"(?:(?![;\d])(?:{PROMPT})\n)*", start)
+    return "\n" * found[0].count("\n") + start[found.end() :] if found else start
 
 
 def _format_of(start: str) -> Format:

@@ -79,3 +79,20 @@ def test_slips_with_a_stored_run(matchmaker):
     assert "give it to -sim" in matchmaker("status", "-from", "run").err
     nothing = matchmaker("events", "-sim", "run", "-slot", "absent", "-json")
     assert nothing.out == "[]\n" and "no event" in nothing.err
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        (ROOT / "examples/lsf-import/lsb.events").read_bytes(),
+        (ROOT / "tests/recorded/field-cases/memory-ladder/job.log").read_bytes(),
+        (DUMPS / "condor_history.long").read_bytes(),
+        b"; Version: 2\n1 0 5 100 2 -1 -1 2 200 -1 1 1 1 -1 1 -1 -1 -1\n",
+    ],
+    ids=["lsf", "eventlog", "history", "swf"],
+)
+def test_a_prompt_above_a_trace(matchmaker, trace):
+    Path("clean").write_bytes(trace)
+    Path("pasted").write_bytes(b"[alice@ap1 ~]$ cat trace\r\n" + trace)
+    clean = matchmaker("import", "clean", "-json")
+    assert clean.status == 0 and matchmaker("import", "pasted", "-json") == clean

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -36,6 +37,8 @@ class Processes(ThreadPoolExecutor):
         thread = threading.get_ident()
         if thread not in self._pools:
             self._pools[thread] = ProcessPoolExecutor(1, self._context, _begin, (self._lifeline,))
+            if sys.platform != "win32":  # the process inherits this, so Ctrl-C cannot strike it as it starts
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             return self._pools[thread].submit(work).result()
         except BrokenExecutor:

@@ -22,6 +22,8 @@ CHANGES = {
     "no final newline": lambda text: text.rstrip().encode(),
     "banner": lambda text: (BANNER + text).encode(),
     "prompt": lambda text: f"$ condor_q -long -constraint 'A == 1'\n{text}".encode(),
+    "login": lambda text: f"Last login: Fri Jan 1\n(base) [a@ap1 ~]$ TZ=UTC condor_q -l\n{text}".encode(),
+    "arrow prompt": lambda text: f"\u279c  ~ condor_status -l\n{text}".encode(),
     "bracketed prompt": lambda text: f"[alice@ap1 ~]$ condor_status -long\n{text}".encode(),
     "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
 }

@@ -13,7 +13,7 @@ from classad.evaluate import Env, attribute, evaluate
 from classad.horizon import horizon
 from classad.memo import NO_AD, Outline, Question
 from classad.references import reads_through
-from classad.syntax.nodes import Expr, Reference
+from classad.syntax.nodes import Binary, Expr, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import NUMBER_TYPES, UNDEFINED, Value, as_int, as_str, fold
@@ -32,6 +32,8 @@ _APPLIES_IN: Final[dict[Action, tuple[int, ...]]] = {  # in the order of testing
     "remove": (IDLE, HELD, *_ACTIVE),
 }
 _SET_AT_EXIT: Final = ("exitcode", "exitbysignal", "numjobcompletions")
+_WALL_CLOCK: Final = "remotewallclocktime"
+_THIS_RUN: Final = parse("(time() - ShadowBday)")
 _JOB_POLICY, _SYSTEM_POLICY, _USER_REQUEST = 3, 26, 1
 _VACATE_CODES: Final = {_JOB_POLICY: 1000, _SYSTEM_POLICY: 1001}
 
@@ -54,10 +56,19 @@ class Rule:
         if self.code not in _VACATE_CODES:
             limit = _short_time(as_int(attribute(job, fold(self.name), None, env)))
             return Reason(f"The job exceeded allowed {self.text} duration of {limit}", code)
+        job = _as_the_shadow_sees(job)
         text = as_str(evaluate(self.reason, job, None, env)) or _default_reason(
             self.name, job, self.text, "TRUE"
         )
         return Reason(text, code, as_int(evaluate(self.subcode, job, None, env)))
+
+
+def _as_the_shadow_sees(job: Ad) -> Ad:
+    """While a shadow evaluates policy, RemoteWallClockTime includes the present run."""
+    if "shadowbday" not in job.attrs:
+        return job
+    total = Binary("+", job.get(_WALL_CLOCK) or 0.0, _THIS_RUN)
+    return Ad(job.attrs | {_WALL_CLOCK: total}, job.base, job.names)
 
 
 def _default_reason(name: str, job: Ad, knob_text: str, value: str) -> str:
@@ -145,7 +156,7 @@ class Policy:
             return first_to_fire(_applicable(self.rules, job.ad, job.status), job.ad, env)
         key = (job.shape.outline, job.status)
         if key not in self._questions:
-            self._questions[key] = _question(_applicable(self.rules, job.ad, job.status))
+            self._questions[key] = _question(_applicable(self.rules, job.ad, job.status), key[0])
         question = self._questions[key]
         return NO_AD.ask(question, None, job, env) if question else (None, math.inf)
 
@@ -180,13 +191,15 @@ def _applicable(rules: Sequence[Rule], job: Ad, status: int) -> list[Rule]:
     ]
 
 
-def _question(rules: Sequence[Rule]) -> Question[Verdict] | None:
+def _question(rules: Sequence[Rule], outline: Outline) -> Question[Verdict] | None:
     exprs = [expr for rule in rules for expr in (rule.guard, rule.test)]
+    if _WALL_CLOCK in reads_through(exprs, outline.ad).my:
+        exprs.append(Binary(">=", _THIS_RUN, 0))  # so that an answer is remembered by the age of the run
     return Question(lambda _, job, env: first_to_fire(rules, job, env), (), exprs) if rules else None
 
 
 def first_to_fire(rules: Sequence[Rule], job: Ad, env: Env, look_ahead: bool = True) -> Verdict:
-    quiet = math.inf
+    quiet, job = math.inf, _as_the_shadow_sees(job)
     for rule in rules:
         if rule.guard is True or evaluate(rule.guard, job, None, env) is True:
             if _fires(evaluate(rule.test, job, None, env)):
@@ -198,7 +211,9 @@ def first_to_fire(rules: Sequence[Rule], job: Ad, env: Env, look_ahead: bool = T
 
 def requeue_reason(job: Ad, env: Env) -> Reason | None:
     """A job that has exited runs again only if OnExitRemove is false."""
-    value = attribute(job, "onexitremove", None, env)
-    if value is True or type(value) not in NUMBER_TYPES or _fires(value):
+    if job.get("onexitremove") in (None, True):
+        return None
+    value = attribute(_as_the_shadow_sees(job), "onexitremove", None, env)
+    if type(value) not in NUMBER_TYPES or _fires(value):
         return None
     return Reason(_default_reason("OnExitRemove", job, "", "FALSE"), _JOB_POLICY)

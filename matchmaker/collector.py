@@ -140,7 +140,7 @@ class Collector:
                 negotiator.update(publish.advertised(slot, listing.unclaimed_keys))
                 if listing.sees_children and any(each.claim.retirement_left(now) for each in slot.children()):
                     again.append(slot)  # ChildRetirementTimeRemaining holds numbers, which do not count down
-            elif slot.state != "Claimed" or listing.when_claimed:
+            elif slot.state != "Claimed" or listing.when_claimed or slot.claim.rank < 0:
                 negotiator.update(publish.advertised(slot, listing.keys))
             else:
                 claim = slot.claim

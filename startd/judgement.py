@@ -36,7 +36,9 @@ class Terms(NamedTuple):
 def terms(slot: Ad, job: Ad, env: Env) -> Terms:
     """What a slot says when it is claimed, and again when a job is to start."""
     vacate_time = as_int(attribute(slot, "machinemaxvacatetime", job, env))
-    return Terms(accepts(slot, job, env), rank(slot, job, env), vacate_time)
+    # Without RANK the startd finds the job's Rank in its place (dumps of a real pool show it).
+    ranked = rank(slot, job, env) if "rank" in slot else rank(job, slot, env)
+    return Terms(accepts(slot, job, env), ranked, vacate_time)
 
 
 TERMS: Final = Question(terms, [REQUIREMENTS, Reference("Rank"), Reference("MachineMaxVacateTime")])

@@ -118,13 +118,13 @@ class Kind:
         fixed = set(map(fold, self.given))
         own = publish.getters(settings, self.slot_type, ad)
         every = own | publish.PUBLISHED_ONLY
-        names = {**{fold(name): name for name in every}, **ad.names}
+        names = {"rank": "Rank", **{fold(name): name for name in every}, **ad.names}
         forms = []
-        for table, hidden, more in (
-            (own, frozenset[str](), publish.seen),
-            (every, self.private - fixed, publish.fresh),
+        for table, attrs, hidden, more in (
+            (own, ad.flat(), frozenset[str](), publish.seen),
+            (every, {"rank": 0.0, **ad.flat()}, self.private - fixed, publish.fresh),
         ):
-            base = Ad({key: expr for key, expr in ad.flat().items() if key not in hidden}, names=names)
+            base = Ad({key: expr for key, expr in attrs.items() if key not in hidden}, names=names)
             getters = {fold(name): how for name, how in table.items() if fold(name) not in fixed}
             crossed = (more, settings.cross_names.fullmatch) if settings.slot_attrs else ()
             forms.append(Form(base, getters, publish.STAMPS, *crossed))

@@ -41,7 +41,7 @@ POLICY: Final[dict[str, Expr | None]] = {
     "CLAIM_WORKLIFE": None,
     "MaxJobRetirementTime": 0,
     "MachineMaxVacateTime": 600,
-    "Rank": 0.0,
+    "Rank": None,
     "IS_OWNER": False,
     "CpuBusy": False,
     **{

@@ -18,3 +18,29 @@ def test_policy_sees_the_present_run_in_the_wall_clock_time(shortcuts):
     assert pool.timeline("1.0", 60)[-1] == (16, "aborted")
     assert pool.timeline("2.0", 60)[-1] == (20, "terminated")
     assert [pool.job("3.0").get(key) for key in ("jobstatus", "numjobstarts")] == [4, 2]
+
+
+def test_without_rank_a_slot_takes_the_job_s_own_rank_and_its_claim_is_not_reused():
+    pool = Rig(ONE_SLOT)
+    pool.queue("rank = TARGET.Cpus", count=2, runtime=5)
+    pool.run_until(1)
+    assert [pool.slot("slot1@n1").get(key) for key in ("rank", "currentrank")] == [0.0, 4.0]
+    assert pool.timeline("1.1", 8) == [(0, "submit"), (6, "execute")]
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+@pytest.mark.parametrize(
+    ("config", "rank", "owner"),
+    [
+        ('PREEMPTION_REQUIREMENTS = RemoteUser == "ada@example.org"', 0, "bob"),
+        ('PREEMPTION_REQUIREMENTS = RemoteUser == "ada@example.org"', 1, "ada"),
+        ("RANK = 0", -1, "ada"),
+        ("", -1, "bob"),
+    ],
+)
+def test_without_rank_the_job_s_own_rank_bears_on_preemption(config, rank, owner, shortcuts):
+    pool = Rig(ONE_SLOT + config, shortcuts=shortcuts)
+    pool.queue(f"rank = {rank}")
+    pool.at(5, lambda: pool.queue(owner="bob"))
+    pool.run_until(20)
+    assert pool.slot("slot1@n1").get("remoteowner") == f"{owner}@example.org"

@@ -228,8 +228,9 @@ class Machine:
             claim.preempt_was_true, claim.may_unretire = True, False
             claim.cause = causes.PREEMPTED
         elif rule is states.RETIREMENT_OVER:
+            if claim.preempt_was_true and not slot.holds("WANT_VACATE"):
+                rule = states.NO_VACATE
             claim.preempt_was_true = claim.preempt_was_true or slot.holds("PREEMPT")
-            rule = rule if slot.holds("WANT_VACATE") else states.NO_VACATE
         elif rule.to == states.BUSY:
             claim.cause = None
         if claim.suspended:

@@ -44,3 +44,11 @@ def test_without_rank_the_job_s_own_rank_bears_on_preemption(config, rank, owner
     pool.at(5, lambda: pool.queue(owner="bob"))
     pool.run_until(20)
     assert pool.slot("slot1@n1").get("remoteowner") == f"{owner}@example.org"
+
+
+@pytest.mark.parametrize("cause", ["rank", "drain"])
+def test_want_vacate_is_asked_only_after_preempt(cause):
+    pool = Rig(ONE_SLOT + 'WANT_VACATE = false\nRANK = Owner == "bob"')
+    pool.queue(vacate_delay=7)
+    pool.at(10, lambda: pool.queue(owner="bob") if cause == "rank" else pool.drain("n1"))
+    assert pool.timeline("1.0", 30)[-1] == (17, "evicted")

@@ -131,7 +131,7 @@ class Shadows:
             attrs["cumulativesuspensiontime"] = job.number("cumulativesuspensiontime") + lasted
             attrs["lastsuspensiontime"] = 0
         if job.status in (RUNNING, SUSPENDED):
-            job.set_status(SUSPENDED if is_suspended else RUNNING, now)
+            job.set_status(SUSPENDED if is_suspended else RUNNING, job.number("enteredcurrentstatus"))
         self.log(job, "suspended" if is_suspended else "unsuspended", match)
         self.jobs.look_ahead(job)
 

@@ -52,3 +52,11 @@ def test_want_vacate_is_asked_only_after_preempt(cause):
     pool.queue(vacate_delay=7)
     pool.at(10, lambda: pool.queue(owner="bob") if cause == "rank" else pool.drain("n1"))
     assert pool.timeline("1.0", 30)[-1] == (17, "evicted")
+
+
+def test_a_suspension_does_not_restart_entered_current_status():
+    pool = Rig("WANT_SUSPEND = true\nSUSPEND = Busy =?= true\nCONTINUE = Busy =!= true")
+    pool.queue("periodic_hold = JobStatus == 2 && time() - EnteredCurrentStatus > 25")
+    pool.at(4, lambda: pool.set_attributes("n1", {"Busy": True}))
+    pool.at(14, lambda: pool.set_attributes("n1", {"Busy": False}))
+    assert pool.timeline("1.0", 60)[-1] == (26, "held")

@@ -243,12 +243,12 @@ class Startd:
             self.machine.leave_for_poll(claim.slot)
 
     def deactivate(self, claim: Claim, now: int) -> None:
-        """The schedd wants the job stopped. The slot stays Busy until it has gone."""
-        self.env.now = now
+        """The schedd wants the job stopped. The slot stays Busy meanwhile, unless the claim is ending."""
+        self.env.now, slot = now, claim.slot
         if claim.job_start is not None:
-            self.outbox.messages.append(
-                Message("vacate", claim, causes.DEACTIVATED, claim.slot.vacate_time())
-            )
+            self.outbox.messages.append(Message("vacate", claim, causes.DEACTIVATED, slot.vacate_time()))
+            if slot.in_retirement() or slot.worklife_is_over():
+                self._end(slot, states.CLOSE, causes.DEACTIVATED)
 
     def job_exited(self, claim: Claim, now: int) -> None:
         machine, slot = self.machine, claim.slot

@@ -128,6 +128,7 @@ RELEASE: Final = Rule(KILLING, "the schedd released the claim")
 CLAIM_END: Final = Rule(OWNER, "the claim ended")
 RETIRE: Final = Rule(RETIRING, "graceful draining began")
 VACATE: Final = Rule(VACATING, "draining began")
+CLOSE: Final = Rule(VACATING, "the schedd stopped the last job of the claim")
 KILL: Final = Rule(KILLING, "the claim must end at once")
 SHUT_DOWN: Final = Rule(ABSENT, "the machine left the pool")
 
@@ -144,6 +145,7 @@ EVENTS: Final[dict[Rule, tuple[str, ...]]] = {  # each with the phases in which 
     CLAIM_END: PREEMPTING,
     RETIRE: (BUSY, SUSPENDED),
     VACATE: CLAIMED,
+    CLOSE: (BUSY, SUSPENDED, RETIRING),
     KILL: (*CLAIMED, VACATING),
     SHUT_DOWN: tuple(phase for phase in POLICY if phase),
 }

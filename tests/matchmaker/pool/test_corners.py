@@ -60,3 +60,12 @@ def test_a_suspension_does_not_restart_entered_current_status():
     pool.at(4, lambda: pool.set_attributes("n1", {"Busy": True}))
     pool.at(14, lambda: pool.set_attributes("n1", {"Busy": False}))
     assert pool.timeline("1.0", 60)[-1] == (26, "held")
+
+
+@pytest.mark.parametrize("config", ["CLAIM_WORKLIFE = 5", "PREEMPT = true\nMAXJOBRETIREMENTTIME = 1000"])
+def test_a_closing_claim_is_preempted_when_its_job_is_stopped(config):
+    pool = Rig(ONE_SLOT + config)
+    pool.queue(vacate_delay=7)
+    pool.at(10, lambda: pool.hold("1.0"))
+    assert pool.timeline("1.0", 30)[-2:] == [(17, "evicted"), (17, "held")]
+    assert (10, "slot1@n1", "Preempting", "Vacating") in pool.log.steps()

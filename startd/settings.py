@@ -177,11 +177,10 @@ class Settings:
         return attrs
 
     def _startd_attrs(self, slot: PlannedSlot) -> dict[str, Expr]:
+        of_type = f"SLOT_TYPE_{slot.type}_STARTD_ATTRS"
         lists = (
-            "STARTD_ATTRS",
-            "STARTD_EXPRS",
+            of_type if self.config.is_set(of_type) else "STARTD_ATTRS",
             "SYSTEM_STARTD_ATTRS",
-            f"SLOT_TYPE_{slot.type}_STARTD_ATTRS",
             f"{slot.label}_STARTD_ATTRS",
         )
         attrs = {}
@@ -231,6 +230,9 @@ def _amount(config: Config, knob: str, detected: int) -> int:
 
 
 def _unpublished(config: Config, probes: list[str]) -> Iterator[Diagnostic]:
+    if config.text("STARTD_EXPRS"):
+        message, fix = "the startd ignores STARTD_EXPRS", "list these in STARTD_ATTRS"
+        yield Diagnostic(message, config.location("STARTD_EXPRS"), "warning", "no-effect", fix)
     for name in PROBES:
         if name not in probes and re.search(
             rf"(?i)\b(recent)?{name}(count|avg|min|max)\b", config.text("START") or ""

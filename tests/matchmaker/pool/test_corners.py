@@ -69,3 +69,13 @@ def test_a_closing_claim_is_preempted_when_its_job_is_stopped(config):
     pool.at(10, lambda: pool.hold("1.0"))
     assert pool.timeline("1.0", 30)[-2:] == [(17, "evicted"), (17, "held")]
     assert (10, "slot1@n1", "Preempting", "Vacating") in pool.log.steps()
+
+
+def test_a_slot_type_s_startd_attrs_replace_the_machine_s_and_the_old_name_is_ignored():
+    lists = "STARTD_ATTRS = A\nSLOT_TYPE_2_STARTD_ATTRS = B\nSTARTD_EXPRS = C\n"
+    pool = Rig(ONE_SLOT + "NUM_SLOTS_TYPE_2 = 1\nA = 1\nB = 2\nC = 3\n" + lists)
+    assert [[pool.slot(f"slot{n}@n1").get(key) for key in "abc"] for n in (1, 2)] == [
+        [1, None, None],
+        [None, 2, None],
+    ]
+    assert pool.codes() == ["no-effect"]

@@ -244,7 +244,7 @@ def _of_resource(index: int, resource: Resource) -> dict[str, Callable[[Slot], E
         table[f"Available{name}"] = lambda slot: nodes.List(
             tuple(nodes.Reference(device.attribute) for device in slot.free_devices[index])
         )
-    for device in resource.devices:
+    for device in (each for each in resource.devices if len(each.properties.names) > 1):  # more than an Id
         table[device.attribute] = lambda slot, it=device: it.properties if it in slot.devices[index] else None  # type: ignore[misc]
     return table
 

@@ -79,3 +79,10 @@ def test_a_slot_type_s_startd_attrs_replace_the_machine_s_and_the_old_name_is_ig
         [None, 2, None],
     ]
     assert pool.codes() == ["no-effect"]
+
+
+def test_devices_without_properties_have_no_nested_ad():
+    pool = Rig("MACHINE_RESOURCE_GPUs = GPU-a GPU-b")
+    pool.queue('request_gpus = 1\nrequire_gpus = Id == "GPU-b"')
+    assert pool.timeline("1.0", 5) == [(0, "submit")]
+    assert "gpus_gpu_a" not in pool.slot("slot1@n1")

@@ -145,7 +145,7 @@ class Schedd:
         """Give the rest of a partitionable slot to another job. No quota or fair share is consulted."""
         self.env.now = now
         if self.shadows.matches < self.most_running and (job := first_suitable(queue, slot, "", self.env)):
-            return self.shadows.assign(Match(queue, None, slot), job)
+            return self.shadows.assign(Match(queue, None, slot, is_leftover=True), job)
         return None
 
     def granted(self, match: Match, slot: LiveAd, now: int) -> None:

@@ -145,7 +145,7 @@ class Cycles:
     def _client(self, match: Match) -> Client:
         job, queue = match.job, match.queue
         assert job
-        key = (queue, job.facts.owner, match.limits, job.ad.get("projectname"))
+        key = (queue, job.facts.owner, match.limits, match.is_leftover, job.ad.get("projectname"))
         if key not in self._clients:
             user = f"{job.facts.owner}@{queue.name.rpartition('@')[2]}"
             group = self.accountant.groups.of(queue.name)
@@ -153,9 +153,9 @@ class Cycles:
                 user,
                 queue.schedd,
                 accounting_group=None if user == queue.name else queue.name,
-                group=group.name if group.parent else None,
-                negotiating_group=group.name,
-                autoregroup=False,
+                group=group.name if group.parent and not match.is_leftover else None,
+                negotiating_group=None if match.is_leftover else group.name,
+                autoregroup=None if match.is_leftover else False,
                 limits=match.limits or None,
                 project=as_str(key[-1]) or None,
             )

@@ -86,3 +86,12 @@ def test_devices_without_properties_have_no_nested_ad():
     pool.queue('request_gpus = 1\nrequire_gpus = Id == "GPU-b"')
     assert pool.timeline("1.0", 5) == [(0, "submit")]
     assert "gpus_gpu_a" not in pool.slot("slot1@n1")
+
+
+def test_a_claim_of_leftovers_has_no_negotiating_group():
+    pool = Rig("GROUP_NAMES = a\nGROUP_QUOTA_a = 4")
+    pool.queue("accounting_group = a", count=2)
+    pool.run_until(1)
+    keys = ("accountinggroup", "remotegroup", "remotenegotiatinggroup", "remoteautoregroup")
+    assert [pool.slot("slot1_1@n1").get(key) for key in keys] == ["a.ada@example.org", "a", "a", False]
+    assert [pool.slot("slot1_2@n1").get(key) for key in keys] == ["a.ada@example.org", None, None, None]

@@ -48,6 +48,7 @@ class Jobs:
         self.domain = config.text("UID_DOMAIN") or "example.org"
         self.policy = Policy(config)
         self.interval = config.integer("PERIODIC_EXPR_INTERVAL", 60)
+        self._first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL", 8)
         self.started = env.now
         self.clusters: dict[int, dict[int, Job]] = {}
         self.queues: dict[str, Queue] = {}  # by submitter
@@ -154,7 +155,9 @@ class Jobs:
         match = job.match
         phase = match.attempt.started if match and match.attempt else self.started
         due = self.env.now + (int(quiet) or 1)
-        job.due = due = due + (phase - due) % self.interval
+        reported = phase + self._first_report + 1  # the shadow also looks just after the starter's report
+        tick = due + (phase - due) % self.interval
+        job.due = due = reported if match and match.attempt and due <= reported < tick else tick
         if due not in self._due_at:
             self._due_at[due] = {}
             heapq.heappush(self.dues, due)

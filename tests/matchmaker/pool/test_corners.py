@@ -95,3 +95,12 @@ def test_a_claim_of_leftovers_has_no_negotiating_group():
     keys = ("accountinggroup", "remotegroup", "remotenegotiatinggroup", "remoteautoregroup")
     assert [pool.slot("slot1_1@n1").get(key) for key in keys] == ["a.ada@example.org", "a", "a", False]
     assert [pool.slot("slot1_2@n1").get(key) for key in keys] == ["a.ada@example.org", None, None, None]
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+def test_the_starter_s_first_report_sets_off_periodic_policy(shortcuts):
+    pool = Rig("PERIODIC_EXPR_INTERVAL = 60", shortcuts=shortcuts)
+    pool.queue("request_memory = 1000\nperiodic_hold = MemoryUsage > 500", memory=600)
+    pool.queue("periodic_hold = JobStatus == 2 && time() - EnteredCurrentStatus > 5")
+    pool.queue("periodic_hold = JobStatus == 2 && time() - EnteredCurrentStatus > 15")
+    assert [pool.timeline(f"{n}.0", 90)[-1] for n in (1, 2, 3)] == [(9, "held"), (9, "held"), (60, "held")]

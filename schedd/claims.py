@@ -47,9 +47,9 @@ class Match:
 
 @define
 class Message:
-    """`start` the match's job, `stop` it, or `release` the claim."""
+    """`start` the match's job, `stop` or `kill` it, or `release` the claim."""
 
-    kind: Literal["start", "stop", "release"]
+    kind: Literal["start", "stop", "kill", "release"]
     match: Match
 
 

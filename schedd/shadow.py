@@ -39,6 +39,7 @@ class Shadows:
         self.jobs, self.env, self.outbox = jobs, jobs.env, outbox
         self.matches = 0  # those that have a job
         self.kept: dict[Match, None] = {}  # claims that wait for a job, as keep_claim_idle asks
+        self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS", True)
         self._machine_attrs = config.text("SYSTEM_JOB_MACHINE_ATTRS") or ""
         self._history = config.integer("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH", 1)
 
@@ -147,9 +148,11 @@ class Shadows:
 
     def stop(self, match: Match, asked: str, reason: Reason) -> None:
         """Ask the job to go. What is logged, and what then becomes of it, waits until it has."""
-        if match.stop is None:
-            self.outbox.messages.append(Message("stop", match))
         assert match.job
+        if match.stop is None:
+            wish = match.job.ad.get("wantgracefulremoval")
+            graceful = asked == "vacate" or (wish if type(wish) is bool else self._graceful)
+            self.outbox.messages.append(Message("stop" if graceful else "kill", match))
         match.stop = (asked, reason)
         self.jobs.unschedule(match.job)
 

@@ -242,11 +242,12 @@ class Startd:
             self.machine.touch(claim.slot)
             self.machine.leave_for_poll(claim.slot)
 
-    def deactivate(self, claim: Claim, now: int) -> None:
+    def deactivate(self, claim: Claim, now: int, graceful: bool = True) -> None:
         """The schedd wants the job stopped. The slot stays Busy meanwhile, unless the claim is ending."""
         self.env.now, slot = now, claim.slot
         if claim.job_start is not None:
-            self.outbox.messages.append(Message("vacate", claim, causes.DEACTIVATED, slot.vacate_time()))
+            grace = slot.vacate_time() if graceful else 0
+            self.outbox.messages.append(Message("vacate", claim, causes.DEACTIVATED, grace))
             if slot.in_retirement() or slot.worklife_is_over():
                 self._end(slot, states.CLOSE, causes.DEACTIVATED)
 

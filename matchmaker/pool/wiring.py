@@ -109,7 +109,7 @@ class Wiring:
                 elif order.kind == "release":
                     lease.startd.release(lease.claim, self.loop.now)
                 else:
-                    lease.startd.deactivate(lease.claim, self.loop.now)
+                    lease.startd.deactivate(lease.claim, self.loop.now, order.kind == "stop")
                 self.arm(lease.station)
         for station in self.schedds.values():
             if (wake := station.daemon.next_wake) < station.wake:

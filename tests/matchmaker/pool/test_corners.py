@@ -104,3 +104,18 @@ def test_the_starter_s_first_report_sets_off_periodic_policy(shortcuts):
     pool.queue("periodic_hold = JobStatus == 2 && time() - EnteredCurrentStatus > 5")
     pool.queue("periodic_hold = JobStatus == 2 && time() - EnteredCurrentStatus > 15")
     assert [pool.timeline(f"{n}.0", 90)[-1] for n in (1, 2, 3)] == [(9, "held"), (9, "held"), (60, "held")]
+
+
+@pytest.mark.parametrize(
+    ("config", "text", "when"),
+    [
+        ("", "want_graceful_removal = false", 10),
+        ("GRACEFULLY_REMOVE_JOBS = false", "", 10),
+        ("GRACEFULLY_REMOVE_JOBS = false", "want_graceful_removal = true", 17),
+    ],
+)
+def test_removal_need_not_be_graceful(config, text, when):
+    pool = Rig(config)
+    pool.queue(text, vacate_delay=7)
+    pool.at(10, lambda: pool.remove("1.0"))
+    assert pool.timeline("1.0", 30)[-1] == (when, "aborted")

@@ -140,7 +140,8 @@ class Policy:
                 late = parse("TimerRemove >= 0 && TimerRemove < time()")
                 self.rules.append(Rule("TimerRemove", "remove", late, _APPLIES_IN["remove"]))
             self.rules.append(_own_rule(f"Periodic{action.title()}", action, statuses, guard))
-            self.rules += _system_rules(config, action, guard)
+            if action != "vacate":  # HTCondor reads SYSTEM_PERIODIC_VACATE, but never evaluates it
+                self.rules += _system_rules(config, action, guard)
         self.exit_rules = [rule for rule in self.rules if rule.action != "vacate"]
         self.exit_rules.append(_own_rule("OnExitHold", "hold", _ACTIVE))
         self._questions: dict[tuple[Outline, int], Question[Verdict] | None] = {}

@@ -18,7 +18,7 @@ from classad.values import fold
 from schedd.autocluster import Request
 from schedd.claims import Match, Message, first_suitable, limits_of
 from schedd.intake import Factory, Hidden, Limits, completed
-from schedd.job import HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Job, Reason, parse_id
+from schedd.job import HELD, IDLE, REMOVED, RUNNING, Job, Reason, parse_id
 from schedd.jobs import Jobs
 from schedd.queue import Queue, Run
 from schedd.shadow import Outbox, Shadows
@@ -63,6 +63,9 @@ class Schedd:
         self.warnings: dict[Diagnostic, None] = dict.fromkeys(
             self.admission.warnings
         )  # its reader empties it
+        if config.text(knob := "SYSTEM_PERIODIC_VACATE"):
+            message, fix = f"HTCondor 25.7.2 never evaluates {knob}", "set PeriodicVacate in a job transform"
+            self.warnings[Diagnostic(message, config.location(knob), "warning", "no-effect", fix)] = None
         self.most_running = config.integer("MAX_JOBS_RUNNING", 10_000)
         self.next_cluster = 1
         self.wants_cycle: int | None = None  # when it asks the negotiator for one; its reader resets it
@@ -239,7 +242,7 @@ class Schedd:
 
     def vacate(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
-            if job.match and job.status in (RUNNING, SUSPENDED) and not job.match.stop:
+            if job.match and job.status == RUNNING and not job.match.stop:
                 self.shadows.stop(job.match, "vacate", _VACATED_BY_USER)
 
     def edit(self, jobs: str, attributes: Mapping[str, Expr], now: int) -> None:

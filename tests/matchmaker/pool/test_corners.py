@@ -119,3 +119,17 @@ def test_removal_need_not_be_graceful(config, text, when):
     pool.queue(text, vacate_delay=7)
     pool.at(10, lambda: pool.remove("1.0"))
     assert pool.timeline("1.0", 30)[-1] == (when, "aborted")
+
+
+def test_system_periodic_vacate_does_nothing():
+    pool = Rig("SYSTEM_PERIODIC_VACATE = true")
+    pool.queue()
+    assert pool.timeline("1.0", 20) == [(0, "submit"), (0, "execute")]
+    assert pool.codes() == ["no-effect"]
+
+
+def test_a_suspended_job_cannot_be_vacated():
+    pool = Rig("WANT_SUSPEND = true\nSUSPEND = true\nCONTINUE = false")
+    pool.queue()
+    pool.at(10, lambda: pool.vacate("1.0"))
+    assert pool.timeline("1.0", 20)[-1] == (1, "suspended")

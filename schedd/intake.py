@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Hidden: TypeAlias = Callable[[Ad], Any]  # gives each job, in order, what no policy may see
 
-_NAMES: Final = KEPT | spellings("Owner", "User")
+_NAMES: Final = KEPT | spellings("Owner", "User", "TotalSubmitProcs", "JobMaterializeDate")
 _BASICS: Final[dict[str, Expr]] = {
     "MyType": "Job",
     "TargetType": "Machine",
@@ -110,7 +110,7 @@ class Factory:
             attrs = given.attrs.copy()
             attrs["globaljobid"] = f"{jobs.name}#{self.cluster}.{proc}#{now}"
             if factory:
-                attrs["enteredcurrentstatus"] = now
+                attrs["enteredcurrentstatus"] = attrs["jobmaterializedate"] = now
                 base.names.update(given.names)  # type: ignore[attr-defined]
             ad = Ad(attrs, base.attrs, base.names)
             if shape and not shape.outline.keys.isdisjoint(attrs):
@@ -123,4 +123,5 @@ class Factory:
     def _base(self, job: Ad) -> Ad:
         user = f"{as_str(job.get('owner'))}@{self.jobs.domain}"
         base: Attributes = {"user": user, "enteredcurrentstatus": self.jobs.env.now, **job.base}
+        base["totalsubmitprocs"] = len(self.ads)
         return Ad(base, names={**job.names, **_NAMES})

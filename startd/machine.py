@@ -52,7 +52,7 @@ class Machine:
         self.drain: Drain | None = None
         self.drain_started: int | None = None
         self.drain_stopped: int | None = None
-        self.claims = 0
+        self.claims = self.drains = 0
         self.version = 0  # it grows with every change
         self.due = NEVER if shortcuts else 0  # no poll before this can change anything
         self.stirred = False  # whether the next poll must look at every slot

@@ -30,7 +30,12 @@ if TYPE_CHECKING:
 TYPE_ATTRS: Final[dict[str, dict[str, Expr]]] = {
     "Static": {"SlotType": "Static"},
     "Partitionable": {"SlotType": "Partitionable", "PartitionableSlot": True, "PslotRollupInformation": True},
-    "Dynamic": {"SlotType": "Dynamic", "DynamicSlot": True, "PslotRollupInformation": True},
+    "Dynamic": {
+        "SlotType": "Dynamic",
+        "DynamicSlot": True,
+        "IsSplittable": True,
+        "PslotRollupInformation": True,
+    },
 }
 _IDENTITY: Final[dict[str, Getter]] = {
     "Name": "name",
@@ -149,6 +154,7 @@ _COMMON: Final[dict[str, Getter]] = {
     "TotalJobSuspendTime": partial(_total, "job_suspend_time", "suspended"),
     "TotalClaimSuspendTime": partial(_total, "suspend_time", "suspended"),
     "Draining": lambda slot: slot.is_draining or None,
+    "DrainingRequestId": lambda slot: slot.machine.drain and str(slot.machine.drains),
     "DrainReason": lambda slot: slot.machine.drain and slot.machine.drain.reason,
     **{"TotalTime" + phase.replace("/", ""): partial(_time_in, phase) for phase in states.POLICY if phase},
 }

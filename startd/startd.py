@@ -303,7 +303,7 @@ class Startd:
             return False
         start = self.settings.draining_start if start is None else start
         machine.drain = Drain(how == "graceful", resume, reason, start if how == "graceful" else None)
-        machine.drain_started = now
+        machine.drain_started, machine.drains = now, machine.drains + 1
         machine.reconfigure()
         machine.advertise()
         for slot in list(machine.slots.values()):

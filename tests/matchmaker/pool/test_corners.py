@@ -133,3 +133,14 @@ def test_a_suspended_job_cannot_be_vacated():
     pool.queue()
     pool.at(10, lambda: pool.vacate("1.0"))
     assert pool.timeline("1.0", 20)[-1] == (1, "suspended")
+
+
+def test_jobs_and_slots_have_the_counts_of_a_real_pool():
+    pool = Rig("MAXJOBRETIREMENTTIME = 1000")
+    pool.queue(count=2)
+    pool.queue("max_materialize = 1", count=3)
+    pool.at(5, lambda: pool.drain("n1"))
+    pool.run_until(6)
+    assert [pool.job(job).get("totalsubmitprocs") for job in ("1.1", "2.0")] == [2, 3]
+    assert pool.job("2.0").get("jobmaterializedate") == pool.job("2.0").get("qdate")
+    assert [pool.slot("slot1_1@n1").get(key) for key in ("issplittable", "drainingrequestid")] == [True, "1"]

@@ -163,7 +163,9 @@ class Startd:
         if earlier is not NO_CLAIM:
             machine.close(earlier)
         slot.waiting, claim.is_preempting = claim, True
-        machine.statistics.preemptions["rank" if claim.rank > slot.claim.rank else "priority"] += 1
+        why = "rank" if claim.rank > slot.claim.rank else "priority"
+        machine.statistics.preemptions[why] += 1
+        machine.statistics.count(why, self.env.now)
         machine.touch(slot)
         if rule := machine.next_rule(slot):
             machine.apply(slot, rule)
@@ -231,6 +233,7 @@ class Startd:
         claim.rank, claim.job_start, claim.since, claim.running = rank, now, now, True
         claim.accepted_while_draining = machine.drain is not None
         machine.statistics.starts += 1
+        machine.statistics.count("start", now)
         machine.apply(slot, states.ACTIVATE)
         return True
 

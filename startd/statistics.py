@@ -41,12 +41,30 @@ class Statistics:
         self.started = started
         self.starts = 0
         self.preemptions = Counter[str]()
+        self._counts: dict[int, Counter[str]] = {}  # starts and preemptions, by when they cease to be recent
         self._recent = deque[_Tally]()
         self._older: list[_Tally] = []  # at most one
 
+    def _expiry(self, now: int) -> int:
+        return now - (now - self.started) % _QUANTUM + _QUANTA * _QUANTUM
+
+    def count(self, what: str, now: int) -> None:
+        if (expires := self._expiry(now)) not in self._counts:
+            self._counts = {when: counts for when, counts in self._counts.items() if when > now}
+            self._counts[expires] = Counter()
+        self._counts[expires][what] += 1
+
+    def recent(self, *kinds: str) -> Expr:
+        expr: Expr = 0
+        total = 0
+        for expires, counts in reversed(self._counts.items()):
+            if more := sum(counts[kind] for kind in kinds):
+                expr = before(expires, total := total + more, expr)
+        return expr
+
     def add(self, seconds: int, now: int) -> None:
         """A job has left after this long."""
-        expires = now - (now - self.started) % _QUANTUM + _QUANTA * _QUANTUM
+        expires = self._expiry(now)
         recent = self._recent
         if recent and (last := recent[-1]).expires == expires:
             _include(last, 1, seconds, seconds, seconds)

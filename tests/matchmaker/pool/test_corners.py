@@ -144,3 +144,15 @@ def test_jobs_and_slots_have_the_counts_of_a_real_pool():
     assert [pool.job(job).get("totalsubmitprocs") for job in ("1.1", "2.0")] == [2, 3]
     assert pool.job("2.0").get("jobmaterializedate") == pool.job("2.0").get("qdate")
     assert [pool.slot("slot1_1@n1").get(key) for key in ("issplittable", "drainingrequestid")] == [True, "1"]
+
+
+def test_recent_counts_fade():
+    pool = Rig(ONE_SLOT + 'RANK = Owner == "bob"')
+    pool.queue(runtime=5000)
+    pool.at(300, lambda: pool.queue(owner="bob", runtime=5000))
+    seen = []
+    for time in (310, 1210, 1450):
+        pool.run_until(time)
+        slot = pool.slot("slot1@n1")
+        seen.append([slot.get(f"recentjob{key}") for key in ("starts", "preemptions", "userpriopreemptions")])
+    assert seen == [[2, 1, 0], [1, 1, 0], [0, 0, 0]]

@@ -115,8 +115,15 @@ class Kind:
     def _forms(self) -> tuple[Form, Form]:
         settings = self.settings
         ad = self.ad.updated(publish.TYPE_ATTRS[self.slot_type]).updated(self.given)
+        if not settings.rolls_up:
+            ad = Ad(
+                {key: expr for key, expr in ad.flat().items() if key != "pslotrollupinformation"},
+                names=ad.names,
+            )
         fixed = set(map(fold, self.given))
         own = publish.getters(settings, self.slot_type, ad)
+        if self.consumes and self.slot_type == "Partitionable":
+            own = {**own, "NumClaims": "size.cpus"}
         every = own | publish.PUBLISHED_ONLY
         names = {"rank": "Rank", **{fold(name): name for name in every}, **ad.names}
         forms = []

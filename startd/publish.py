@@ -226,7 +226,9 @@ def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
             *(each.name for each in settings.resources),
             *settings.child_attrs.values(),
         )
-        table |= {f"Child{name}": partial(_of_children, fold(name)) for name in rolled_up}
+        table |= {
+            f"Child{name}": partial(_of_children, fold(name)) for name in rolled_up if settings.rolls_up
+        }
         table |= {
             "NumDynamicSlots": lambda slot: len(slot.family.children),
             "NumDynamicSlotsTime": "family.changed",

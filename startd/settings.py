@@ -115,6 +115,7 @@ class Settings:
         self.publish_undefined = config.boolean("STARTD_EVAL_SLOT_ATTRS_DEBUG")
         self.job_attrs = _names(config, "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS", "SYSTEM_STARTD_JOB_ATTRS")
         self.child_attrs = _names(config, "STARTD_PARTITIONABLE_SLOT_ATTRS")
+        self.rolls_up = config.boolean("ADVERTISE_PSLOT_ROLLUP_INFORMATION", True)
         self.latches = _names(config, "STARTD_LATCH_EXPRS")
         self.polling_interval = max(1, config.integer("POLLING_INTERVAL", 5))
         self.update_interval = max(1, config.integer("UPDATE_INTERVAL", 300))

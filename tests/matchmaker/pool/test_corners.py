@@ -156,3 +156,11 @@ def test_recent_counts_fade():
         slot = pool.slot("slot1@n1")
         seen.append([slot.get(f"recentjob{key}") for key in ("starts", "preemptions", "userpriopreemptions")])
     assert seen == [[2, 1, 0], [1, 1, 0], [0, 0, 0]]
+
+
+def test_the_rollup_can_be_turned_off_and_a_consumption_policy_has_claims():
+    pool = Rig("ADVERTISE_PSLOT_ROLLUP_INFORMATION = false\nCONSUMPTION_POLICY = true")
+    pool.queue()
+    pool.run_until(1)
+    keys = ("numdynamicslots", "childcpus", "pslotrollupinformation", "numclaims")
+    assert [pool.slot("slot1@n1").get(key) for key in keys] == [1, None, None, 4]

@@ -23,6 +23,7 @@ from schedd.jobs import Jobs
 from schedd.queue import Queue, Run
 from schedd.shadow import Outbox, Shadows
 from schedd.transforms import Admission
+from schedd.unmodelled import not_modelled
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -108,11 +109,8 @@ class Schedd:
         self._limits.check(0 if factory.is_late else count, owned.get(owner, 0), self.jobs.count)
         new = factory.make(count)
         self.shadows.enqueue(new)
-        if new and new[0].status == IDLE and not new[0].run:
-            message = (
-                f"jobs of universe {new[0].number('jobuniverse')} use no ordinary slot, and stay idle here"
-            )
-            self.warnings[Diagnostic(message, None, "warning", "universe-not-modelled")] = None
+        if new:
+            self.warnings.update(dict.fromkeys(not_modelled(new[0])))
         self._has_new_work()
 
     def _has_new_work(self) -> None:

@@ -164,3 +164,12 @@ def test_the_rollup_can_be_turned_off_and_a_consumption_policy_has_claims():
     pool.run_until(1)
     keys = ("numdynamicslots", "childcpus", "pslotrollupinformation", "numclaims")
     assert [pool.slot("slot1@n1").get(key) for key in keys] == [1, None, None, 4]
+
+
+@pytest.mark.parametrize("command", ["deferral_time = 1900000000", "cron_minute = 5", "noop_job = true"])
+def test_a_command_that_is_not_modelled_is_named(command):
+    pool = Rig()
+    pool.queue("noop_job = false")
+    assert not pool.warnings
+    pool.queue(command)
+    assert [warning.code for warning in pool.warnings] == ["unmodelled"]

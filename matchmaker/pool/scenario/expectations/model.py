@@ -30,7 +30,7 @@ WARNING_CODES: Final = (
     *("bad-rule", "not-set", "submit-requirement", "blank-item", "missing-unit", "nice-user-ignored"),
     *("no-match", "one-cluster", "queue-zero", "requirements-overridden", "short-lease", "unused-command"),
     *("comment-in-continuation", "inherited-arguments", "missing-equals", "missing-folder"),
-    *("warning-statement", "black-hole", "hold-loop", "restart-loop"),
+    *("warning-statement", "misspelt", "black-hole", "hold-loop", "restart-loop"),
     *("defrag-idle", "assumed-policy", "assumed-run-time", "assumed-state", "left-out"),
 )
 

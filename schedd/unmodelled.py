@@ -1,0 +1,24 @@
+"""What a job can ask of a real schedd that this one does not do. A run says so, rather than pass it over."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from classad.diagnostics import Diagnostic
+from schedd.job import IDLE, Job
+from schedd.submit.policy import DEFERRALS
+
+_COMMANDS: Final = {
+    **{name.lower(): "deferral_time or cron times" for name in DEFERRALS},
+    "isnoopjob": "noop_job",
+    "nextjobstartdelay": "next_job_start_delay",
+}
+
+
+def not_modelled(job: Job) -> Iterator[Diagnostic]:
+    if job.status == IDLE and not job.run:
+        message = f"jobs of universe {job.number('jobuniverse')} use no ordinary slot, and stay idle here"
+        yield Diagnostic(message, None, "warning", "universe-not-modelled")
+    for key, command in _COMMANDS.items():
+        if job.ad.get(key):
+            message = f"jobs with {command} run here as if they had none"
+            yield Diagnostic(message, None, "warning", "unmodelled")

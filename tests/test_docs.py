@@ -16,7 +16,7 @@ from matchmaker.cli import manual
 from matchmaker.cli.main import main as matchmaker
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
 COMMANDS = {"classad": classad, "matchmaker": matchmaker}
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
@@ -42,11 +42,11 @@ def run(line, capsys):
     if words[0] in COMMANDS and not {"|", ">", "&&"} & set(words):
         status = COMMANDS[words[0]](words[1:])
         out, err = capsys.readouterr()
-        return status, out, err
+        return status, out.replace(os.sep, "/"), err.replace(os.sep, "/")
     if os.name != "posix":
         pytest.skip("this example needs a POSIX shell")
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(line, shell=True, capture_output=True, text=True, env=env)
+    done = subprocess.run(line, shell=True, capture_output=True, encoding="utf-8", env=env)
     return done.returncode, done.stdout, done.stderr
 
 
@@ -73,11 +73,20 @@ def test_links(page):
     prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text("utf-8"))
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", prose):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target if target else page).read_text("utf-8"))
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_examples_index_lists_every_example():
+    index = (ROOT / "examples/README.md").read_text("utf-8")
+    folders = [page.parent.name for page in ROOT.glob("examples/*/README.md")]
+    assert [name for name in folders if f"({name}/README.md)" not in index] == []
 
 
 def test_the_page_of_commands_is_current():

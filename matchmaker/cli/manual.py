@@ -13,9 +13,11 @@ _INTRODUCTION = """\
 - `-slots`, `-jobs`, `-userprio` and `-config` take the place of that part of `-from` or `-sim`. To lay a
   change over a captured configuration, give both: `-config today/pool.config -config new.config`.
 - The exit status is 0 when done, 1 for findings (lint, a failed expectation) and 2 for bad input or usage.
+  It is 130 after Ctrl-C, 143 after `kill`, and 141 if the reader of the output went away, as `head` does.
 - A file of ads may be in any of the four forms, gzipped, or `-` for standard input.
 - The clock of a `matchmaker` command is the dump's own time, not the present. `-now` sets it.
 - Nothing is taken from the host unless you name it: not its cores, its name or `/etc/condor`.
+  The environment reaches only `config-val` and a submit file that you name on the command line.
 - Colour and progress bars appear only on a terminal, and `NO_COLOR` turns colour off."""
 
 

@@ -206,6 +206,6 @@ COMMAND = Command(
         Option("all", help=f"list every match and waiting group, not only {_SHOWN}"),
         JSON,
     ),
-    example="matchmaker negotiate -slots slots.ads -jobs jobs.ads -userprio userprio.ads -config new.config",
+    example="matchmaker negotiate -slots slots.ads -jobs jobs.ads -userprio userprio.ads -config /etc/condor",
     run=_run,
 )

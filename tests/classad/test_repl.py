@@ -194,7 +194,7 @@ def test_the_terminal_joins_lines_and_keeps_a_private_history(tmp_path, monkeypa
     out, err = capsys.readouterr()
     assert out.endswith("\n42\n")
     assert "expected an operator" in err
-    assert "+6 *\n+7" in (tmp_path / "history").read_text()
+    assert "+6 *\n+7" in (tmp_path / "history").read_text("utf-8")
     assert os.name == "nt" or (tmp_path / "history").stat().st_mode & 0o077 == 0
 
 
@@ -238,7 +238,9 @@ def test_convert_there_and_back(classad, form):
     there = classad("convert", SLOTS, "-to", form).out
     back = classad("convert", "-to", "old", stdin=there.encode()).out
     assert there[0] == {"old": "C", "new": "{", "json": "[", "xml": "<"}[form]
-    assert sorted(filter(None, back.splitlines())) == sorted(filter(None, SLOTS.read_text().splitlines()))
+    assert sorted(filter(None, back.splitlines())) == sorted(
+        filter(None, SLOTS.read_text("utf-8").splitlines())
+    )
 
 
 def test_convert_prints_nothing_from_a_bad_file(classad):

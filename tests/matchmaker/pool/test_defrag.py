@@ -93,7 +93,7 @@ def test_settings_that_drain_nothing_get_a_warning(text, warns):
 def test_the_example_holds_and_its_page_has_its_figures(matchmaker, half):
     outcome = matchmaker("simulate", EXAMPLE / f"{half}.toml")
     assert (outcome.status, outcome.err) == (0, "")
-    assert outcome.out.partition(": ")[2].split()[0] in (EXAMPLE / "README.md").read_text()
+    assert outcome.out.partition(": ")[2].split()[0] in (EXAMPLE / "README.md").read_text("utf-8")
 
 
 def test_the_example_lints_clean(matchmaker):

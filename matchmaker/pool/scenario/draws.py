@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from bisect import bisect
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from typing import Any, Final
@@ -73,8 +73,13 @@ def _quantity(kind: type[Quantity], amount: Callable[[object], Any], given: obje
         return kind(_distribution(given, amount).expr())
     if not isinstance(given, str):
         return kind(amount(given))
-    with suppress(ValueError):
+    try:
         return kind(amount(given))
+    except ValueError as wanted:
+        if re.fullmatch(
+            r"[\d:.]*[\d.](?::[\d:]+| *[a-df-z][a-z]*)", given, re.IGNORECASE
+        ):  # "1:30:00", "2 yrs"
+            raise ValueError(f"{wanted}, or an expression") from None
     return kind(expression(given))
 
 

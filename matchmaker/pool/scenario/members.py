@@ -13,11 +13,12 @@ from attrs import Factory, frozen
 from classad.ad import Ad
 from classad.config.files import BYTE_ORDER_MARK
 from classad.evaluate import Env, evaluate
+from classad.references import reads
 from classad.syntax.nodes import Record
 from matchmaker.pool.scenario.draws import Distribution
 from matchmaker.pool.scenario.stage import Cue, Stage
 from matchmaker.pool.scenario.units import Kibibytes, Mebibytes, Seconds
-from matchmaker.pool.scenario.values import Attributes, Count, FileName, KeyProblem, Name
+from matchmaker.pool.scenario.values import INNER_QUOTES, Attributes, Count, FileName, KeyProblem, Name
 from startd.publish import as_expr
 from startd.settings import DEFAULT_DISK
 
@@ -30,6 +31,12 @@ class Gpu:
 
     count: Count = Count(1)
     attrs: Attributes = Factory(lambda: Attributes({}))
+
+    def __attrs_post_init__(self) -> None:
+        own = {name.lower() for name in self.attrs.exprs}
+        for name, expr in self.attrs.exprs.items():
+            if not own.issuperset(reads(expr).bare):
+                raise KeyProblem("attrs", f"{name} names a property that this GPU lacks; {INNER_QUOTES}")
 
 
 @frozen

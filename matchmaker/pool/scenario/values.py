@@ -22,6 +22,7 @@ Epoch = NewType("Epoch", int)
 Name = NewType("Name", str)  # of a user, a machine or a schedd
 FileName = NewType("FileName", str)  # relative to the scenario file
 
+INNER_QUOTES: Final = """a string needs inner quotes, as in '"A100"'"""
 _LAST_START: Final = datetime(2400, 1, 1, tzinfo=UTC)
 
 
@@ -61,7 +62,10 @@ def _attributes(given: object) -> Attributes:
     for name in given:
         if not is_identifier(name):
             raise KeyProblem("", f"{name!r} cannot be the name of an attribute")
-    return Attributes({name: expression(value) for name, value in given.items()})
+    try:
+        return Attributes({name: expression(value) for name, value in given.items()})
+    except KeyProblem as problem:
+        raise KeyProblem("", f"{problem.message}; {INNER_QUOTES}") from None
 
 
 def _checked(wanted: str, fits: Callable[[Any], bool]) -> Callable[[object], Any]:

@@ -6,9 +6,7 @@ The answer may name more than an evaluation touches, never less. `unknown` means
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Final
-
-from attrs import evolve, frozen
+from typing import Final, NamedTuple
 
 from classad import scope
 from classad.ad import Ad
@@ -24,8 +22,7 @@ _IN_CONTEXTS: Final = ("evalineachcontext", "countmatches")
 _PASS_A_LIST_ON: Final = ("ifthenelse", "debug", "quantize", "usermap", *_IN_CONTEXTS)
 
 
-@frozen
-class Reads:
+class Reads(NamedTuple):
     """Keys of attributes, including those that turn out to be absent."""
 
     my: frozenset[str] = _NONE
@@ -47,16 +44,11 @@ def union(parts: Iterable[Reads]) -> Reads:
     parts = [part for part in parts if part is not _NOTHING]
     if len(parts) < 2:
         return parts[0] if parts else _NOTHING
+    my, target, bare, selected, *flags, inner = zip(*parts, strict=True)
+    join = _NONE.union
+    clock, random, contexts, unknown = map(any, flags)
     return Reads(
-        _NONE.union(*[part.my for part in parts]),
-        _NONE.union(*[part.target for part in parts]),
-        _NONE.union(*[part.bare for part in parts]),
-        _NONE.union(*[part.selected for part in parts]),
-        any(part.clock for part in parts),
-        any(part.random for part in parts),
-        any(part.contexts for part in parts),
-        any(part.unknown for part in parts),
-        _NONE.union(*[part.inner for part in parts]),
+        join(*my), join(*target), join(*bare), join(*selected), clock, random, contexts, unknown, join(*inner)
     )
 
 
@@ -101,10 +93,10 @@ def _analyse(node: Node) -> Reads:
     inside = union([reads(child) for child in _parts(node)])
     match node:
         case nodes.List() if inside is not _NOTHING:  # a function in either ad may evaluate the members there
-            return evolve(inside, selected=inside.selected | _names(inside))
+            return inside._replace(selected=inside.selected | _names(inside))
         case nodes.Record(names):
             answered = inside.bare.intersection(map(fold, names))
-            return evolve(inside, bare=inside.bare - answered, inner=inside.inner | answered)
+            return inside._replace(bare=inside.bare - answered, inner=inside.inner | answered)
         case nodes.Call():
             return union([inside, _of_function(node)])
     return inside
@@ -139,10 +131,11 @@ def reads_through(exprs: Iterable[Expr], my: Ad, target: Ad | None = None) -> Re
     keys = (set[str](), set[str]())
     met: list[Reads] = []
     pending = [(reads(expr), 0) for expr in exprs if type(expr) not in LITERAL_TYPES]
-    both_sides = False
+    both_sides = clock = random = unknown = False
     while pending:
         found, side = pending.pop()
         met.append(found)
+        clock, random, unknown = clock or found.clock, random or found.random, unknown or found.unknown
         if found.contexts and not both_sides:
             both_sides = True
             pending += [(Reads(selected=_names(earlier)), 0) for earlier in met]
@@ -157,12 +150,11 @@ def reads_through(exprs: Iterable[Expr], my: Ad, target: Ad | None = None) -> Re
                 keys[owner].add(key)
                 if ad is not None and isinstance(expr := ad.get(key), Node):
                     pending.append((reads(expr), owner))
-    hidden = any(word in ad for ad in ads if ad is not None for word in ("my", "self", "target", "other"))
+    hidden = _hides_a_scope(my) or (target is not None and _hides_a_scope(target))
     return Reads(
-        frozenset(keys[0]),
-        frozenset(keys[1]),
-        clock=any(found.clock for found in met),
-        random=any(found.random for found in met),
-        contexts=both_sides,
-        unknown=hidden or any(found.unknown for found in met),
+        frozenset(keys[0]), frozenset(keys[1]), _NONE, _NONE, clock, random, both_sides, hidden or unknown
     )
+
+
+def _hides_a_scope(ad: Ad) -> bool:
+    return "my" in ad or "target" in ad or "self" in ad or "other" in ad

@@ -19,6 +19,7 @@ def warn(diagnostics: Iterable[Diagnostic]) -> None:
 
 
 def run_command(work: Callable[[], int]) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core, to spin
     atexit.register(gc.freeze)  # or Python spends a tenth of the time looking through the ads as it exits
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")  # type: ignore[union-attr]

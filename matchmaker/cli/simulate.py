@@ -1,9 +1,6 @@
 """`matchmaker simulate`: play a scenario and print its summary."""
 
-import atexit
-import gc
 import json
-import os
 
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
@@ -16,11 +13,9 @@ from matchmaker.progress import progress_bar
 
 @few_collections()
 def run(arguments: Arguments) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core, to spin
     from matchmaker.pool.simulation import simulate
     from matchmaker.pool.summary.text import summary_text
 
-    atexit.register(gc.freeze)  # or Python looks through the whole pool as it exits
     if len(arguments.words) != 1:
         raise InputError("simulate needs one scenario file")
     if "keep" in arguments and "out" not in arguments:

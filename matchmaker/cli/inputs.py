@@ -137,10 +137,10 @@ class Inputs:
         return Location(", ".join(self.paths(option)))
 
     def _check_kinds(self) -> None:
-        """The dumps are easily swapped. A claimed slot has some of a job's attributes, but no ProcId."""
-        for option, ads, name in (("slots", self.slots, "Name"), ("jobs", self.jobs, "ProcId")):
-            if lacking := _lacking(ads, name.lower()):
-                problem = f"ad {lacking[0]} has no {name}, so these are not {option}"
+        """The dumps are easily swapped. A job that someone typed may have no id."""
+        for option, names in (("slots", ("Name",)), ("jobs", ("ProcId", "Owner"))):
+            if lacking := _lacking(getattr(self, option), *map(str.lower, names)):
+                problem = f"ad {lacking[0]} has no {' or '.join(names)}, so these are not {option}"
                 raise InputError(problem, self._place(option))
 
     def _doubts(self) -> Iterator[Diagnostic]:
@@ -162,5 +162,6 @@ class Inputs:
                 yield Diagnostic(problem, None, "warning")
 
 
-def _lacking(ads: Sequence[Ad], key: str) -> list[int]:
-    return [number for number, ad in enumerate(ads, 1) if key not in ad]
+def _lacking(ads: Sequence[Ad], key: str, *others: str) -> list[int]:
+    """The numbers of the ads that have none of these attributes."""
+    return [n for n, ad in enumerate(ads, 1) if key not in ad and not any(other in ad for other in others)]

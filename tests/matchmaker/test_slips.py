@@ -96,3 +96,10 @@ def test_a_prompt_above_a_trace(matchmaker, trace):
     Path("pasted").write_bytes(b"[alice@ap1 ~]$ cat trace\r\n" + trace)
     clean = matchmaker("import", "clean", "-json")
     assert clean.status == 0 and matchmaker("import", "pasted", "-json") == clean
+
+
+@pytest.mark.parametrize("command", ["negotiate", "why"])
+def test_a_typed_job_needs_no_id(matchmaker, command):
+    Path("job.ad").write_bytes(b'Owner = "ada"\nJobStatus = 1\nRequirements = false\n')
+    outcome = matchmaker(command, "-from", "pool", "-jobs", "job.ad")
+    assert (outcome.status, outcome.err) == (0, "") and outcome.out

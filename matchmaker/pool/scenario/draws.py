@@ -68,6 +68,9 @@ class Memory(Quantity):
     __slots__ = ()
 
 
+_MEANT_AS_AMOUNT: Final = r"(?i)\d[\d.]*(?::[\d:]+| *[a-df-z][a-z]*)"  # "1:30:00" or "2 yrs", but not "1e3"
+
+
 def _quantity(kind: type[Quantity], amount: Callable[[object], Any], given: object) -> Quantity:
     if isinstance(given, dict):
         return kind(_distribution(given, amount).expr())
@@ -76,9 +79,7 @@ def _quantity(kind: type[Quantity], amount: Callable[[object], Any], given: obje
     try:
         return kind(amount(given))
     except ValueError as wanted:
-        if re.fullmatch(
-            r"[\d:.]*[\d.](?::[\d:]+| *[a-df-z][a-z]*)", given, re.IGNORECASE
-        ):  # "1:30:00", "2 yrs"
+        if re.fullmatch(_MEANT_AS_AMOUNT, given):
             raise ValueError(f"{wanted}, or an expression") from None
     return kind(expression(given))
 

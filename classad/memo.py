@@ -24,9 +24,12 @@ from classad.values import LITERAL_TYPES, as_str, fold, identity, is_true
 
 _T = TypeVar("_T")
 _MAX_ENTRIES: Final = 50_000  # a fuller table starts again
+_MAX_ANSWERS: Final = 200_000  # and so does a form that has kept more
 _MAX_WALK: Final = 300  # nodes or references that an analysis follows before it gives up
 _COMPARISONS: Final = frozenset({"<", "<=", ">", ">=", "==", "!="})
 _MINE, _JOB = 0, 1
+_NO_KEY: Final = object()  # of an answer that must not be kept
+_Table: TypeAlias = dict[Hashable, Any]
 
 # A path such as "claim.rank" promises values of one type. What a function returns is never remembered.
 Getter: TypeAlias = str | Callable[[Any], Expr | None]
@@ -126,7 +129,7 @@ def keep(table: dict[Any, _T], key: Hashable, value: _T) -> _T:
 class Question(Generic[_T]):
     """A function of a changing ad and a job, which evaluates only `mine` in the one and `jobs` in the other.
 
-    The answer is never None. Any time in it counts from now.
+    Any time in the answer counts from now.
     """
 
     answer: Callable[[Ad, Ad, Env], _T]
@@ -140,12 +143,18 @@ class _Plan:
 
     question: Question[Any]
     keys: tuple[str, ...] | None  # the changing attributes that it reads; None for all
-    job_keys: tuple[str, ...] = ()  # what it reads of a job beyond its shape
-    read: Callable[[Any], Hashable] | None = None  # with the shape, the table's key, if that needs no more
-    key: Callable[[Any, Subject, int], Hashable] = lambda source, job, now: (
-        None
-    )  # otherwise; None keeps nothing
-    table: dict[Hashable, Any] = Factory(dict)
+    shape_keys: tuple[str, ...] = ()  # what it reads of a job's shape
+    job_keys: tuple[str, ...] = ()  # and beyond that
+    read: Callable[[Any], Hashable] | None = None  # the other values read, if the changing ad has them all
+    key: Callable[[Any, Ad, int], Hashable] = lambda source, job, now: _NO_KEY  # otherwise this gives them
+    tables: dict[Hashable, _Table] = Factory(dict)  # by the values of `shape_keys`
+
+    def for_shape_of(self, job: Ad) -> _Memory:
+        values = identity(tuple(map(job.get, self.shape_keys)))
+        return self, self.tables[values] if values in self.tables else keep(self.tables, values, {})
+
+
+_Memory: TypeAlias = tuple[_Plan, _Table]  # with the answers for one shape, and those like it
 
 
 class Form:
@@ -171,6 +180,9 @@ class Form:
         }
         self._plans: dict[tuple[Question[Any], Outline], _Plan] = {}
         self._groups: dict[tuple[Expr, Outline], list[_Plan]] = {}
+        self._memories: dict[tuple[Question[Any], Shape], _Memory] = {}
+        self._group_memories: dict[tuple[Expr, Shape], list[_Memory]] = {}
+        self._answers = 0  # in all the tables
 
     def with_getters(self, getters: Mapping[str, Getter]) -> Form:
         return Form(self.base, {**self.getters, **getters}, self.stamps, self._more, self._is_more)
@@ -217,30 +229,47 @@ class Form:
         shape = job.shape
         if shape is None:
             return question.answer(self.ad(source), job.ad, env)
-        plan = self._plans.get((question, shape.outline)) or self._plan(question, shape.outline)
-        key = (shape, plan.read(source)) if plan.read else plan.key(source, job, env.now)
-        answer: _T | None = plan.table.get(key)
-        return self._work_out(plan, key, source, job.ad, env) if answer is None else answer
+        plan, table = self._memories.get((question, shape)) or self._memory(question, shape, job.ad)
+        key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
+        if key in table:
+            return table[key]  # type: ignore[no-any-return]
+        return self._work_out(plan, table, key, source, job.ad, env)  # type: ignore[no-any-return]
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
         """Whether a condition is true. Clauses are remembered apart, as few sets of free resources recur."""
         shape = job.shape
         if shape is None:
             return is_true(evaluate(expr, self.ad(source), job.ad, env))
-        for plan in self._groups.get((expr, shape.outline)) or self._group(expr, shape.outline):
-            key = (shape, plan.read(source)) if plan.read else plan.key(source, job, env.now)
-            answer = plan.table.get(key)
-            if not (self._work_out(plan, key, source, job.ad, env) if answer is None else answer):
+        for plan, table in self._group_memories.get((expr, shape)) or self._group_memory(expr, shape, job.ad):
+            key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
+            if not (table[key] if key in table else self._work_out(plan, table, key, source, job.ad, env)):
                 return False
         return True
 
-    def _work_out(self, plan: _Plan, key: Hashable, source: Any, job: Ad, env: Env) -> Any:
+    def _work_out(self, plan: _Plan, table: _Table, key: Hashable, source: Any, job: Ad, env: Env) -> Any:
         ad = self.ad(source, plan.keys)
         unplanned = plan.job_keys and [each for each in map(job.get, plan.job_keys) if isinstance(each, Node)]
         if unplanned or not LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
-            key, ad = None, ad if plan.keys is None else self.completed(source, ad, job, unplanned)
+            key, ad = _NO_KEY, ad if plan.keys is None else self.completed(source, ad, job, unplanned)
         answer = plan.question.answer(ad, job, env)
-        return answer if key is None else keep(plan.table, key, answer)
+        if key is not _NO_KEY:
+            table[key] = answer
+            self._answers += 1
+            if self._answers > _MAX_ANSWERS:
+                self._forget()
+        return answer
+
+    def _forget(self) -> None:
+        self._plans, self._groups, self._memories, self._group_memories = {}, {}, {}, {}
+        self._answers = 0
+
+    def _memory(self, question: Question[Any], shape: Shape, job: Ad) -> _Memory:
+        plan = self._plans.get((question, shape.outline)) or self._plan(question, shape.outline)
+        return keep(self._memories, (question, shape), plan.for_shape_of(job))
+
+    def _group_memory(self, expr: Expr, shape: Shape, job: Ad) -> list[_Memory]:
+        plans = self._groups.get((expr, shape.outline)) or self._group(expr, shape.outline)
+        return keep(self._group_memories, (expr, shape), [plan.for_shape_of(job) for plan in plans])
 
     def _reads(self, question: Question[Any], outline: Outline) -> Reads:
         mine = reads_through(question.mine, self.base, outline.ad)
@@ -261,7 +290,9 @@ class Form:
         if found.unknown:
             return _Plan(question, None)
         keys = tuple(sorted(filter(self.changes, found.my)))
-        plan = _Plan(question, keys, tuple(sorted(found.target - outline.keys)))
+        plan = _Plan(
+            question, keys, tuple(found.target & outline.keys), tuple(sorted(found.target - outline.keys))
+        )
         paths = {key: how for key in keys if isinstance(how := self.getters.get(key), str)}
         if found.random or len(paths) < len(keys):
             return plan
@@ -335,19 +366,19 @@ def _reader(paths: Iterable[str]) -> Callable[[Any], Hashable]:
 
 def _key(
     paths: Mapping[str, str], job_keys: Sequence[str], stamps: frozenset[str], job_stamps: frozenset[str]
-) -> Callable[[Any, Subject, int], Hashable]:
+) -> Callable[[Any, Ad, int], Hashable]:
     """The values that an answer reads, with each instant as an age."""
     read = _reader([path for key, path in paths.items() if key not in stamps])
     instants = [attrgetter(path) for key, path in paths.items() if key in stamps]
     wanted = [(key, key in job_stamps) for key in job_keys]
 
-    def key(source: Any, job: Subject, now: int) -> Hashable:
-        values, attrs = [job.shape, read(source)], job.ad.attrs
+    def key(source: Any, job: Ad, now: int) -> Hashable:
+        values, attrs = [read(source)], job.attrs
         for get in instants:
             value = get(source)
             values.append(value if value is None else now - value)
         for name, is_stamp in wanted:
-            value = attrs[name] if name in attrs else job.ad.base.get(name)
+            value = attrs[name] if name in attrs else job.base.get(name)
             if type(value) is int:
                 values.append(now - value if is_stamp else value)
             else:

@@ -119,14 +119,15 @@ class Accountant:
 
     def priority(self, name: str) -> float:
         """The effective priority: the real one times the factor. Lower is better."""
-        account = self.account(name)
+        account = self.accounts.get(name) or self.account(name)
         return self._real_priority(account) * account.factor
 
     def _real_priority(self, account: Account) -> float:
         if self.now <= account.since:
             return account.priority
         kept: float = 0.5 ** ((self.now - account.since) / self._halflife) if self._halflife > 0 else 0.0
-        return max(MIN_PRIORITY, account.priority * kept + account.usage * (1 - kept))
+        priority = account.priority * kept + account.usage * (1 - kept)
+        return priority if priority > MIN_PRIORITY else MIN_PRIORITY
 
     def holder(self, slot: str) -> str | None:
         held = self._held.get(slot)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from attrs import define
@@ -41,17 +42,24 @@ _BASICS: Final[dict[str, Expr]] = {
 _REQUIREMENTS: Final = "(TARGET.Disk >= RequestDisk) && (TARGET.Memory >= RequestMemory)"
 
 
+@cache
+def _basics() -> Ad:
+    basics = Ad.of({**_BASICS, "Requirements": parse(_REQUIREMENTS)})
+    return Ad(basics.attrs, names={**basics.names, **_NAMES})
+
+
 def completed(ads: Sequence[Ad], cluster: int, owner: str, now: int) -> list[Ad]:
     """Ready ads as condor_submit would hand them over. Those that share a base still do."""
-    basics = Ad.of({**_BASICS, "Requirements": parse(_REQUIREMENTS)})
+    basics = _basics()
     given: Attributes = {"clusterid": cluster, "owner": owner, "qdate": now, "enteredcurrentstatus": now}
     bases: dict[int, tuple[Attributes, dict[str, str]]] = {}
     jobs = []
     for proc, ad in enumerate(ads):
         shared, own = (ad.base, ad.attrs) if ad.base else (ad.attrs, {})
         if id(shared) not in bases:
-            base = {key: expr for key, expr in (basics.attrs | shared | given).items() if key != "user"}
-            bases[id(shared)] = (base, {**ad.names, **basics.names, **_NAMES})
+            base = {**basics.attrs, **shared, **given}
+            base.pop("user", None)
+            bases[id(shared)] = (base, {**ad.names, **basics.names})
         attrs = {key: expr for key, expr in own.items() if key not in given and key != "user"}
         attrs |= {"procid": proc, "jobstatus": HELD if ad.get("jobstatus") == HELD else IDLE}
         jobs.append(Ad(attrs, *bases[id(shared)]))

@@ -30,6 +30,7 @@ from schedd.autocluster import Shape, Submitter
 _RANK, _LIMITS = (Select(Reference("MY"), name) for name in ("Rank", "ConcurrencyLimits"))
 _NO_ROWS: Final = np.zeros(0, np.intp)
 _NONE: Final = int(Preemption.NONE)
+_OFFERED: Final = np.int8(Offer.OFFERED)
 # Slot attributes that policies name bare although some slots lack them; HTCondor never asks a job for these.
 # Its own policies read GlobalJobId only for the schedd's name, and it would make each job a shape of its own.
 _NEVER_SIGNIFICANT: Final = SUPPLIED.union(
@@ -155,6 +156,7 @@ class Candidates:
         self.slots = slots
         self.available: Mask = np.zeros(0, np.bool_)  # offered, and not yet matched in this cycle
         self.any_claimed = False
+        self._idle_kinds = np.zeros(0, np.int8)
         self.significant = frozenset[str]()
         self._views = WeakKeyDictionary[Shape, View]()
         self._orders = ranking.Orders()
@@ -197,9 +199,10 @@ class Candidates:
 
     def begin_cycle(self) -> None:
         self.analyse()
-        self.available = self.slots.offers == Offer.OFFERED.value
+        self.available = self.slots.offers == _OFFERED
         self.any_claimed = bool(np.count_nonzero(self.slots.busy & self.available))
-        self._idle_kinds = np.full(len(self.available), _NONE, np.int8)
+        if len(self._idle_kinds) != len(self.available):
+            self._idle_kinds = np.full(len(self.available), _NONE, np.int8)
         self._orders.age()
         self._spent.clear()
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Final
 
+import numpy as np
 from attrs import define
 
 from classad.ad import Ad
@@ -127,7 +128,7 @@ class Cycle:
         if below_floor := [queue for queue in queues if queue.account.usage < queue.account.floor]:
             self._spin(below_floor, group, quota, first=True, floors=True)
         going_on = self._spin(queues, group, quota, first=True)
-        while going_on and queues and self.candidates.available.any():
+        while going_on and queues and np.count_nonzero(self.candidates.available):
             going_on = self._spin(queues, group, quota)
 
     def _spin(

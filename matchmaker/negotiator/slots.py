@@ -15,7 +15,7 @@ from classad.ad import EMPTY, Ad
 from classad.columns import Mask, Reals, Rows, Table
 from classad.diagnostics import InputError
 from classad.evaluate import Env, attribute, evaluate
-from classad.values import NUMBER_TYPES, as_float, as_int, as_str, is_true
+from classad.values import NUMBER_TYPES, as_int, as_str, is_true
 from matchmaker.accountant import Accountant
 from matchmaker.limits import Limits
 from matchmaker.negotiator import consumption
@@ -160,8 +160,8 @@ class Slots:
         return slot
 
     def weight(self, value: Any) -> float:
-        weight = as_float(value, 1.0)
-        return weight if weight >= 0 and self.settings.use_slot_weights else 1.0
+        counts = type(value) in NUMBER_TYPES and value >= 0 and self.settings.use_slot_weights
+        return float(value) if counts else 1.0
 
     def weight_of(self, ad: Ad) -> float:
         return self.weight(attribute(ad, "slotweight", None, self.env))
@@ -273,11 +273,13 @@ class Slots:
         if len(self.weights) != (size := len(self.by_row)):
             self.weights, self.offers = np.resize(self.weights, size), np.resize(self.offers, size)
             self.busy = np.resize(self.busy, size)
-        slots, index = [self.by_row[row] for row in rows], np.array(rows, np.intp)
-        self.weights[index] = [slot.weight for slot in slots]
-        self.offers[index] = np.frombuffer(bytes([slot.offer for slot in slots]), np.int8)
-        self.busy[index] = [slot.holder != "" for slot in slots]
-        for row, slot in zip(rows, slots, strict=True):
+        for row in rows:
+            slot = self.by_row[row]
+            self.weights[row], self.offers[row], self.busy[row] = (
+                slot.weight,
+                int(slot.offer),
+                slot.holder != "",
+            )
             if slot.assets or slot.schedd:
                 self.unusual[row] = slot
             elif self.unusual:
@@ -293,8 +295,8 @@ class Slots:
         self.standing.forget()
         self._settle_accounts()
         self.limits.counts.clear()
-        for text, times in sorted(self._limits_held.items()):
-            self.limits.add(text, times)
+        for text in sorted(self._limits_held):
+            self.limits.add(text, self._limits_held[text])
         for text in self._promised.values():
             self.limits.add(text)
 

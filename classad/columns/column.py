@@ -14,7 +14,7 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from classad.operators import BINARY, truth
+from classad.operators import BINARY, COMPARISONS, truth
 from classad.values import ERROR, UNDEFINED, Value, as_float, fold, is_true
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -29,14 +29,6 @@ _TRUTH_TABLES: Final = {
 _DTYPES: Final = {bool: np.bool_, int: np.int64, float: np.float64}
 _ARITHMETIC: Final = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.true_divide}
 _EQUALITIES: Final = ("==", "!=", "=?=", "=!=")
-_COMPARISONS: Final = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-}
 
 
 class Distinct:
@@ -232,7 +224,7 @@ def binary(operator: str, left: Column, right: Column, every_row: Rows) -> Colum
     first, second = left.distinct, right.distinct
     aligned = first.size == 1 or second.size == 1
     codes = right.codes if first.size == 1 else left.codes
-    if (operator in _ARITHMETIC or operator in _COMPARISONS) and first.size * second.size > 16:
+    if (operator in _ARITHMETIC or operator in COMPARISONS) and first.size * second.size > 16:
         a, b = first.array(), second.array()
         if a is not None and b is not None:
             numbers = (
@@ -240,7 +232,7 @@ def binary(operator: str, left: Column, right: Column, every_row: Rows) -> Colum
             )
             if numbers is not None:
                 return Column(codes if aligned else every_row, Distinct(numbers))
-        elif operator in _COMPARISONS and (found := _compare_with_gaps(operator, left, right)):
+        elif operator in COMPARISONS and (found := _compare_with_gaps(operator, left, right)):
             return found
     apply = BINARY[operator]
     if operator in _EQUALITIES and (
@@ -283,8 +275,8 @@ def _numeric(operator: str, left: NDArray[Any], right: NDArray[Any]) -> NDArray[
     whole = left.dtype.kind != "f" and right.dtype.kind != "f"
     dtype = np.int64 if whole else np.float64
     left, right = left.astype(dtype, copy=False), right.astype(dtype, copy=False)
-    if operator in _COMPARISONS:
-        return _COMPARISONS[operator](left, right)  # type: ignore[no-any-return]
+    if operator in COMPARISONS:
+        return COMPARISONS[operator](left, right)  # type: ignore[return-value]
     if whole and operator == "/":
         return left // right if left.min() >= 0 and right.min() > 0 else None
     if whole:

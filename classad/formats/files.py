@@ -34,8 +34,8 @@ def iter_ads(path: str | os.PathLike[str], keys: Collection[str] | None = None) 
     `keys` names the attributes that the caller will read: for an expression, the `my`, `bare` and
     `selected` keys of `references.reads(expr)`, and no `keys` at all if that is `unknown`. The ads then
     hold those, all that they refer to in the same ad, and perhaps more. A `-long` dump reads several times
-    faster that way. The values of other attributes go unchecked, but any line that is not `Name = ...`
-    is still an error. What another ad asks of these (`TARGET.x`) must be among the keys.
+    faster that way. A bad line is still an error. What another ad asks of these (`TARGET.x`) must be among
+    the keys.
     """
     name = os.fspath(path)
     with closing(read_chunks(name)) as chunks:

@@ -1,7 +1,7 @@
 """Reading a few attributes of a `-long` dump: PCRE2's compiled matcher drops the other lines unparsed.
 
-It drops only lines that start `OtherName = `. Banners, and damaged lines that might have been a wanted
-one, stay for the reader to judge.
+It drops only lines that are plainly sound: another name with a literal, or with a list or ad of literals and
+names. Expressions, banners and damaged lines stay for the reader to judge.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -13,10 +13,17 @@ from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError
 from classad.references import reads
 from classad.scope import SPECIAL, TARGET_WORDS
+from classad.syntax.lexer import WORDS
 from classad.syntax.nodes import Node
 from classad.values import LITERAL_TYPES, fold, from_bytes, to_bytes
 
 _MAX_KEYS: Final = 500  # beyond this, as when each slot lists its own GPUs, reading it all is quicker
+
+_LITERAL: Final = r'(?:"[^"\\\n\0]*+"|-?(?:[1-9]\d{0,17}+|0)(?:\.\d++(?:E[-+]\d++)?)?|true|false|undefined)'
+_NAME: Final = rf"(?!(?i:{'|'.join(WORDS)})\b)[A-Za-z_]\w*+"
+_MEMBER: Final = f"(?:{_LITERAL}|{_NAME})"
+_LIST: Final = rf"\{{ (?:{_MEMBER}(?:,{_MEMBER})*+)? \}}"
+_RECORD: Final = rf"\[ {_NAME} = {_MEMBER}(?:; {_NAME} = {_MEMBER})*+ \]"
 
 
 class Sieve:
@@ -29,8 +36,9 @@ class Sieve:
         if len(self._keys) > _MAX_KEYS:
             return None
         wanted = "|".join(sorted(key for key in self._keys if key.isascii() and key.isidentifier()))
-        line = r"[A-Za-z_]\w*+ = .*+"
-        return pcre2.compile(rf"(*LF)(?m)^{line}\K(?:\n(?!(?i:{wanted}) ){line})++".encode(), jit=True)
+        start = r"[A-Za-z_]\w*+ = "
+        unwanted = rf"\n(?!(?i:{wanted}) ){start}(?>{_LITERAL}|{_LIST}|{_RECORD})$"
+        return pcre2.compile(rf"(*LF)(?m)^{start}.*+\K(?:{unwanted})++".encode(), jit=True)
 
     def read(self, text: str, ads_of: Callable[[list[str]], Iterable[Ad]]) -> list[Ad] | None:
         """The ads of the text, or None if it must be read in full."""

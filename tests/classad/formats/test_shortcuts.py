@@ -92,8 +92,11 @@ def test_a_long_dump(saved, end, odd):
     assert {ad.spelling("const1") for ad in ads if "const1" in ad} == {"Const1"}
 
 
-@pytest.mark.parametrize("keys", [None, ["fresh"]])
-@pytest.mark.parametrize("bad", ["Fresh = 010", "Fresh = 9223372036854775808", "Fresh 1", "Fre"])
+BAD_VALUES = ["010", "9223372036854775808", "16 GB", "1 +* (", '"cut', "1.", "{ a,is }", "[ true = 1 ]", ""]
+
+
+@pytest.mark.parametrize("keys", [None, ["fresh"], ["real"]])
+@pytest.mark.parametrize("bad", [*(f"Fresh = {value}" for value in BAD_VALUES), "Fresh 1", "Fre"])
 def test_a_late_fault_has_its_line(saved, keys, bad):
     text = dump(1200)
     line = text.count("\n", 0, text.index("Fresh = 1100\n")) + 1

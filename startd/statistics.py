@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from typing import Final
 
@@ -15,6 +15,7 @@ from classad.values import UNDEFINED
 NOW: Final = nodes.Call("time", ())
 PROBES: Final = ("JobBusyTime", "JobDuration")
 _QUANTUM, _QUANTA = 240, 5  # a startd takes no notice of STATISTICS_WINDOW_SECONDS for these
+_WINDOW: Final = _QUANTA * _QUANTUM
 
 
 def since(instant: int) -> Expr:
@@ -41,25 +42,25 @@ class Statistics:
         self.started = started
         self.starts = 0
         self.preemptions = Counter[str]()
-        self._counts: dict[int, Counter[str]] = {}  # starts and preemptions, by when they cease to be recent
+        self._instants = defaultdict[str, deque[int]](deque)  # of recent starts and preemptions
         self._recent = deque[_Tally]()
         self._older: list[_Tally] = []  # at most one
 
     def _expiry(self, now: int) -> int:
-        return now - (now - self.started) % _QUANTUM + _QUANTA * _QUANTUM
+        return now - (now - self.started) % _QUANTUM + _WINDOW
 
     def count(self, what: str, now: int) -> None:
-        if (expires := self._expiry(now)) not in self._counts:
-            self._counts = {when: counts for when, counts in self._counts.items() if when > now}
-            self._counts[expires] = Counter()
-        self._counts[expires][what] += 1
+        instants = self._instants[what]
+        instants.append(now)
+        while instants[0] < now - _WINDOW:
+            instants.popleft()
 
     def recent(self, *kinds: str) -> Expr:
+        counts = Counter(self._expiry(instant) for kind in kinds for instant in self._instants[kind])
         expr: Expr = 0
         total = 0
-        for expires, counts in reversed(self._counts.items()):
-            if more := sum(counts[kind] for kind in kinds):
-                expr = before(expires, total := total + more, expr)
+        for expires in sorted(counts, reverse=True):
+            expr = before(expires, total := total + counts[expires], expr)
         return expr
 
     def add(self, seconds: int, now: int) -> None:

@@ -73,17 +73,20 @@ class View:
         self.matching: Mask
         self.costs: Reals
         self.rows: Rows | None = None  # the matching ones in order, less some that are no longer to be had
+        self.random = False  # whether all this might come out otherwise when asked again
         self._stamp = -1
 
     def refresh(self) -> None:
         slots = self._slots
-        if self._stamp == slots.stamp and not self._random:
+        if self._stamp == slots.stamp and not self.random:
             return
-        self._stamp, self.rows = slots.stamp, None
-        self.wanted, willing, self.costs = self._wanted.mask(), self._willing.mask(), slots.weights
-        self._random: bool = (
-            self._wanted.random or self._willing.random or any(rank.random for rank in self.ranks)
-        )
+        self._stamp, self.rows, self.costs = slots.stamp, None, slots.weights
+        self.wanted = self.matching = self._wanted.mask()
+        self.random = self._wanted.random
+        if not (slots.unusual or np.count_nonzero(self.wanted & slots.present)):
+            return  # as in any full pool; what the slots want then makes no difference
+        willing = self._willing.mask()
+        self.random = self.random or self._willing.random or any(rank.random for rank in self.ranks)
         if slots.unusual:
             self.costs = self.costs.copy()
             for assets, rows in slots.by_assets().items():
@@ -156,6 +159,7 @@ class Candidates:
         self.slots = slots
         self.available: Mask = np.zeros(0, np.bool_)  # offered, and not yet matched in this cycle
         self.any_claimed = False
+        self.hopeless: set[Shape] = set()  # no submitter can get a slot for these in the rest of the cycle
         self._idle_kinds = np.zeros(0, np.int8)
         self.significant = frozenset[str]()
         self._views = WeakKeyDictionary[Shape, View]()
@@ -197,8 +201,12 @@ class Candidates:
     def _reads(self, exprs: Iterable[Expr]) -> frozenset[str]:
         return self.slots.table.reads(exprs).target
 
-    def begin_cycle(self) -> None:
+    def begin_cycle(self, explain: bool) -> None:
         self.analyse()
+        settings = self.slots.settings
+        self._takes_over = settings.pslot_preemption and settings.preemption
+        self._gives_up = not (explain or self._takes_over or self.slots.unusual)
+        self.hopeless.clear()
         self.available = self.slots.offers == _OFFERED
         self.any_claimed = bool(np.count_nonzero(self.slots.busy & self.available))
         if len(self._idle_kinds) != len(self.available):
@@ -251,7 +259,7 @@ class Candidates:
     ) -> MatchList:
         """With `rank_only`, just the slots that would rather run this job than their present one."""
         view, available = self.view(shape, submitter.name, group), self.open_to(submitter.schedd)
-        job, settings = view.job, self.slots.settings
+        job = view.job
         if self.any_claimed and np.count_nonzero(view.matching & available & self.slots.busy):
             job = self.preempting(view, submitter.name, group)
             claimed = self.claimed(job, submitter.name)
@@ -260,10 +268,12 @@ class Candidates:
         else:
             rows = _NO_ROWS if rank_only else self._idle_rows(view, available)
             kinds = self._idle_kinds[: len(rows)]  # all alike, so it may be shared
+            if self._gives_up and not (len(rows) or rank_only or view.supplied or view.random):
+                self.hopeless.add(shape)
         found = MatchList(shape, job, rank_only, rows, view.costs.take(rows), kinds)
         if rank_only and len(rows):
             found.keep(kinds == Preemption.RANK.value)
-        if settings.pslot_preemption and settings.preemption:
+        if self._takes_over:
             found.job = self.preempting(view, submitter.name, group)
             self._add_takeovers(found, view, available & ~view.matching, submitter.name)
         if len(found.rows):

@@ -23,6 +23,7 @@ from schedd.autocluster import Submitter
 
 _precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")
 _requests: Final = attrgetter("requests")
+_count: Final = attrgetter("count")
 
 
 @define
@@ -204,7 +205,7 @@ class Cycle:
 
 
 def _idle(submitter: Submitter) -> int:
-    return sum([request.count for request in submitter.requests]) if submitter.requests else 0
+    return sum(map(_count, submitter.requests)) if submitter.requests else 0
 
 
 def _starvation(usage: float, limit: float) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -89,7 +90,7 @@ class Negotiator:
         slots.begin_cycle(now)
         if explain or any(map(attrgetter("requests"), submitters)):
             self.expect(_slot_keys(submitters))
-            self._candidates.begin_cycle()
+            self._candidates.begin_cycle(explain)
         usage = (
             {name: account.usage for name, account in slots.accountant.accounts.items()} if explain else {}
         )
@@ -101,9 +102,8 @@ class Negotiator:
 
 
 def _slot_keys(submitters: Sequence[Submitter]) -> frozenset[str]:
-    return frozenset[str]().union(
-        *{request.shape.slot_keys for each in submitters for request in each.requests}
-    )
+    shapes = set(map(attrgetter("shape"), chain.from_iterable([each.requests for each in submitters])))
+    return frozenset[str]().union(*{shape.slot_keys for shape in shapes})
 
 
 def negotiate(snapshot: Snapshot) -> Plan:

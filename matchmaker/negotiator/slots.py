@@ -95,6 +95,7 @@ class Slots:
         self.weights: Reals = np.zeros(0)
         self.offers = np.zeros(0, np.int8)
         self.busy: Mask = np.zeros(0, np.bool_)
+        self.present: Mask = np.zeros(0, np.bool_)
         self.name_order: Rows = np.zeros(0, np.intp)
         self.unusual: dict[int, Slot] = {}  # by row: with a consumption policy, or kept for one schedd
         self.stamp = 0  # moves with the time and with every change to the table
@@ -284,6 +285,7 @@ class Slots:
                 self.unusual[row] = slot
             elif self.unusual:
                 self.unusual.pop(row, None)
+        self.present = self.offers.astype(np.bool_)  # all but those that are GONE
 
     def begin_cycle(self, now: int) -> None:
         """Move the clock, and tell the accountant what the slots now say."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 from attrs import define
 
 from classad.evaluate import attribute
@@ -14,6 +16,7 @@ from matchmaker.quotas import Group
 from schedd.autocluster import Request, Shape
 
 _KINDS = tuple(Preemption)
+_shape = attrgetter("shape")
 
 
 @define
@@ -34,9 +37,9 @@ class Turn:
     def play(self) -> bool:
         """Whether the submitter stays for another spin."""
         refused: set[Shape] = set()
-        for request in self.queue.requests:
-            left = request.count - self.queue.matched.get(request, 0)
-            if left and request.shape not in refused:
+        requests = self.queue.requests
+        for request in () if self.candidates.hopeless.issuperset(map(_shape, requests)) else requests:
+            if request.shape not in refused and (left := request.count - self.queue.matched.get(request, 0)):
                 served = self._serve(request, left)
                 if served is None:
                     return True
@@ -73,6 +76,9 @@ class Turn:
             if limits and (reached := slots.limits.reached(limits)):
                 self._stop(Reason.CONCURRENCY_LIMIT, None, shape).limit = reached
                 self._limited |= self._over_limit
+                return False
+            if shape in self.candidates.hopeless:
+                self._list, self._over_limit = None, False
                 return False
             found = self._next(shape, has_limits and not limits)
             if found.at >= len(found.rows):

@@ -13,6 +13,7 @@ from classad.match import symmetric_match
 from matchmaker.accountant import Accountant
 from matchmaker.limits import increments
 from matchmaker.negotiator import Negotiator, Reason
+from matchmaker.negotiator.candidates import Candidates
 from schedd.autocluster import Autoclusters, job_id, submitters_of
 from tests.matchmaker.negotiator import pools
 from tests.matchmaker.negotiator.pools import NOW
@@ -141,3 +142,36 @@ def test_shapes_tell_jobs_apart_by_what_a_match_reads():
     assert shapes.shape(job) is shapes.shape(job.updated({"ProcId": 9, "Args": "x"}))
     others = [job.updated(change) for change in ({"Home": 2}, {"Kind": True}, {"Kind": 1.0})]
     assert len({shapes.shape(ad) for ad in [job, *others, Ad({})]}) == 5
+
+
+@seeds
+def test_what_is_left_out_without_explain_changes_no_match_and_no_account(seed):
+    slots, jobs, text, users = drawn(seed)
+    draw, config = random.Random(seed), pools.config_of(text)
+    pair = []
+    for _ in range(2):
+        accountant = Accountant(config, NOW, users)
+        pair.append((Negotiator(config, accountant), accountant))
+    for now in range(NOW, NOW + 600, 60):
+        changed = draw.sample(slots, 3)
+        queued = draw.choice([jobs, jobs[::3], [job for job in jobs if job.get("jobstatus") != 1]])
+        submitters = submitters_of(queued, ["kind"], "example.org", config.expr("SLOT_WEIGHT"), Env(now))
+        results = []
+        for (negotiator, accountant), explain in zip(pair, (False, True), strict=True):
+            negotiator.update(changed[0])
+            negotiator.update(changed[1])
+            negotiator.occupy(changed[2].get("name"), "ann@example.org", 2)
+            matches = outcome(negotiator.cycle(now, submitters, explain))[0]
+            results.append((matches, [ad.flat() | {"groupsortkey": 0} for ad in accountant.ads()]))
+        assert results[0] == results[1]
+
+
+def test_a_shape_that_fits_nowhere_is_tried_once_for_all_submitters(monkeypatch):
+    config, tried, match_list = pools.config_of(""), [], Candidates.match_list
+    monkeypatch.setattr(Candidates, "match_list", lambda *given: tried.append(given) or match_list(*given))
+    negotiator = Negotiator(config, Accountant(config, NOW))
+    for slot in pools.slots(4):
+        negotiator.update(slot)
+    jobs = [job for n in range(20) for job in pools.jobs(f"user{n}", 2, n + 1, wants="false")]
+    plan = negotiator.cycle(NOW, submitters_of(jobs, negotiator.significant, "", 1, Env(NOW)))
+    assert (len(plan.matches), len(tried)) == (0, 1)

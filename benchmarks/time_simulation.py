@@ -5,6 +5,7 @@ once beside it: 39 units for the week of 16 machines, and 227 for one day of 160
 """
 
 import random
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -36,6 +37,55 @@ def time_large_week(bench: Bench) -> Iterator[Row]:
         "simulate, 160 machines for a week, stored", usage.seconds, lapis * bench.unit, IN_UNITS, lapis / 47
     )
     yield Row("its peak memory", usage.megabytes, 1024, "the limit", 1, "MB")
+
+
+def _trace(bench: Bench, jobs: int) -> str:
+    """SWF in which every job is its own cluster, and few are alike. It keeps about 2,100 cores busy."""
+    draw = random.Random(bench.seed).randrange
+    lines = []
+    for n in range(1, jobs + 1):
+        cores, limit, kib = 2 ** draw(4), 3600 * (3 + draw(20)), 102_400 * (1 + draw(30))
+        lines.append(
+            f"{n} {n * 9} 5 {draw(9999)} {cores} -1 -1 {cores} {limit} {kib} 1 {draw(50)} 1 -1 1 -1 -1 -1\n"
+        )
+    return "".join(lines)
+
+
+_TRACE = (r"(?s)\[\[submit.*", '[[trace]]\nfile = "trace.swf"\n')
+# Edits to all the files of the week of 16 machines.
+_WORKLOADS = {
+    "as it is": [],
+    "no groups": [(r"(GROUP_|accounting_group).*", "")],
+    "static slots": [
+        ("START =", "NUM_SLOTS_TYPE_1 = 64\nSLOT_TYPE_1 = cpus=1\nSTART ="),
+        (r"request_cpus.*\nrequest_memory.*", "request_memory = 1000"),
+    ],
+    "short jobs that reuse claims": [
+        ("count = 16", "count = 1"),
+        (r"600 \+ random.13200.", "30 + random(600)"),
+    ],
+    "too few machines": [("count = 16", "count = 6")],
+    "a trace": [("count = 16", "count = 40"), _TRACE],
+    "a trace with a backlog": [_TRACE],
+}
+
+
+def time_other_workloads(bench: Bench) -> Iterator[Row]:
+    """A day of each, in this process and not stored."""
+    from matchmaker.pool.simulation import simulate
+
+    folder = bench.folder / "workload"
+    folder.mkdir(exist_ok=True)
+    (folder / "trace.swf").write_text(_trace(bench, DAY // 9), encoding="utf-8")
+    for name, edits in _WORKLOADS.items():
+        for path in bench.week(16).iterdir():
+            text = path.read_text(encoding="utf-8")
+            for pattern, replacement in edits:
+                text = re.sub(pattern, replacement, text)
+            (folder / path.name).write_text(text, encoding="utf-8")
+        start = time.process_time()
+        jobs = simulate(folder / "scenario.toml", until=DAY).pool.jobs
+        yield Row(f"one job, {name}", (time.process_time() - start) / jobs * 1e6, unit="us")
 
 
 def time_queries(bench: Bench) -> Iterator[Row]:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import EMPTY, Ad
 from classad.evaluate import attribute
 from classad.memo import Question
 from classad.references import reads_through
-from classad.syntax.nodes import Reference
+from classad.syntax.nodes import Binary, Expr, Reference, Select
 from classad.values import as_float
 from matchmaker.negotiator import Negotiator
 from startd import publish
 from startd.kind import Kind
 from startd.machine import Machine
 from startd.slot import Slot
+from startd.statistics import NOW
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -141,7 +143,8 @@ class Collector:
                 if listing.sees_children and any(each.claim.retirement_left(now) for each in slot.children()):
                     again.append(slot)  # ChildRetirementTimeRemaining holds numbers, which do not count down
             elif slot.state != "Claimed" or listing.when_claimed or slot.claim.rank < 0:
-                negotiator.update(publish.advertised(slot, listing.keys))
+                ad = publish.advertised(slot, listing.keys)
+                negotiator.update(ad if listing.keys is None else _with_instants_apart(ad))
             else:
                 claim = slot.claim
                 weight, client = slot.kind.inside.ask(_WEIGHT, slot, claim.job, machine.env), claim.client
@@ -150,3 +153,16 @@ class Collector:
                 )
         touched.clear()
         touched.update(dict.fromkeys(again))
+
+
+def _with_instants_apart(ad: Ad) -> Ad:
+    """`time() - 12345` becomes one expression for all slots and a number, so that its column can be kept."""
+    for key, expr in list(ad.attrs.items()):
+        if type(expr) is Binary and expr.left is NOW and expr.operator == "-" and type(expr.right) is int:
+            ad.attrs[key], ad.attrs[f"_{key}"] = _since(f"_{key}"), expr.right
+    return ad
+
+
+@cache
+def _since(key: str) -> Expr:
+    return Binary("-", NOW, Select(Reference("MY"), key))

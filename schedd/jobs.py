@@ -15,6 +15,7 @@ from classad.references import reads_through
 from classad.values import as_int, as_str
 from schedd import autocluster
 from schedd.autocluster import Autoclusters
+from schedd.claims import SUITS
 from schedd.job import IDLE, INSTANTS, KEPT, Job
 from schedd.policy import Policy, Rule
 from schedd.queue import Queue
@@ -58,7 +59,7 @@ class Jobs:
         self._due_at: dict[int, dict[Job, None]] = {}
         self.shapes = Shapes(KEPT, INSTANTS)
         self.shapes.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
-        self.shapes.watch(reads_through(self.policy.expressions(), Ad({})).my)
+        self.shapes.watch(reads_through([*self.policy.expressions(), SUITS], Ad({})).my)
         self.autoclusters = Autoclusters()
         self.slot_keys: set[str] | None = (
             set()

@@ -263,7 +263,9 @@ class Candidates:
         if self.any_claimed and np.count_nonzero(view.matching & available & self.slots.busy):
             job = self.preempting(view, submitter.name, group)
             claimed = self.claimed(job, submitter.name)
-            rows = self._ordered(self._columns(view, job), view.matching & available & ~claimed.refused())
+            chosen = view.matching & available & ~claimed.refused()
+            preempting = job if np.count_nonzero(chosen & self.slots.busy) else None
+            rows = self._ordered(self._columns(view, preempting), chosen)
             kinds = claimed.kinds[rows]
         else:
             rows = _NO_ROWS if rank_only else self._idle_rows(view, available)

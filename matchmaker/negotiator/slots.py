@@ -227,7 +227,7 @@ class Slots:
         return slot
 
     def lay_out(self) -> None:
-        """Bring the table up to date too. A slot keeps its row until it is removed."""
+        """Bring the table up to date too. Names come back, so each keeps its row until most have gone."""
         self.take_in()
         changed, newcomers, size = [], False, len(self.by_row)
         for name in self._moved:
@@ -238,9 +238,9 @@ class Slots:
             elif row is not None:
                 self.by_row[row] = _GONE
                 changed.append(row)
-                if slot is None:
-                    self._spare_rows.append(self.rows.pop(name))
         self._moved.clear()
+        if len(self.rows) > 2 * len(self.by_name):
+            self._spare_rows += [self.rows.pop(name) for name in list(self.rows) if name not in self.by_name]
         if len(self.by_row) > size:
             changed += self._add_spare_rows(size // 4)
         self._fill_arrays(changed)

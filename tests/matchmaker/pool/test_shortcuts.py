@@ -193,3 +193,16 @@ def test_a_snapshot_shares_what_each_slot_would_publish_alone():
         name: dict(published(slot).spelt_items()) for name, slot in startd.machine.slots.items()
     }
     assert {ad["State"] for ad in shared.values()} == {"Unclaimed", "Claimed", "Preempting"}
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+@pytest.mark.parametrize(("rank", "victim"), [("TotalJobRunTime", 1), ("-TotalJobRunTime", 3)])
+def test_the_negotiator_sees_how_long_each_job_has_run(rank, victim, shortcuts):
+    config = (
+        f'RANK = TARGET.Owner == "bob"\nPREEMPTION_RANK = {rank}\nNUM_SLOTS_TYPE_1 = 3\nSLOT_TYPE_1 = cpus=1'
+    )
+    pool = Rig(config, cpus=3, timers=TIMERS, shortcuts=shortcuts)
+    for t, owner in enumerate(("ada", "ada", "ada", "bob"), 1):
+        pool.queue(owner=owner, runtime=10**4)
+        pool.run_until(100 * t)
+    assert [event.cluster for event in pool.log.jobs if event.event == "evicted"] == [victim]

@@ -376,7 +376,9 @@ class _Search:
             return [not now, UNDEFINED]
         is_flag = not any("undefined" in fold(leaf.text) for leaf in self._leaves)
         usual = [True, _ANY_STRING] if is_flag else [_ANY_STRING, True]
-        return [*dial.first_tries, *words[:_MOST_VALUES], *numbers[:_MOST_VALUES], *usual, False, 1]
+        numbers = numbers[:_MOST_VALUES]
+        numbers += [_beside(value, 1) for value in numbers]  # before true, which also passes `> 0`
+        return [*dial.first_tries, *words[:_MOST_VALUES], *numbers, *usual, False, 1]
 
 
 def _by_likeness(words: list[str], model: str) -> list[str]:

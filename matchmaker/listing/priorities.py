@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple
 from attrs import define
 
 from classad.ad import Ad
+from classad.diagnostics import InputError, Location
 from classad.formats.old import write_old
 from classad.formats.printf import bytewise, date, duration
 from classad.syntax.nodes import Expr
@@ -297,6 +298,10 @@ def _legacy(accounts: Sequence[Ad], updated: int) -> Ad:
 def list_priorities(source: Source, request: Request, choice: Choice) -> Page:
     dump = Table.load(source, None)
     everyone = Table(_accounts(dump.ads), dump.clock)
+    if len(dump) and not len(everyone) and not any(dump["lastupdate"]):
+        raise InputError(
+            "these ads hold no priorities; save `condor_userprio -allusers -long`", Location(source.name)
+        )
     table = everyone.where(map(expression, request.constraints))
     if request.names:
         names = [{as_str(name), as_str(name).partition("@")[0]} for name in table["name"]]

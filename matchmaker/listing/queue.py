@@ -12,7 +12,7 @@ from typing import Any, Final, NamedTuple
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
 from classad.formats.masks import Cells, Layout, Mask, each
-from classad.formats.printf import bytewise
+from classad.formats.printf import LAST_DATE, bytewise
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
@@ -126,7 +126,7 @@ def _by_id(table: Table) -> tuple[Table, list[Diagnostic]]:
 
 def _title(source: Source, table: Table) -> str:
     stamp = next(filter(None, map(as_int, table["servertime"])), 0) or table.clock()
-    moment = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(min(max(0, stamp), 2**35)))
+    moment = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(min(max(0, stamp), LAST_DATE)))
     return f"\n\n-- Jobads: {source.name} @ {moment}\n"
 
 

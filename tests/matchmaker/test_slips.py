@@ -103,3 +103,10 @@ def test_a_typed_job_needs_no_id(matchmaker, command):
     Path("job.ad").write_bytes(b'Owner = "ada"\nJobStatus = 1\nRequirements = false\n')
     outcome = matchmaker(command, "-from", "pool", "-jobs", "job.ad")
     assert (outcome.status, outcome.err) == (0, "") and outcome.out
+
+
+def test_userprio_on_another_kind_of_dump_says_so(matchmaker, tmp_path):
+    (tmp_path / "jobs.ads").write_text("ClusterId = 1\nProcId = 0\n", encoding="utf-8")
+    outcome = matchmaker("userprio", "-inputfile", tmp_path / "jobs.ads")
+    assert outcome.status == 2
+    assert "jobs.ads: error: these ads hold no priorities" in outcome.err

@@ -286,3 +286,8 @@ def test_any_policy_gets_an_answer_and_each_suggestion_gives_a_match(wants, star
     for suggestion in report["1.0"].suggestions:
         changed = queued.updated({name: parse(text, True) for name, text in suggestion.changes.items()})
         assert any(symmetric_match(changed, each, Env(NOW)) for each in slots)
+
+
+def test_a_missing_number_is_mended_with_a_number():
+    pool = snapshot([slot("a", 1, 4096, Start="TARGET.Licenses > 0")], [job("1.0")])
+    assert tries(why(pool)["1.0"]) == ["+Licenses = 1"]

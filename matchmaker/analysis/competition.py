@@ -18,9 +18,10 @@ from matchmaker.analysis.mismatch import passed_over
 from matchmaker.analysis.records import Answer, Cause, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.starts import Starts
-from matchmaker.analysis.words import all_of, listed, many, number
+from matchmaker.analysis.words import all_of, listed, number
 from matchmaker.negotiator import Quota, Reason, Waiting
 from matchmaker.quotas import ROOT, Groups
+from matchmaker.text import many
 from schedd.autocluster import PRIORITY_KEYS, Submitter, job_id, job_priority
 
 _BUSY: Final = {

@@ -17,8 +17,8 @@ from matchmaker.analysis.records import Suggestion
 from matchmaker.analysis.repairs import Change, Repair, repaired, repairs
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet
-from matchmaker.analysis.words import many
 from matchmaker.negotiator import negotiate
+from matchmaker.text import many
 from startd.judgement import refusal
 
 _MOST: Final = 3

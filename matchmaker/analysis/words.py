@@ -7,10 +7,6 @@ from collections.abc import Sequence
 from matchmaker.pool.scenario.units import time_text
 
 
-def many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def all_of(count: int, noun: str) -> str:
     return {1: f"the only {noun}", 2: f"both {noun}s"}.get(count, f"all {count:,} {noun}s")
 

@@ -9,7 +9,8 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE
 from classad.diagnostics import InputError, printable
 from matchmaker.cli.inputs import JSON
-from matchmaker.pool.summary.text import causes_text, count_text
+from matchmaker.pool.summary.text import causes_text
+from matchmaker.text import many
 from matchmaker.traces.export import write_job_ads, write_table
 from matchmaker.traces.jobs import Account
 from matchmaker.traces.reading import FORMATS, read_trace
@@ -37,7 +38,7 @@ def run(arguments: Arguments) -> int:
             )
         )
     else:
-        lines = [f"{file} ({account.format}): {count_text(account.jobs, 'job')}"]
+        lines = [f"{file} ({account.format}): {many(account.jobs, 'job')}"]
         lines += [*causes_text("cannot be played", problems), *causes_text("skipped", skipped)]
         print(printable("\n".join(lines)))
     return DONE

@@ -6,10 +6,10 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE
 from classad.diagnostics import InputError, printable
 from matchmaker.cli.inputs import JSON, SIM
+from matchmaker.text import many
 
 
 def run(arguments: Arguments) -> int:
-    from matchmaker.pool.summary.text import count_text
     from matchmaker.report.page import write_report
 
     folders = [*arguments.all("sim"), *arguments.words]
@@ -21,7 +21,7 @@ def run(arguments: Arguments) -> int:
     if "json" in arguments:
         print(json.dumps({"file": out, "warnings": [warning.to_json() for warning in warnings]}))
     else:
-        print(printable(f"wrote {out}") + f", with {count_text(len(warnings), 'warning')}" * bool(warnings))
+        print(printable(f"wrote {out}") + f", with {many(len(warnings), 'warning')}" * bool(warnings))
     return DONE
 
 

@@ -10,9 +10,9 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError, printable
 from classad.formats.files import read_ads, write_ads
-from matchmaker.alignment import aligned
 from matchmaker.cli.inputs import CONFIG, JSON, Inputs
 from matchmaker.pool.scenario import units
+from matchmaker.text import aligned
 from startd.layout import PlannedSlot
 from startd.resources import STANDARD
 from startd.settings import DEFAULT_DISK, Settings

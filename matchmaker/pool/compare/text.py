@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Final
 
 from classad.diagnostics import printable
-from matchmaker.alignment import aligned
 from matchmaker.pool.compare.comparison import Change, Comparison, Effect
 from matchmaker.pool.compare.outcome import METRICS
 from matchmaker.pool.scenario.units import time_text
-from matchmaker.pool.summary.text import count_text
+from matchmaker.text import aligned, many
 
 if TYPE_CHECKING:
     from matchmaker.pool.compare.snapshot import CycleComparison, Fate, JobChange
@@ -37,7 +36,7 @@ def headlines(comparison: Comparison) -> Iterator[tuple[str, list[str]]]:
             found = [effect for effect in by_size(comparison.effects[scope]) if effect.verdict == verdict]
             for effect in found[:_MOST_NAMED]:
                 names[_felt_text(effect)].append(_name(effect))
-            more += [count_text(len(found) - _MOST_NAMED, f"more {scope}")] * (len(found) > _MOST_NAMED)
+            more += [many(len(found) - _MOST_NAMED, f"more {scope}")] * (len(found) > _MOST_NAMED)
         lines = [f"{', '.join(who)}: {what}" for what, who in names.items()]
         lines += [f"and {', '.join(more)}"] * bool(more)
         if lines or verdict != "mixed":
@@ -116,11 +115,9 @@ def _table(scope: str, effects: Sequence[Effect]) -> Iterator[str]:
 def cycles_text(comparison: CycleComparison) -> str:
     kinds = Counter(job.kind for job in comparison.jobs)
     others = {"moves": "get another slot", "fits more": "fit more slots", "fits fewer": "fit fewer slots"}
-    lines = [
-        f"{count_text(kinds['gains'], 'job')} would gain a slot in this cycle, {kinds['loses']:,} lose one"
-    ]
+    lines = [f"{many(kinds['gains'], 'job')} would gain a slot in this cycle, {kinds['loses']:,} lose one"]
     lines[0] += "".join(f", {kinds[kind]:,} {words}" for kind, words in others.items() if kinds[kind])
-    lines += [f"{name} changes on {count_text(n, 'slot')}" for name, n in comparison.slots_changed.items()]
+    lines += [f"{name} changes on {many(n, 'slot')}" for name, n in comparison.slots_changed.items()]
     if submitters := _submitter_rows([comparison.matches, comparison.preempted]):
         lines += ["", *aligned([["submitter", "matches", "running jobs preempted"], *submitters])]
     if comparison.jobs:
@@ -152,9 +149,9 @@ def _job_table(jobs: Sequence[JobChange]) -> Iterator[str]:
     ]
     yield from aligned([["change", "jobs", "submitter", "before", "after"], *rows], "<" * 5)
     if len(rows) < len(alike):
-        yield f"and {count_text(len(alike) - len(rows), 'more row')}; -json lists every job"
+        yield f"and {many(len(alike) - len(rows), 'more row')}; -json lists every job"
 
 
 def _fate_text(fate: Fate) -> str:
-    fitting = f", fits {count_text(fate.matching, 'slot')}" if fate.matching else ""
+    fitting = f", fits {many(fate.matching, 'slot')}" if fate.matching else ""
     return "matched" if fate.slot else f"waits ({fate.reason}){fitting}"

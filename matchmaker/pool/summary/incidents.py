@@ -13,7 +13,7 @@ from attrs import Factory, define
 
 from classad.diagnostics import Diagnostic
 from matchmaker.pool.scenario.units import time_text
-from matchmaker.pool.summary.text import count_text
+from matchmaker.text import many
 from schedd.job import TRANSFER_INPUT_ERROR, TRANSFER_OUTPUT_ERROR
 from schedd.records import JobEvent
 
@@ -179,9 +179,7 @@ class Incidents:
         for streaks in worst[:_MOST_NAMED]:
             yield streaks[0].began - self._start, _black_hole(streaks, self._start)
         if rest := worst[_MOST_NAMED:]:
-            message = (
-                f"{count_text(len(rest), 'more black hole')} ate {count_text(sum(map(_eaten, rest)), 'job')}"
-            )
+            message = f"{many(len(rest), 'more black hole')} ate {many(sum(map(_eaten, rest)), 'job')}"
             yield rest[0][0].began - self._start, Diagnostic(message, None, "warning", "black-hole")
 
     def _loops(self, until: int) -> Iterator[tuple[int, Diagnostic]]:
@@ -198,7 +196,7 @@ def _black_hole(streaks: list[_Streak], start: int) -> Diagnostic:
     span = f"{time_text(streaks[0].began - start)} and {time_text(streaks[-1].ended - start)}"
     runs, lost = sum(streak.runs for streak in streaks), sum(streak.lost for streak in streaks)
     message = (
-        f"{streaks[0].machine} is a black hole: it ate {count_text(_eaten(streaks), 'job')} between {span}, "
+        f"{streaks[0].machine} is a black hole: it ate {many(_eaten(streaks), 'job')} between {span}, "
         f"in {runs:,} runs that each failed within {QUICK} seconds; {lost:,} left the queue as failed"
     )
     fix = "repair it; meanwhile retry jobs on another machine, or let its START close it after quick exits"
@@ -211,7 +209,7 @@ def _loop(jobs: list[_Setbacks], is_held: bool) -> Diagnostic:
     last = worst.last
     cause = last.reason if last.exit_code is None else f"exit code {last.exit_code}"
     message = (
-        f"the run ends with {count_text(len(jobs), 'job')} in a loop, {fate} {LOOP} times or more; job "
+        f"the run ends with {many(len(jobs), 'job')} in a loop, {fate} {LOOP} times or more; job "
         f"{last.cluster}.{last.proc} of {last.facts.owner} went round {worst.count:,} times: {cause}"
     )
     return Diagnostic(message, None, "warning", code, f"remove the cause, or bound the policy by {counter}")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
 from classad.diagnostics import printable
-from matchmaker.alignment import aligned
 from matchmaker.pool.scenario.units import time_text
 from matchmaker.pool.summary.figures import Expectation, Party, Summary
+from matchmaker.text import aligned, many
 
 _MOST_ROWS: Final = 10
 _HEADINGS: Final = ("jobs", "done", "never started", "wait median", "95%", "longest", "evicted", "cores")
@@ -20,14 +20,14 @@ def summary_text(summary: Summary) -> str:
     for heading, parties in (("user", summary.users), ("group", summary.groups), ("cpus", summary.sizes)):
         if len(parties) > (heading != "user"):
             lines += ["", *_table(heading, parties, summary.until)]
-    notes = [f"refused {count_text(count, 'time')}: {what}" for what, count in summary.refusals.items()]
+    notes = [f"refused {many(count, 'time')}: {what}" for what, count in summary.refusals.items()]
     if len(notes) > _MOST_ROWS:
         notes[_MOST_ROWS:] = [
             f"and {len(notes) - _MOST_ROWS} more refusals; `events -kind refused` lists them"
         ]
     for trace in summary.traces:
         total = trace.played + sum(trace.not_played.values())
-        notes.append(f"{trace.file}: played {trace.played:,} of {count_text(total, 'job')}")
+        notes.append(f"{trace.file}: played {trace.played:,} of {many(total, 'job')}")
         notes += [*causes_text("not played", trace.not_played), *causes_text("skipped", trace.skipped)]
     for block in (notes, list(_expectations(summary.expectations))):
         lines += ["", *block] if block else []
@@ -41,11 +41,7 @@ def _expectations(results: Sequence[Expectation]) -> Iterator[str]:
         yield f"{each.file}:{each.line}: FAILED at {time_text(each.t)}: {each.name}"
         yield from (f"  {line}".rstrip() for line in (each.found, *each.details.splitlines()))
     if failed:
-        yield f"{len(failed):,} of {count_text(len(results), 'expectation')} failed"
-
-
-def count_text(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+        yield f"{len(failed):,} of {many(len(results), 'expectation')} failed"
 
 
 def causes_text(fate: str, causes: Mapping[str, int]) -> list[str]:
@@ -55,17 +51,17 @@ def causes_text(fate: str, causes: Mapping[str, int]) -> list[str]:
 def _overview(summary: Summary) -> Iterator[str]:
     pool, cores = summary.pool, round(summary.capacity / max(1, summary.until))
     yield (
-        f"{time_text(summary.until)} on {count_text(summary.machines, 'machine')} with "
-        f"{count_text(cores, 'core')}, seed {summary.seed}: {summary.utilisation:.1%} of the cores ran jobs"
+        f"{time_text(summary.until)} on {many(summary.machines, 'machine')} with "
+        f"{many(cores, 'core')}, seed {summary.seed}: {summary.utilisation:.1%} of the cores ran jobs"
     )
     counts = [f"{count:,} {status}" for status, count in summary.statuses.items()]
     if pool.failed:
         counts[0] += f" ({pool.failed:,} with an exit code other than 0)"  # "completed" sorts first
     never = f"; {pool.never_started:,} never started" * bool(pool.never_started)
-    yield f"{count_text(pool.jobs, 'job')}: {', '.join(counts)}{never}" if counts else "no jobs"
+    yield f"{many(pool.jobs, 'job')}: {', '.join(counts)}{never}" if counts else "no jobs"
     if pool.evictions or pool.work_lost:
         lost = f"{pool.work_lost / 3600:,.2f} core-hours lost, {pool.work_lost / max(1, pool.work):.1%}"
-        yield f"{count_text(pool.evictions, 'eviction')}; {lost} of all work"
+        yield f"{many(pool.evictions, 'eviction')}; {lost} of all work"
 
 
 def _table(heading: str, parties: Sequence[Party], until: int) -> Iterator[str]:

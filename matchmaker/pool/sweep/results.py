@@ -12,11 +12,10 @@ from typing import Any, Final, TextIO
 from attrs import evolve
 
 from classad.diagnostics import Diagnostic, printable
-from matchmaker.alignment import aligned
 from matchmaker.pool.compare.comparison import NO_CHANGE, mean
 from matchmaker.pool.compare.outcome import METRICS, Outcome
-from matchmaker.pool.summary.text import count_text
 from matchmaker.pool.sweep.points import Point
+from matchmaker.text import aligned, many
 
 CSV_SIGNATURE: Final = "seed,scope,name,"
 _ALWAYS: Final = ("utilisation", "succeeded", "never_started", "wait_median", "wait_p95")
@@ -34,7 +33,7 @@ def sweep_text(points: Sequence[Point]) -> str:
     for settings, alike in _by_settings(points):
         rows.append([*settings.values(), str(len(alike)), *(_cell(alike, key) for key in keys)])
     resumed, failed = sum(point.resumed for point in points), len(points) - len(outcomes)
-    ending = f"{count_text(len(points), 'point')}: {len(outcomes) - resumed:,} played"
+    ending = f"{many(len(points), 'point')}: {len(outcomes) - resumed:,} played"
     ending += f", {resumed:,} from an earlier sweep" * bool(resumed) + f", {failed:,} failed" * bool(failed)
     if len({point.seed for point in points}) > 1:
         ending += ". Figures are means over the seeds, with the standard deviation in brackets."
@@ -62,7 +61,7 @@ def diagnostics_of(points: Sequence[Point]) -> Iterator[Diagnostic]:
         where = " ".join(
             [*(f"{knob}={value}" for knob, value in first.settings.items()), f"seed {first.seed}"]
         )
-        where += f" and {count_text(len(more), 'more point')}" * bool(more)
+        where += f" and {many(len(more), 'more point')}" * bool(more)
         yield evolve(diagnostic, message=f"{diagnostic.message} (at {where})")
     figures = [[outcome.figures for outcome in alike] for _, alike in _by_settings(points)]
     if len(figures) > 1 and figures[0] and figures.count(figures[0]) == len(figures):

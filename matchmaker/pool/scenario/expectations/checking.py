@@ -17,9 +17,9 @@ from matchmaker.pool.scenario.expectations.figures import Peaks, figures_ad
 from matchmaker.pool.scenario.expectations.model import Condition, Expect, HowMany
 from matchmaker.pool.scenario.units import time_text
 from matchmaker.pool.summary.figures import Summary
-from matchmaker.pool.summary.text import count_text
 from matchmaker.snapshot import Snapshot
 from matchmaker.tables import Row
+from matchmaker.text import many
 from schedd.autocluster import job_id
 
 if TYPE_CHECKING:
@@ -123,9 +123,9 @@ class _Census:
     def finding(self, snapshot: Snapshot) -> Finding:
         self.add(snapshot.slots if self.noun == "slot" else snapshot.jobs)
         counts, wanted = self._counts, self._wanted
-        selected = count_text(counts.total(), self.noun)
+        selected = many(counts.total(), self.noun)
         if not counts:
-            return Finding(False, f"it selects nothing among {count_text(self._seen, self.noun)}")
+            return Finding(False, f"it selects nothing among {many(self._seen, self.noun)}")
         if counts[None]:
             found = f"neither true nor false for {counts[None]:,} of {selected}"
             return Finding(False, found, self._details(None, snapshot))

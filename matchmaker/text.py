@@ -1,6 +1,10 @@
-"""Tables of text for a terminal. A rich table costs a millisecond a row."""
+"""Counts and tables as plain text. A rich table costs a millisecond a row."""
 
 from collections.abc import Sequence
+
+
+def many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str = "<") -> list[str]:

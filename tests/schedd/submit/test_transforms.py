@@ -11,7 +11,7 @@ from classad.values import UNDEFINED
 from schedd.submit import submit_from_text
 from schedd.transforms import Admission, Refused, on_evict
 from schedd.transforms.rules import Run
-from tests.submit.comparing import REFUSED, comparable, or_refused, sections
+from tests.schedd.submit.comparing import REFUSED, comparable, or_refused, sections
 
 CASES = sections(Path(__file__).with_name("transforms.txt"))
 JOB = 'Owner = "alice"\nRequestMemory = 100\nColour = "red"\nJobUniverse = 5\nRequirements = A || B\n\n'

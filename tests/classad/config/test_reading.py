@@ -22,7 +22,7 @@ def write(folder, files):
 
 
 def test_the_manual_is_current():
-    page = (Path(__file__).parents[2] / "docs/settings.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/settings.md").read_text(encoding="utf-8")
     assert page == manual.refreshed(page), "run: python -m classad.config.manual docs/settings.md"
 
 

@@ -13,9 +13,9 @@ from classad.diagnostics import InputError
 from classad.formats.files import read_ads
 from classad.syntax.printer import unparse_old
 from schedd.submit import SubmitFile, read_submit, submit_from_text
-from tests.submit.comparing import CASES, SIZES, VOLATILE, comparable, dry_run, lay_out, or_refused
+from tests.schedd.submit.comparing import CASES, SIZES, VOLATILE, comparable, dry_run, lay_out, or_refused
 
-RECORDED = sorted(path.parent for path in (Path(__file__).parents[1] / "recorded/submit").glob("*/job.sub"))
+RECORDED = sorted(path.parent for path in (Path(__file__).parents[2] / "recorded/submit").glob("*/job.sub"))
 DEFAULTS = load_config()
 
 

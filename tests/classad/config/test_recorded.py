@@ -7,10 +7,10 @@ import pytest
 
 from classad.config import Config, knobs, load_config, templates
 from classad.diagnostics import InputError
-from tests.submit.comparing import sections
+from tests.schedd.submit.comparing import sections
 
 RECORDED = sorted(
-    path.parent for path in (Path(__file__).parents[1] / "recorded/config").glob("*/expected.json")
+    path.parent for path in (Path(__file__).parents[2] / "recorded/config").glob("*/expected.json")
 )
 READABLE = [case for case in RECORDED if not case.name.startswith("error-")]
 CASES = sections(Path(__file__).with_name("cases.txt"))

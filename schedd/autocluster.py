@@ -6,7 +6,7 @@ autocluster. A submitter's idle jobs go out in the schedd's order, as runs of on
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby, pairwise
 from operator import is_, itemgetter
@@ -70,6 +70,13 @@ class Submitter:
     requests: Sequence[Request] = Factory(list)
     running: int = 0
     running_weight: float = 0.0  # of the slots that those jobs hold
+
+    def shapes(self) -> Mapping[Shape, int]:
+        """How many jobs of each shape are in `requests`."""
+        counts: dict[Shape, int] = {}
+        for request in self.requests:
+            counts[request.shape] = counts.get(request.shape, 0) + request.count
+        return counts
 
 
 class Autoclusters:

@@ -77,6 +77,8 @@ def first_suitable(queue: Queue, slot: LiveAd, limits: str | None, env: Env) -> 
             if suits(run.members[0], slot, limits, env):
                 return run.members[0]
             refused.add(run.shape)
+            if len(refused) == len(queue.counts):
+                break
     return None
 
 

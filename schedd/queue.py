@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from operator import attrgetter
 
 from attrs import Factory, define
@@ -31,6 +31,10 @@ def _first_order(run: Run) -> tuple[tuple[int, ...], int, int]:
 class Queue(Submitter):
     requests: list[Run] = Factory(list)
     idle: int = 0
+    counts: dict[Shape, int] = Factory(dict)
+
+    def shapes(self) -> Mapping[Shape, int]:
+        return self.counts
 
     def __iter__(self) -> Iterator[Job]:
         return (job for run in self.requests for job in run.members)
@@ -45,6 +49,7 @@ class Queue(Submitter):
         run.count += 1
         job.run = run
         self.idle += 1
+        self.counts[autocluster] = self.counts.get(autocluster, 0) + 1
 
     def _run_for(self, job: Job, autocluster: Shape) -> Run:
         """A neighbouring run of the job's autocluster, or a new one. A run that it falls in is split."""
@@ -70,6 +75,9 @@ class Queue(Submitter):
         run.count -= 1
         job.run = None
         self.idle -= 1
+        self.counts[run.shape] -= 1
+        if not self.counts[run.shape]:
+            del self.counts[run.shape]
 
 
 def _split(run: Run, job: Job) -> Run:

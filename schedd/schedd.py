@@ -127,7 +127,7 @@ class Schedd:
         queues = [queue for queue in self.jobs.queues.values() if queue.idle or queue.running]
         if self.shadows.matches < self.most_running:
             return queues
-        return [evolve(each, requests=[], idle=0) for each in queues if each.running]
+        return [evolve(each, requests=[], idle=0, counts={}) for each in queues if each.running]
 
     def match(self, queue: Queue, slot: LiveAd, now: int, request: Request | None = None) -> Match | None:
         """Give a slot from the negotiator to the first job of `request`, or else to the first that suits."""

@@ -23,7 +23,6 @@ from schedd.autocluster import Submitter
 
 _precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")
 _requests: Final = attrgetter("requests")
-_count: Final = attrgetter("count")
 
 
 @define
@@ -98,11 +97,7 @@ class Cycle:
 
     def _queue(self, submitter: Submitter) -> Queue:
         if submitter not in self._queues:
-            requests, constraint, name = (
-                list(submitter.requests),
-                self.settings.job_constraint,
-                submitter.name,
-            )
+            requests, constraint, name = submitter.requests, self.settings.job_constraint, submitter.name
             if constraint is not True:
                 env = self.slots.env
                 requests = [r for r in requests if is_true(evaluate(constraint, r.shape.ad, None, env))]
@@ -121,7 +116,7 @@ class Cycle:
         weight, env = self.settings.slot_weight, self.slots.env
         weights = [submitter.running_weight for submitter in submitters]
         for submitter in filter(_requests, submitters):
-            weights += [request.count * request.shape.weight(weight, env) for request in submitter.requests]
+            weights += [count * shape.weight(weight, env) for shape, count in submitter.shapes().items()]
         return math.fsum(weights)
 
     def _negotiate(self, queues: list[Queue], group: Group | None, quota: float) -> None:
@@ -205,7 +200,7 @@ class Cycle:
 
 
 def _idle(submitter: Submitter) -> int:
-    return sum(map(_count, submitter.requests)) if submitter.requests else 0
+    return sum(submitter.shapes().values()) if submitter.requests else 0
 
 
 def _starvation(usage: float, limit: float) -> float:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,7 @@ from matchmaker.negotiator.reasons import explained
 from matchmaker.negotiator.settings import Settings
 from matchmaker.negotiator.slots import Slots, name_of
 from matchmaker.snapshot import Snapshot, dump_time
-from schedd.autocluster import Submitter, submitters_of
+from schedd.autocluster import Shape, Submitter, submitters_of
 
 if TYPE_CHECKING:
     from classad import ClassAd
@@ -102,7 +101,7 @@ class Negotiator:
 
 
 def _slot_keys(submitters: Sequence[Submitter]) -> frozenset[str]:
-    shapes = set(map(attrgetter("shape"), chain.from_iterable([each.requests for each in submitters])))
+    shapes = set[Shape]().union(*[each.shapes() for each in submitters if each.requests])
     return frozenset[str]().union(*{shape.slot_keys for shape in shapes})
 
 

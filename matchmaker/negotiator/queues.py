@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from attrs import Factory, define
 
 from matchmaker.accountant import Account
@@ -27,7 +29,7 @@ class Queue:
     account: Account
     priority: float
     idle: int
-    requests: list[Request]  # those that the constraints let through
+    requests: Sequence[Request]  # those that the constraints let through
     matched: dict[Request, int] = Factory(dict)
     stops: list[Stop] = Factory(list)
     latest: int = 0  # how many matches had been made by its own last one

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
-
 from attrs import define
 
 from classad.evaluate import attribute
@@ -16,7 +14,6 @@ from matchmaker.quotas import Group
 from schedd.autocluster import Request, Shape
 
 _KINDS = tuple(Preemption)
-_shape = attrgetter("shape")
 
 
 @define
@@ -36,15 +33,17 @@ class Turn:
 
     def play(self) -> bool:
         """Whether the submitter stays for another spin."""
-        refused: set[Shape] = set()
-        requests = self.queue.requests
-        for request in () if self.candidates.hopeless.issuperset(map(_shape, requests)) else requests:
-            if request.shape not in refused and (left := request.count - self.queue.matched.get(request, 0)):
+        queue, hopeless = self.queue, self.candidates.hopeless
+        unrefused = set(queue.submitter.shapes())
+        for request in () if unrefused <= hopeless else queue.requests:
+            if request.shape in unrefused and (left := request.count - queue.matched.get(request, 0)):
                 served = self._serve(request, left)
                 if served is None:
                     return True
                 if not served:
-                    refused.add(request.shape)
+                    unrefused.remove(request.shape)
+                    if unrefused <= hopeless:
+                        break
         return self._must_stop() or self._rank_only or self._limited
 
     def _stop(self, reason: Reason, room: float | None = None, shape: Shape | None = None) -> Stop:

@@ -87,8 +87,7 @@ class Slot:
 
     def worklife_is_over(self) -> bool:
         claim = self.claim
-        worklife = as_int(self.value("CLAIM_WORKLIFE"), -1) if claim.activations else -1
-        if worklife < 0:
+        if not claim.activations or (worklife := as_int(self.value("CLAIM_WORKLIFE"), -1)) < 0:
             return False
         if claim.began + worklife < self.due:
             self.due = claim.began + worklife + 1

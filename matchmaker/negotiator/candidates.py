@@ -147,7 +147,7 @@ class MatchList:
             return True
         costs = self.costs[at:]
         allowed = (costs <= room) | ((self.kinds[at:] != _NONE) & (costs <= budget.room()))
-        self.at += int(allowed.argmax()) if allowed.any() else len(allowed)
+        self.at += int(allowed.argmax()) if np.count_nonzero(allowed) else len(allowed)
         self.over_limit = self.over_limit or self.at > at
         return self.at < len(self.rows)
 

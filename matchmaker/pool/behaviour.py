@@ -46,14 +46,17 @@ class Draws:
         self._env = env
 
     def __call__(self, job: Ad) -> Conduct:
-        behaviour: Any = next(self._behaviours)
-        amounts = [behaviour.runtime, behaviour.exit_code, behaviour.vacate_delay, behaviour.memory]
-        for index, amount in enumerate(amounts):
-            if type(amount) is not int or amount < 0:
-                amounts[index] = self._draw(index, amount, job)
-        return Conduct(*amounts)
+        given = next(self._behaviours)
+        return Conduct(
+            self._draw(0, given.runtime, job),
+            self._draw(1, given.exit_code, job),
+            self._draw(2, given.vacate_delay, job),
+            self._draw(3, given.memory, job),
+        )
 
     def _draw(self, index: int, expr: Expr, job: Ad) -> int:
+        if type(expr) is int and expr >= 0:
+            return expr
         value: Any = evaluate(expr, job, None, self._env)
         if type(value) in NUMBER_TYPES and 0 <= value < 2**53:
             return math.ceil(value)  # type: ignore[no-any-return]

@@ -81,9 +81,3 @@ def time_ospool(bench: Bench) -> Iterator[Row]:
     yield Row(
         "cycle, OSPool copies", _cycle(bench, pool)[0], _pair_by_pair(bench, pool), "symmetricMatch", 20
     )
-
-
-def time_huge(bench: Bench) -> Iterator[Row]:
-    large, huge = (bench.process(*_command(bench.pool(name)), repeat=1) for name in ("large", "huge"))
-    yield Row("negotiate, huge", huge.seconds, 12 * large.seconds, "12 times large", 1)
-    yield Row("negotiate, huge, memory", huge.megabytes, 12 * large.megabytes, "12 times large", 1, "MB")

@@ -115,3 +115,21 @@ def time_command(bench: Bench) -> Iterator[Row]:
     peer = bench.process(sys.executable, "-c", "import classad2; print(classad2.ExprTree('1 + 1').eval())")
     ours = bench.process(sys.executable, "-m", "classad", "eval", "1 + 1")
     yield Row("classad eval '1 + 1', whole process", ours.seconds, peer.seconds, "classad2", 0.25)
+
+
+def time_repl(bench: Bench) -> Iterator[Row]:
+    lines = bench.folder / "expressions.txt"
+    lines.write_text("".join(f'{n} * 2 > 7 && size("ab") == 2\n' for n in range(10_000)), encoding="utf-8")
+    script = "import sys, classad2; [print(classad2.ExprTree(line).eval()) for line in sys.stdin]"
+    peer = bench.process("sh", "-c", '"$0" -c "$1" < "$2"', sys.executable, script, lines)
+    ours = bench.process("sh", "-c", '"$0" -m classad < "$1"', sys.executable, lines)
+    yield Row("the REPL, 10,000 unseen lines from a pipe", ours.seconds, peer.seconds, "classad2")
+
+
+def time_convert(bench: Bench) -> Iterator[Row]:
+    for name in ("small", "large"):
+        slots = bench.pool(name) / "slots.ads"
+        for form in ("json", "xml"):
+            peer = bench.process("condor_status", "-ads", slots, f"-{form}")
+            ours = bench.process(sys.executable, "-m", "classad", "convert", slots, "-to", form)
+            yield Row(f"classad convert -to {form}, {name}", ours.seconds, peer.seconds, "condor_status")

@@ -119,9 +119,9 @@ def remainder(slot: Ad, job: Ad, amounts: Mapping[str, float], env: Env) -> Ad:
     """What is left of a partitionable slot once the job has these amounts, by key, of it."""
     attrs: Attributes = {"numdynamicslots": as_int(slot.get("numdynamicslots")) + 1}
     for key, amount in amounts.items():
-        attrs[key] = int(as_float(slot.get(key)) - amount)
+        attrs[key] = as_int(as_float(slot.get(key)) - amount)
         if amount and type(devices := slot.get(f"available{key}")) is nodes.List:
-            taken = _suitable(slot, job, key, len(devices.items), env)[: int(amount)]
+            taken = _suitable(slot, job, key, len(devices.items), env)[: as_int(amount)]
             left = [device for index, device in enumerate(devices.items) if index not in taken]
             attrs[f"available{key}"] = nodes.List(tuple(left))
     return _changed(slot, attrs)

@@ -291,3 +291,8 @@ def test_any_policy_gets_an_answer_and_each_suggestion_gives_a_match(wants, star
 def test_a_missing_number_is_mended_with_a_number():
     pool = snapshot([slot("a", 1, 4096, Start="TARGET.Licenses > 0")], [job("1.0")])
     assert tries(why(pool)["1.0"]) == ["+Licenses = 1"]
+
+
+def test_a_slot_with_endless_disk_gets_an_answer():
+    pool = snapshot([pslot("a", Disk='real("INF")')], [job("1.0"), job("1.1")])
+    assert why(pool)["1.0"].verdict is Verdict.STARTS

@@ -1,6 +1,5 @@
 """Reading and writing sequences of ads: any form, from a file, standard input or a string."""
 
-import gc
 import io
 import os
 import re
@@ -11,6 +10,7 @@ from typing import IO, Any, Final, Literal, TypeAlias
 
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, InputError, Location
+from classad.formats.heap import collector_paused
 from classad.formats.old import read_old, write_old_list
 from classad.formats.source import BANNER, CHUNK, Source, read_brackets
 
@@ -71,21 +71,6 @@ def write_ads(ads: Iterable[Ad], form: Form = "old", xml_gap: str = "\n") -> Ite
     from classad.formats.xml import write_xml_list
 
     return write_xml_list(ads, xml_gap)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Ads hold no cycles, and looking for some in a growing heap costs as much as reading them."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():
-            gc.freeze()  # with the next line, makes all objects old, or the first collection would visit each
-            gc.unfreeze()
-        if was_on:
-            gc.enable()
 
 
 def parse_chunks(

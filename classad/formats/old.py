@@ -8,6 +8,7 @@ from typing import Final
 
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, Diagnostic, ExpressionSyntaxError, Location
+from classad.formats.heap import collector_paused
 from classad.formats.members import Irregular, Lines, Members
 from classad.formats.source import BANNER, CHUNK, Source
 from classad.syntax.nodes import Expr, Record
@@ -92,7 +93,10 @@ def _read(source: Source, reader: _Reader, keys: Collection[str] | None, from_fi
         if (end := _end_of_whole_ads(source)) > source.pos:
             whole = source.take(end)
             ads = sieve.read(whole, reader.ads) if sieve else None
-            if ads := ads or (template.read(whole) if template else None):
+            if template and not ads:
+                with collector_paused():
+                    ads = template.read(whole)
+            if ads:
                 yield from ads
             else:
                 yield from reader.ads(whole.split("\n"), source.file, source.line)

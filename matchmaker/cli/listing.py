@@ -15,7 +15,8 @@ from classad.ad import Ad
 from classad.cli.options import Arguments, Command, Given, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import Diagnostic, InputError, Location, printable
-from classad.formats.files import collector_paused, iter_ads, read_ads
+from classad.formats.files import iter_ads, read_ads
+from classad.formats.heap import collector_paused
 from classad.formats.masks import Layout, Renderer
 from classad.values import from_bytes, to_bytes
 from matchmaker.cli.inputs import POOL_OPTIONS, Inputs

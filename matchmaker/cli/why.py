@@ -12,7 +12,8 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError
 from classad.evaluate import Env, evaluate
-from classad.formats.files import collector_paused, read_ads
+from classad.formats.files import read_ads
+from classad.formats.heap import collector_paused
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import UNDEFINED, is_true

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
-from classad.formats.files import collector_paused
+from classad.formats.heap import collector_paused
 from classad.memo import Shaped
 from classad.syntax.printer import unparse
 from classad.values import as_int, as_str, fold

@@ -11,7 +11,8 @@ from typing import Any, Final
 from classad.ad import Ad
 from classad.config import Config, load_config
 from classad.config.files import Files
-from classad.formats.files import collector_paused, iter_ads
+from classad.formats.files import iter_ads
+from classad.formats.heap import collector_paused
 from matchmaker.pool.store.packing import ADS_IN_A_BLOCK, pack, unpack
 from matchmaker.pool.store.schema import TRACE_ATTRIBUTES, TRACE_JOBS
 from matchmaker.tables import Row, Table

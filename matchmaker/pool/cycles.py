@@ -46,6 +46,7 @@ class Cycles:
         self.next: float = math.inf
         self.count = 0
         self._significant: frozenset[str] | None = None  # asking has the negotiator read all new ads
+        self._read_by_jobs: list[set[str] | None] = []  # the slots' keys, for each schedd
         self._clients: dict[object, Client] = {}
         self._took_leftovers: set[str] = set()
         self._schedule(self.loop.now)
@@ -108,14 +109,23 @@ class Cycles:
     def _gather(self, now: int) -> list[Queue]:
         schedds: list[Schedd] = [station.daemon for station in self.wiring.schedds.values()]
         self.collector.update(now)
-        if self._significant is None or not self._shortcuts or self._any_idle():
-            self._significant = self.negotiator.significant
-        submitters = [queue for each in schedds for queue in each.submitters(self._significant)]
-        if any([self.collector.want(each.jobs.slot_keys) for each in schedds]):  # noqa: C419 (each must be told)
+        while True:  # nearly always once
+            if self._significant is None or not self._shortcuts or self._any_idle():
+                self._significant = self.negotiator.significant
+            submitters = [queue for each in schedds for queue in each.submitters(self._significant)]
+            read = [each.jobs.slot_keys for each in schedds]
+            if read == self._read_by_jobs:
+                return submitters
+            self._expect(read, now)
+
+    def _expect(self, read: list[set[str] | None], now: int) -> None:
+        """Jobs read more of the slots, and those attributes may in turn read more of a job."""
+        self._read_by_jobs = read
+        if any([self.collector.want(keys) for keys in read]):  # noqa: C419 (each must be told)
             for station in self.wiring.machines.values():
                 station.daemon.machine.advertise()
             self.collector.update(now)
-        return submitters
+        self.negotiator.expect(key for keys in read for key in keys or ())
 
     def _hand_over(self, matches: Sequence[negotiator.Match]) -> Iterator[tuple[Schedd, Match, Station, str]]:
         wiring, now = self.wiring, self.loop.now

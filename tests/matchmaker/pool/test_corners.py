@@ -173,3 +173,10 @@ def test_a_command_that_is_not_modelled_is_named(command):
     assert not pool.warnings
     pool.queue(command)
     assert [warning.code for warning in pool.warnings] == ["unmodelled"]
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+def test_jobs_that_differ_only_in_what_a_slot_s_attribute_reads_are_told_apart(shortcuts):
+    pool = Rig(ONE_SLOT + "Likes = TARGET.Colour == 1\nSTARTD_ATTRS = Likes", shortcuts=shortcuts)
+    pool.queue("requirements = TARGET.Likes\n+Colour = $(Process)", count=2)
+    assert pool.timeline("1.1", 1) == [(0, "submit"), (0, "execute")]

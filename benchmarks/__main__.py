@@ -15,13 +15,19 @@ from benchmarks.harness import Bench, Row
 AREAS = sorted(path.stem.removeprefix("time_") for path in Path(__file__).parent.glob("time_*.py"))
 
 
+def figure(number: float, unit: str = "") -> str:
+    if unit == "s" and number < 0.01:
+        number, unit = number * 1e6, "us"
+    return f"{number:{',.0f' if number >= 100 else '.3g'}} {unit}".rstrip()
+
+
 def line(row: Row) -> str:
-    cells = [row.what, f"{row.ours:.3g} {row.unit}", "", "", ""]
+    cells = [row.what, figure(row.ours, row.unit), "", "", ""]
     if row.peer is not None:
         ratio = row.peer / row.ours
-        cells[2:4] = f"{row.peer:.3g} {row.unit} ({row.peer_name})", f"{ratio:.3g}"
+        cells[2:4] = f"{figure(row.peer, row.unit)} ({row.peer_name})", figure(ratio)
         if row.target is not None:
-            cells[4] = f"{row.target:.3g}, {'met' if ratio >= row.target else 'missed'}"
+            cells[4] = f"{figure(row.target)}, {'met' if ratio >= row.target else 'missed'}"
     return f"| {' | '.join(cells)} |"
 
 

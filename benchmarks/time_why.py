@@ -29,7 +29,13 @@ def time_against_condor_q(bench: Bench) -> Iterator[Row]:
     ):
         files = ("-jobads", _different_jobs(bench, pool, count), "-slotads", bench.pool(pool) / "slots.ads")
         ours, peer = bench.process(*_WHY, *files), bench.process("condor_q", *files, "-better-analyze")
-        yield Row(f"{count} different jobs, {pool}", ours.seconds, peer.seconds, "-better-analyze", target)
+        yield Row(
+            f"a queue of {count}, all different, {pool}",
+            ours.seconds,
+            peer.seconds,
+            "-better-analyze",
+            target,
+        )
 
 
 def time_whole_queue(bench: Bench) -> Iterator[Row]:

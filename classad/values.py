@@ -86,6 +86,7 @@ Value: TypeAlias = "Literal | ListValue | Ad"
 LITERAL_TYPES: Final = frozenset({bool, int, float, str, Undefined, Error, AbsTime, RelTime})
 NUMBER_TYPES: Final = frozenset({bool, int, float})
 
+_AMBIGUOUS: Final = frozenset({bool, float, tuple})  # what `identity` must look into
 _ASCII_LOWER: Final = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 
@@ -115,7 +116,7 @@ def identity(item: Any) -> Hashable:
     if kind is bool:
         return (bool, item)
     if kind is tuple:
-        return tuple(map(identity, item))
+        return item if _AMBIGUOUS.isdisjoint(map(type, item)) else tuple(map(identity, item))
     return item  # type: ignore[no-any-return]
 
 

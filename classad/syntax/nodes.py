@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from attrs import frozen
 
 from classad.limits import make_room
-from classad.values import Literal, fold, identity
+from classad.values import LITERAL_TYPES, Literal, fold, identity
 
 if TYPE_CHECKING:
     from classad.compile import Code
@@ -74,9 +74,8 @@ def forget_derived() -> None:
 def _tallest(fields: tuple[Any, ...]) -> int:
     tallest = 0
     for field in fields:
-        height = field.height if isinstance(field, Node) else _tallest(field) if type(field) is tuple else 0
-        if height > tallest:
-            tallest = height
+        if type(field) not in LITERAL_TYPES:
+            tallest = max(tallest, _tallest(field) if type(field) is tuple else field.height)
     return tallest
 
 

@@ -7,7 +7,7 @@ out from the last change of usage, so time costs nothing, and a skipped cycle ch
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Final
 
 from attrs import define
@@ -46,6 +46,17 @@ class Account:
     floor: int = 0
 
 
+class _Accounts(dict[str, Account]):
+    """Looking one up opens it."""
+
+    def __init__(self, open_account: Callable[[str], Account]) -> None:
+        self._open = open_account
+
+    def __missing__(self, name: str) -> Account:
+        self[name] = account = self._open(name)
+        return account
+
+
 class Accountant:
     """The negotiator moves `now` and reports usage, at its cycles, as the real one does."""
 
@@ -54,12 +65,11 @@ class Accountant:
         self.now = now
         self.changes = 0  # of usage
         self.groups = Groups(config)
-        self.accounts: dict[str, Account] = {}
+        self.accounts = _Accounts(self._open)
         self._config = config
         self._halflife = config.real("PRIORITY_HALFLIFE", 86400.0)
         self._held: dict[str, tuple[Account, float]] = {}
-        for group in self.groups.all:
-            self.account(group.name)
+        self._of_group = {group: self.accounts[group.name] for group in self.groups.all}
         self.load(userprio)
 
     def load(self, userprio: Iterable[Ad]) -> None:
@@ -67,14 +77,9 @@ class Accountant:
             for entry in entries(ad):
                 self._load(entry)
 
-    def account(self, name: str) -> Account:
-        """It is opened on first use."""
-        account = self.accounts.get(name)
-        if account is None:
-            group = self.groups.of(name)
-            factor = max(MIN_FACTOR, self._default_factor(name, group))
-            account = self.accounts[name] = Account(name, group, factor, self.now)
-        return account
+    def _open(self, name: str) -> Account:
+        group = self.groups.of(name)
+        return Account(name, group, max(MIN_FACTOR, self._default_factor(name, group)), self.now)
 
     def _default_factor(self, name: str, group: Group) -> float:
         config = self._config
@@ -93,7 +98,7 @@ class Accountant:
         name = as_str(value("name"))
         if "@" not in name and name not in self.accounts:
             return  # a group that this configuration does not have
-        account = self.account(name)
+        account = self.accounts[name]
         if (factor := as_float(value("priorityfactor"))) >= MIN_FACTOR:
             account.factor = factor
         account.priority = max(MIN_PRIORITY, as_float(value("priority")) / account.factor)
@@ -105,7 +110,7 @@ class Accountant:
 
     def set_user(self, name: str, factor: float | None = None, priority: float | None = None) -> None:
         """Set the priority factor, or the real priority."""
-        account = self.account(name)
+        account = self.accounts[name]
         self._settle(account)
         if factor is not None:
             account.factor = max(MIN_FACTOR, factor)
@@ -119,7 +124,7 @@ class Accountant:
 
     def priority(self, name: str) -> float:
         """The effective priority: the real one times the factor. Lower is better."""
-        account = self.accounts.get(name) or self.account(name)
+        account = self.accounts[name]
         return self._real_priority(account) * account.factor
 
     def _real_priority(self, account: Account) -> float:
@@ -135,7 +140,7 @@ class Accountant:
 
     def hold(self, slot: str, submitter: str, weight: float) -> None:
         """Charge the slot to this submitter from now on, instead of to whoever had it."""
-        held = (self.accounts.get(submitter) or self.account(submitter), weight)
+        held = (self.accounts[submitter], weight)
         earlier = self._held.get(slot)
         if earlier != held:
             if earlier:
@@ -150,13 +155,17 @@ class Accountant:
 
     def _charge(self, submitter: Account, slots: int, weight: float) -> None:
         self.changes += 1
-        for account in (submitter, self.accounts[submitter.group.name]):
-            if account.since != self.now:
-                self._settle(account)
-            account.slots += slots
-            account.usage += weight
-            if weight % 1:
-                account.usage = round(account.usage, 6)  # as HTCondor's log does; errors cannot pile up
+        group, now = self._of_group[submitter.group], self.now
+        if submitter.since != now:
+            self._settle(submitter)
+        if group.since != now:
+            self._settle(group)
+        submitter.slots += slots
+        submitter.usage += weight
+        group.slots += slots
+        group.usage += weight
+        if weight % 1:  # as HTCondor's log does; errors cannot pile up
+            submitter.usage, group.usage = round(submitter.usage, 6), round(group.usage, 6)
 
     def _settle(self, account: Account) -> None:
         account.priority = self._real_priority(account)

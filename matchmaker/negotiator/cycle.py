@@ -23,6 +23,7 @@ from schedd.autocluster import Submitter
 
 _precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")
 _requests: Final = attrgetter("requests")
+_running_weight: Final = attrgetter("running_weight")
 
 
 @define
@@ -57,10 +58,10 @@ class Cycle:
 
     def run(self, explain: bool) -> None:
         """Without `explain`, shares are not worked out where no job is idle."""
-        groups, account = self.accountant.groups, self.accountant.account
+        groups, accounts = self.accountant.groups, self.accountant.accounts
         members: dict[Group, list[Submitter]] = {group: [] for group in groups.all}
         for submitter in self._admitted():
-            members[account(submitter.name).group].append(submitter)
+            members[accounts[submitter.name].group].append(submitter)
         if groups:
             for group in groups.all:
                 group.demand = self._demand(members[group])
@@ -101,7 +102,7 @@ class Cycle:
             if constraint is not True:
                 env = self.slots.env
                 requests = [r for r in requests if is_true(evaluate(constraint, r.shape.ad, None, env))]
-            account, priority = self.accountant.account(name), self.accountant.priority(name)
+            account, priority = self.accountant.accounts[name], self.accountant.priority(name)
             self._queues[submitter] = Queue(submitter, account, priority, _idle(submitter), requests)
         return self._queues[submitter]
 
@@ -113,9 +114,9 @@ class Cycle:
     def _demand(self, submitters: list[Submitter]) -> float:
         if not self.settings.weighted_demand:
             return float(sum([_idle(submitter) + submitter.running for submitter in submitters]))
-        weight, env = self.settings.slot_weight, self.slots.env
-        weights = [submitter.running_weight for submitter in submitters]
+        weights = [*map(_running_weight, submitters)]
         for submitter in filter(_requests, submitters):
+            weight, env = self.settings.slot_weight, self.slots.env
             weights += [count * shape.weight(weight, env) for shape, count in submitter.shapes().items()]
         return math.fsum(weights)
 
@@ -138,7 +139,7 @@ class Cycle:
         """Give each submitter a turn. The result is whether that changed anything."""
         settings = self.settings
         beyond_limit = first and settings.preemption
-        account = self.accountant.account(group.name) if group else None
+        account = self.accountant.accounts[group.name] if group else None
         if account and not beyond_limit and account.usage >= quota:
             return self._stop(queues, Reason.QUOTA)
         if not settings.preemption:

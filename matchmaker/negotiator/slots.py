@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from bisect import insort
+import math
 from collections import Counter
 from enum import IntEnum
 from functools import lru_cache
-from typing import Any, Final
+from operator import mul
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 from attrs import define
@@ -26,7 +27,6 @@ _HOLDER_KEYS: Final = ("preemptingaccountinggroup", "preemptinguser", "accountin
 _LIMIT_KEYS: Final = ("concurrencylimits", "preemptingconcurrencylimits")
 _CLAIM_KEYS: Final = frozenset({*_HOLDER_KEYS, *_LIMIT_KEYS, "preemptingrank", "remotescheddname"})
 _CLAIMED: Final = ("Claimed", "Preempting")
-_SPARE_SIZES: Final = 128
 
 
 class Offer(IntEnum):
@@ -39,21 +39,15 @@ class Offer(IntEnum):
     OFFERED = 4
 
 
-@define(order=True)
-class Size:
-    """How many slots count alike towards the size of the pool."""
-
-    weight: float
-    cores: int  # how many slots each counts for where slots have no weights
-    in_pool: bool
-    count: int = 0
+# A slot's weight, and what it adds to the pool's: as a weight, and in slots where they have no weights.
+Size: TypeAlias = tuple[float, float, int]
 
 
 @define(eq=False)
 class Slot:
     name: str  # empty for those with no ad, which share one Slot if they are alike
     weight: float
-    size: Size
+    size: Size | None  # None if it does not count at all
     ad: Ad | None = None  # with what the negotiator adds to it
     offer: Offer = Offer.OFFERED
     customer: str = ""  # who is charged for it
@@ -65,7 +59,7 @@ class Slot:
     awaited: bool = False  # in the Matched state, so that a match stays charged
 
 
-_GONE: Final = Slot("", 0.0, Size(0.0, 0, False), offer=Offer.GONE)
+_GONE: Final = Slot("", 0.0, None, offer=Offer.GONE)
 
 
 class Clock(Env):
@@ -105,24 +99,16 @@ class Slots:
         self._clock = Clock(env.now, f"slots {env.seed}")
         self._restless: dict[str, Ad] = {}
         self._moved: dict[str, None] = {}  # whose rows are out of date
-        self._sizes: dict[tuple[float, int, bool], Size] = {}
-        self._sizes_in_order: list[Size] = []
+        self._sizes: dict[Size, int] = {}  # how many slots have each
         self._limits_held = Counter[str]()
         self._unsettled: dict[str, None] = {}
         self._promised: dict[str, str] = {}  # the limits of matches that no ad shows yet
         self.lent: set[int] = set()
         self.without_ad = lru_cache(maxsize=4096)(self._without_ad)
 
-    def _size(self, weight: float, cores: int = 1, in_pool: bool = True) -> Size:
-        size = self._sizes.get((weight, cores, in_pool))
-        if size is None:
-            size = self._sizes[weight, cores, in_pool] = Size(weight, cores, in_pool)
-            insort(self._sizes_in_order, size)
-        return size
-
     def _without_ad(self, customer: str, weight: float, limits: str) -> Slot:
         weight = self.weight(weight)
-        return Slot("", weight, self._size(weight), None, Offer.GONE, customer, limits)
+        return Slot("", weight, (weight, weight, 1), None, Offer.GONE, customer, limits)
 
     def _describe(self, name: str, ad: Ad) -> Slot:
         settings, env = self.settings, self._clock
@@ -138,14 +124,14 @@ class Slots:
         if settings.slot_constraint is not True and not is_true(
             evaluate(settings.slot_constraint, ad, None, env)
         ):
-            return Slot(name, weight, Size(weight, 1, False), ad, Offer.HIDDEN)
+            return Slot(name, weight, None, ad, Offer.HIDDEN)
         constraint = settings.poolsize_constraint
         in_pool = constraint is True or is_true(evaluate(constraint, ad, None, env))
         divisible = is_true(attribute(ad, "partitionableslot", None, env))
         cores = (
             as_int(attribute(ad, "cpus", None, env), 1) if divisible and not settings.use_slot_weights else 1
         )
-        slot = Slot(name, weight, self._size(weight, cores, in_pool), ad)
+        slot = Slot(name, weight, (weight, weight, cores) if in_pool else (weight, 0.0, 0), ad)
         if divisible:
             slot.partitionable, slot.assets = True, consumption.assets(ad, env)
         state = attribute(ad, "state", None, env)
@@ -196,20 +182,22 @@ class Slots:
 
     def take_in(self) -> None:
         """Bring all but the table up to date with `pending`."""
-        by_name, rows, restless = self.by_name, self.rows, self._restless
+        by_name, rows, restless, sizes = self.by_name, self.rows, self._restless, self._sizes
         for name, change in self.pending.items():
             if restless:
                 restless.pop(name, None)
             slot = self._read(name, change) if isinstance(change, Ad) else change
             if old := by_name.pop(name, None):
-                old.size.count -= 1
+                if (size := old.size) and (others := sizes.pop(size) - 1):
+                    sizes[size] = others
                 if old.limits:
                     self._limits_held[old.limits] -= 1
                 if old.customer:
                     self._unsettled[name] = None
             if slot:
                 by_name[name] = slot
-                slot.size.count += 1
+                if size := slot.size:
+                    sizes[size] = sizes.get(size, 0) + 1
                 if slot.limits:
                     self._limits_held[slot.limits] += 1
                 if slot.customer:
@@ -317,17 +305,10 @@ class Slots:
 
     def size(self) -> tuple[float, int, float]:
         """The pool's weight, its slots with each partitionable core as one, and a slot's least weight."""
-        sizes = [size for size in self._sizes_in_order if size.count]
-        if len(self._sizes) > 2 * len(sizes) + _SPARE_SIZES:
-            self._sizes = {(size.weight, size.cores, size.in_pool): size for size in sizes}
-            self._sizes_in_order = sizes
-            self.without_ad.cache_clear()
-        weight, cores = 0.0, 0
-        for size in sizes:
-            if size.in_pool:
-                weight += size.weight * size.count
-                cores += size.cores * size.count
-        return weight, cores, sizes[0].weight if sizes else 0.0
+        if not self._sizes:
+            return 0.0, 0, 0.0
+        (weights, in_pool, cores), counts = zip(*self._sizes, strict=True), self._sizes.values()
+        return math.fsum(map(mul, in_pool, counts)), sum(map(mul, cores, counts)), min(weights)
 
     def by_assets(self) -> dict[tuple[str, ...], list[int]]:
         """The rows that have a consumption policy."""

@@ -24,13 +24,13 @@ _USER: Final[dict[str, _Figure]] = {
     "userresourcesinuse": Accountant.usage,
 }
 _GROUP: Final[dict[str, _Figure]] = {
-    "groupresourcesinuse": lambda accountant, name: accountant.usage(accountant.account(name).group.name),
-    "groupquota": lambda accountant, name: accountant.account(name).group.quota,
+    "groupresourcesinuse": lambda accountant, name: accountant.usage(accountant.accounts[name].group.name),
+    "groupquota": lambda accountant, name: accountant.accounts[name].group.quota,
 }
 _OF_REQUEST: Final[dict[str, _Figure]] = {
     **{f"submitter{key}": figure for key, figure in (_USER | _GROUP).items()},
     "submittorprio": Accountant.priority,
-    "submittergroup": lambda accountant, name: accountant.account(name).group.name,
+    "submittergroup": lambda accountant, name: accountant.accounts[name].group.name,
 }
 _OF_HOLDERS: Final[dict[str, _Figure]] = {
     **{f"_remote{key}": figure for key, figure in (_USER | _GROUP).items()},

@@ -20,7 +20,7 @@ from classad.functions import lookup
 from classad.references import Reads, reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
-from classad.values import LITERAL_TYPES, as_str, fold, identity, is_true
+from classad.values import LITERAL_TYPES, UNDEFINED, fold, identity, is_true
 
 _T = TypeVar("_T")
 _MAX_ENTRIES: Final = 50_000  # a fuller table starts again
@@ -29,7 +29,9 @@ _MAX_WALK: Final = 300  # nodes or references that an analysis follows before it
 _COMPARISONS: Final = frozenset({"<", "<=", ">", ">=", "==", "!="})
 _MINE, _JOB = 0, 1
 _NO_KEY: Final = object()  # of an answer that must not be kept
+_UNKNOWN: Final = object()
 _Table: TypeAlias = dict[Hashable, Any]
+_Reader: TypeAlias = Callable[[Any], Hashable]
 
 # A path such as "claim.rank" promises values of one type. What a function returns is never remembered.
 Getter: TypeAlias = str | Callable[[Any], Expr | None]
@@ -39,7 +41,7 @@ Getter: TypeAlias = str | Callable[[Any], Expr | None]
 class Outline:
     """What shapes have in common if they differ only in literals. It decides what is read."""
 
-    ad: Ad
+    ad: Ad  # with undefined for every literal
     keys: frozenset[str]
     stamps: frozenset[str]
     overlays: dict[Hashable, Outline] = Factory(dict)
@@ -75,7 +77,9 @@ def overlaid(job: Subject, integers: Attributes) -> Shaped:
     overlay = shape.overlays.get(key)
     if overlay is None:
         old = shape.outline
-        new = Outline(Ad(old.ad.attrs | integers), old.keys.union(integers), old.stamps)
+        new = Outline(
+            Ad(old.ad.attrs | dict.fromkeys(integers, UNDEFINED)), old.keys.union(integers), old.stamps
+        )
         overlay = keep(shape.overlays, key, Shape(old.overlays.setdefault(tuple(integers), new)))
     return Shaped(ad, overlay)
 
@@ -110,7 +114,11 @@ class Shapes:
         pattern = tuple([value if isinstance(value, Node) else value is None for value in values])
         outline = self._outlines.get(pattern)
         if outline is None:
-            attrs = {key: value for key, value in zip(self._order, values, strict=True) if value is not None}
+            attrs = {
+                key: value if isinstance(value, Node) else UNDEFINED
+                for key, value in zip(self._order, values, strict=True)
+                if value is not None
+            }
             if self.watch(reads_through(attrs.values(), ad).my):
                 return self.of(ad)
             outline = keep(self._outlines, pattern, Outline(Ad(attrs), self.keys, self._stamps))
@@ -145,16 +153,20 @@ class _Plan:
     keys: tuple[str, ...] | None  # the changing attributes that it reads; None for all
     shape_keys: tuple[str, ...] = ()  # what it reads of a job's shape
     job_keys: tuple[str, ...] = ()  # and beyond that
-    read: Callable[[Any], Hashable] | None = None  # the other values read, if the changing ad has them all
+    read: _Reader | None = None  # the other values read, if the changing ad has them all
     key: Callable[[Any, Ad, int], Hashable] = lambda source, job, now: _NO_KEY  # otherwise this gives them
     tables: dict[Hashable, _Table] = Factory(dict)  # by the values of `shape_keys`
 
     def for_shape_of(self, job: Ad) -> _Memory:
         values = identity(tuple(map(job.get, self.shape_keys)))
-        return self, self.tables[values] if values in self.tables else keep(self.tables, values, {})
+        return (
+            self,
+            self.read,
+            self.tables[values] if values in self.tables else keep(self.tables, values, {}),
+        )
 
 
-_Memory: TypeAlias = tuple[_Plan, _Table]  # with the answers for one shape, and those like it
+_Memory: TypeAlias = tuple[_Plan, _Reader | None, _Table]  # the answers for one shape, and those like it
 
 
 class Form:
@@ -229,20 +241,22 @@ class Form:
         shape = job.shape
         if shape is None:
             return question.answer(self.ad(source), job.ad, env)
-        plan, table = self._memories.get((question, shape)) or self._memory(question, shape, job.ad)
-        key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
-        if key in table:
-            return table[key]  # type: ignore[no-any-return]
-        return self._work_out(plan, table, key, source, job.ad, env)  # type: ignore[no-any-return]
+        plan, read, table = self._memories.get((question, shape)) or self._memory(question, shape, job.ad)
+        key = read(source) if read else plan.key(source, job.ad, env.now)
+        answer: _T = table.get(key, _UNKNOWN)
+        return self._work_out(plan, table, key, source, job.ad, env) if answer is _UNKNOWN else answer
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
         """Whether a condition is true. Clauses are remembered apart, as few sets of free resources recur."""
         shape = job.shape
         if shape is None:
             return is_true(evaluate(expr, self.ad(source), job.ad, env))
-        for plan, table in self._group_memories.get((expr, shape)) or self._group_memory(expr, shape, job.ad):
-            key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
-            if not (table[key] if key in table else self._work_out(plan, table, key, source, job.ad, env)):
+        memories = self._group_memories.get((expr, shape)) or self._group_memory(expr, shape, job.ad)
+        for plan, read, table in memories:
+            key = read(source) if read else plan.key(source, job.ad, env.now)
+            if not table.get(key) and (
+                key in table or not self._work_out(plan, table, key, source, job.ad, env)
+            ):
                 return False
         return True
 
@@ -331,7 +345,8 @@ class LiveAd:
     def text(self, key: str) -> str:
         """An attribute that holds a string."""
         get = self.form._get.get(key)
-        return as_str(get(self.source) if get else self.form.base.get(key))
+        value = get(self.source) if get else self.form.base.get(key)
+        return value if type(value) is str else ""
 
 
 def own(*names: str) -> list[Expr]:
@@ -360,7 +375,7 @@ def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:
     return Question(answer, mine, jobs)
 
 
-def _reader(paths: Iterable[str]) -> Callable[[Any], Hashable]:
+def _reader(paths: Iterable[str]) -> _Reader:
     return attrgetter(*paths) if paths else type
 
 

@@ -37,13 +37,16 @@ class Negotiator:
 
     Changes are noted at once and take effect at the next cycle, where the accountant learns of them.
     A match changes no slot here: the slot is offered again unless its ad has been updated by then.
-    A cycle may be left out if nothing changed, no job is idle and the one before made no match.
+    A cycle may be left out if nothing changed, no job is idle, the one before made no match, and the
+    negotiator is not `restless`.
     """
 
     def __init__(self, config: Config, accountant: Accountant, seed: int | str = 0) -> None:
         self._settings = Settings.of(config)
         self._slots = Slots(self._settings, accountant, Limits(config), Env(accountant.now, seed))
         self._candidates = Candidates(self._slots)
+        constraints = (self._settings.slot_constraint, self._settings.poolsize_constraint)
+        self._is_constrained = any(expr is not True for expr in constraints)
 
     def update(self, slot: Ad) -> None:
         """A new slot, or a new ad for the one of that Name. The ad must not change afterwards."""
@@ -56,15 +59,15 @@ class Negotiator:
     def needs_claimed_ads(self, slot: Ad) -> bool:
         """Whether it needs the ads of claimed slots that have this one's Rank, or `occupy` will do."""
         settings = self._settings
-        constraints = (settings.slot_constraint, settings.poolsize_constraint)
-        if (
-            any(expr is not True for expr in constraints)
-            or settings.discount_suspended
-            or settings.force_slot_weight
-        ):
+        if self._is_constrained or settings.discount_suspended or settings.force_slot_weight:
             return True
         by_priority = unwrap(settings.preemption_requirements) is not False
         return settings.preemption and (by_priority or isinstance(unwrap(slot.get("rank") or 0), Node))
+
+    @property
+    def restless(self) -> bool:
+        """Whether time alone may change which slots count."""
+        return self._is_constrained and bool(self._slots.restless)
 
     def occupy(self, name: str, submitter: str, weight: float, limits: str = "") -> None:
         """In place of `update` for a claimed slot: who is charged, its SlotWeight, its ConcurrencyLimits."""

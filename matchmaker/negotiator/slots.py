@@ -97,7 +97,7 @@ class Slots:
         self.rows: dict[str, int] = {}
         self._spare_rows: list[int] = []
         self._clock = Clock(env.now, f"slots {env.seed}")
-        self._restless: dict[str, Ad] = {}
+        self.restless: dict[str, Ad] = {}  # those whose description read the clock
         self._moved: dict[str, None] = {}  # whose rows are out of date
         self._sizes: dict[Size, int] = {}  # how many slots have each
         self._limits_held = Counter[str]()
@@ -182,7 +182,7 @@ class Slots:
 
     def take_in(self) -> None:
         """Bring all but the table up to date with `pending`."""
-        by_name, rows, restless, sizes = self.by_name, self.rows, self._restless, self._sizes
+        by_name, rows, restless, sizes = self.by_name, self.rows, self.restless, self._sizes
         for name, change in self.pending.items():
             if restless:
                 restless.pop(name, None)
@@ -211,7 +211,7 @@ class Slots:
         before = clock.reads + clock.draws
         slot = self._describe(name, ad)
         if clock.reads + clock.draws != before:
-            self._restless[name] = ad
+            self.restless[name] = ad
         return slot
 
     def lay_out(self) -> None:
@@ -279,8 +279,8 @@ class Slots:
         """Move the clock, and tell the accountant what the slots now say."""
         self.env.now = self._clock.now = self.accountant.now = now
         self.stamp += 1
-        if self._restless:
-            self.pending = self._restless | self.pending
+        if self.restless:
+            self.pending = self.restless | self.pending
         self.take_in()
         self.standing.forget()
         self._settle_accounts()

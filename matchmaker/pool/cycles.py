@@ -103,7 +103,7 @@ class Cycles:
         if self._took_leftovers:
             self._warn_of_overruns()
         self._took_leftovers = self.wiring.claim(list(self._hand_over(plan.matches)), self._client)
-        if plan.matches or not self._shortcuts or any(map(_idle, submitters)):
+        if plan.matches or not self._shortcuts or any(map(_idle, submitters)) or self.negotiator.restless:
             self._schedule(now + self.interval)
 
     def _gather(self, now: int) -> list[Queue]:

@@ -116,7 +116,9 @@ class Pool:
     def _sample(self, interval: int) -> None:
         self.cycles.catch_up()
         accountant, now = self.cycles.accountant, self.loop.now
-        groups = {each: Sample(now, each.name, True, 0.0, 0, 0, 0.0, each.quota) for each in accountant.groups.all}
+        groups = {
+            each: Sample(now, each.name, True, 0.0, 0, 0, 0.0, each.quota) for each in accountant.groups.all
+        }
         users: dict[str, Sample] = {}
         for queue in self.cycles.queues():
             name = queue.name
@@ -124,7 +126,9 @@ class Pool:
                 users[name].add(queue)
             else:
                 priority = accountant.priority(name)
-                users[name] = Sample(now, name, False, queue.running_weight, queue.running, queue.idle, priority)
+                users[name] = Sample(
+                    now, name, False, queue.running_weight, queue.running, queue.idle, priority
+                )
             groups[accountant.accounts[name].group].add(queue)
         self._records.samples += [*users.values(), *(groups.values() if len(groups) > 1 else ())]
         self.loop.call(now + interval, SAMPLE, self._sample, interval)

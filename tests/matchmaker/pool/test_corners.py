@@ -180,3 +180,10 @@ def test_jobs_that_differ_only_in_what_a_slot_s_attribute_reads_are_told_apart(s
     pool = Rig(ONE_SLOT + "Likes = TARGET.Colour == 1\nSTARTD_ATTRS = Likes", shortcuts=shortcuts)
     pool.queue("requirements = TARGET.Likes\n+Colour = $(Process)", count=2)
     assert pool.timeline("1.1", 1) == [(0, "submit"), (0, "execute")]
+
+
+def test_jobs_that_differ_only_in_a_literal_keep_their_own_exit_policy():
+    pool = Rig()
+    for wish in ("false", "true"):
+        pool.queue(f"on_exit_hold = {wish}", runtime=10)
+    assert [pool.timeline(job, 50)[-1][1] for job in ("1.0", "2.0")] == ["terminated", "held"]

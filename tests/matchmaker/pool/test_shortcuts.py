@@ -206,3 +206,9 @@ def test_the_negotiator_sees_how_long_each_job_has_run(rank, victim, shortcuts):
         pool.queue(owner=owner, runtime=10**4)
         pool.run_until(100 * t)
     assert [event.cluster for event in pool.log.jobs if event.event == "evicted"] == [victim]
+
+
+def test_cycles_go_on_while_a_slot_constraint_follows_the_clock():
+    script = [(1, ("queue", [], {"count": 2, "runtime": 280}))]
+    config = "NEGOTIATOR_SLOT_CONSTRAINT = time() % 120 < 90"
+    assert play(config, script, 300, True) == play(config, script, 300, False)

@@ -10,6 +10,7 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import BAD_INPUT, DONE, warn
 from classad.cli.session import Quit, Session
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
+from classad.release import VERSION
 
 _PIPE = "<stdin>"
 
@@ -48,9 +49,7 @@ def play(session: Session, lines: Iterable[str]) -> int:
 
 def _run(arguments: Arguments) -> int:
     if "version" in arguments:
-        from importlib.metadata import version
-
-        print(f"classad-matchmaker {version('classad-matchmaker')}")
+        print(f"classad-matchmaker {VERSION}")
         return DONE
     if "-" in (arguments.get("my"), arguments.get("target"), *arguments.words):
         raise InputError(

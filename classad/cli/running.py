@@ -21,6 +21,9 @@ def warn(diagnostics: Iterable[Diagnostic]) -> None:
 def run_command(work: Callable[[], int]) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core, to spin
     atexit.register(gc.freeze)  # or Python spends a tenth of the time looking through the ads as it exits
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed, as by `>&-`
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")  # type: ignore[union-attr]
     # Unwinding removes half-written results, which the default death would leave behind.

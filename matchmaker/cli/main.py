@@ -7,6 +7,7 @@ from importlib import import_module
 from classad.cli.options import Command
 from classad.cli.running import run_command
 from classad.diagnostics import InputError, did_you_mean
+from classad.release import VERSION
 
 # Each is the COMMAND of the module of that name.
 COMMANDS = {
@@ -47,9 +48,7 @@ def _dispatch(words: Sequence[str]) -> int:
         print("\n`matchmaker COMMAND -help` lists a command's options, with an example.")
         return 0
     if first == "version":
-        from importlib.metadata import version
-
-        print(f"classad-matchmaker {version('classad-matchmaker')}")
+        print(f"classad-matchmaker {VERSION}")
         return 0
     return command(words[0])(words[1:])
 

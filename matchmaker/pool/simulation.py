@@ -9,6 +9,7 @@ from contextlib import closing, nullcontext
 from attrs import asdict
 
 from classad.diagnostics import InputError
+from classad.release import VERSION
 from matchmaker.outputs import AnyPath
 from matchmaker.pool.loop import few_collections
 from matchmaker.pool.records import Records
@@ -104,7 +105,7 @@ class Run:
         if self._writer:
             request = player.request
             self._writer.add_inputs({"request": asdict(request), **player.sources.to_store(stage.config())})
-            row = (request.scenario, player.start, player.until, player.seed, _release())
+            row = (request.scenario, player.start, player.until, player.seed, VERSION)
             self._writer.add_rows({schema.RUN: [row], **player.sources.tables()})
         return self._tally.summary()
 
@@ -112,9 +113,3 @@ class Run:
         self._tally.add(rows)
         if self._writer:
             self._writer.add_rows(rows)
-
-
-def _release() -> str:
-    from importlib.metadata import version
-
-    return version("classad-matchmaker")

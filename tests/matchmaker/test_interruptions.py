@@ -47,3 +47,12 @@ def test_a_stopped_comparison_leaves_nothing(tmp_path, name, status):
         os.killpg(process.pid, getattr(signal, name))
         complaints = process.communicate()[1]
     assert (process.returncode, complaints, os.listdir(tmp_path)) == (status, b"", ["scenario.toml"])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+def test_closed_streams_are_no_fault(tmp_path):
+    (tmp_path / "bad.config").write_bytes(b"START = &&\n")
+    done = subprocess.run(
+        ["sh", "-c", '"$@" <&- >&-', "sh", *MATCHMAKER, "lint", tmp_path], stderr=subprocess.PIPE
+    )
+    assert (done.returncode, b"Traceback" in done.stderr) == (1, False)

@@ -11,13 +11,13 @@ import json
 import sqlite3
 import zlib
 from contextlib import closing
-from importlib.metadata import version
 from typing import Any, TypeAlias
 
 from attrs import asdict, evolve, frozen
 
 from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError
+from classad.release import VERSION
 from matchmaker.pool.compare.outcome import Outcome, play
 from matchmaker.pool.scenario.player import Player
 from matchmaker.pool.scenario.sources import Sources
@@ -59,7 +59,7 @@ def pack(request: Request) -> Parcel:
             table.insert(database, rows)
         traces = zlib.compress(database.serialize(), 1) if database.total_changes else b""
         inputs = json.dumps(sources.to_store(stage.config()))
-    return Parcel(request, version("classad-matchmaker"), inputs, traces, stage.rows.get(TRACE_COUNTS, []))
+    return Parcel(request, VERSION, inputs, traces, stage.rows.get(TRACE_COUNTS, []))
 
 
 def answer(files: Files, question: str) -> Any:
@@ -83,8 +83,8 @@ class _Noting(Answers):
 
 def play_parcel(parcel: Parcel, seed: int, late: Answers) -> Reply:
     """On the worker. `late` answers the questions of an earlier reply."""
-    if (release := version("classad-matchmaker")) != parcel.release:
-        return Reply(Diagnostic(f"a worker has classad-matchmaker {release}, not {parcel.release}"), [])
+    if parcel.release != VERSION:
+        return Reply(Diagnostic(f"a worker has classad-matchmaker {VERSION}, not {parcel.release}"), [])
     inputs = json.loads(parcel.inputs)
     questions: list[str] = []
     inputs |= {key: _Noting(inputs[key] | late, questions) for key in ("files", "config_files")}

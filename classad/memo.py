@@ -114,7 +114,7 @@ class Shapes:
         pattern = tuple([value if isinstance(value, Node) else value is None for value in values])
         outline = self._outlines.get(pattern)
         if outline is None:
-            attrs = {
+            attrs: Attributes = {
                 key: value if isinstance(value, Node) else UNDEFINED
                 for key, value in zip(self._order, values, strict=True)
                 if value is not None

@@ -79,6 +79,15 @@ class Submitter:
         return counts
 
 
+def idle_shapes(submitters: Iterable[Submitter]) -> dict[Shape, int]:
+    """Each shape once, as the keys."""
+    shapes: dict[Shape, int] = {}
+    for submitter in submitters:
+        if submitter.requests:
+            shapes.update(submitter.shapes())
+    return shapes
+
+
 class Autoclusters:
     """Gives jobs their shapes. Make a new one when `Negotiator.significant` changes."""
 

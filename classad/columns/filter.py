@@ -122,15 +122,35 @@ class Filter:
             else:
                 self._parts.append((terms.get(clause, in_row, other), 0))
 
-    def mask(self) -> Mask:
-        """A new array."""
+    def _follow_table(self) -> None:
         terms = self._terms
         terms.sync()
-        if self._epoch != terms.epoch or any(source.version > self._version for source in self._sources):
-            self._plan()
-        length = len(terms.storage.ads)
-        bits = (1 << length) - 1
-        for term, exempt in self._parts:
-            if bits & exempt != bits:  # some row that is still in has this clause
-                bits &= term.current().bits() | exempt
-        return unpacked(bits, length)
+        if self._epoch != terms.epoch:
+            return self._plan()
+        for source in self._sources:
+            if source.version > self._version:
+                return self._plan()
+        return None
+
+    def _among(self, bits: int) -> int:
+        parts = self._parts
+        for part in parts:
+            term, exempt = part
+            # Some row that is still in must have this clause.
+            if bits & exempt != bits and not (bits := bits & (term.current().bits() | exempt)):
+                if part is not parts[0] and not self.random:  # it may well settle the next call too
+                    parts.remove(part)
+                    parts.insert(0, part)
+                break
+        return bits
+
+    def mask(self) -> Mask:
+        """A new array."""
+        self._follow_table()
+        length = len(self._terms.storage.ads)
+        return unpacked(self._among((1 << length) - 1), length)
+
+    def possible(self, bits: int) -> int:
+        """These packed rows, less those for which it is sure to be false. It draws no random number."""
+        self._follow_table()
+        return bits if self.random else self._among(bits)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Final
 from weakref import WeakKeyDictionary
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from classad.ad import EMPTY, Ad
 from classad.columns import Column, Formula, Mask, Reals, Rows, Table
+from classad.columns.column import packed
 from classad.columns.table import REQUIREMENTS
 from classad.evaluate import attribute
 from classad.references import reads_through
@@ -64,7 +65,7 @@ class View:
     def __init__(self, job: Ad, supplied: frozenset[str], slots: Slots) -> None:
         settings, table = slots.settings, slots.table
         self.job, self.supplied, self._slots = job, supplied, slots
-        self._wanted, self._willing = (
+        self._sides = self._wanted, self._willing = (
             table.filter(REQUIREMENTS, my=job),
             table.filter(REQUIREMENTS, target=job),
         )
@@ -75,6 +76,15 @@ class View:
         self.rows: Rows | None = None  # the matching ones in order, less some that are no longer to be had
         self.random = False  # whether all this might come out otherwise when asked again
         self._stamp = -1
+
+    def may_match(self, rows: int) -> bool:
+        """Whether any of these packed rows might. It is far quicker than `refresh`."""
+        first, second = self._sides
+        if rows := first.possible(rows):
+            if second.possible(rows):
+                return True
+            self._sides = second, first
+        return False
 
     def refresh(self) -> None:
         slots = self._slots
@@ -158,8 +168,10 @@ class Candidates:
     def __init__(self, slots: Slots) -> None:
         self.slots = slots
         self.available: Mask = np.zeros(0, np.bool_)  # offered, and not yet matched in this cycle
+        self._available_bits = 0
         self.any_claimed = False
-        self.hopeless: set[Shape] = set()  # no submitter can get a slot for these in the rest of the cycle
+        self._hopeless: set[Shape] = set()  # no submitter can get a slot for these in the rest of the cycle
+        self._hopeful: set[Shape] = set()  # not known to be so, until the next match
         self._idle_kinds = np.zeros(0, np.int8)
         self.significant = frozenset[str]()
         self._views = WeakKeyDictionary[Shape, View]()
@@ -206,13 +218,35 @@ class Candidates:
         settings = self.slots.settings
         self._takes_over = settings.pslot_preemption and settings.preemption
         self._gives_up = not (explain or self._takes_over or self.slots.unusual)
-        self.hopeless.clear()
+        self._hopeless.clear()
+        self._hopeful.clear()
         self.available = self.slots.offers == _OFFERED
+        self._available_bits = packed(self.available)
         self.any_claimed = bool(np.count_nonzero(self.slots.busy & self.available))
         if len(self._idle_kinds) != len(self.available):
             self._idle_kinds = np.full(len(self.available), _NONE, np.int8)
         self._orders.age()
         self._spent.clear()
+
+    def take(self, row: int) -> None:
+        self.available[row] = False
+        self._available_bits &= ~(1 << row)
+        self._hopeful.clear()
+
+    def is_hopeless(self, shape: Shape) -> bool:
+        """In a full pool most shapes are, and then a cycle needs no match list for them."""
+        if shape in self._hopeless:
+            return True
+        if shape in self._hopeful or not self._gives_up or (view := self._views.get(shape)) is None:
+            return False
+        if view.supplied or view.may_match(self._available_bits):
+            self._hopeful.add(shape)
+            return False
+        self._hopeless.add(shape)
+        return True
+
+    def are_hopeless(self, shapes: Set[Shape]) -> bool:
+        return shapes <= self._hopeless or all(map(self.is_hopeless, shapes - self._hopeless))
 
     def view(self, shape: Shape, submitter: str, group: Group | None) -> View:
         view = self._views.get(shape)
@@ -270,8 +304,6 @@ class Candidates:
         else:
             rows = _NO_ROWS if rank_only else self._idle_rows(view, available)
             kinds = self._idle_kinds[: len(rows)]  # all alike, so it may be shared
-            if self._gives_up and not (len(rows) or rank_only or view.supplied or view.random):
-                self.hopeless.add(shape)
         found = MatchList(shape, job, rank_only, rows, view.costs.take(rows), kinds)
         if rank_only and len(rows):
             found.keep(kinds == Preemption.RANK.value)

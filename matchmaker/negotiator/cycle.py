@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, mul
 from typing import Final
 
 import numpy as np
@@ -19,7 +19,7 @@ from matchmaker.negotiator.plan import Match, Reason
 from matchmaker.negotiator.queues import Queue, Stop
 from matchmaker.negotiator.turn import Turn
 from matchmaker.quotas import Group
-from schedd.autocluster import Submitter
+from schedd.autocluster import Shape, Submitter, idle_shapes
 
 _precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")
 _requests: Final = attrgetter("requests")
@@ -57,7 +57,7 @@ class Cycle:
         self._submitters = submitters
 
     def run(self, explain: bool) -> None:
-        """Without `explain`, shares are not worked out where no job is idle."""
+        """Without `explain`, shares are not worked out where no job can get a slot."""
         groups, accounts = self.accountant.groups, self.accountant.accounts
         members: dict[Group, list[Submitter]] = {group: [] for group in groups.all}
         for submitter in self._admitted():
@@ -70,7 +70,7 @@ class Cycle:
         queues = {
             group: sorted(map(self._queue, its), key=_precedence)
             for group, its in members.items()
-            if explain or any(map(_requests, its))
+            if explain or any(map(self._has_hope, filter(_requests, its)))
         }
         if not groups:
             for its in queues.values():
@@ -83,6 +83,9 @@ class Cycle:
             self._negotiate(
                 queues[group], None if group is groups.root and group.autoregroup else group, quota
             )
+
+    def _has_hope(self, submitter: Submitter) -> bool:
+        return not self.candidates.are_hopeless(submitter.shapes().keys())
 
     def _admitted(self) -> list[Submitter]:
         listed = [submitter for submitter in self._submitters if submitter.running or _idle(submitter)]
@@ -111,13 +114,18 @@ class Cycle:
         """Of all the submitters, best priority first."""
         return sorted(map(self._queue, self._submitters), key=_precedence)
 
+    @cached_property
+    def _shape_weights(self) -> dict[Shape, float]:
+        weight, env = self.settings.slot_weight, self.slots.env
+        return {shape: shape.weight(weight, env) for shape in idle_shapes(self._submitters)}
+
     def _demand(self, submitters: list[Submitter]) -> float:
         if not self.settings.weighted_demand:
             return float(sum([_idle(submitter) + submitter.running for submitter in submitters]))
         weights = [*map(_running_weight, submitters)]
         for submitter in filter(_requests, submitters):
-            weight, env = self.settings.slot_weight, self.slots.env
-            weights += [count * shape.weight(weight, env) for shape, count in submitter.shapes().items()]
+            counts = submitter.shapes()
+            weights += map(mul, counts.values(), map(self._shape_weights.__getitem__, counts))
         return math.fsum(weights)
 
     def _negotiate(self, queues: list[Queue], group: Group | None, quota: float) -> None:

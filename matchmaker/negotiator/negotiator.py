@@ -20,7 +20,7 @@ from matchmaker.negotiator.reasons import explained
 from matchmaker.negotiator.settings import Settings
 from matchmaker.negotiator.slots import Slots, name_of
 from matchmaker.snapshot import Snapshot, dump_time
-from schedd.autocluster import Shape, Submitter, submitters_of
+from schedd.autocluster import Submitter, idle_shapes, submitters_of
 
 if TYPE_CHECKING:
     from classad import ClassAd
@@ -104,8 +104,7 @@ class Negotiator:
 
 
 def _slot_keys(submitters: Sequence[Submitter]) -> frozenset[str]:
-    shapes = set[Shape]().union(*[each.shapes() for each in submitters if each.requests])
-    return frozenset[str]().union(*{shape.slot_keys for shape in shapes})
+    return frozenset[str]().union(*set(map(attrgetter("slot_keys"), idle_shapes(submitters))))
 
 
 def negotiate(snapshot: Snapshot) -> Plan:

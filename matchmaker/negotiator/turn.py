@@ -33,16 +33,16 @@ class Turn:
 
     def play(self) -> bool:
         """Whether the submitter stays for another spin."""
-        queue, hopeless = self.queue, self.candidates.hopeless
+        queue, are_hopeless = self.queue, self.candidates.are_hopeless
         unrefused = set(queue.submitter.shapes())
-        for request in () if unrefused <= hopeless else queue.requests:
+        for request in () if are_hopeless(unrefused) else queue.requests:
             if request.shape in unrefused and (left := request.count - queue.matched.get(request, 0)):
                 served = self._serve(request, left)
                 if served is None:
                     return True
                 if not served:
                     unrefused.remove(request.shape)
-                    if unrefused <= hopeless:
+                    if are_hopeless(unrefused):
                         break
         return self._must_stop() or self._rank_only or self._limited
 
@@ -76,7 +76,7 @@ class Turn:
                 self._stop(Reason.CONCURRENCY_LIMIT, None, shape).limit = reached
                 self._limited |= self._over_limit
                 return False
-            if shape in self.candidates.hopeless:
+            if (self._list is None or self._list.shape is not shape) and self.candidates.is_hopeless(shape):
                 self._list, self._over_limit = None, False
                 return False
             found = self._next(shape, has_limits and not limits)
@@ -150,7 +150,7 @@ class Turn:
             slots.lend(row, consumption.deduct(ad, amounts, slots.env)[0])
             self.candidates.put_back(found, slot.assets)
         else:
-            self.candidates.available[row] = False
+            self.candidates.take(row)
         slots.promise(charged_as, queue.submitter.name, match.weight, limits)
         self.budget.used += match.weight
         self.matches.append(match)

@@ -1,5 +1,6 @@
 """What a job can ask of a real schedd that this one does not do. A run says so, rather than pass it over."""
 
+import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -12,6 +13,7 @@ _COMMANDS: Final = {
     "isnoopjob": "noop_job",
     "nextjobstartdelay": "next_job_start_delay",
 }
+_FROM_THE_SLOT: Final = re.compile(r"\$\$\((?!DOLLARDOLLAR\))(\w+)\)", re.IGNORECASE)  # with no default
 
 
 def not_modelled(job: Job) -> Iterator[Diagnostic]:
@@ -22,3 +24,7 @@ def not_modelled(job: Job) -> Iterator[Diagnostic]:
         if job.ad.get(key):
             message = f"jobs with {command} run here as if they had none"
             yield Diagnostic(message, None, "warning", "unmodelled")
+    texts = [expr for expr in job.ad.flat().values() if type(expr) is str]
+    for name in _FROM_THE_SLOT.findall("\n".join(texts)):
+        message = f"$$({name}) is not expanded here; a real schedd holds the job if its slot has no {name}"
+        yield Diagnostic(message, None, "warning", "unmodelled")

@@ -49,7 +49,6 @@ def test_a_stopped_comparison_leaves_nothing(tmp_path, name, status):
     assert (process.returncode, complaints, os.listdir(tmp_path)) == (status, b"", ["scenario.toml"])
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
 def test_closed_streams_are_no_fault(tmp_path):
     (tmp_path / "bad.config").write_bytes(b"START = &&\n")
     done = subprocess.run(

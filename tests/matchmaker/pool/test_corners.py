@@ -187,3 +187,9 @@ def test_jobs_that_differ_only_in_a_literal_keep_their_own_exit_policy():
     for wish in ("false", "true"):
         pool.queue(f"on_exit_hold = {wish}", runtime=10)
     assert [pool.timeline(job, 50)[-1][1] for job in ("1.0", "2.0")] == ["terminated", "held"]
+
+
+def test_a_substitution_from_the_slot_that_could_hold_the_job_is_named():
+    pool = Rig()
+    pool.queue("arguments = $$(Site) $$(Rack:none) $$(DOLLARDOLLAR)")
+    assert [warning.message.split()[0] for warning in pool.warnings] == ["$$(Site)"]

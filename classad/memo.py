@@ -9,6 +9,7 @@ whole ad is built and the question is answered afresh.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Final, Generic, Protocol, TypeAlias, TypeVar
 
@@ -32,6 +33,7 @@ _NO_KEY: Final = object()  # of an answer that must not be kept
 _UNKNOWN: Final = object()
 _Table: TypeAlias = dict[Hashable, Any]
 _Reader: TypeAlias = Callable[[Any], Hashable]
+_follow: Final = lru_cache(maxsize=4096)(attrgetter)  # a captured pool has thousands of forms
 
 # A path such as "claim.rank" promises values of one type. What a function returns is never remembered.
 Getter: TypeAlias = str | Callable[[Any], Expr | None]
@@ -188,7 +190,7 @@ class Form:
         self.getters = getters or {}
         self.stamps, self._more, self._is_more = stamps, more, is_more
         self._get = {
-            key: attrgetter(how) if isinstance(how, str) else how for key, how in self.getters.items()
+            key: _follow(how) if isinstance(how, str) else how for key, how in self.getters.items()
         }
         self._plans: dict[tuple[Question[Any], Outline], _Plan] = {}
         self._groups: dict[tuple[Expr, Outline], list[_Plan]] = {}

@@ -187,7 +187,8 @@ class _Alike:
     def kind(self) -> Kind:
         facts, same = self.first.facts, set(self.same) - {"machine", "slottype"}
         shared = {key: expr for key, expr in facts.items() if key in same or isinstance(expr, Node)}
-        spelt = {**spellings(*self.added), **self.first.ad.names}
+        ad = self.first.ad  # its `names` has those of the whole dump
+        spelt = spellings(*self.added) | {key: ad.spelling(key) for key in ad.flat()}
         settings = copy(self.settings)
         own = [key for key in facts if key not in shared and "." not in key]
         if self.plan.partitionable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from classad.ad import Ad
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from startd.settings import Settings
 
 _MAX_VARIANTS: Final = 64
+_EVERY_RULE: Final = tuple(dict.fromkeys(rule for _, rule in states.transitions()))
 _POLLED: Final = (
     "WANT_SUSPEND",
     "SUSPEND",
@@ -52,6 +53,17 @@ def timed(expr: Expr) -> Question[tuple[Value, float]]:
         return evaluate(expr, slot, job, env), horizon(expr, slot, job, env) - env.now
 
     return Question(answer, [expr])
+
+
+@cache
+def _decided_by(rule: states.Rule) -> str:
+    return fold(rule.policy or next((name for name in _OTHERS if name in rule.because), ""))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _step(rule: states.Rule, policy: Expr | None) -> Step:
+    state, _, activity = rule.to.partition("/")
+    return Step(state or None, activity or None, rule.because, "" if policy is None else unparse_old(policy))
 
 
 class Route(NamedTuple):
@@ -88,7 +100,7 @@ class Kind:
             name: value for name, expr in exprs.items() if (value := self._constant(expr)) is not None
         }
         self.rules = {phase: tuple(filter(self._can_apply, rules)) for phase, rules in states.POLICY.items()}
-        self.routes = {rule: self._route(rule) for _, rule in states.transitions()}
+        self.routes = {rule: self._route(rule) for rule in _EVERY_RULE}
         self.reads = reads_through(base.attrs.values(), base)
         polled = reads_through([exprs[name] for name in (*_POLLED, *settings.latches.values())], base)
         self.reads_cross_slot = bool(settings.slot_attrs) and self._reads_cross_slot(self.reads)
@@ -171,10 +183,8 @@ class Kind:
         return Route(tuple(path), rule.to, *path[-1][:2])
 
     def _step(self, rule: states.Rule) -> Step:
-        state, _, activity = rule.to.partition("/")
-        knob = rule.policy or next((name for name in _OTHERS if name in rule.because), "")
-        expr = self.inside.base.get(fold(f"{knob}_VANILLA")) or self.inside.base.get(fold(knob))
-        return Step(state or None, activity or None, rule.because, "" if expr is None else unparse_old(expr))
+        base, key = self.inside.base, _decided_by(rule)
+        return _step(rule, base.get(f"{key}_vanilla") or base.get(key))
 
     def _reads_cross_slot(self, found: Reads) -> bool:
         return found.unknown or any(map(self.settings.cross_names.fullmatch, found.my))

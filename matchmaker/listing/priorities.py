@@ -19,7 +19,7 @@ from matchmaker.listing.table import Table, expression, real
 from matchmaker.listing.whole import whole_ads
 
 PRIORITIES: Final = frozenset({"priority", "real", "factor"})
-USAGE: Final = frozenset({"used", "hours"})
+USAGE: Final = frozenset({"used", "usage"})
 QUOTAS: Final = frozenset({"effective", "configured", "subtree", "surplus", "requested"})
 MOST: Final = USAGE | {
     "configured",
@@ -45,7 +45,7 @@ _HEADINGS: Final = {
     "real": (8, "Real", "Priority"),
     "factor": (9, "Priority", "Factor"),
     "used": (6, "Wghted", "In Use"),
-    "hours": (12, "Total Usage", "(wghted-hrs)"),
+    "usage": (12, "Total Usage", "(wghted-hrs)"),
     "began": (16, "Usage", "Start Time"),
     "last": (16, "Last", "Usage Time"),
     "since": (10, "Time Since", "Last Usage"),
@@ -115,7 +115,7 @@ def _record(number: int, value: dict[str, Any]) -> _Record:
         figures["real"] = priority / factor
     if value["resourcesused"] is not UNDEFINED or value["weightedaccumulatedusage"] is not UNDEFINED:
         figures["used"] = as_float(value["weightedresourcesused"], as_int(value["resourcesused"]))
-        figures["hours"] = as_float(value["weightedaccumulatedusage"]) / 3600
+        figures["usage"] = as_float(value["weightedaccumulatedusage"])  # in seconds, until it is printed
     if "last" in figures:
         figures["last"] = figures["since"] = as_int(figures["last"]) or -1
     if not is_group:
@@ -145,6 +145,8 @@ def _cell(detail: str, value: Any, updated: int) -> str:
         return "<last>"
     if detail in ("factor", "floor", "ceiling") and value <= -(detail == "ceiling"):
         return ""
+    if detail == "usage":
+        value /= 3600
     return _real(value, width, 0 if detail in ("id", "used", "requested") else 2)
 
 
@@ -177,7 +179,7 @@ class _Report:
     def _plain_order(self, record: _Record) -> Any:
         if "priority" in self.details:
             return record.priority
-        return record.figures.get("hours", 0) if self.details & USAGE else record.name
+        return record.figures.get("usage", 0) if self.details & USAGE else record.name
 
     def _number_groups(self, by_sort_key: bool) -> None:
         groups = sorted((r for r in self.records if r.is_group), key=lambda r: (not r.group_id, r.name))
@@ -186,7 +188,7 @@ class _Report:
             if "priority" in self.details and by_sort_key:
                 group.order = group.figures.get("sortkey", 0.0)
             elif "priority" not in self.details and self.details & USAGE:
-                group.order = group.figures.get("hours", 0.0)
+                group.order = group.figures.get("usage", 0.0) / 3600
             else:
                 group.order = (
                     _LAST if not group.group_id else group.priority if "priority" in self.details else number

@@ -187,3 +187,14 @@ def test_a_print_format_may_come_from_windows_and_its_faults_have_a_line(matchma
         "cpf:2: error: unknown PRINTAS name READABLE_MIB; did"
         in matchmaker("status", "-ads", SLOTS, "-pr", path).err
     )
+
+
+def test_userprio_adds_seconds_before_it_rounds_to_hours(matchmaker, tmp_path):
+    accounts = [
+        f'Name{n} = "u{n}@x"\nPriority{n} = 500.0\nWeightedAccumulatedUsage{n} = {s}.0\n'
+        for n, s in ((1, 228), (2, 150))
+    ]
+    (tmp_path / "prio").write_text(
+        "".join(accounts) + "NumSubmittors = 2\nLastUpdate = 1\n", encoding="utf-8"
+    )
+    assert matchmaker("userprio", "-userprio", tmp_path / "prio", "-allusers").out.split()[-1] == "0.10"

@@ -189,9 +189,7 @@ class Form:
         self.base = Ad(base.flat(), names=base.names)
         self.getters = getters or {}
         self.stamps, self._more, self._is_more = stamps, more, is_more
-        self._get = {
-            key: _follow(how) if isinstance(how, str) else how for key, how in self.getters.items()
-        }
+        self._get = {key: _follow(how) if isinstance(how, str) else how for key, how in self.getters.items()}
         self._plans: dict[tuple[Question[Any], Outline], _Plan] = {}
         self._groups: dict[tuple[Expr, Outline], list[_Plan]] = {}
         self._memories: dict[tuple[Question[Any], Shape], _Memory] = {}

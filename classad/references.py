@@ -35,6 +35,11 @@ class Reads(NamedTuple):
     unknown: bool = False
     inner: frozenset[str] = _NONE  # bare names that a nested ad answers, unless they move to another context
 
+    @property
+    def every(self) -> frozenset[str]:
+        """All the keys. Any of them may be looked for in my ad, once a function has changed the context."""
+        return self.my.union(self.target, self.bare, self.selected, self.inner)
+
 
 _NOTHING: Final = Reads()
 _ANYTHING: Final = Reads(unknown=True)

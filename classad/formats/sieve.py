@@ -64,7 +64,7 @@ class Sieve:
             if read.unknown:
                 self._unwanted = None
                 return True
-            keys.update(read.my, read.bare, read.selected)
+            keys |= read.every
         if len(keys) > before:
             self._unwanted = self._pattern()
         return len(keys) > before

@@ -124,7 +124,7 @@ class Policy:
     @functools.cached_property
     def _keys(self) -> frozenset[str] | None:
         found = reads(self.inner)
-        keys = found.my.union(found.bare, found.selected, ("my", "self", "target", "other"))
+        keys = found.every | {"my", "self", "target", "other"}
         return None if found.unknown else frozenset(map(str.lower, keys))
 
     def _needed(self, ad: dict[str, Any]) -> dict[str, Any]:

@@ -55,10 +55,6 @@ def read_by(mask: Mask) -> list[Expr]:
     return [expression(column.expression) for column in mask.columns] + named(needs)
 
 
-def _keys(found: Reads) -> frozenset[str]:
-    return found.my | found.bare | found.selected
-
-
 class Table:
     """Ads as rows. `table[key]` is an attribute's value in each."""
 
@@ -72,7 +68,7 @@ class Table:
     def load(cls, source: Source, exprs: Iterable[Expr] | None, target: Ad | None = None) -> Table:
         """The source's ads, with enough of each to evaluate `exprs`, or else whole."""
         wanted = Reads(unknown=True) if exprs is None or target else union(map(reads, exprs))
-        ads = source.read(None if wanted.unknown else _keys(wanted).union(TIME_KEYS))
+        ads = source.read(None if wanted.unknown else wanted.every.union(TIME_KEYS))
         now = source.now
         return cls(ads, cache(lambda: (dump_time(ads) or int(time.time())) if now is None else now), target)
 
@@ -99,7 +95,7 @@ class Table:
     def _closure(self, found: Reads) -> Reads:
         """All that these reads can lead to in any of the ads."""
         followed: frozenset[str] = frozenset()
-        while new := _keys(found) - followed:
+        while new := found.every - followed:
             followed |= new
             found = union([found, *[reads(node) for key in new for node in self._nodes(key)]])
         return found
@@ -119,7 +115,7 @@ class Table:
 
     def _evaluate(self, expr: Node) -> list[Any]:
         found = self._closure(reads(expr))
-        keys = sorted(_keys(found))
+        keys = sorted(found.every)
         env = Env(self.clock() if found.clock or found.unknown or self.target else 0, zone=None)
         if found.unknown or found.random or self.target or not keys:
             return [evaluate(expr, ad, self.target, env) for ad in self.ads]

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from classad import ClassAd, ClassAdException, ClassAdParseError, ExprTree, Value
@@ -55,6 +55,7 @@ def test_threads_and_processes_can_share_a_policy():
 @given(
     texts, st.dictionaries(st.sampled_from("aAbcx"), st.integers(0, 3) | st.just("b") | texts.map(ExprTree))
 )
+@example("countMatches([p = a; a = 7].p, {[a = 1], [x = 0]})", {"a": 1})
 def test_converting_part_of_a_dict_changes_nothing(text, attributes):
     policy = Policy(text, clock=lambda: 5)
     assert repr(policy.evaluate(attributes)) == repr(policy.evaluate(ClassAd(attributes)))

@@ -24,7 +24,7 @@ def not_modelled(job: Job) -> Iterator[Diagnostic]:
         if job.ad.get(key):
             message = f"jobs with {command} run here as if they had none"
             yield Diagnostic(message, None, "warning", "unmodelled")
-    texts = [expr for expr in job.ad.flat().values() if type(expr) is str]
+    texts = [expr for expr in job.ad.flat().values() if type(expr) is str and "$$" in expr]
     for name in _FROM_THE_SLOT.findall("\n".join(texts)):
         message = f"$$({name}) is not expanded here; a real schedd holds the job if its slot has no {name}"
         yield Diagnostic(message, None, "warning", "unmodelled")

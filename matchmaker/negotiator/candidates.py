@@ -75,6 +75,7 @@ class View:
         self.costs: Reals
         self.rows: Rows | None = None  # the matching ones in order, less some that are no longer to be had
         self.random = False  # whether all this might come out otherwise when asked again
+        self.found_nothing = False  # in its latest match list
         self._stamp = -1
 
     def may_match(self, rows: int) -> bool:
@@ -171,7 +172,6 @@ class Candidates:
         self._available_bits = 0
         self.any_claimed = False
         self._hopeless: set[Shape] = set()  # no submitter can get a slot for these in the rest of the cycle
-        self._hopeful: set[Shape] = set()  # not known to be so, until the next match
         self._idle_kinds = np.zeros(0, np.int8)
         self.significant = frozenset[str]()
         self._views = WeakKeyDictionary[Shape, View]()
@@ -219,7 +219,6 @@ class Candidates:
         self._takes_over = settings.pslot_preemption and settings.preemption
         self._gives_up = not (explain or self._takes_over or self.slots.unusual)
         self._hopeless.clear()
-        self._hopeful.clear()
         self.available = self.slots.offers == _OFFERED
         self._available_bits = packed(self.available)
         self.any_claimed = bool(np.count_nonzero(self.slots.busy & self.available))
@@ -231,16 +230,13 @@ class Candidates:
     def take(self, row: int) -> None:
         self.available[row] = False
         self._available_bits &= ~(1 << row)
-        self._hopeful.clear()
 
     def is_hopeless(self, shape: Shape) -> bool:
         """In a full pool most shapes are, and then a cycle needs no match list for them."""
         if shape in self._hopeless:
             return True
-        if shape in self._hopeful or not self._gives_up or (view := self._views.get(shape)) is None:
-            return False
-        if view.supplied or view.may_match(self._available_bits):
-            self._hopeful.add(shape)
+        view = self._views.get(shape) if self._gives_up else None
+        if view is None or view.supplied or not view.found_nothing or view.may_match(self._available_bits):
             return False
         self._hopeless.add(shape)
         return True
@@ -300,10 +296,11 @@ class Candidates:
             chosen = view.matching & available & ~claimed.refused()
             preempting = job if np.count_nonzero(chosen & self.slots.busy) else None
             rows = self._ordered(self._columns(view, preempting), chosen)
-            kinds = claimed.kinds[rows]
+            kinds, view.found_nothing = claimed.kinds[rows], False
         else:
             rows = _NO_ROWS if rank_only else self._idle_rows(view, available)
             kinds = self._idle_kinds[: len(rows)]  # all alike, so it may be shared
+            view.found_nothing = not len(rows)
         found = MatchList(shape, job, rank_only, rows, view.costs.take(rows), kinds)
         if rank_only and len(rows):
             found.keep(kinds == Preemption.RANK.value)

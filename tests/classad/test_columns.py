@@ -33,6 +33,9 @@ def check(table, views):
         plain = [evaluate(expr, *pair(row), table.env) for row in table.ads]
         assert [*map(shown, column.column().values())] == [*map(shown, plain)], unparse(expr)
         assert where.mask().tolist() == [*map(is_true, plain)], unparse(expr)
+        odd_rows = range(1, len(plain), 2)
+        expected = sum(1 << row for row in odd_rows if where.random or is_true(plain[row]))
+        assert where.possible(sum(1 << row for row in odd_rows)) == expected, unparse(expr)
 
 
 @pytest.mark.parametrize("few", [0, term.FEW])

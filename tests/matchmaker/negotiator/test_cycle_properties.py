@@ -152,10 +152,12 @@ def test_what_is_left_out_without_explain_changes_no_match_and_no_account(seed):
     for _ in range(2):
         accountant = Accountant(config, NOW, users)
         pair.append((Negotiator(config, accountant), accountant))
+    queues = [  # they come again, so that what is remembered of their shapes is used
+        submitters_of(queued, ["kind"], "example.org", config.expr("SLOT_WEIGHT"), Env(NOW))
+        for queued in (jobs, jobs[::3], [job for job in jobs if job.get("jobstatus") != 1])
+    ]
     for now in range(NOW, NOW + 600, 60):
-        changed = draw.sample(slots, 3)
-        queued = draw.choice([jobs, jobs[::3], [job for job in jobs if job.get("jobstatus") != 1]])
-        submitters = submitters_of(queued, ["kind"], "example.org", config.expr("SLOT_WEIGHT"), Env(now))
+        changed, submitters = draw.sample(slots, 3), draw.choice(queues)
         results = []
         for (negotiator, accountant), explain in zip(pair, (False, True), strict=True):
             negotiator.update(changed[0])

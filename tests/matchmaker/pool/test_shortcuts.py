@@ -82,7 +82,10 @@ submit_texts = lines(
         "request_cpus": st.integers(1, 2),
         "request_memory": st.sampled_from(["100 + $(Process)", "100 * (1 + NumJobStarts)"]),
         "periodic_vacate": of_jobs,
-        "periodic_remove": st.just("time() - QDate > 200"),
+        "periodic_remove": st.sampled_from(
+            ["time() - QDate > 200", "JobStatus == 5 && NumHolds > 1", "false"]
+        ),
+        "on_exit_hold": st.booleans(),
         "requirements": st.sampled_from(
             ["TotalSlots < 3", 'slot1_1_State =!= "Claimed"', "size(ChildName ?: {}) < 1"]
         ),

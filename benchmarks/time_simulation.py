@@ -65,6 +65,10 @@ _WORKLOADS = {
         (r"600 \+ random.13200.", "30 + random(600)"),
     ],
     "too few machines": [("count = 16", "count = 6")],
+    "too few, with preemption": [
+        ("count = 16", "count = 6"),
+        ("START =", "PREEMPTION_REQUIREMENTS = RemoteUserPrio > SubmitterUserPrio * 1.2\nSTART ="),
+    ],
     "a trace": [("count = 16", "count = 40"), _TRACE],
     "a trace with a backlog": [_TRACE],
 }

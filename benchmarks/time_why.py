@@ -47,3 +47,10 @@ def time_whole_queue(bench: Bench) -> Iterator[Row]:
             yield Row(
                 " ".join([f"all 50,000 jobs, {pool}", *options]), everything, one, "one of them", target
             )
+
+
+def time_estimate(bench: Bench) -> Iterator[Row]:
+    """Most of it is building the pool: 10,000 machines and 50,000 jobs."""
+    usage = bench.process(*_WHY, "-from", bench.pool("large-p"), "1.0", "-estimate", "-span", "2", repeat=1)
+    yield Row("`-estimate` over one cycle, large-p", usage.seconds)
+    yield Row("its peak memory", usage.megabytes, unit="MB")

@@ -30,7 +30,7 @@ from schedd.autocluster import Shape, Submitter
 
 _RANK, _LIMITS = (Select(Reference("MY"), name) for name in ("Rank", "ConcurrencyLimits"))
 _NO_ROWS: Final = np.zeros(0, np.intp)
-_NONE: Final = int(Preemption.NONE)
+_NONE, _BY_RANK, _PRIORITY = map(int, (Preemption.NONE, Preemption.RANK, Preemption.PRIORITY))
 _OFFERED: Final = np.int8(Offer.OFFERED)
 # Slot attributes that policies name bare although some slots lack them; HTCondor never asks a job for these.
 # Its own policies read GlobalJobId only for the schedd's name, and it would make each job a shape of its own.
@@ -70,6 +70,8 @@ class View:
             table.filter(REQUIREMENTS, target=job),
         )
         self.ranks = _ranks(table, job, settings)
+        self.kind = table.formula(preemption.KIND, target=job)
+        self.ranks_no_lower = table.filter(preemption.RANKS_NO_LOWER, target=job)
         self.wanted: Mask  # by the job
         self.matching: Mask
         self.costs: Reals
@@ -77,6 +79,10 @@ class View:
         self.random = False  # whether all this might come out otherwise when asked again
         self.found_nothing = False  # in its latest match list
         self._stamp = -1
+
+    def kinds(self) -> Reals:
+        """The Preemption that a match with each row would be."""
+        return self.kind.column().reals()
 
     def may_match(self, rows: int) -> bool:
         """Whether any of these packed rows might. It is far quicker than `refresh`."""
@@ -120,7 +126,6 @@ def _ranks(table: Table, job: Ad, settings: Settings) -> list[Formula]:
 class Claimed:
     """Why each claimed slot can or cannot be had. Only the rows of claimed slots mean anything."""
 
-    kinds: NDArray[np.int8]
     own: Mask
     against_policy: Mask
     ranks_lower: Mask
@@ -179,6 +184,7 @@ class Candidates:
         self._spent: set[str] = set()
         self._epoch = -1
         self._read_by_jobs = frozenset[str]()
+        self._holders = slots.table.formula(HOLDER)
         self._requirements = preemption.strictly(slots.settings.preemption_requirements)
         self._preemption_rank = preemption.only_if_claimed(slots.settings.preemption_rank)
 
@@ -198,7 +204,8 @@ class Candidates:
         matching = self._reads([REQUIREMENTS, settings.pre_job_rank, settings.post_job_rank, *policies])
         preempting = frozenset[str]()
         if settings.preemption:
-            preempting = self._reads([_RANK, settings.preemption_requirements, settings.preemption_rank])
+            matching |= self._reads([_RANK])
+            preempting = self._reads([settings.preemption_requirements, settings.preemption_rank])
         self._read_to_match, self._read_to_preempt = matching & SUPPLIED, preempting & SUPPLIED
         others = self._reads([Select(Reference("MY"), key) for key in self._read_by_jobs])
         self._read_through_slots = others & SUPPLIED
@@ -254,7 +261,7 @@ class Candidates:
         return view
 
     def _supplied(self, shape: Shape) -> frozenset[str]:
-        """The figures about submitters that Requirements and the ranks read."""
+        """The figures about submitters that either side's Requirements and ranks read."""
         read = (
             self._reads([Select(Reference("MY"), key) for key in shape.slot_keys])
             if self._read_through_slots
@@ -266,15 +273,13 @@ class Candidates:
         """The job with the figures that preemption reads."""
         return self.slots.standing.request(view.job, self._read_to_preempt, submitter, group)
 
-    def claimed(self, job: Ad, submitter: str) -> Claimed:
-        table = self.slots.table
-        kinds = table.column(preemption.KIND, target=job).reals().astype(np.int8)
-        by_priority = kinds == Preemption.PRIORITY.value
-        own = by_priority & (table.column(HOLDER).reals(-1.0) == self.slots.standing.number(submitter))
-        others = by_priority & ~own
-        against_policy = others & ~table.where(self._requirements, target=job)
-        ranks_lower = others & ~against_policy & ~table.where(preemption.RANKS_NO_LOWER, target=job)
-        return Claimed(kinds, own, against_policy, ranks_lower)
+    def claimed(self, view: View, kinds: Reals, job: Ad, submitter: str) -> Claimed:
+        """`job` is from `preempting`."""
+        by_priority = kinds == _PRIORITY
+        own = by_priority & (self._holders.column().reals(-1.0) == self.slots.standing.number(submitter))
+        others = by_priority ^ own
+        allowed = others & self.slots.table.where(self._requirements, target=job)
+        return Claimed(own, others ^ allowed, allowed & ~view.ranks_no_lower.mask())
 
     def open_to(self, schedd: str) -> Mask:
         """The available slots, less those that another schedd has claimed."""
@@ -292,18 +297,21 @@ class Candidates:
         job = view.job
         if self.any_claimed and np.count_nonzero(view.matching & available & self.slots.busy):
             job = self.preempting(view, submitter.name, group)
-            claimed = self.claimed(job, submitter.name)
-            chosen = view.matching & available & ~claimed.refused()
-            preempting = job if np.count_nonzero(chosen & self.slots.busy) else None
-            rows = self._ordered(self._columns(view, preempting), chosen)
-            kinds, view.found_nothing = claimed.kinds[rows], False
+            each_kind, view.found_nothing = view.kinds(), False
+            if rank_only:
+                allowed = each_kind == _BY_RANK
+            else:
+                allowed = ~self.claimed(view, each_kind, job, submitter.name).refused()
+            (rows,) = (chosen := view.matching & available & allowed).nonzero()
+            if len(rows) > 1:
+                preempts = np.count_nonzero(chosen & self.slots.busy)
+                rows = self._ordered(self._columns(view, job if preempts else None), chosen)
+            kinds = each_kind.take(rows).astype(np.int8)
         else:
             rows = _NO_ROWS if rank_only else self._idle_rows(view, available)
             kinds = self._idle_kinds[: len(rows)]  # all alike, so it may be shared
             view.found_nothing = not len(rows)
         found = MatchList(shape, job, rank_only, rows, view.costs.take(rows), kinds)
-        if rank_only and len(rows):
-            found.keep(kinds == Preemption.RANK.value)
         if self._takes_over:
             found.job = self.preempting(view, submitter.name, group)
             self._add_takeovers(found, view, available & ~view.matching, submitter.name)
@@ -326,8 +334,7 @@ class Candidates:
     def _columns(self, view: View, preempting: Ad | None = None) -> list[Column]:
         columns: list[Column] = [rank.column() for rank in view.ranks]
         if preempting is not None:
-            exprs = (preemption.KIND, self._preemption_rank)
-            columns += [self.slots.table.column(expr, target=preempting) for expr in exprs]
+            columns += [view.kind.column(), self.slots.table.column(self._preemption_rank, target=preempting)]
         return columns
 
     def _ordered(self, columns: list[Column], chosen: Mask) -> Rows:

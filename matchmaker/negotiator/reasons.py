@@ -117,7 +117,7 @@ class _Explainer:
             taken, matching, wanted = taken | used_up, matching | used_up, wanted | used_up
         busy, own, policy, rank = left & self._cycle.slots.busy, 0, 0, 0
         if claims := _count(busy):
-            claimed = candidates.claimed(candidates.preempting(view, name, group), name)
+            claimed = candidates.claimed(view, view.kinds(), candidates.preempting(view, name, group), name)
             own, policy = _count(busy & claimed.own), _count(busy & claimed.against_policy)
             rank = _count(busy & claimed.ranks_lower)
             left &= ~claimed.refused()

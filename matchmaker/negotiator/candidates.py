@@ -1,34 +1,32 @@
-"""The slots that one shape of job could have, best first: HTCondor's match list."""
+"""Which slots are still to be had in a cycle, and the making of match lists from them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Set
 from typing import Final
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from attrs import Factory, define
-from numpy.typing import NDArray
+from attrs import define
 
 from classad.ad import EMPTY, Ad
-from classad.columns import Column, Formula, Mask, Reals, Rows, Table
+from classad.columns import Column, Mask, Reals, Rows, Table
 from classad.columns.column import packed
 from classad.columns.table import REQUIREMENTS
 from classad.evaluate import attribute
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Reference, Select
 from classad.values import as_int, as_str
-from matchmaker.limits import LimitReached
 from matchmaker.negotiator import consumption, preemption, ranking
+from matchmaker.negotiator.match_list import Budget, MatchList
 from matchmaker.negotiator.plan import Preemption
-from matchmaker.negotiator.settings import Settings
 from matchmaker.negotiator.slots import Offer, Slots
 from matchmaker.negotiator.standing import HOLDER, SUPPLIED
+from matchmaker.negotiator.view import View, ranks_of
 from matchmaker.quotas import Group
 from schedd.autocluster import Shape, Submitter
 
-_RANK, _LIMITS = (Select(Reference("MY"), name) for name in ("Rank", "ConcurrencyLimits"))
+_LIMITS: Final = Select(Reference("MY"), "ConcurrencyLimits")
 _NO_ROWS: Final = np.zeros(0, np.intp)
 _NONE, _BY_RANK, _PRIORITY = map(int, (Preemption.NONE, Preemption.RANK, Preemption.PRIORITY))
 _OFFERED: Final = np.int8(Offer.OFFERED)
@@ -43,86 +41,6 @@ _NEVER_SIGNIFICANT: Final = SUPPLIED.union(
 
 
 @define
-class Budget:
-    """The weight that a submitter may take in one turn: in all, and in slots that nobody holds."""
-
-    limit: float
-    idle_limit: float
-    used: float = 0.0
-    idle_used: float = 0.0
-
-    def room(self) -> float:
-        """The first slot of a turn may have any weight."""
-        return math.inf if self.used <= 0 < self.limit else self.limit - self.used
-
-    def idle_room(self) -> float:
-        return math.inf if self.idle_used <= 0 < self.idle_limit else self.idle_limit - self.idle_used
-
-
-class View:
-    """The slots as one job sees them. `refresh` brings the arrays up to date."""
-
-    def __init__(self, job: Ad, supplied: frozenset[str], slots: Slots) -> None:
-        settings, table = slots.settings, slots.table
-        self.job, self.supplied, self._slots = job, supplied, slots
-        self._sides = self._wanted, self._willing = (
-            table.filter(REQUIREMENTS, my=job),
-            table.filter(REQUIREMENTS, target=job),
-        )
-        self.ranks = _ranks(table, job, settings)
-        self.kind = table.formula(preemption.KIND, target=job)
-        self.ranks_no_lower = table.filter(preemption.RANKS_NO_LOWER, target=job)
-        self.wanted: Mask  # by the job
-        self.matching: Mask
-        self.costs: Reals
-        self.rows: Rows | None = None  # the matching ones in order, less some that are no longer to be had
-        self.random = False  # whether all this might come out otherwise when asked again
-        self.found_nothing = False  # in its latest match list
-        self._stamp = -1
-
-    def kinds(self) -> Reals:
-        """The Preemption that a match with each row would be."""
-        return self.kind.column().reals()
-
-    def may_match(self, rows: int) -> bool:
-        """Whether any of these packed rows might. It is far quicker than `refresh`."""
-        first, second = self._sides
-        if rows := first.possible(rows):
-            if second.possible(rows):
-                return True
-            self._sides = second, first
-        return False
-
-    def refresh(self) -> None:
-        slots = self._slots
-        if self._stamp == slots.stamp and not self.random:
-            return
-        self._stamp, self.rows, self.costs = slots.stamp, None, slots.weights
-        self.wanted = self.matching = self._wanted.mask()
-        self.random = self._wanted.random
-        if not (slots.unusual or np.count_nonzero(self.wanted & slots.present)):
-            return  # as in any full pool; what the slots want then makes no difference
-        willing = self._willing.mask()
-        self.random = self.random or self._willing.random or any(rank.random for rank in self.ranks)
-        if slots.unusual:
-            self.costs = self.costs.copy()
-            for assets, rows in slots.by_assets().items():
-                consumption.judge(
-                    slots.table, self.job, assets, np.array(rows), self.wanted, willing, self.costs
-                )
-        self.matching = self.wanted & willing
-
-
-def _ranks(table: Table, job: Ad, settings: Settings) -> list[Formula]:
-    job = EMPTY if settings.ignore_job_ranks else job
-    return [
-        table.formula(settings.pre_job_rank, target=job),
-        table.formula(_RANK, my=job),
-        table.formula(settings.post_job_rank, target=job),
-    ]
-
-
-@define
 class Claimed:
     """Why each claimed slot can or cannot be had. Only the rows of claimed slots mean anything."""
 
@@ -132,40 +50,6 @@ class Claimed:
 
     def refused(self) -> Mask:
         return self.own | self.against_policy | self.ranks_lower
-
-
-@define(eq=False)
-class MatchList:
-    """The candidates for one submitter's jobs of one shape. The arrays run side by side."""
-
-    shape: Shape
-    job: Ad
-    rank_only: bool
-    rows: Rows
-    costs: Reals
-    kinds: NDArray[np.int8]
-    over_limit: bool = False  # whether the budget has ruled one out
-    limit: LimitReached | None = None  # a concurrency limit that has ruled one out
-    takeovers: dict[int, preemption.Takeover] = Factory(dict)
-    keys: list[Reals] = Factory(list)  # the three ranks by row, where a slot may be put back
-    at: int = 0
-
-    def keep(self, chosen: Mask | Rows) -> None:
-        self.rows, self.costs, self.kinds = self.rows[chosen], self.costs[chosen], self.kinds[chosen]
-
-    def advance(self, budget: Budget) -> bool:
-        """Move on to the next that the budget allows. A preemption may now use either of its two parts."""
-        self.at = at = self.at + 1
-        if at >= len(self.rows):
-            return False
-        room = budget.idle_room()
-        if self.costs.item(at) <= room:
-            return True
-        costs = self.costs[at:]
-        allowed = (costs <= room) | ((self.kinds[at:] != _NONE) & (costs <= budget.room()))
-        self.at += int(allowed.argmax()) if np.count_nonzero(allowed) else len(allowed)
-        self.over_limit = self.over_limit or self.at > at
-        return self.at < len(self.rows)
 
 
 class Candidates:
@@ -204,7 +88,7 @@ class Candidates:
         matching = self._reads([REQUIREMENTS, settings.pre_job_rank, settings.post_job_rank, *policies])
         preempting = frozenset[str]()
         if settings.preemption:
-            matching |= self._reads([_RANK])
+            matching |= self._reads([preemption.RANK])
             preempting = self._reads([settings.preemption_requirements, settings.preemption_rank])
         self._read_to_match, self._read_to_preempt = matching & SUPPLIED, preempting & SUPPLIED
         others = self._reads([Select(Reference("MY"), key) for key in self._read_by_jobs])
@@ -317,7 +201,7 @@ class Candidates:
             self._add_takeovers(found, view, available & ~view.matching, submitter.name)
         if len(found.rows):
             found.keys = _keys(self._columns(view)) if self.slots.unusual else []
-            _within_budget(found, budget)
+            found.keep_within(budget)
             if "concurrencylimits" in job and not self.fixed_limits(job):
                 self._within_limits(found)
         return found
@@ -358,7 +242,7 @@ class Candidates:
             return
         takeovers = found.takeovers.values()
         grown = Table([takeover.ad for takeover in takeovers], slots.env)
-        columns = [rank.column() for rank in _ranks(grown, found.job, slots.settings)]
+        columns = [rank.column() for rank in ranks_of(grown, found.job, slots.settings)]
         theirs = _keys([*columns, grown.column(slots.settings.preemption_rank, target=found.job)])
         ours = _keys([*self._columns(view), slots.table.column(self._preemption_rank, target=found.job)])
         pre, rank, post, last = (
@@ -411,17 +295,6 @@ class Candidates:
 
 def _keys(columns: list[Column]) -> list[Reals]:
     return [ranking.keys(column, index == 1) for index, column in enumerate(columns)]
-
-
-def _within_budget(found: MatchList, budget: Budget) -> None:
-    """A preemption by rank needs no room."""
-    if budget.room() == budget.idle_room() == math.inf:
-        return
-    rooms = np.array([budget.room(), math.inf, budget.idle_room()])  # by Preemption
-    allowed = found.costs <= rooms[found.kinds]
-    if np.count_nonzero(allowed) < len(allowed):
-        found.over_limit = True
-        found.keep(allowed)
 
 
 def jobs_in_slot(job: Ad, slot: Ad, slots: Slots) -> int:

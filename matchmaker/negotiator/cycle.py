@@ -14,7 +14,8 @@ from attrs import define
 from classad.ad import Ad
 from classad.evaluate import evaluate
 from classad.values import is_true
-from matchmaker.negotiator.candidates import Budget, Candidates
+from matchmaker.negotiator.candidates import Candidates
+from matchmaker.negotiator.match_list import Budget
 from matchmaker.negotiator.plan import Match, Reason
 from matchmaker.negotiator.queues import Queue, Stop
 from matchmaker.negotiator.turn import Turn

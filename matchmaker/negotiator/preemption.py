@@ -18,16 +18,16 @@ from matchmaker.negotiator.plan import Preemption
 from matchmaker.negotiator.slots import Offer, Slots
 from matchmaker.negotiator.standing import HOLDER
 
-_RANK, _CURRENT_RANK = (Select(Reference("MY"), name) for name in ("Rank", "CurrentRank"))
+RANK, _CURRENT_RANK = (Select(Reference("MY"), name) for name in ("Rank", "CurrentRank"))
 _IDLE: Final = Binary("=?=", HOLDER, UNDEFINED)
 
-RANKS_NO_LOWER: Final = Binary(">=", _RANK, _CURRENT_RANK)
+RANKS_NO_LOWER: Final = Binary(">=", RANK, _CURRENT_RANK)
 # The Preemption that a match would be.
 KIND: Final = Conditional(
     _IDLE,
     int(Preemption.NONE),
     Conditional(
-        Binary("=?=", Binary(">", _RANK, _CURRENT_RANK), True), int(Preemption.RANK), int(Preemption.PRIORITY)
+        Binary("=?=", Binary(">", RANK, _CURRENT_RANK), True), int(Preemption.RANK), int(Preemption.PRIORITY)
     ),
 )
 

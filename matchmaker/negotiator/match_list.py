@@ -1,0 +1,80 @@
+"""HTCondor's match list: the slots that one shape of job could have, best first, within a budget."""
+
+from __future__ import annotations
+
+import math
+from typing import Final
+
+import numpy as np
+from attrs import Factory, define
+from numpy.typing import NDArray
+
+from classad.ad import Ad
+from classad.columns import Mask, Reals, Rows
+from matchmaker.limits import LimitReached
+from matchmaker.negotiator import preemption
+from matchmaker.negotiator.plan import Preemption
+from schedd.autocluster import Shape
+
+_NONE: Final = int(Preemption.NONE)
+
+
+@define
+class Budget:
+    """The weight that a submitter may take in one turn: in all, and in slots that nobody holds."""
+
+    limit: float
+    idle_limit: float
+    used: float = 0.0
+    idle_used: float = 0.0
+
+    def room(self) -> float:
+        """The first slot of a turn may have any weight."""
+        return math.inf if self.used <= 0 < self.limit else self.limit - self.used
+
+    def idle_room(self) -> float:
+        return math.inf if self.idle_used <= 0 < self.idle_limit else self.idle_limit - self.idle_used
+
+
+@define(eq=False)
+class MatchList:
+    """The candidates for one submitter's jobs of one shape. The arrays run side by side."""
+
+    shape: Shape
+    job: Ad
+    rank_only: bool
+    rows: Rows
+    costs: Reals
+    kinds: NDArray[np.int8]
+    over_limit: bool = False  # whether the budget has ruled one out
+    limit: LimitReached | None = None  # a concurrency limit that has ruled one out
+    takeovers: dict[int, preemption.Takeover] = Factory(dict)
+    keys: list[Reals] = Factory(list)  # the three ranks by row, where a slot may be put back
+    at: int = 0
+
+    def keep(self, chosen: Mask | Rows) -> None:
+        self.rows, self.costs, self.kinds = self.rows[chosen], self.costs[chosen], self.kinds[chosen]
+
+    def advance(self, budget: Budget) -> bool:
+        """Move on to the next that the budget allows. A preemption may now use either of its two parts."""
+        self.at = at = self.at + 1
+        if at >= len(self.rows):
+            return False
+        room = budget.idle_room()
+        if self.costs.item(at) <= room:
+            return True
+        costs = self.costs[at:]
+        allowed = (costs <= room) | ((self.kinds[at:] != _NONE) & (costs <= budget.room()))
+        self.at += int(allowed.argmax()) if np.count_nonzero(allowed) else len(allowed)
+        self.over_limit = self.over_limit or self.at > at
+        return self.at < len(self.rows)
+
+    def keep_within(self, budget: Budget) -> None:
+        """A preemption by rank needs no room."""
+        if budget.room() == budget.idle_room() == math.inf:
+            return
+        rooms = np.array([budget.room(), math.inf, budget.idle_room()])  # by Preemption
+        allowed = self.costs <= rooms[self.kinds]
+        if np.count_nonzero(allowed) < len(allowed):
+            self.over_limit = True
+            self.keep(allowed)

@@ -39,23 +39,23 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"), help="for generated inputs")
     options = parser.parse_args()
-    if not options.areas:
+    if len(options.areas) != 1:
         # A child starts with its parent's peak memory, so each area gets a fresh process.
-        for area in AREAS:
-            subprocess.run([sys.executable, "-m", "benchmarks", area, *sys.argv[1:]], check=True)
+        shared = [f"--{name}={value}" for name, value in vars(options).items() if name != "areas"]
+        for area in options.areas or AREAS:
+            subprocess.run([sys.executable, "-m", "benchmarks", area, *shared], check=True)
         return
     for package in ("classad", "matchmaker", "schedd", "startd"):
         compileall.compile_dir(package, quiet=1)  # as an installation does; else start-up may include it
     options.data.mkdir(parents=True, exist_ok=True)
     bench = Bench(options.data.resolve(), options.seed, options.repeat)
-    for area in options.areas:
-        module = import_module(f"benchmarks.time_{area}")
-        print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n")
-        print("| What | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")
-        for name, benchmark in vars(module).items():
-            if name.startswith("time_") and options.only in name:
-                for row in benchmark(bench):
-                    print(line(row), flush=True)
+    module = import_module(f"benchmarks.time_{options.areas[0]}")
+    print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n")
+    print("| What | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    for name, benchmark in vars(module).items():
+        if name.startswith("time_") and options.only in name:
+            for row in benchmark(bench):
+                print(line(row), flush=True)
 
 
 if __name__ == "__main__":

@@ -282,3 +282,10 @@ def test_remedies_for_the_recorded_wide_job(remedy, longest):
         return wide.get("jobstartdate") - pool.start
 
     assert wait(remedy) <= longest < 55 < wait("") < 90  # the real one waited another 68 s
+
+
+def test_a_machine_does_not_copy_the_spellings_of_the_whole_dump():
+    others = {f"gpus_gpu_{n}": f"GPUs_GPU_{n}" for n in range(5000)}
+    slots = [Ad(ad.attrs, ad.base, {**ad.names, **others}) for ad in SLOTS]
+    pool, _ = start_from(snapshot(slots))
+    assert max(len(ad.names) for ad in pool.snapshot().slots) < 1000

@@ -21,7 +21,7 @@ from classad.functions import lookup
 from classad.references import Reads, reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
-from classad.values import LITERAL_TYPES, UNDEFINED, fold, identity, is_true
+from classad.values import LITERAL_TYPES, UNDEFINED, as_str, fold, identity, is_true
 
 _T = TypeVar("_T")
 _MAX_ENTRIES: Final = 50_000  # a fuller table starts again
@@ -30,9 +30,7 @@ _MAX_WALK: Final = 300  # nodes or references that an analysis follows before it
 _COMPARISONS: Final = frozenset({"<", "<=", ">", ">=", "==", "!="})
 _MINE, _JOB = 0, 1
 _NO_KEY: Final = object()  # of an answer that must not be kept
-_UNKNOWN: Final = object()
 _Table: TypeAlias = dict[Hashable, Any]
-_Reader: TypeAlias = Callable[[Any], Hashable]
 _follow: Final = lru_cache(maxsize=4096)(attrgetter)  # a captured pool has thousands of forms
 
 # A path such as "claim.rank" promises values of one type. What a function returns is never remembered.
@@ -155,20 +153,16 @@ class _Plan:
     keys: tuple[str, ...] | None  # the changing attributes that it reads; None for all
     shape_keys: tuple[str, ...] = ()  # what it reads of a job's shape
     job_keys: tuple[str, ...] = ()  # and beyond that
-    read: _Reader | None = None  # the other values read, if the changing ad has them all
+    read: Callable[[Any], Hashable] | None = None  # the other values read, if the changing ad has them all
     key: Callable[[Any, Ad, int], Hashable] = lambda source, job, now: _NO_KEY  # otherwise this gives them
     tables: dict[Hashable, _Table] = Factory(dict)  # by the values of `shape_keys`
 
     def for_shape_of(self, job: Ad) -> _Memory:
         values = identity(tuple(map(job.get, self.shape_keys)))
-        return (
-            self,
-            self.read,
-            self.tables[values] if values in self.tables else keep(self.tables, values, {}),
-        )
+        return self, self.tables[values] if values in self.tables else keep(self.tables, values, {})
 
 
-_Memory: TypeAlias = tuple[_Plan, _Reader | None, _Table]  # the answers for one shape, and those like it
+_Memory: TypeAlias = tuple[_Plan, _Table]  # with the answers for one shape, and those like it
 
 
 class Form:
@@ -241,22 +235,20 @@ class Form:
         shape = job.shape
         if shape is None:
             return question.answer(self.ad(source), job.ad, env)
-        plan, read, table = self._memories.get((question, shape)) or self._memory(question, shape, job.ad)
-        key = read(source) if read else plan.key(source, job.ad, env.now)
-        answer: _T = table.get(key, _UNKNOWN)
-        return self._work_out(plan, table, key, source, job.ad, env) if answer is _UNKNOWN else answer
+        plan, table = self._memories.get((question, shape)) or self._memory(question, shape, job.ad)
+        key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
+        if key in table:
+            return table[key]  # type: ignore[no-any-return]
+        return self._work_out(plan, table, key, source, job.ad, env)  # type: ignore[no-any-return]
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
         """Whether a condition is true. Clauses are remembered apart, as few sets of free resources recur."""
         shape = job.shape
         if shape is None:
             return is_true(evaluate(expr, self.ad(source), job.ad, env))
-        memories = self._group_memories.get((expr, shape)) or self._group_memory(expr, shape, job.ad)
-        for plan, read, table in memories:
-            key = read(source) if read else plan.key(source, job.ad, env.now)
-            if not table.get(key) and (
-                key in table or not self._work_out(plan, table, key, source, job.ad, env)
-            ):
+        for plan, table in self._group_memories.get((expr, shape)) or self._group_memory(expr, shape, job.ad):
+            key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
+            if not (table[key] if key in table else self._work_out(plan, table, key, source, job.ad, env)):
                 return False
         return True
 
@@ -345,8 +337,7 @@ class LiveAd:
     def text(self, key: str) -> str:
         """An attribute that holds a string."""
         get = self.form._get.get(key)
-        value = get(self.source) if get else self.form.base.get(key)
-        return value if type(value) is str else ""
+        return as_str(get(self.source) if get else self.form.base.get(key))
 
 
 def own(*names: str) -> list[Expr]:
@@ -361,7 +352,7 @@ def _names_something(expr: Expr) -> bool:
     if not isinstance(expr, Node):
         return False
     found = reads(expr)
-    return bool(found.my or found.target or found.bare or found.selected or found.unknown)
+    return bool(found.every or found.unknown)
 
 
 def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:
@@ -375,7 +366,7 @@ def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:
     return Question(answer, mine, jobs)
 
 
-def _reader(paths: Iterable[str]) -> _Reader:
+def _reader(paths: Iterable[str]) -> Callable[[Any], Hashable]:
     return attrgetter(*paths) if paths else type
 
 

@@ -69,7 +69,7 @@ class Accountant:
         self._config = config
         self._halflife = config.real("PRIORITY_HALFLIFE", 86400.0)
         self._held: dict[str, tuple[Account, float]] = {}
-        self._of_group = {group: self.accounts[group.name] for group in self.groups.all}
+        self.accounts.update({group.name: self._open(group.name) for group in self.groups.all})
         self.load(userprio)
 
     def load(self, userprio: Iterable[Ad]) -> None:
@@ -155,17 +155,13 @@ class Accountant:
 
     def _charge(self, submitter: Account, slots: int, weight: float) -> None:
         self.changes += 1
-        group, now = self._of_group[submitter.group], self.now
-        if submitter.since != now:
-            self._settle(submitter)
-        if group.since != now:
-            self._settle(group)
-        submitter.slots += slots
-        submitter.usage += weight
-        group.slots += slots
-        group.usage += weight
-        if weight % 1:  # as HTCondor's log does; errors cannot pile up
-            submitter.usage, group.usage = round(submitter.usage, 6), round(group.usage, 6)
+        for account in (submitter, self.accounts[submitter.group.name]):
+            if account.since != self.now:
+                self._settle(account)
+            account.slots += slots
+            account.usage += weight
+            if weight % 1:
+                account.usage = round(account.usage, 6)  # as HTCondor's log does; errors cannot pile up
 
     def _settle(self, account: Account) -> None:
         account.priority = self._real_priority(account)

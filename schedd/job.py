@@ -104,9 +104,9 @@ class Job:
         return f"{self.cluster}.{self.proc}"
 
     def number(self, key: str) -> int:
-        ad = self.ad
-        value = ad.attrs[key] if key in ad.attrs else ad.base.get(key, 0)
-        return value if type(value) is int else as_int(value)
+        attrs = self.ad.attrs
+        value = attrs[key] if key in attrs else self.ad.base.get(key)
+        return value if type(value) is int else 0 if value is None else as_int(value)
 
     def spell(self, names: Mapping[str, str]) -> None:
         self.ad.names.update(names)  # type: ignore[attr-defined]
@@ -184,9 +184,8 @@ class Job:
         attrs["cumulativeslottime"] = self._real("cumulativeslottime") + seconds * weight
 
     def _real(self, key: str) -> float:
-        ad = self.ad
-        value = ad.attrs[key] if key in ad.attrs else ad.base.get(key, 0.0)
-        return value if type(value) is float else float(as_int(value))
+        value = self.ad.get(key)
+        return value if type(value) is float else 0.0 if value is None else float(as_int(value))
 
 
 def parse_id(text: str) -> tuple[int, int | None] | None:

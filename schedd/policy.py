@@ -12,8 +12,8 @@ from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
 from classad.horizon import horizon
 from classad.memo import NO_AD, Outline, Question
-from classad.references import Reads, reads_through
-from classad.syntax.nodes import Binary, Expr, Reference, clauses
+from classad.references import reads_through
+from classad.syntax.nodes import Binary, Expr, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import NUMBER_TYPES, UNDEFINED, Value, as_int, as_str, fold
@@ -33,7 +33,6 @@ _APPLIES_IN: Final[dict[Action, tuple[int, ...]]] = {  # in the order of testing
 }
 _SET_AT_EXIT: Final = frozenset({"exitcode", "exitbysignal", "numjobcompletions"})
 _WALL_CLOCK: Final = "remotewallclocktime"
-_STATUS_ALONE: Final = Reads(my=frozenset({"jobstatus"}))
 _THIS_RUN: Final = parse("(time() - ShadowBday)")
 _JOB_POLICY, _SYSTEM_POLICY, _USER_REQUEST = 3, 26, 1
 _VACATE_CODES: Final = {_JOB_POLICY: 1000, _SYSTEM_POLICY: 1001}
@@ -145,7 +144,7 @@ class Policy:
                 self.rules += _system_rules(config, action, guard)
         self.exit_rules = [rule for rule in self.rules if rule.action != "vacate"]
         self.exit_rules.append(_own_rule("OnExitHold", "hold", _ACTIVE))
-        self._questions: dict[tuple[Outline, int, Expr | None], Question[Verdict] | None] = {}
+        self._questions: dict[tuple[Outline, int], Question[Verdict] | None] = {}
         self._at_exit: dict[Outline, tuple[list[Rule], list[Rule]]] = {}
 
     def expressions(self) -> list[Expr]:
@@ -156,13 +155,9 @@ class Policy:
         """The first rule that fires, and otherwise the seconds for which none will."""
         if job.shape is None:
             return first_to_fire(_applicable(self.rules, job.ad, job.status), job.ad, env)
-        outline, shown = job.shape.outline, job.ad.get("jobstatus")
-        key = (outline, job.status, shown)
+        key = (job.shape.outline, job.status)
         if key not in self._questions:
-            rules = _applicable(self.rules, job.ad, job.status)
-            self._questions[key] = _question(
-                [rule for rule in rules if _may_fire(rule, outline, shown)], outline
-            )
+            self._questions[key] = _question(_applicable(self.rules, job.ad, job.status), key[0])
         question = self._questions[key]
         return NO_AD.ask(question, None, job, env) if question else (None, math.inf)
 
@@ -181,7 +176,7 @@ class Policy:
         every, unsettled = _applicable(self.exit_rules, job, RUNNING), []
         for rule in every:
             found = reads_through([rule.test], outline.ad)
-            if rule not in self.rules or found.unknown or found.random or found.my & _SET_AT_EXIT:
+            if rule.name == "OnExitHold" or found.unknown or found.random or found.my & _SET_AT_EXIT:
                 unsettled.append(rule)
         self._at_exit[outline] = (every, unsettled)
         return every, unsettled
@@ -193,16 +188,6 @@ def _applicable(rules: Sequence[Rule], job: Ad, status: int) -> list[Rule]:
         for rule in rules
         if status in rule.statuses and (rule.code == _SYSTEM_POLICY or fold(rule.name) in job)
     ]
-
-
-def _may_fire(rule: Rule, outline: Outline, status: Expr | None) -> bool:
-    """Most policies begin by testing JobStatus, which settles them for jobs in any other."""
-    test = outline.ad.get(fold(rule.test.name)) if type(rule.test) is Reference else rule.test
-    if test is None or status is None:
-        return True
-    first = clauses(test)[0]
-    known = Ad({"jobstatus": status})
-    return reads_through([first], known) != _STATUS_ALONE or evaluate(first, known, None, Env()) is not False
 
 
 def _question(rules: Sequence[Rule], outline: Outline) -> Question[Verdict] | None:

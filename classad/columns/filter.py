@@ -125,12 +125,8 @@ class Filter:
     def _follow_table(self) -> None:
         terms = self._terms
         terms.sync()
-        if self._epoch != terms.epoch:
-            return self._plan()
-        for source in self._sources:
-            if source.version > self._version:
-                return self._plan()
-        return None
+        if self._epoch != terms.epoch or any(source.version > self._version for source in self._sources):
+            self._plan()
 
     def _among(self, bits: int) -> int:
         parts = self._parts

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
-from attrs import define, fields, frozen
+from attrs import frozen
 
 from classad.ad import Ad
 from classad.diagnostics import InputError
@@ -28,8 +28,7 @@ class Behaviour:
     memory: Expr = 0  # MiB in use
 
 
-@define
-class Conduct:
+class Conduct(NamedTuple):
     """A Behaviour as drawn for one job."""
 
     runtime: int
@@ -45,27 +44,21 @@ class Draws:
     def __init__(self, behaviour: Behaviour | Sequence[Behaviour], env: Env) -> None:
         self._behaviours = repeat(behaviour) if isinstance(behaviour, Behaviour) else iter(behaviour)
         self._env = env
-        self._latest: Behaviour | None = None
-        self._values: list[Any] = []
-        self._drawn: list[tuple[int, Expr]] = []  # those of its fields that are not plain numbers
 
     def __call__(self, job: Ad) -> Conduct:
         given = next(self._behaviours)
-        if given is not self._latest:
-            self._latest, self._values = (
-                given,
-                [given.runtime, given.exit_code, given.vacate_delay, given.memory],
-            )
-            self._drawn = [
-                (i, expr) for i, expr in enumerate(self._values) if type(expr) is not int or expr < 0
-            ]
-        for index, expr in self._drawn:
-            self._values[index] = self._draw(index, expr, job)
-        return Conduct(*self._values)
+        return Conduct(
+            self._draw(0, given.runtime, job),
+            self._draw(1, given.exit_code, job),
+            self._draw(2, given.vacate_delay, job),
+            self._draw(3, given.memory, job),
+        )
 
     def _draw(self, index: int, expr: Expr, job: Ad) -> int:
+        if type(expr) is int and expr >= 0:
+            return expr
         value: Any = evaluate(expr, job, None, self._env)
         if type(value) in NUMBER_TYPES and 0 <= value < 2**53:
             return math.ceil(value)  # type: ignore[no-any-return]
-        what = f"{fields(Conduct)[index].name} of job {job.get('clusterid')}.{job.get('procid')}"
+        what = f"{Conduct._fields[index]} of job {job.get('clusterid')}.{job.get('procid')}"
         raise InputError(f"the {what} must be a number that is not negative, but it is {unparse(value)[:80]}")

@@ -117,19 +117,18 @@ class Pool:
         self.cycles.catch_up()
         accountant, now = self.cycles.accountant, self.loop.now
         groups = {
-            each: Sample(now, each.name, True, 0.0, 0, 0, 0.0, each.quota) for each in accountant.groups.all
+            group.name: Sample(now, group.name, True, 0.0, 0, 0, quota=group.quota)
+            for group in accountant.groups.all
         }
         users: dict[str, Sample] = {}
         for queue in self.cycles.queues():
-            name = queue.name
-            if name in users:  # at another schedd too
-                users[name].add(queue)
-            else:
-                priority = accountant.priority(name)
-                users[name] = Sample(
-                    now, name, False, queue.running_weight, queue.running, queue.idle, priority
-                )
-            groups[accountant.accounts[name].group].add(queue)
+            if queue.name not in users:
+                priority = accountant.priority(queue.name)
+                users[queue.name] = Sample(now, queue.name, False, 0.0, 0, 0, priority)
+            for sample in (users[queue.name], groups[accountant.accounts[queue.name].group.name]):
+                sample.usage += queue.running_weight
+                sample.running += queue.running
+                sample.idle += queue.idle
         self._records.samples += [*users.values(), *(groups.values() if len(groups) > 1 else ())]
         self.loop.call(now + interval, SAMPLE, self._sample, interval)
 

@@ -9,7 +9,6 @@ from attrs import Factory, define, frozen
 
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
-from schedd.queue import Queue
 from schedd.records import JobEvent, Refusal
 from startd.records import SlotChange
 
@@ -47,11 +46,6 @@ class Sample:
     idle: int
     priority: float = 0.0  # effective; submitters only
     quota: float = 0.0  # groups only
-
-    def add(self, queue: Queue) -> None:
-        self.usage += queue.running_weight
-        self.running += queue.running
-        self.idle += queue.idle
 
 
 @define

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hashlib import blake2b
 from typing import Final, Literal
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr
@@ -42,9 +42,9 @@ class Failure:
             return None
         conduct: Conduct = job.hidden
         if self.kind == "exit":
-            return evolve(conduct, runtime=min(self.after, conduct.runtime), exit_code=self.code)
+            return conduct._replace(runtime=min(self.after, conduct.runtime), exit_code=self.code)
         if self.kind == "output":
-            return evolve(conduct, hold=self._reason(job, run, "sending files to", TRANSFER_OUTPUT_ERROR))
+            return conduct._replace(hold=self._reason(job, run, "sending files to", TRANSFER_OUTPUT_ERROR))
         return Conduct(
             self.after, 0, 0, 0, self._reason(job, run, "receiving files from", TRANSFER_INPUT_ERROR)
         )

@@ -76,7 +76,7 @@ _WORKLOADS = {
 
 def time_other_workloads(bench: Bench) -> Iterator[Row]:
     """A day of each, in this process and not stored."""
-    from matchmaker.pool.simulation import simulate
+    from matchmaker.scenario.simulation import simulate
 
     folder = bench.folder / "workload"
     folder.mkdir(exist_ok=True)
@@ -111,11 +111,11 @@ def time_queries(bench: Bench) -> Iterator[Row]:
 
 
 def time_storing(bench: Bench) -> Iterator[Row]:
-    from matchmaker.pool.scenario.player import Player
-    from matchmaker.pool.scenario.sources import Sources
-    from matchmaker.pool.scenario.stage import Request
-    from matchmaker.pool.store.ledger import Ledger
-    from matchmaker.pool.store.writing import writing_run
+    from matchmaker.runs.ledger import Ledger
+    from matchmaker.runs.writing import writing_run
+    from matchmaker.scenario.player import Player
+    from matchmaker.scenario.sources import Sources
+    from matchmaker.scenario.stage import Request
 
     player = Player(Request(str(bench.week(160) / "scenario.toml")), Sources())
     ledger, spent, jobs = Ledger(player.start), [], []

@@ -26,7 +26,7 @@ from classad.syntax.nodes import Expr, Node
 from classad.syntax.printer import unparse_old
 from classad.values import from_bytes
 from matchmaker.listing.whole import PRIVATE, PRIVATE_PREFIX
-from matchmaker.outputs import output_folder
+from matchmaker.output.files import output_folder
 
 CONFIG: Final = "pool.config"
 

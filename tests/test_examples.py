@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from matchmaker.pool.simulation import simulate
+from matchmaker.scenario.simulation import simulate
 
 pytest_plugins = ["pytester"]
 

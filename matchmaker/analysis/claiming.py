@@ -20,9 +20,9 @@ from matchmaker.analysis.records import Answer, Cause, Suggestion, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet
 from matchmaker.analysis.starts import Start
-from matchmaker.analysis.words import listed
 from matchmaker.negotiator import Preemption
-from matchmaker.text import many
+from matchmaker.output.text import many
+from matchmaker.output.words import listed
 from startd.judgement import REQUIREMENTS, Refusal, refusal
 from startd.publish import FIXED
 

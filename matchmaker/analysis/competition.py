@@ -13,15 +13,15 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.evaluate import attribute
 from classad.values import as_int, as_str
+from matchmaker.accounting.quotas import ROOT, Groups
 from matchmaker.analysis import suggestions
 from matchmaker.analysis.mismatch import passed_over
 from matchmaker.analysis.records import Answer, Cause, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.starts import Starts
-from matchmaker.analysis.words import all_of, listed, number
 from matchmaker.negotiator import Quota, Reason, Waiting
-from matchmaker.quotas import ROOT, Groups
-from matchmaker.text import many
+from matchmaker.output.text import many
+from matchmaker.output.words import all_of, listed, number
 from schedd.autocluster import PRIORITY_KEYS, Submitter, job_id, job_priority
 
 _BUSY: Final = {

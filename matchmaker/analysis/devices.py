@@ -18,7 +18,7 @@ from classad.syntax.nodes import Call, Expr
 from classad.values import fold, is_true
 from matchmaker.analysis.conditions import Condition
 from matchmaker.analysis.slots import SlotSet
-from matchmaker.analysis.words import listed
+from matchmaker.output.words import listed
 
 _MOST_SLOTS: Final = 12  # that are looked into
 _MOST_CARDS: Final = 5  # kinds that are shown

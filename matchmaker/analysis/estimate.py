@@ -10,7 +10,7 @@ from classad.ad import Ad
 from classad.values import as_int
 from matchmaker.analysis.records import Answer, Cause
 from matchmaker.analysis.report import Report
-from matchmaker.analysis.words import span
+from matchmaker.output.words import span
 from matchmaker.pool.captured import RunTimes, start_from
 from matchmaker.pool.pool import FIRST_SCHEDD
 from matchmaker.pool.records import Records

@@ -29,7 +29,7 @@ from matchmaker.analysis.devices import Devices
 from matchmaker.analysis.records import Cause
 from matchmaker.analysis.slots import SlotSet
 from matchmaker.analysis.sources import Sources
-from matchmaker.analysis.words import from_now, listed
+from matchmaker.output.words import from_now, listed
 
 MIRRORED: Final = {
     "<": ">",

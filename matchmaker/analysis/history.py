@@ -12,11 +12,11 @@ from classad.ad import Ad
 from classad.values import as_int
 from matchmaker.analysis.records import Answer, Cause, Verdict
 from matchmaker.analysis.report import Report
-from matchmaker.analysis.words import span
-from matchmaker.pool.scenario.units import time_text
-from matchmaker.pool.store.events import Event, Filter, events
-from matchmaker.pool.store.reading import StoredRun
-from matchmaker.text import many
+from matchmaker.output.text import many
+from matchmaker.output.units import time_text
+from matchmaker.output.words import span
+from matchmaker.runs.events import Event, Filter, events
+from matchmaker.runs.reading import StoredRun
 from schedd.autocluster import job_id, schedd_name
 
 _KINDS: Final = ("submit", "execute", "evicted", "held", "aborted")

@@ -12,7 +12,7 @@ from classad.syntax.nodes import Reference
 from classad.values import as_int, fold
 from matchmaker.analysis.records import Cause
 from matchmaker.analysis.situation import Situation
-from matchmaker.analysis.words import listed
+from matchmaker.output.words import listed
 
 _COUNTERS: Final = frozenset(
     {"numjobstarts", "numshadowstarts", "jobruncount", "numjobcompletions", "numholds"}

@@ -27,9 +27,9 @@ from matchmaker.analysis.evidence import Evidence
 from matchmaker.analysis.records import Answer, Cause, Suggestion, Verdict
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet, custom_resources
-from matchmaker.analysis.words import all_of, from_now, listed, number
 from matchmaker.negotiator import Reason, Waiting
-from matchmaker.text import many
+from matchmaker.output.text import many
+from matchmaker.output.words import all_of, from_now, listed, number
 from startd.resources import STANDARD
 
 NOT_YET: Final = "cannot start yet"

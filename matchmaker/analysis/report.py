@@ -13,9 +13,9 @@ from attrs import asdict, frozen
 from classad.diagnostics import Diagnostic, printable
 from classad.values import as_int
 from matchmaker.analysis.records import Answer, Cause, Verdict
-from matchmaker.analysis.words import listed
+from matchmaker.output.text import many
+from matchmaker.output.words import listed
 from matchmaker.snapshot import Snapshot
-from matchmaker.text import many
 from schedd.autocluster import job_id, schedd_name
 
 SCREEN: Final = 29  # lines

@@ -18,7 +18,7 @@ from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
 from classad.values import as_float, as_str, fold
-from matchmaker.accountant import entries
+from matchmaker.accounting.accountant import entries
 from matchmaker.analysis.slots import SlotSet, as_negotiated, emptied, is_partitionable
 from matchmaker.analysis.sources import Sources
 from matchmaker.negotiator import Plan, Waiting, negotiate

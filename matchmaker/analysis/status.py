@@ -14,7 +14,7 @@ from classad.references import reads_through
 from classad.values import as_int, as_str, fold, identity, is_true
 from matchmaker.analysis.records import Answer, Cause, Verdict
 from matchmaker.analysis.situation import RUNNING, Situation
-from matchmaker.analysis.words import from_now
+from matchmaker.output.words import from_now
 
 if TYPE_CHECKING:
     from schedd.policy import Rule

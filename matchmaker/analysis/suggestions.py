@@ -18,7 +18,7 @@ from matchmaker.analysis.repairs import Change, Repair, repaired, repairs
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet
 from matchmaker.negotiator import negotiate
-from matchmaker.text import many
+from matchmaker.output.text import many
 from startd.judgement import refusal
 
 _MOST: Final = 3

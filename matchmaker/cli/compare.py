@@ -13,11 +13,11 @@ from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.cli.playing import setting, times_given
-from matchmaker.progress import progress_bar
+from matchmaker.output.progress import progress_bar
 
 if TYPE_CHECKING:
-    from matchmaker.pool.compare.comparison import Comparison
-    from matchmaker.pool.scenario.stage import Request
+    from matchmaker.scenario.stage import Request
+    from matchmaker.whatif.compare.comparison import Comparison
 
 # `sweep` has these too.
 RUN_OPTIONS = (
@@ -29,7 +29,7 @@ RUN_OPTIONS = (
 
 
 def request_of(arguments: Arguments, scenario: str) -> Request:
-    from matchmaker.pool.scenario.stage import Request
+    from matchmaker.scenario.stage import Request
 
     until = next(reversed(times_given(arguments, "until")), None)
     settings = dict(map(setting, arguments.all("set")))
@@ -50,8 +50,8 @@ def refuse_others(arguments: Arguments, allowed: set[str], what: str) -> None:
 
 
 def run(arguments: Arguments) -> int:
-    from matchmaker.pool.compare.comparison import compare_runs
-    from matchmaker.pool.compare.text import comparison_text
+    from matchmaker.whatif.compare.comparison import compare_runs
+    from matchmaker.whatif.compare.text import comparison_text
 
     words = arguments.words
     if len(words) > 2:
@@ -79,7 +79,7 @@ def run(arguments: Arguments) -> int:
 
 
 def _play(arguments: Arguments) -> Comparison:
-    from matchmaker.pool.compare.comparison import compare
+    from matchmaker.whatif.compare.comparison import compare
 
     refuse_others(arguments, {"config", "old", "new", "set", "out", *_names(RUN_OPTIONS)}, "a scenario")
     before, after = (request_of(arguments, arguments.words[index]) for index in (0, -1))
@@ -95,8 +95,8 @@ def _play(arguments: Arguments) -> Comparison:
 
 
 def _on_snapshot(arguments: Arguments) -> int:
-    from matchmaker.pool.compare.snapshot import Layer, compare_cycles
-    from matchmaker.pool.compare.text import cycles_text
+    from matchmaker.whatif.compare.snapshot import Layer, compare_cycles
+    from matchmaker.whatif.compare.text import cycles_text
 
     refuse_others(arguments, {"old", "new", "set", *_names(POOL_OPTIONS)}, "a snapshot")
     inputs = Inputs(arguments)

@@ -12,9 +12,9 @@ from classad.cli.running import DONE, warn
 from classad.diagnostics import Diagnostic, InputError, did_you_mean, printable
 from matchmaker.cli.inputs import JSON, SIM
 from matchmaker.cli.playing import times_given
-from matchmaker.pool.store.events import KINDS, Event, Filter, events
-from matchmaker.pool.store.reading import open_run
-from matchmaker.pool.store.schema import FIRST_SCHEDD
+from matchmaker.runs.events import KINDS, Event, Filter, events
+from matchmaker.runs.reading import open_run
+from matchmaker.runs.schema import FIRST_SCHEDD
 from schedd.eventlog import EVENTS
 
 _BATCH: Final = 2_000

@@ -9,8 +9,8 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE
 from classad.diagnostics import InputError, printable
 from matchmaker.cli.inputs import JSON
-from matchmaker.pool.summary.text import causes_text
-from matchmaker.text import many
+from matchmaker.output.text import many
+from matchmaker.runs.summary.text import causes_text
 from matchmaker.traces.export import write_job_ads, write_table
 from matchmaker.traces.jobs import Account
 from matchmaker.traces.reading import FORMATS, read_trace

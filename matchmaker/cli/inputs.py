@@ -82,7 +82,7 @@ class Inputs:
         folder = self.arguments.get("sim")
         if folder is None:
             return None
-        from matchmaker.pool.replay import snapshot_at
+        from matchmaker.scenario.replay import snapshot_at
 
         return snapshot_at(Path(folder), self.arguments.get("when"))
 
@@ -145,7 +145,7 @@ class Inputs:
 
     def _doubts(self) -> Iterator[Diagnostic]:
         """Signs that a dump is not whole, or not what its option asks for."""
-        from matchmaker.accountant import entries
+        from matchmaker.accounting.accountant import entries
 
         for option, ads in (("slots", self.slots), ("jobs", self.jobs)):
             if lacking := _lacking(ads, "requirements"):

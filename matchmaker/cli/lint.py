@@ -9,7 +9,7 @@ from classad.config.text import split_list
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.lint import lint
-from matchmaker.pool.scenario.units import kibibytes, mebibytes
+from matchmaker.output.units import kibibytes, mebibytes
 
 
 def run(arguments: Arguments) -> int:

@@ -17,9 +17,9 @@ from classad.cli.running import DONE, warn
 from classad.diagnostics import Diagnostic, InputError, Location, printable
 from classad.formats.files import iter_ads, read_ads
 from classad.formats.heap import collector_paused
-from classad.formats.masks import Layout, Renderer
 from classad.values import from_bytes, to_bytes
 from matchmaker.cli.inputs import POOL_OPTIONS, Inputs
+from matchmaker.listing.masks import Layout, Renderer
 from matchmaker.listing.renderers import RENDERERS
 from matchmaker.listing.request import Page, Request, Source
 
@@ -150,7 +150,7 @@ def _layout(arguments: Arguments, renderers: Mapping[str, Renderer], strict_widt
     for given in arguments.given:
         if given.name == "print-format" and given.values[0] != "!":
             from classad.formats.files import reading
-            from classad.formats.mask_files import read_layout
+            from matchmaker.listing.mask_files import read_layout
 
             path = given.values[0]
             with (

@@ -2,7 +2,7 @@
 
 from classad.cli.options import Arguments
 from classad.diagnostics import InputError
-from matchmaker.pool.scenario.units import seconds
+from matchmaker.output.units import seconds
 
 
 def times_given(arguments: Arguments, option: str) -> list[int]:

@@ -6,11 +6,11 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE
 from classad.diagnostics import InputError, printable
 from matchmaker.cli.inputs import JSON, SIM
-from matchmaker.text import many
+from matchmaker.output.text import many
 
 
 def run(arguments: Arguments) -> int:
-    from matchmaker.report.page import write_report
+    from matchmaker.whatif.report.page import write_report
 
     folders = [*arguments.all("sim"), *arguments.words]
     if not 1 <= len(folders) <= 2:

@@ -7,14 +7,14 @@ from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON
 from matchmaker.cli.playing import setting, times_given
+from matchmaker.output.progress import progress_bar
 from matchmaker.pool.loop import few_collections
-from matchmaker.progress import progress_bar
 
 
 @few_collections()
 def run(arguments: Arguments) -> int:
-    from matchmaker.pool.simulation import simulate
-    from matchmaker.pool.summary.text import summary_text
+    from matchmaker.runs.summary.text import summary_text
+    from matchmaker.scenario.simulation import simulate
 
     if len(arguments.words) != 1:
         raise InputError("simulate needs one scenario file")

@@ -11,8 +11,8 @@ from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError, printable
 from classad.formats.files import read_ads, write_ads
 from matchmaker.cli.inputs import CONFIG, JSON, Inputs
-from matchmaker.pool.scenario import units
-from matchmaker.text import aligned
+from matchmaker.output import units
+from matchmaker.output.text import aligned
 from startd.layout import PlannedSlot
 from startd.resources import STANDARD
 from startd.settings import DEFAULT_DISK, Settings

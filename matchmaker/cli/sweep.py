@@ -14,14 +14,20 @@ from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import Diagnostic, InputError
 from matchmaker.cli.compare import RUN_OPTIONS, count_given, request_of
 from matchmaker.cli.inputs import JSON
-from matchmaker.outputs import output_text
-from matchmaker.progress import progress_bar
+from matchmaker.output.files import output_text
+from matchmaker.output.progress import progress_bar
 
 
 def run(arguments: Arguments) -> int:
-    from matchmaker.pool.compare.processes import Processes
-    from matchmaker.pool.sweep.points import sweep
-    from matchmaker.pool.sweep.results import CSV_SIGNATURE, diagnostics_of, sweep_json, sweep_text, write_csv
+    from matchmaker.whatif.compare.processes import Processes
+    from matchmaker.whatif.sweep.points import sweep
+    from matchmaker.whatif.sweep.results import (
+        CSV_SIGNATURE,
+        diagnostics_of,
+        sweep_json,
+        sweep_text,
+        write_csv,
+    )
 
     if len(arguments.words) != 1:
         raise InputError("sweep needs one scenario file, before any -vary")

@@ -63,8 +63,8 @@ def _of_queue(inputs: Inputs) -> Report:
     if folder is None:
         return _explained(inputs, chosen(snapshot.jobs, words))
     from matchmaker.analysis.history import with_history
-    from matchmaker.pool.replay import history_at
-    from matchmaker.pool.store.reading import open_run
+    from matchmaker.runs.reading import open_run
+    from matchmaker.scenario.replay import history_at
 
     absent = [word for word in words if not named(snapshot.jobs, word)]
     gone = chosen(history_at(folder, inputs.arguments.get("when")), absent) if absent else []
@@ -85,8 +85,8 @@ def _explained(inputs: Inputs, jobs: Sequence[Ad]) -> Report:
 
 def _estimated(inputs: Inputs, report: Report) -> Report:
     from matchmaker.analysis.estimate import DAY, with_estimate
+    from matchmaker.output.units import seconds
     from matchmaker.pool.captured import RunTimes
-    from matchmaker.pool.scenario.units import seconds
 
     def runtime(text: str) -> Expr:
         try:

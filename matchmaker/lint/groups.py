@@ -8,10 +8,10 @@ from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
 from classad.values import as_float, as_int, is_true
+from matchmaker.accounting.quotas import Group, Groups
 from matchmaker.lint.codes import coded, finding
 from matchmaker.lint.site import Site
 from matchmaker.lint.slots import Machine
-from matchmaker.quotas import Group, Groups
 
 
 def quotas(machine: Machine) -> Iterator[Diagnostic]:

@@ -10,9 +10,9 @@ from typing import Any, Final
 
 from attrs import Factory, define
 
-from classad.formats.masks import Cells, Mask
-from classad.formats.printf import bytewise
 from classad.values import UNDEFINED, as_int, as_str
+from matchmaker.listing.masks import Cells, Mask
+from matchmaker.listing.printf import bytewise
 from matchmaker.listing.renderers import (
     HELD,
     IDLE,

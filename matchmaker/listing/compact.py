@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from classad.formats.masks import Cells, each
 from classad.values import UNDEFINED, as_str, is_true
 from matchmaker.listing import totals
+from matchmaker.listing.masks import Cells, each
 from matchmaker.listing.order import key_text
 from matchmaker.listing.renderers import ACTIVITY_LETTERS, STATE_LETTERS, platform, strings
 from matchmaker.listing.table import Table, real

@@ -8,9 +8,9 @@ from typing import Any, Final
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute
-from classad.formats.masks import Cells, each
 from classad.syntax.printer import unparse_old
 from classad.values import ListValue, as_int, as_str, to_bytes
+from matchmaker.listing.masks import Cells, each
 from matchmaker.listing.renderers import string, words
 from matchmaker.listing.table import Table, real
 

@@ -11,10 +11,10 @@ from typing import Any, Final, NamedTuple
 from classad.ad import Ad
 from classad.diagnostics import InputError
 from classad.formats.files import parse_chunks, read_ads, reading
-from classad.formats.masks import Mask, Renderer, column
 from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_int, from_bytes, is_true
 from matchmaker.listing import jobs
+from matchmaker.listing.masks import Mask, Renderer, column
 from matchmaker.listing.renderers import RENDERERS as AS
 from matchmaker.listing.request import Page, Request, Source
 from matchmaker.listing.table import Table, any_of, integer, named, read_by

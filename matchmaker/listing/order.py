@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from classad.formats.masks import each
-from classad.formats.printf import bytewise
 from classad.syntax.printer import unparse
+from matchmaker.listing.masks import each
+from matchmaker.listing.printf import bytewise
 
 _DIGITS = re.compile(r"([0-9]+)")
 _HIGH_BYTES = {code: "\0" + chr(code) for code in range(0xDC80, 0xDD00)}  # negative as C's char

@@ -10,10 +10,10 @@ from attrs import define
 from classad.ad import Ad
 from classad.diagnostics import InputError, Location
 from classad.formats.old import write_old
-from classad.formats.printf import bytewise, date, duration
 from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_float, as_int, as_str, is_true
-from matchmaker.accountant import MIN_PRIORITY, entries
+from matchmaker.accounting.accountant import MIN_PRIORITY, entries
+from matchmaker.listing.printf import bytewise, date, duration
 from matchmaker.listing.request import Page, Request, Source
 from matchmaker.listing.table import Table, expression, real
 from matchmaker.listing.whole import whole_ads

@@ -11,14 +11,14 @@ from typing import Any, Final, NamedTuple
 
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
-from classad.formats.masks import Cells, Layout, Mask, each
-from classad.formats.printf import LAST_DATE, bytewise
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import UNDEFINED, as_int, to_bytes
 from matchmaker.listing import batches, jobs, queue_views
+from matchmaker.listing.masks import Cells, Layout, Mask, each
+from matchmaker.listing.printf import LAST_DATE, bytewise
 from matchmaker.listing.renderers import (
     HELD,
     IDLE,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from classad.formats.masks import Column, Layout, Mask, column
+from matchmaker.listing.masks import Column, Layout, Mask, column
 from matchmaker.listing.renderers import RENDERERS as AS
 from matchmaker.listing.renderers import job_time
 

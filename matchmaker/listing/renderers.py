@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from typing import Any, Final
 
-from classad.formats.masks import Renderer
-from classad.formats.printf import date, duration
 from classad.syntax.printer import unparse_old
 from classad.values import UNDEFINED, ListValue, as_float, as_int, as_str, is_true, to_bytes
+from matchmaker.listing.masks import Renderer
+from matchmaker.listing.printf import date, duration
 from matchmaker.listing.table import integer, real
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING_OUTPUT, SUSPENDED, FAILED, BLOCKED = range(1, 10)

@@ -11,7 +11,7 @@ from classad.ad import Ad
 from classad.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
-    from classad.formats.masks import Layout
+    from matchmaker.listing.masks import Layout
 
 
 class Source(NamedTuple):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from classad.formats.masks import Column, column
 from matchmaker.listing import totals
+from matchmaker.listing.masks import Column, column
 from matchmaker.listing.renderers import RENDERERS as AS
 from matchmaker.listing.totals import Totals
 

@@ -8,11 +8,11 @@ from typing import Final, NamedTuple
 
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
-from classad.formats.masks import Cells, Layout, Mask
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import as_str, fold
 from matchmaker.listing import compact, gpus, slot_views, totals
+from matchmaker.listing.masks import Cells, Layout, Mask
 from matchmaker.listing.order import natural_order
 from matchmaker.listing.request import Page, Request, Source
 from matchmaker.listing.slot_views import COMPACT_VIEWS, VIEWS, View

@@ -6,8 +6,8 @@ from collections import Counter
 from typing import Any
 
 from classad.ad import Ad
-from classad.formats.masks import each
 from classad.values import as_str
+from matchmaker.listing.masks import each
 from matchmaker.listing.renderers import HELD, IDLE, ON_A_SLOT, SCHEDULER_UNIVERSE
 from matchmaker.listing.request import Source
 from matchmaker.listing.table import Table, named

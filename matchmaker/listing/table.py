@@ -14,14 +14,14 @@ from typing import Any
 from classad.ad import Ad, Attributes
 from classad.diagnostics import Diagnostic, did_you_mean
 from classad.evaluate import Env, evaluate
-from classad.formats.masks import Cells, Column, Mask, each
-from classad.formats.printf import INTEGER_LETTERS, REAL_LETTERS
 from classad.references import Reads, reads, union
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
 from classad.syntax.parser import is_identifier, parse
 from classad.syntax.printer import unparse_old
 from classad.values import LITERAL_TYPES, NUMBER_TYPES, UNDEFINED, as_int, fold, is_true
+from matchmaker.listing.masks import Cells, Column, Mask, each
+from matchmaker.listing.printf import INTEGER_LETTERS, REAL_LETTERS
 from matchmaker.listing.request import Source
 from matchmaker.snapshot import TIME_KEYS, dump_time
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
-from classad.formats.masks import each
-from classad.formats.printf import bytewise
 from classad.values import as_float, as_int, to_bytes
+from matchmaker.listing.masks import each
+from matchmaker.listing.printf import bytewise
 from matchmaker.listing.renderers import platform, string
 from matchmaker.listing.table import Table, integer, real
 

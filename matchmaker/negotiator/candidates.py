@@ -17,13 +17,13 @@ from classad.evaluate import attribute
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Reference, Select
 from classad.values import as_int, as_str
+from matchmaker.accounting.quotas import Group
 from matchmaker.negotiator import consumption, preemption, ranking
 from matchmaker.negotiator.match_list import Budget, MatchList
 from matchmaker.negotiator.plan import Preemption
 from matchmaker.negotiator.slots import Offer, Slots
 from matchmaker.negotiator.standing import HOLDER, SUPPLIED
 from matchmaker.negotiator.view import View, ranks_of
-from matchmaker.quotas import Group
 from schedd.autocluster import Shape, Submitter
 
 _LIMITS: Final = Select(Reference("MY"), "ConcurrencyLimits")

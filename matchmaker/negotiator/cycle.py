@@ -14,12 +14,12 @@ from attrs import define
 from classad.ad import Ad
 from classad.evaluate import evaluate
 from classad.values import is_true
+from matchmaker.accounting.quotas import Group
 from matchmaker.negotiator.candidates import Candidates
 from matchmaker.negotiator.match_list import Budget
 from matchmaker.negotiator.plan import Match, Reason
 from matchmaker.negotiator.queues import Queue, Stop
 from matchmaker.negotiator.turn import Turn
-from matchmaker.quotas import Group
 from schedd.autocluster import Shape, Submitter, idle_shapes
 
 _precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")

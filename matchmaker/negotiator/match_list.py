@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from classad.ad import Ad
 from classad.columns import Mask, Reals, Rows
-from matchmaker.limits import LimitReached
+from matchmaker.accounting.limits import LimitReached
 from matchmaker.negotiator import preemption
 from matchmaker.negotiator.plan import Preemption
 from schedd.autocluster import Shape

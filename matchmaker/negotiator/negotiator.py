@@ -11,8 +11,8 @@ from classad.ad import Ad
 from classad.config import Config, load_config
 from classad.evaluate import Env
 from classad.syntax.nodes import Node, unwrap
-from matchmaker.accountant import Accountant
-from matchmaker.limits import Limits
+from matchmaker.accounting.accountant import Accountant
+from matchmaker.accounting.limits import Limits
 from matchmaker.negotiator.candidates import Candidates
 from matchmaker.negotiator.cycle import Cycle
 from matchmaker.negotiator.plan import Plan

@@ -8,7 +8,7 @@ from enum import IntEnum, StrEnum
 from attrs import Factory, define, frozen
 
 from classad.ad import Ad
-from matchmaker.limits import LimitReached
+from matchmaker.accounting.limits import LimitReached
 from schedd.autocluster import Request, Submitter
 
 

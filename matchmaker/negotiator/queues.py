@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from attrs import Factory, define
 
-from matchmaker.accountant import Account
-from matchmaker.limits import LimitReached
+from matchmaker.accounting.accountant import Account
+from matchmaker.accounting.limits import LimitReached
 from matchmaker.negotiator.plan import Reason
 from schedd.autocluster import Request, Shape, Submitter
 

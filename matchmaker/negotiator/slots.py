@@ -17,8 +17,8 @@ from classad.columns import Mask, Reals, Rows, Table
 from classad.diagnostics import InputError
 from classad.evaluate import Env, attribute, evaluate
 from classad.values import NUMBER_TYPES, as_int, as_str, is_true
-from matchmaker.accountant import Accountant
-from matchmaker.limits import Limits
+from matchmaker.accounting.accountant import Accountant
+from matchmaker.accounting.limits import Limits
 from matchmaker.negotiator import consumption
 from matchmaker.negotiator.settings import Settings
 from matchmaker.negotiator.standing import Standing

@@ -13,8 +13,8 @@ import numpy as np
 
 from classad.ad import Ad, Attributes
 from classad.syntax.nodes import Expr, List, Reference, Select, Subscript
-from matchmaker.accountant import Accountant
-from matchmaker.quotas import ROOT, Group
+from matchmaker.accounting.accountant import Accountant
+from matchmaker.accounting.quotas import ROOT, Group
 
 HOLDER: Final = Select(Reference("MY"), "_Holder")
 

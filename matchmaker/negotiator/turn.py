@@ -6,12 +6,12 @@ from attrs import define
 
 from classad.evaluate import attribute
 from classad.values import as_str
+from matchmaker.accounting.quotas import Group
 from matchmaker.negotiator import consumption
 from matchmaker.negotiator.candidates import Candidates, jobs_in_slot
 from matchmaker.negotiator.match_list import Budget, MatchList
 from matchmaker.negotiator.plan import Match, Preemption, Reason
 from matchmaker.negotiator.queues import Queue, Stop
-from matchmaker.quotas import Group
 from schedd.autocluster import Request, Shape
 
 _KINDS = tuple(Preemption)

@@ -12,8 +12,8 @@ from classad.diagnostics import Diagnostic
 from classad.memo import LiveAd
 from classad.values import as_str
 from matchmaker import negotiator
-from matchmaker.accountant import Accountant
-from matchmaker.collector import Collector
+from matchmaker.accounting.accountant import Accountant
+from matchmaker.pool.collector import Collector
 from matchmaker.pool.loop import CYCLE
 from matchmaker.pool.wiring import Station, Wiring
 from schedd.claims import Match

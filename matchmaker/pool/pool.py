@@ -11,7 +11,7 @@ from classad.ad import Ad
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
-from matchmaker import defrag
+from matchmaker.pool import defrag
 from matchmaker.pool.behaviour import Behaviour, Draws
 from matchmaker.pool.cycles import Cycles
 from matchmaker.pool.loop import COMMAND, PERIODIC, SAMPLE, Loop

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from matchmaker.outputs import AnyPath
+    from matchmaker.output.files import AnyPath
     from matchmaker.pytest_plugin.pool import SimulatedPool
 
 

@@ -12,12 +12,12 @@ from attrs import evolve
 from classad.diagnostics import printable
 from matchmaker.analysis import Answer, Report, Verdict, why
 from matchmaker.analysis.history import with_history
+from matchmaker.output.units import time_text
 from matchmaker.pool.records import Records
-from matchmaker.pool.scenario.units import time_text
-from matchmaker.pool.store import schema
-from matchmaker.pool.store.reading import open_run
-from matchmaker.pool.store.writing import writing_run
 from matchmaker.pytest_plugin.pool import SimulatedPool
+from matchmaker.runs import schema
+from matchmaker.runs.reading import open_run
+from matchmaker.runs.writing import writing_run
 
 _MOST: Final = 5  # stopped jobs, and warnings
 _STOPS: Final = ("evicted", "held", "aborted")

@@ -16,15 +16,15 @@ from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.evaluate import Env, attribute, evaluate
 from classad.syntax.parser import parse
 from classad.values import as_int, as_str, fold, is_true
-from matchmaker.outputs import AnyPath
+from matchmaker.output import units
+from matchmaker.output.files import AnyPath
 from matchmaker.pool.pool import Pool
 from matchmaker.pool.records import Records
-from matchmaker.pool.scenario import units
-from matchmaker.pool.scenario.model import Scenario
-from matchmaker.pool.scenario.reading import ScenarioFile
-from matchmaker.pool.scenario.sources import Sources
-from matchmaker.pool.scenario.stage import Configs, Cue, Request, Stage
-from matchmaker.pool.scenario.values import KeyProblem
+from matchmaker.scenario.model import Scenario
+from matchmaker.scenario.reading import ScenarioFile
+from matchmaker.scenario.sources import Sources
+from matchmaker.scenario.stage import Configs, Cue, Request, Stage
+from matchmaker.scenario.values import KeyProblem
 from matchmaker.snapshot import Snapshot
 from schedd.autocluster import schedd_name
 from schedd.records import JobEvent

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Final
 
 from classad.formats.old import write_old
-from matchmaker.outputs import AnyPath, output_file, output_text
-from matchmaker.tables import new_database
+from matchmaker.output.files import AnyPath, output_file, output_text
+from matchmaker.output.sqlite import new_database
 from matchmaker.traces.ads import finished_ad
 from matchmaker.traces.jobs import JOBS, TraceJob
 

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 
 from attrs import Factory, define
 
-from matchmaker.tables import Column, Table
+from matchmaker.output.sqlite import Column, Table
 
 LARGEST: Final = 10**15  # of any number in a trace
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from classad.diagnostics import InputError
-from matchmaker.outputs import output_file, output_folder, output_text
+from matchmaker.output.files import output_file, output_folder, output_text
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes and symbolic links")
 
@@ -101,7 +101,7 @@ def test_a_fault_leaves_the_earlier_result_and_nothing_else(tmp_path, fault, see
 def test_sudden_death_leaves_the_earlier_result(tmp_path):
     write_folder(tmp_path / "run", "first")
     program = (
-        "import os, sys; from matchmaker.outputs import output_folder\n"
+        "import os, sys; from matchmaker.output.files import output_folder\n"
         "with output_folder(sys.argv[1], 'result') as folder:\n"
         "    (folder / 'data').write_text('half'); os._exit(9)"
     )

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from classad import InputError
-from matchmaker.pool.simulation import simulate
 from matchmaker.pytest_plugin.account import section
+from matchmaker.scenario.simulation import simulate
 from schedd.transforms import Refused
 
 pytest_plugins = ["pytester"]

@@ -14,11 +14,11 @@ from classad.formats.heap import collector_paused
 from classad.memo import Shaped
 from classad.syntax.printer import unparse
 from classad.values import as_int, as_str, fold
+from matchmaker.output.units import time_text
 from matchmaker.pool.behaviour import Conduct
 from matchmaker.pool.captured.runtimes import Estimator, RunTimes
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.pool.records import Observer
-from matchmaker.pool.scenario.units import time_text
 from matchmaker.pool.wiring import Lease, Station
 from matchmaker.snapshot import Snapshot
 from schedd import resume as queues

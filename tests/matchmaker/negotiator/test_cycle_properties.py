@@ -10,8 +10,8 @@ from classad.columns import Column, Filter, Formula
 from classad.columns.column import Distinct
 from classad.evaluate import Env, attribute, evaluate
 from classad.match import symmetric_match
-from matchmaker.accountant import Accountant
-from matchmaker.limits import increments
+from matchmaker.accounting.accountant import Accountant
+from matchmaker.accounting.limits import increments
 from matchmaker.negotiator import Negotiator, Reason
 from matchmaker.negotiator.candidates import Candidates
 from schedd.autocluster import Autoclusters, job_id, submitters_of

@@ -11,7 +11,7 @@ from classad.evaluate import Env
 from classad.formats.files import read_ads
 from classad.formats.old import write_old
 from classad.syntax.parser import parse
-from matchmaker.accountant import Accountant
+from matchmaker.accounting.accountant import Accountant
 from matchmaker.negotiator import Reason, negotiate_ads
 from tests.matchmaker.negotiator.pools import NOW, POLICY, config_of, cycle, jobs, slot, slots, user
 

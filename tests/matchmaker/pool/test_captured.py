@@ -16,8 +16,8 @@ from classad.formats.files import read_ads, write_ads
 from classad.syntax.parser import parse
 from matchmaker.pool.captured import RunTimes, load, start_from
 from matchmaker.pool.pool import Pool
-from matchmaker.pool.replay import snapshot_at
-from matchmaker.pool.simulation import simulate
+from matchmaker.scenario.replay import snapshot_at
+from matchmaker.scenario.simulation import simulate
 from matchmaker.snapshot import Snapshot, dump_time
 
 RECORDED = Path(__file__).parents[2] / "recorded"

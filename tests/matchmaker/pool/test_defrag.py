@@ -9,9 +9,9 @@ from classad.config import load_config
 from classad.diagnostics import InputError
 from matchmaker.pool.behaviour import Behaviour
 from matchmaker.pool.pool import Pool
-from matchmaker.pool.scenario.player import Player
-from matchmaker.pool.scenario.sources import Sources
-from matchmaker.pool.scenario.stage import Request
+from matchmaker.scenario.player import Player
+from matchmaker.scenario.sources import Sources
+from matchmaker.scenario.stage import Request
 
 EXAMPLE = Path(__file__).parents[3] / "examples/wide-jobs"
 BASE = "DAEMON_LIST = $(DAEMON_LIST), defrag\nMAXJOBRETIREMENTTIME = 9999999\n"

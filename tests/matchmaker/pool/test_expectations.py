@@ -6,12 +6,12 @@ from pathlib import Path
 import attrs
 import pytest
 
-from matchmaker.pool.replay import snapshot_at
-from matchmaker.pool.scenario.expectations.figures import Peaks, figures_ad
-from matchmaker.pool.scenario.expectations.model import WARNING_CODES, Expect
-from matchmaker.pool.simulation import simulate
-from matchmaker.pool.store.reading import open_run
-from matchmaker.pool.summary import summary_of
+from matchmaker.runs.reading import open_run
+from matchmaker.runs.summary import summary_of
+from matchmaker.scenario.expectations.figures import Peaks, figures_ad
+from matchmaker.scenario.expectations.model import WARNING_CODES, Expect
+from matchmaker.scenario.replay import snapshot_at
+from matchmaker.scenario.simulation import simulate
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 
 ROOT = Path(__file__).parents[3]

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from classad.diagnostics import InputError
-from matchmaker.pool.replay import history_at, snapshot_at
-from matchmaker.pool.simulation import simulate
-from matchmaker.pool.store.events import Filter, events
-from matchmaker.pool.store.reading import open_run
-from matchmaker.pool.summary import summary_of
+from matchmaker.runs.events import Filter, events
+from matchmaker.runs.reading import open_run
+from matchmaker.runs.summary import summary_of
+from matchmaker.scenario.replay import history_at, snapshot_at
+from matchmaker.scenario.simulation import simulate
 from tests.matchmaker.pool.scenarios import write
 
 

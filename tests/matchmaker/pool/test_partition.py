@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from matchmaker.lint import lint
-from matchmaker.pool.simulation import simulate
+from matchmaker.scenario.simulation import simulate
 from startd import judgement
 from tests.matchmaker.pool.rig import DEFAULTS, QUICK, Rig
 

@@ -8,11 +8,12 @@ import pytest
 
 from classad.diagnostics import InputError
 from classad.formats.old import write_old
-from matchmaker.pool.replay import snapshot_at
-from matchmaker.pool.scenario import draws, events, members, model, submissions, traces, units
-from matchmaker.pool.scenario.reading import ScenarioFile
-from matchmaker.pool.simulation import simulate
-from matchmaker.pool.store.reading import open_run
+from matchmaker.output import units
+from matchmaker.runs.reading import open_run
+from matchmaker.scenario import draws, events, members, model, submissions, traces
+from matchmaker.scenario.reading import ScenarioFile
+from matchmaker.scenario.replay import snapshot_at
+from matchmaker.scenario.simulation import simulate
 from tests.matchmaker.pool.damage import damaged
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 

@@ -13,16 +13,17 @@ from classad.config import files, load_config
 from classad.diagnostics import InputError
 from classad.formats.old import write_old
 from classad.syntax.parser import parse
-from matchmaker.pool import pool, replay
-from matchmaker.pool.replay import history_at, snapshot_at
-from matchmaker.pool.scenario.secrets import without_secrets
-from matchmaker.pool.simulation import simulate
-from matchmaker.pool.store import schema
-from matchmaker.pool.store.events import events
-from matchmaker.pool.store.packing import pack, unpack
-from matchmaker.pool.store.reading import open_run
-from matchmaker.pool.summary import Waits, summary_of
-from matchmaker.tables import Column, Table
+from matchmaker.output.sqlite import Column, Table
+from matchmaker.pool import pool
+from matchmaker.runs import schema
+from matchmaker.runs.events import events
+from matchmaker.runs.packing import pack, unpack
+from matchmaker.runs.reading import open_run
+from matchmaker.runs.summary import Waits, summary_of
+from matchmaker.scenario import replay
+from matchmaker.scenario.replay import history_at, snapshot_at
+from matchmaker.scenario.secrets import without_secrets
+from matchmaker.scenario.simulation import simulate
 from matchmaker.traces.jobs import Account
 from matchmaker.traces.reading import read_trace
 from schedd.eventlog import EVENTS, log_text

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from matchmaker.pool.simulation import simulate
+from matchmaker.scenario.simulation import simulate
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SCENARIO = """\

@@ -11,9 +11,9 @@ import pytest
 from classad.diagnostics import InputError
 from classad.syntax.parser import parse
 from classad.values import identity
-from matchmaker.pool.scenario.player import Player
-from matchmaker.pool.scenario.sources import Sources
-from matchmaker.pool.scenario.stage import Request
+from matchmaker.scenario.player import Player
+from matchmaker.scenario.sources import Sources
+from matchmaker.scenario.stage import Request
 from tests.matchmaker.pool.rig import Log
 
 CASES = sorted((Path(__file__).parents[2] / "recorded" / "timelines").iterdir())

@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 from classad.formats.files import write_ads
-from matchmaker.pool.compare.comparison import Comparison, stored_comparison
-from matchmaker.pool.compare.noise import largest_accepted, student_tails
-from matchmaker.pool.compare.outcome import Outcome, outcome_of, play
-from matchmaker.pool.compare.text import comparison_text
-from matchmaker.pool.replay import snapshot_at
-from matchmaker.pool.scenario.stage import Request
-from matchmaker.pool.simulation import simulate
+from matchmaker.scenario.replay import snapshot_at
+from matchmaker.scenario.simulation import simulate
+from matchmaker.scenario.stage import Request
+from matchmaker.whatif.compare.comparison import Comparison, stored_comparison
+from matchmaker.whatif.compare.noise import largest_accepted, student_tails
+from matchmaker.whatif.compare.outcome import Outcome, outcome_of, play
+from matchmaker.whatif.compare.text import comparison_text
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "quota-overrun"

@@ -5,10 +5,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from matchmaker.pool.simulation import simulate
-from matchmaker.pool.store.reading import open_run
-from matchmaker.pool.summary import summary_of
-from matchmaker.report.series import RunSeries
+from matchmaker.runs.reading import open_run
+from matchmaker.runs.summary import summary_of
+from matchmaker.scenario.simulation import simulate
+from matchmaker.whatif.report.series import RunSeries
 from tests.matchmaker.pool.scenarios import BUSY, write
 
 ODD = BUSY | {

@@ -10,11 +10,11 @@ import pytest
 from attrs import evolve
 
 from classad.diagnostics import InputError
-from matchmaker.pool.compare.outcome import play
-from matchmaker.pool.compare.processes import Processes
-from matchmaker.pool.scenario.stage import Request
-from matchmaker.pool.sweep.points import sweep
-from matchmaker.pool.sweep.results import sweep_json, sweep_text, write_csv
+from matchmaker.scenario.stage import Request
+from matchmaker.whatif.compare.outcome import play
+from matchmaker.whatif.compare.processes import Processes
+from matchmaker.whatif.sweep.points import sweep
+from matchmaker.whatif.sweep.results import sweep_json, sweep_text, write_csv
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 
 JOBS = '[[submit]]\nowner = "{}"\nfile = "{}.sub"\nruntime = "20 + random(20)"\n'
@@ -88,7 +88,7 @@ def test_a_killed_process_fails_only_its_own_task():
 
 def test_processes_end_with_their_parent():
     script = (
-        "import os, time; from matchmaker.pool.compare.processes import Processes\n"
+        "import os, time; from matchmaker.whatif.compare.processes import Processes\n"
         "pool = Processes(1); pool.submit(abs, 1).result(); pool.submit(time.sleep, 60); os._exit(0)"
     )
     # The output ends only once every process that inherited it has gone.

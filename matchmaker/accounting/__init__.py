@@ -1,0 +1,1 @@
+"""Priorities, group quotas and concurrency limits."""

@@ -1,0 +1,1 @@
+"""Writing results: files, SQLite, text and progress."""

@@ -1,0 +1,99 @@
+"""Playing a scenario on a pool."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from operator import itemgetter
+from typing import Final
+
+from attrs import evolve
+
+from classad.diagnostics import Diagnostic, InputError
+from matchmaker.pool.pool import START, Pool
+from matchmaker.pool.records import Observer
+from matchmaker.scenario.model import KeyPath
+from matchmaker.scenario.reading import open_scenario
+from matchmaker.scenario.settings import misspelt_settings
+from matchmaker.scenario.sources import Sources
+from matchmaker.scenario.stage import Configs, Cue, Request, Stage
+from matchmaker.scenario.values import Epoch, KeyProblem
+
+_SAMPLES: Final = 1_000  # of each submitter and group, in a whole run
+_PlacedCue = tuple[int, Callable[[], object], KeyPath]
+
+
+class Player:
+    """Reads the scenario. `begin` makes the pool, which then plays it as `run_until` is called."""
+
+    def __init__(self, request: Request, sources: Sources) -> None:
+        self.request, self.sources = request, sources
+        self.file = open_scenario(request.scenario, sources.files)
+        self.scenario = self.file.scenario()
+        self._configs, self.start = Configs(sources, request, self.scenario.config), self.scenario.start
+        if captured := self.scenario.captured:
+            with self._blamed_on(("captured",)):
+                self._configs.pool_files = [*captured.config_files(self._configs), *self.scenario.config]
+                taken = captured.time(self._configs)
+            self.start = Epoch(taken) if taken and self.start == START else self.start
+        self.seed = self.scenario.seed if request.seed is None else request.seed
+        self.until = self.scenario.until if request.until is None else request.until
+
+    def begin(self, observer: Observer, shortcuts: bool = True) -> Stage:
+        configs = self._configs
+        pool = Pool(
+            configs.get(),
+            self.start,
+            self.seed,
+            observer,
+            keep_history=False,
+            sample_interval=max(1, self.until // _SAMPLES),
+            shortcuts=shortcuts,
+        )
+        stage = Stage(pool, configs, self.sources, self.seed, self.until)
+        stage.config()
+        stage.warn(misspelt_settings(configs.request.settings))
+        streams = []
+        for path, section in self.scenario.sections():
+            with self._blamed_on(path):
+                streams.append(_placed(section.prepare(stage), path))
+            if getattr(section, "at", 0) > max(self.until, self.scenario.until):
+                place = self.file.locate((*path, "at"))
+                stage.warn(
+                    [Diagnostic("this comes after the end of the run", place, "warning", "after-the-end")]
+                )
+        cues = heapq.merge(*streams, key=itemgetter(0))
+        self._await(pool, next(cues, None), cues)
+        return stage
+
+    def _await(self, pool: Pool, cue: _PlacedCue | None, later: Iterator[_PlacedCue]) -> None:
+        """The pool holds one call at a time, so that a long workload is never all in memory."""
+        if cue is not None:
+            pool.at(cue[0], lambda: self._take(pool, cue, later))
+
+    def _take(self, pool: Pool, cue: _PlacedCue | None, later: Iterator[_PlacedCue]) -> None:
+        while cue is not None and cue[0] <= pool.elapsed:
+            with self._blamed_on(cue[2]):
+                cue[1]()
+            cue = next(later, None)
+        self._await(pool, cue, later)
+
+    @contextmanager
+    def _blamed_on(self, path: KeyPath) -> Iterator[None]:
+        try:
+            yield
+        except KeyProblem as problem:
+            raise InputError(problem.message, self.file.locate((*path, problem.key))) from None
+        except InputError as error:
+            fault, place = error.diagnostic, self.file.locate(path)
+            if fault.location is None:
+                raise InputError(evolve(fault, location=place)) from None
+            note = Diagnostic(
+                f"used by this {f'[[{path[0]}]]' if path[1:] else f'[{path[0]}]'}", place, "note"
+            )
+            raise InputError(evolve(fault, notes=(*fault.notes, note))) from None
+
+
+def _placed(cues: Iterable[Cue], path: KeyPath) -> Iterator[_PlacedCue]:
+    return ((t, action, path) for t, action in cues)

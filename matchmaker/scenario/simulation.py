@@ -1,0 +1,115 @@
+"""Playing a scenario from start to end: the library call behind `matchmaker simulate`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import closing, nullcontext
+
+from attrs import asdict
+
+from classad.diagnostics import InputError
+from classad.release import VERSION
+from matchmaker.output.files import AnyPath
+from matchmaker.output.progress import Progress
+from matchmaker.output.units import time_text
+from matchmaker.pool.loop import few_collections
+from matchmaker.pool.records import Records
+from matchmaker.runs import schema
+from matchmaker.runs.ledger import Ledger, Rows, warning_row
+from matchmaker.runs.summary import Summary, Tally
+from matchmaker.runs.summary.incidents import Incidents
+from matchmaker.runs.writing import RunWriter, writing_run
+from matchmaker.scenario.expectations.checking import Checker
+from matchmaker.scenario.player import Player
+from matchmaker.scenario.sources import Sources
+from matchmaker.scenario.stage import Request, Stage
+
+
+@few_collections()
+def simulate(
+    scenario: AnyPath,
+    *,
+    config: Iterable[AnyPath] = (),
+    settings: Mapping[str, str] | None = None,
+    seed: int | None = None,
+    until: int | None = None,
+    out: AnyPath | None = None,
+    keep: Iterable[int] = (),
+    progress: Progress | None = None,
+    shortcuts: bool = True,
+) -> Summary:
+    """Play a scenario file, and store the run in the folder `out` if one is given.
+
+    `config` files and then `settings` are laid over every daemon's configuration. The seconds in `keep` are
+    stored whole, besides the end. `shortcuts=False` plays the plain, slow way.
+    """
+    paths = tuple(os.fspath(path) for path in config)
+    request = Request(os.fspath(scenario), paths, dict(settings or {}), seed, until)
+    player = Player(request, Sources())
+    moments = _kept_moments(player, list(keep))
+    with closing(player.sources), nullcontext() if out is None else writing_run(out, player.start) as writer:
+        checker = Checker(player)
+        run = Run(player, writer, progress, checker)
+        stage = player.begin(run.observe, shortcuts)
+        for t in sorted(checker.moments.union(moments if writer else ())):
+            stage.pool.run_until(t)
+            snapshot = stage.pool.snapshot()
+            checker.check(t, snapshot)
+            if writer and t in moments:
+                writer.keep(t, snapshot)
+        stage.pool.run_until(player.until)
+        return run.finish(stage)
+
+
+def _kept_moments(player: Player, asked: list[int]) -> list[int]:
+    until = player.until
+    if max(asked, default=0) > until:
+        raise InputError(f"cannot keep {time_text(max(asked))}: the run ends at {time_text(until)}")
+    return sorted({*asked, *(t for t in player.scenario.keep if t < until), until})
+
+
+class Run:
+    """Hands what the pool reports to the summary and to the store."""
+
+    def __init__(
+        self,
+        player: Player,
+        writer: RunWriter | None,
+        progress: Progress | None,
+        checker: Checker | None = None,
+    ) -> None:
+        self._player, self._writer, self._progress = player, writer, progress
+        self._ledger, self._tally = Ledger(player.start), Tally(player.until, player.seed)
+        self._incidents = Incidents(player.start)
+        self._checker = checker
+
+    def observe(self, records: Records) -> None:
+        self.add(self._ledger.rows(records))
+        self._incidents.add(records.jobs, records.until)
+        if self._checker:
+            self._checker.observe(records)
+        if self._writer:
+            self._writer.add_events(records)
+        if self._progress:
+            self._progress(records.until - self._player.start, self._player.until)
+
+    def finish(self, stage: Stage) -> Summary:
+        player = self._player
+        self.add(self._ledger.closing_rows(player.until))
+        self.add(stage.rows)
+        self.add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
+        self.add({schema.WARNINGS: [warning_row(*found) for found in self._incidents.findings(player.until)]})
+        if self._checker:
+            self.add({schema.EXPECTATIONS: list(self._checker.rows(self._tally.summary))})
+        if self._writer:
+            request = player.request
+            self._writer.add_inputs({"request": asdict(request), **player.sources.to_store(stage.config())})
+            row = (request.scenario, player.start, player.until, player.seed, VERSION)
+            self._writer.add_rows({schema.RUN: [row], **player.sources.tables()})
+        return self._tally.summary()
+
+    def add(self, rows: Rows) -> None:
+        self._tally.add(rows)
+        if self._writer:
+            self._writer.add_rows(rows)

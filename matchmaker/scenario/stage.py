@@ -1,0 +1,122 @@
+"""What a section of a scenario works with, and what it must provide."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from random import Random
+from typing import TYPE_CHECKING, Final, Protocol, TypeAlias
+
+from attrs import Factory, define, frozen
+
+from classad.diagnostics import Diagnostic, InputError
+from matchmaker.output.sqlite import Row, Table
+from matchmaker.scenario.values import KeyProblem
+
+if TYPE_CHECKING:
+    from classad.config import Config
+    from matchmaker.pool.pool import Pool
+    from matchmaker.scenario.sources import Sources
+
+MAX_MACHINES: Final = 100_000
+MAX_JOBS: Final = 20_000_000
+
+Cue: TypeAlias = tuple[int, Callable[[], object]]  # a second of pool time, and what to do then
+
+
+class Section(Protocol):
+    """One `[[table]]` of a scenario. To add a kind, write its attrs class and list it in `Scenario`."""
+
+    def prepare(self, stage: Stage) -> Iterable[Cue]:
+        """Read files and set up second 0. The cues are in order of time, and are taken as the run goes."""
+
+
+@frozen
+class Request:
+    """A scenario file, and what is changed for one run of it."""
+
+    scenario: str
+    config: tuple[str, ...] = ()  # read after all of the scenario's own
+    settings: dict[str, str] = Factory(dict)  # knob to value; read last
+    seed: int | None = None
+    until: int | None = None
+
+
+@define
+class Configs:
+    """The configuration of each daemon: the pool's files, its own, then the request's."""
+
+    sources: Sources
+    request: Request
+    pool_files: Sequence[str]
+    _made: dict[tuple[str, ...], Config] = Factory(dict)
+
+    def path(self, name: str) -> str:
+        return os.path.join(os.path.dirname(self.request.scenario), name)
+
+    def get(self, own_files: Sequence[str] = ()) -> Config:
+        key = tuple(own_files)
+        if key not in self._made:
+            paths = [*map(self.path, (*self.pool_files, *own_files)), *self.request.config]
+            self._made[key] = self.sources.config(paths).with_values(self.request.settings)
+        return self._made[key]
+
+
+@define
+class Stage:
+    pool: Pool
+    configs: Configs
+    sources: Sources
+    seed: int
+    until: int
+    warnings: dict[Diagnostic, None] = Factory(dict)
+    machines: set[str] = Factory(set)
+    rows: dict[Table, list[Row]] = Factory(dict)  # for the summary and the stored run
+    on_joining: dict[str, dict[Section, Callable[[], object]]] = Factory(dict)  # by machine
+    _jobs: int = 0
+    _streams: dict[str, int] = Factory(dict)
+
+    def path(self, name: str) -> str:
+        """Where a file is that the scenario names."""
+        return self.configs.path(name)
+
+    def file(self, key: str, name: str) -> str:
+        """The path of a text file that `key` names. It is in `sources.files` from now on."""
+        path = self.path(name)
+        if self.sources.files.text(path) is None:
+            raise KeyProblem(key, f"there is no file {path}")
+        return path
+
+    def config(self, own_files: Sequence[str] = ()) -> Config:
+        config = self.configs.get(own_files)
+        self.warn(config.warnings)
+        return config
+
+    def warn(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.warnings.update(dict.fromkeys(diagnostics))
+
+    def add_rows(self, table: Table, rows: Iterable[Row]) -> None:
+        self.rows.setdefault(table, []).extend(rows)
+
+    def random(self, purpose: str) -> Random:
+        """Draws that depend on the seed and the purpose, and not on what else the scenario holds."""
+        self._streams[purpose] = repeat = self._streams.get(purpose, 0) + 1
+        return Random(f"{self.seed}/{purpose}/{repeat}")
+
+    def count_jobs(self, more: int) -> None:
+        self._jobs += more
+        if self._jobs > MAX_JOBS:
+            raise InputError(f"a scenario can submit at most {MAX_JOBS:,} jobs")
+
+    def machine_names(self, pattern: str, count: int) -> list[str]:
+        """Claim the names of new machines. `{n}` counts from 1."""
+        if len(self.machines) + count > MAX_MACHINES:
+            raise KeyProblem("count", f"a scenario can have at most {MAX_MACHINES:,} machines")
+        if count > 1 and "{n}" not in pattern:
+            raise KeyProblem("name", "with a count, the name needs {n} where the number goes")
+        names = [pattern.replace("{n}", str(number)) for number in range(1, count + 1)]
+        for name in names:
+            if name in self.machines:
+                raise KeyProblem("name", f"there is already a machine named {name}")
+        self.machines.update(names)
+        return names

@@ -1,0 +1,70 @@
+"""`[[submit]]`: runs of condor_submit, once or again and again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import count
+from random import Random
+from typing import Final
+
+from attrs import frozen
+
+from matchmaker.output.units import Seconds
+from matchmaker.pool.behaviour import Behaviour
+from matchmaker.scenario.draws import Distribution, Duration, Memory, Quantity
+from matchmaker.scenario.stage import Cue, Stage
+from matchmaker.scenario.values import Count, FileName, KeyProblem, Name
+from schedd.submit import SubmitFile
+
+_PROBES: Final = 100
+
+
+@frozen
+class Submit:
+    owner: Name
+    file: FileName
+    runtime: Duration
+    at: Seconds = Seconds(0)
+    every: Distribution | None = None
+    times: Count | None = None  # with `every` and no `times`, until the end
+    exit_code: Quantity = Quantity(0)
+    vacate_delay: Duration = Duration(0)
+    memory: Memory = Memory(0)
+    schedd: Name | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.every is None and (self.times or 1) > 1:
+            raise KeyProblem("times", "times needs every, the interval between submissions")
+        if self.times is None and self.every and not self._mean_interval():
+            raise KeyProblem("every", "with an interval of 0 and no times, the clock would never advance")
+
+    def _mean_interval(self) -> float:
+        assert self.every
+        return sum(self.every.at((probe + 0.5) / _PROBES) for probe in range(_PROBES)) / _PROBES
+
+    def _submissions(self, until: int) -> int:
+        """About how many there will be."""
+        if self.every is None or self.at > until:
+            return int(self.at <= until)
+        interval = self._mean_interval()
+        return int(min(self.times or math.inf, (until - self.at) / interval + 1 if interval else math.inf))
+
+    def prepare(self, stage: Stage) -> Iterable[Cue]:
+        file = SubmitFile(stage.file("file", self.file), stage.sources.files, {})
+        jobs = file.cluster(1, self.owner, stage.config(), stage.pool.start).jobs
+        stage.count_jobs(max(1, len(jobs)) * self._submissions(stage.until))
+        behaviour = Behaviour(
+            self.runtime.expr, self.exit_code.expr, self.vacate_delay.expr, self.memory.expr
+        )
+        submit = partial(stage.pool.submit, file, self.owner, behaviour, self.schedd, self.file)
+        return ((t, submit) for t in self._times(stage.random(f"submit/{self.owner}/{self.file}")))
+
+    def _times(self, random: Random) -> Iterator[int]:
+        t = float(self.at)
+        for done in count(1):
+            yield round(t)
+            if self.every is None or done == self.times:
+                return
+            t += self.every.at(random.random())

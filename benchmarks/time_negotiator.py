@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.harness import CONDOR_ENV, Bench, Row
 from classad.formats.files import read_ads
 from classad.formats.old import write_old
-from schedd.autocluster import Autoclusters
+from schedd.autocluster import AutoclusterTable
 
 # The real negotiator's matchmaking phase in units of `Bench.unit`, our target, and its digest for seed 1.
 REAL = {
@@ -57,7 +57,7 @@ def _pair_by_pair(bench: Bench, pool: Path) -> float:
     import classad2
     import htcondor2  # noqa: F401  (it adds the daemons' functions)
 
-    shapes, slots = Autoclusters(["owner", "projectname", "maxruntime"]), read_ads(pool / "slots.ads")
+    shapes, slots = AutoclusterTable(["owner", "projectname", "maxruntime"]), read_ads(pool / "slots.ads")
     clusters = {job.get("clusterid"): job for job in read_ads(pool / "jobs.ads") if job.get("jobstatus") == 1}
     jobs = list(dict.fromkeys(shapes.shape(job).ad for job in clusters.values()))
     ours, theirs = (

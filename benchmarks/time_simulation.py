@@ -115,9 +115,9 @@ def time_storing(bench: Bench) -> Iterator[Row]:
     from matchmaker.runs.writing import writing_run
     from matchmaker.scenario.player import Player
     from matchmaker.scenario.sources import Sources
-    from matchmaker.scenario.stage import Request
+    from matchmaker.scenario.stage import RunRequest
 
-    player = Player(Request(str(bench.week(160) / "scenario.toml")), Sources())
+    player = Player(RunRequest(str(bench.week(160) / "scenario.toml")), Sources())
     ledger, spent, jobs = Ledger(player.start), [], []
     with writing_run(bench.folder / "storing", player.start) as writer:
 

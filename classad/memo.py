@@ -1,7 +1,7 @@
 """Answers about a changing ad and a job, remembered by the values that they read.
 
-A simulation asks the same few questions of millions of pairs that differ in almost nothing. Jobs that
-agree in all that is read share a `Shape`. A `Form` describes a family of changing ads, such as the slots of
+A simulation asks the same few questions of millions of pairs that differ in almost nothing. Jobs that agree
+in all that is read share a `JobSignature`. A `Form` describes a family of changing ads, such as the slots of
 one type, and builds only the attributes that a question reads. A job with no shape gets the plain way: the
 whole ad is built and the question is answered afresh.
 """
@@ -38,19 +38,19 @@ Getter: TypeAlias = str | Callable[[Any], Expr | None]
 
 
 @frozen(eq=False)
-class Outline:
+class JobSchema:
     """What shapes have in common if they differ only in literals. It decides what is read."""
 
     ad: Ad  # with undefined for every literal
     keys: frozenset[str]
     stamps: frozenset[str]
-    overlays: dict[Hashable, Outline] = Factory(dict)
+    overlays: dict[Hashable, JobSchema] = Factory(dict)
 
 
 @frozen(eq=False)
-class Shape:
-    outline: Outline
-    overlays: dict[Hashable, Shape] = Factory(dict)
+class JobSignature:
+    schema: JobSchema
+    overlays: dict[Hashable, JobSignature] = Factory(dict)
 
 
 class Subject(Protocol):
@@ -58,33 +58,33 @@ class Subject(Protocol):
     def ad(self) -> Ad: ...
 
     @property
-    def shape(self) -> Shape | None: ...
+    def shape(self) -> JobSignature | None: ...
 
 
 @define
-class Shaped:
+class SignedJob:
     ad: Ad
-    shape: Shape | None = None
+    shape: JobSignature | None = None
 
 
-def overlaid(job: Subject, integers: Attributes) -> Shaped:
+def overlaid(job: Subject, integers: Attributes) -> SignedJob:
     """The job with some attributes replaced by whole numbers."""
     ad, shape = job.ad, job.shape
     ad = Ad(ad.attrs | integers, ad.base, ad.names)
     if shape is None:
-        return Shaped(ad)
+        return SignedJob(ad)
     key = tuple(integers.items())
     overlay = shape.overlays.get(key)
     if overlay is None:
-        old = shape.outline
-        new = Outline(
+        old = shape.schema
+        new = JobSchema(
             Ad(old.ad.attrs | dict.fromkeys(integers, UNDEFINED)), old.keys.union(integers), old.stamps
         )
-        overlay = keep(shape.overlays, key, Shape(old.overlays.setdefault(tuple(integers), new)))
-    return Shaped(ad, overlay)
+        overlay = keep(shape.overlays, key, JobSignature(old.overlays.setdefault(tuple(integers), new)))
+    return SignedJob(ad, overlay)
 
 
-class Shapes:
+class JobSignatures:
     """Sorts jobs into shapes. A job keeps its shape while only `loose` attributes change.
 
     `stamps` are those of them that hold an instant.
@@ -94,8 +94,8 @@ class Shapes:
         self._loose, self._stamps = frozenset(loose), frozenset(stamps)
         self.keys = frozenset[str]()
         self._order: list[str] = []
-        self._shapes: dict[Hashable, Shape] = {}
-        self._outlines: dict[Hashable, Outline] = {}
+        self._shapes: dict[Hashable, JobSignature] = {}
+        self._schemas: dict[Hashable, JobSchema] = {}
 
     def watch(self, keys: Iterable[str]) -> bool:
         """Tell jobs apart by these too, and say if any was new. Reading other keys is right, but slow."""
@@ -103,17 +103,17 @@ class Shapes:
         if new:
             self.keys |= new
             self._order = sorted(self.keys)
-            self._shapes, self._outlines = {}, {}
+            self._shapes, self._schemas = {}, {}
         return bool(new)
 
-    def of(self, ad: Ad) -> Shape:
+    def of(self, ad: Ad) -> JobSignature:
         values = tuple(map(ad.flat().get, self._order))
         key = identity(values)
         if shape := self._shapes.get(key):
             return shape
         pattern = tuple([value if isinstance(value, Node) else value is None for value in values])
-        outline = self._outlines.get(pattern)
-        if outline is None:
+        schema = self._schemas.get(pattern)
+        if schema is None:
             attrs: Attributes = {
                 key: value if isinstance(value, Node) else UNDEFINED
                 for key, value in zip(self._order, values, strict=True)
@@ -121,8 +121,8 @@ class Shapes:
             }
             if self.watch(reads_through(attrs.values(), ad).my):
                 return self.of(ad)
-            outline = keep(self._outlines, pattern, Outline(Ad(attrs), self.keys, self._stamps))
-        return keep(self._shapes, key, Shape(outline))
+            schema = keep(self._schemas, pattern, JobSchema(Ad(attrs), self.keys, self._stamps))
+        return keep(self._shapes, key, JobSignature(schema))
 
 
 def keep(table: dict[Any, _T], key: Hashable, value: _T) -> _T:
@@ -147,7 +147,7 @@ class Question(Generic[_T]):
 
 @define(eq=False)
 class _Plan:
-    """How one question is answered for one outline."""
+    """How one question is answered for one schema."""
 
     question: Question[Any]
     keys: tuple[str, ...] | None  # the changing attributes that it reads; None for all
@@ -184,10 +184,10 @@ class Form:
         self.getters = getters or {}
         self.stamps, self._more, self._is_more = stamps, more, is_more
         self._get = {key: _follow(how) if isinstance(how, str) else how for key, how in self.getters.items()}
-        self._plans: dict[tuple[Question[Any], Outline], _Plan] = {}
-        self._groups: dict[tuple[Expr, Outline], list[_Plan]] = {}
-        self._memories: dict[tuple[Question[Any], Shape], _Memory] = {}
-        self._group_memories: dict[tuple[Expr, Shape], list[_Memory]] = {}
+        self._plans: dict[tuple[Question[Any], JobSchema], _Plan] = {}
+        self._groups: dict[tuple[Expr, JobSchema], list[_Plan]] = {}
+        self._memories: dict[tuple[Question[Any], JobSignature], _Memory] = {}
+        self._group_memories: dict[tuple[Expr, JobSignature], list[_Memory]] = {}
         self._answers = 0  # in all the tables
 
     def with_getters(self, getters: Mapping[str, Getter]) -> Form:
@@ -269,17 +269,17 @@ class Form:
         self._plans, self._groups, self._memories, self._group_memories = {}, {}, {}, {}
         self._answers = 0
 
-    def _memory(self, question: Question[Any], shape: Shape, job: Ad) -> _Memory:
-        plan = self._plans.get((question, shape.outline)) or self._plan(question, shape.outline)
+    def _memory(self, question: Question[Any], shape: JobSignature, job: Ad) -> _Memory:
+        plan = self._plans.get((question, shape.schema)) or self._plan(question, shape.schema)
         return keep(self._memories, (question, shape), plan.for_shape_of(job))
 
-    def _group_memory(self, expr: Expr, shape: Shape, job: Ad) -> list[_Memory]:
-        plans = self._groups.get((expr, shape.outline)) or self._group(expr, shape.outline)
+    def _group_memory(self, expr: Expr, shape: JobSignature, job: Ad) -> list[_Memory]:
+        plans = self._groups.get((expr, shape.schema)) or self._group(expr, shape.schema)
         return keep(self._group_memories, (expr, shape), [plan.for_shape_of(job) for plan in plans])
 
-    def _reads(self, question: Question[Any], outline: Outline) -> Reads:
-        mine = reads_through(question.mine, self.base, outline.ad)
-        jobs = reads_through(question.jobs, outline.ad, self.base)
+    def _reads(self, question: Question[Any], schema: JobSchema) -> Reads:
+        mine = reads_through(question.mine, self.base, schema.ad)
+        jobs = reads_through(question.jobs, schema.ad, self.base)
         return Reads(
             mine.my | jobs.target,
             mine.target | jobs.my,
@@ -288,16 +288,16 @@ class Form:
             unknown=mine.unknown or jobs.unknown,
         )
 
-    def _plan(self, question: Question[Any], outline: Outline) -> _Plan:
-        return keep(self._plans, (question, outline), self._new_plan(question, outline))
+    def _plan(self, question: Question[Any], schema: JobSchema) -> _Plan:
+        return keep(self._plans, (question, schema), self._new_plan(question, schema))
 
-    def _new_plan(self, question: Question[Any], outline: Outline) -> _Plan:
-        found = self._reads(question, outline)
+    def _new_plan(self, question: Question[Any], schema: JobSchema) -> _Plan:
+        found = self._reads(question, schema)
         if found.unknown:
             return _Plan(question, None)
         keys = tuple(sorted(filter(self.changes, found.my)))
         plan = _Plan(
-            question, keys, tuple(found.target & outline.keys), tuple(sorted(found.target - outline.keys))
+            question, keys, tuple(found.target & schema.keys), tuple(sorted(found.target - schema.keys))
         )
         paths = {key: how for key in keys if isinstance(how := self.getters.get(key), str)}
         if found.random or len(paths) < len(keys):
@@ -306,21 +306,21 @@ class Form:
             plan.read = _reader(paths.values())
         elif not found.clock:
             plan.key = _key(paths, plan.job_keys, frozenset(), frozenset())
-        elif _Analysis(self, outline).is_timeless(question):
-            plan.key = _key(paths, plan.job_keys, self.stamps, outline.stamps)
+        elif _Analysis(self, schema).is_timeless(question):
+            plan.key = _key(paths, plan.job_keys, self.stamps, schema.stamps)
         return plan
 
-    def _group(self, expr: Expr, outline: Outline) -> list[_Plan]:
+    def _group(self, expr: Expr, schema: JobSchema) -> list[_Plan]:
         groups: dict[Hashable, tuple[list[Expr], list[Expr]]] = {}
-        whole = self._reads(_all_true([expr], []), outline)
+        whole = self._reads(_all_true([expr], []), schema)
         divisible = not (whole.random or whole.unknown)
-        for clause, side in _Analysis(self, outline).clauses(expr, _MINE) if divisible else [(expr, _MINE)]:
+        for clause, side in _Analysis(self, schema).clauses(expr, _MINE) if divisible else [(expr, _MINE)]:
             plan = self._new_plan(
-                _all_true([clause], []) if side == _MINE else _all_true([], [clause]), outline
+                _all_true([clause], []) if side == _MINE else _all_true([], [clause]), schema
             )
             groups.setdefault((plan.keys, plan.job_keys, not plan.read), ([], []))[side].append(clause)
-        plans = [self._new_plan(_all_true(*group), outline) for group in groups.values()]
-        return keep(self._groups, (expr, outline), sorted(plans, key=lambda plan: not plan.read))
+        plans = [self._new_plan(_all_true(*group), schema) for group in groups.values()]
+        return keep(self._groups, (expr, schema), sorted(plans, key=lambda plan: not plan.read))
 
 
 @define
@@ -399,15 +399,15 @@ class _GiveUp(Exception):
 
 
 class _Analysis:
-    """Follows names through a form's base and a job's outline."""
+    """Follows names through a form's base and a job's schema."""
 
-    def __init__(self, form: Form, outline: Outline) -> None:
-        self.form, self.outline = form, outline
-        self.ads = (form.base, outline.ad)
+    def __init__(self, form: Form, schema: JobSchema) -> None:
+        self.form, self.schema = form, schema
+        self.ads = (form.base, schema.ad)
         self.steps = 0
 
     def _varies(self, side: int, key: str) -> bool:
-        return self.form.changes(key) if side == _MINE else key not in self.outline.keys
+        return self.form.changes(key) if side == _MINE else key not in self.schema.keys
 
     def _places(self, expr: Expr, side: int) -> list[tuple[int, str]] | None:
         """The attributes that a name may turn out to mean; None if the expression is no name."""
@@ -468,7 +468,7 @@ class _Analysis:
         return 0
 
     def _drift_of_name(self, key: str, places: list[tuple[int, str]]) -> int:
-        stamps = (self.form.stamps, self.outline.stamps)
+        stamps = (self.form.stamps, self.schema.stamps)
         drifts = {1} if key == "currenttime" else set()
         for side, _ in places:
             if self._varies(side, key):

@@ -37,13 +37,13 @@ _SECRET_TEXT: Final = re.compile(
 
 
 @define
-class Captured:
+class CaptureResult:
     files: dict[str, int] = Factory(dict)  # how many ads each has, or lines for the configuration
     left_out: set[str] = Factory(set)  # names of attributes
     problems: list[Diagnostic] = Factory(list)
 
 
-def capture(folder: str | PathLike[str], pool: str = "", schedd: str = "", history: int = 0) -> Captured:
+def capture(folder: str | PathLike[str], pool: str = "", schedd: str = "", history: int = 0) -> CaptureResult:
     """A tool that fails costs only its own file. `history` is how many finished jobs to keep."""
     where = ["-pool", pool] * bool(pool)
     queue = where + ["-name", schedd] * bool(schedd)
@@ -56,7 +56,7 @@ def capture(folder: str | PathLike[str], pool: str = "", schedd: str = "", histo
     }
     if not shutil.which("condor_status"):
         raise InputError("condor_status is not on PATH; run capture where HTCondor's tools work")
-    result = Captured()
+    result = CaptureResult()
     with output_folder(folder, "captured pool") as partial:
         for name, command in commands.items():
             try:

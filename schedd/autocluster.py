@@ -18,22 +18,21 @@ from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Node
-from classad.values import as_float, as_int, as_str, identity, is_true
+from classad.values import as_float, as_int, as_str, identity
+from classad.vocabulary import ON_A_SLOT, ON_NO_SLOT
+from schedd import runnable
 
 ALWAYS_SIGNIFICANT: Final = frozenset(
     {"requirements", "rank", "concurrencylimits", "requestcpus", "requestmemory", "requestdisk"}
 )
 PRIORITY_KEYS: Final = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 SUBMITTER_KEYS: Final = ("accountinggroup", "user", "owner")
-_STATE_KEYS: Final = ("jobstatus", "jobuniverse", "isnoopjob", "jobcooldownexpiration")
-_BOOKKEEPING: Final = frozenset({*PRIORITY_KEYS, *SUBMITTER_KEYS, *_STATE_KEYS, "clusterid"})
+_BOOKKEEPING: Final = frozenset({*PRIORITY_KEYS, *SUBMITTER_KEYS, *runnable.KEYS, "clusterid"})
 _SIZES: Final = ("memory", "disk")
-_IDLE, _RUNNING = 1, (2, 6, 7)  # JobStatus; running includes sending output and being suspended
-_UNMATCHED_UNIVERSES: Final = (7, 9, 12)  # scheduler, grid and local jobs need no slot
 
 
 @define(eq=False)
-class Shape:
+class Autocluster:
     """Jobs that no slot can tell apart. The negotiator remembers its verdicts under this object."""
 
     ad: Ad  # the first such job
@@ -53,10 +52,10 @@ class Shape:
 
 
 @define(eq=False)
-class Request:
+class ResourceRequest:
     """Consecutive idle jobs of one shape."""
 
-    shape: Shape
+    shape: Autocluster
     count: int
     jobs: Sequence[Ad] = ()  # in order; a schedd that gives out the slots itself may leave them out
 
@@ -67,43 +66,43 @@ class Submitter:
 
     name: str  # user@domain or group.user@domain
     schedd: str = ""
-    requests: Sequence[Request] = Factory(list)
+    requests: Sequence[ResourceRequest] = Factory(list)
     running: int = 0
     running_weight: float = 0.0  # of the slots that those jobs hold
 
-    def shapes(self) -> Mapping[Shape, int]:
+    def shapes(self) -> Mapping[Autocluster, int]:
         """How many jobs of each shape are in `requests`."""
-        counts: dict[Shape, int] = {}
+        counts: dict[Autocluster, int] = {}
         for request in self.requests:
             counts[request.shape] = counts.get(request.shape, 0) + request.count
         return counts
 
 
-def idle_shapes(submitters: Iterable[Submitter]) -> dict[Shape, int]:
+def idle_shapes(submitters: Iterable[Submitter]) -> dict[Autocluster, int]:
     """Each shape once, as the keys."""
-    shapes: dict[Shape, int] = {}
+    shapes: dict[Autocluster, int] = {}
     for submitter in submitters:
         if submitter.requests:
             shapes.update(submitter.shapes())
     return shapes
 
 
-class Autoclusters:
+class AutoclusterTable:
     """Gives jobs their shapes. Make a new one when `Negotiator.significant` changes."""
 
     def __init__(self, significant: Iterable[str] = ()) -> None:
         self.significant = frozenset(significant)
         self._keys = tuple(self.significant | ALWAYS_SIGNIFICANT)
-        self._shapes: dict[Hashable, Shape] = {}
+        self._shapes: dict[Hashable, Autocluster] = {}
 
-    def shape(self, job: Ad) -> Shape:
+    def shape(self, job: Ad) -> Autocluster:
         flat = job.flat()
         found = reads_through([expr for key in self._keys if isinstance(expr := flat.get(key), Node)], job)
         keys = found.my.union(flat if found.unknown else (), self._keys)
         signature = frozenset([(key, identity(flat[key])) for key in keys if key in flat])
         shape = self._shapes.get(signature)
         if shape is None:
-            shape = self._shapes[signature] = Shape(job, keys, found.target, found.unknown)
+            shape = self._shapes[signature] = Autocluster(job, keys, found.target, found.unknown)
         return shape
 
 
@@ -119,21 +118,17 @@ def submitter_name(job: Ad, domain: str, env: Env) -> str:
     return f"{group or name or user or owner or 'nobody'}@{own_domain if at else domain}"
 
 
-def job_id(job: Ad) -> str:
-    return f"{as_int(job.get('clusterid'))}.{_proc(job)}"
-
-
 def schedd_name(job: Ad) -> str:
     return as_str(job.get("globaljobid")).partition("#")[0]
 
 
-def _runs(jobs: Iterable[Ad], significant: Iterable[str]) -> list[tuple[str, Shape, list[Ad]]]:
+def _runs(jobs: Iterable[Ad], significant: Iterable[str]) -> list[tuple[str, Autocluster, list[Ad]]]:
     """Neighbours in a dump that differ in nothing that matters here, with their schedd and shape.
 
     Most jobs are like the one before, and then share its very values.
     """
-    autoclusters: dict[str, Autoclusters] = {}
-    runs: list[tuple[str, Shape, list[Ad]]] = []
+    autoclusters: dict[str, AutoclusterTable] = {}
+    runs: list[tuple[str, Autocluster, list[Ad]]] = []
     like_the_last: Callable[[Ad], bool] | None = None
     for job in jobs:
         if like_the_last and like_the_last(job):
@@ -141,7 +136,7 @@ def _runs(jobs: Iterable[Ad], significant: Iterable[str]) -> list[tuple[str, Sha
             continue
         schedd = schedd_name(job)
         if schedd not in autoclusters:
-            autoclusters[schedd] = Autoclusters(significant)
+            autoclusters[schedd] = AutoclusterTable(significant)
         shape = autoclusters[schedd].shape(job)
         runs.append((schedd, shape, [job]))
         like_the_last = _likeness(job, shape.keys, schedd)
@@ -192,22 +187,20 @@ def submitters_of(
     """
     hosts = cache(lambda: {slot.get("name"): slot for slot in slots})
     submitters: dict[tuple[str, str], Submitter] = {}
-    idle: dict[Submitter, list[tuple[tuple[int, ...], Shape, list[Ad]]]] = {}
+    idle: dict[Submitter, list[tuple[tuple[int, ...], Autocluster, list[Ad]]]] = {}
     for schedd, shape, run in _runs(jobs, significant):
         name = submitter_name(run[0], domain, env)
         submitter = submitters.get((name, schedd)) or submitters.setdefault(
             (name, schedd), Submitter(name, schedd)
         )
-        status, universe, no_op, cooling = (attribute(run[0], key, None, env) for key in _STATE_KEYS)
-        if as_int(universe) in _UNMATCHED_UNIVERSES:
-            continue
-        if as_int(status, _IDLE) in _RUNNING:
+        status, universe = (as_int(attribute(run[0], key, None, env)) for key in ("jobstatus", "jobuniverse"))
+        if status in ON_A_SLOT and universe not in ON_NO_SLOT:
             submitter.running += len(run)
             guess = shape.weight(slot_weight, env)
             submitter.running_weight += sum(
                 _weight(hosts().get(job.get("remotehost")), guess, env) for job in run
             )
-        elif as_int(status, _IDLE) == _IDLE and not is_true(no_op) and as_int(cooling, env.now - 1) < env.now:
+        elif runnable.why_not_runnable(run[0], env) is None:
             idle.setdefault(submitter, []).append(
                 ((*job_priority(run[0], env), as_int(run[0].get("clusterid"))), shape, run)
             )
@@ -222,19 +215,19 @@ def _weight(slot: Ad | None, guess: float, env: Env) -> float:
     return as_float(attribute(slot, "slotweight", None, env), guess)
 
 
-def _requests(runs: list[tuple[tuple[int, ...], Shape, list[Ad]]]) -> list[Request]:
+def _requests(runs: list[tuple[tuple[int, ...], Autocluster, list[Ad]]]) -> list[ResourceRequest]:
     """Each run comes with its priority and cluster."""
-    requests: list[Request] = []
+    requests: list[ResourceRequest] = []
     for _, alike in groupby(sorted(runs, key=itemgetter(0)), itemgetter(0)):
         for shape, run in _by_proc([run[1:] for run in alike]):
             if not requests or requests[-1].shape is not shape:
-                requests.append(Request(shape, 0, jobs := list[Ad]()))
+                requests.append(ResourceRequest(shape, 0, jobs := list[Ad]()))
             jobs += run
             requests[-1].count = len(jobs)
     return requests
 
 
-def _by_proc(runs: list[tuple[Shape, list[Ad]]]) -> list[tuple[Shape, list[Ad]]]:
+def _by_proc(runs: list[tuple[Autocluster, list[Ad]]]) -> list[tuple[Autocluster, list[Ad]]]:
     """The runs of one cluster, in order. A dump has them so already."""
     if all(_proc(one[-1]) <= _proc(other[0]) for (_, one), (_, other) in pairwise(runs)):
         return runs

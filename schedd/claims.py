@@ -11,10 +11,11 @@ from attrs import define
 
 from classad.ad import Ad, Attributes, spellings
 from classad.evaluate import Env, attribute
-from classad.memo import LiveAd, Question, Shaped, Subject, own
+from classad.memo import LiveAd, Question, SignedJob, Subject, own
 from classad.syntax.parser import parse
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, as_float, as_int, as_str, fold
-from schedd.job import Job, Reason
+from classad.vocabulary import VacateReason
+from schedd.job import Job
 from schedd.queue import Queue
 from schedd.records import Attempt
 
@@ -27,7 +28,7 @@ _LIMITS: Final = Question(
 
 
 @define(eq=False)
-class Match:
+class MatchRecord:
     """A slot that the schedd has been given, and the job that has it for now."""
 
     queue: Queue
@@ -38,7 +39,9 @@ class Match:
     handle: Any = None  # whatever its owner attached
     attempt: Attempt | None = None  # while a shadow exists
     record: SlotRecord | None = None
-    stop: tuple[str, Reason] | None = None  # a policy's action, or "user" for a hold or removal by command
+    stop: tuple[str, VacateReason] | None = (
+        None  # a policy's action, or "user" for a hold or removal by command
+    )
     memory_used: int = 0
     keep_idle: int = 0  # seconds for which it is kept with no job
     idle_until: int = 0
@@ -46,11 +49,11 @@ class Match:
 
 
 @define
-class Message:
+class ScheddMessage:
     """`start` the match's job, `stop` or `kill` it, or `release` the claim."""
 
     kind: Literal["start", "stop", "kill", "release"]
-    match: Match
+    match: MatchRecord
 
 
 def limits_of(job: Subject, slot: LiveAd, env: Env) -> str:
@@ -66,7 +69,7 @@ def suits(job: Subject, slot: LiveAd, limits: str | None, env: Env) -> bool:
 
 def would_start(job: Ad, slot: Ad, env: Env) -> bool:
     """Whether a schedd would put the job on this slot unasked: one that it has claimed, or leftovers."""
-    return suits(Shaped(job), LiveAd.of(slot), fold(as_str(slot.get("concurrencylimits"))), env)
+    return suits(SignedJob(job), LiveAd.of(slot), fold(as_str(slot.get("concurrencylimits"))), env)
 
 
 def first_suitable(queue: Queue, slot: LiveAd, limits: str | None, env: Env) -> Job | None:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from attrs import define
 
 from classad.ad import Ad, Attributes, spellings
-from classad.memo import Shape
+from classad.memo import JobSignature
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import as_str
-from schedd.job import HELD, IDLE, KEPT, Job
+from classad.vocabulary import HELD, IDLE, VANILLA
+from schedd.job import KEPT, Job
 from schedd.transforms import Refused
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _BASICS: Final[dict[str, Expr]] = {
     "MyType": "Job",
     "TargetType": "Machine",
     "Cmd": "job",
-    "JobUniverse": 5,
+    "JobUniverse": VANILLA,
     "JobPrio": 0,
     "Rank": 0.0,
     "RequestCpus": 1,
@@ -66,7 +67,7 @@ def completed(ads: Sequence[Ad], cluster: int, owner: str, now: int) -> list[Ad]
     return jobs
 
 
-class Limits:
+class QueueLimits:
     """How many jobs the queue takes."""
 
     def __init__(self, config: Config) -> None:
@@ -92,7 +93,9 @@ class Factory:
     most_idle: float = math.inf  # idle or held
     made: int = 0
     running: int = 0
-    _first: tuple[Attributes, Ad, Shape | None] | None = None  # a base as submitted, as queued, and its shape
+    _first: tuple[Attributes, Ad, JobSignature | None] | None = (
+        None  # a base as submitted, as queued, and its shape
+    )
 
     @property
     def is_late(self) -> bool:
@@ -121,7 +124,7 @@ class Factory:
                 attrs["enteredcurrentstatus"] = attrs["jobmaterializedate"] = now
                 base.names.update(given.names)  # type: ignore[attr-defined]
             ad = Ad(attrs, base.attrs, base.names)
-            if shape and not shape.outline.keys.isdisjoint(attrs):
+            if shape and not shape.schema.keys.isdisjoint(attrs):
                 shape = jobs.shape(ad)
             status = HELD if ad.get("jobstatus") == HELD else IDLE
             made.append(Job(ad, shape, self.cluster, proc, factory, status, self.hidden(ad)))

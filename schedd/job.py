@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final
 
 from attrs import define
 
 from classad.ad import Ad, spellings
-from classad.memo import Shape
+from classad.memo import JobSignature
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_int
+from classad.vocabulary import (
+    CODE_NAMES,
+    FAILED_TO_ACTIVATE_CLAIM,
+    HELD,
+    IDLE,
+    RUNNING,
+    TRANSFER_INPUT_ERROR,
+    VacateReason,
+)
 
 if TYPE_CHECKING:
-    from schedd.claims import Match
+    from schedd.claims import MatchRecord
     from schedd.intake import Factory
-    from schedd.queue import Queue, Run
+    from schedd.queue import JobRange, Queue
     from schedd.records import JobFacts
 
-IDLE, RUNNING, REMOVED, COMPLETED, HELD, SUSPENDED = 1, 2, 3, 4, 5, 7
-TRANSFER_OUTPUT_ERROR, TRANSFER_INPUT_ERROR, FAILED_TO_ACTIVATE = 12, 13, 1006  # hold and vacate codes
 
 INSTANTS: Final = spellings(
     *("QDate", "EnteredCurrentStatus", "JobStartDate", "JobCurrentStartDate", "JobCurrentStartExecutingDate"),
@@ -46,46 +53,13 @@ KEPT: Final = INSTANTS | spellings(
     ),
 )
 
-# HTCondor's names for the codes that occur here. They name the members of NumHoldsByReason.
-_CODE_NAMES: Final = {
-    1: "UserRequest",
-    3: "JobPolicy",
-    TRANSFER_OUTPUT_ERROR: "TransferOutputError",
-    TRANSFER_INPUT_ERROR: "TransferInputError",
-    15: "SubmittedOnHold",
-    21: "StartdHeldJob",
-    26: "SystemPolicy",
-    34: "JobOutOfResources",
-    46: "JobDurationExceeded",
-    47: "JobExecuteExceeded",
-    1000: "JobPolicyVacate",
-    1001: "SystemPolicyVacate",
-    FAILED_TO_ACTIVATE: "FailedToActivateClaim",
-    1008: "ReconnectFailed",
-    1009: "ClaimDeactivated",
-    1011: "StartdPreemptExpression",
-    1013: "StartdShutdown",
-    1014: "StartdDraining",
-    1017: "StartdReleaseCommand",
-    1018: "StartdPreemptingClaimRank",
-    1019: "StartdPreemptingClaimUserPrio",
-    1022: "ScheddVacate",
-    1023: "JobRemoved",
-}
-
-
-class Reason(NamedTuple):
-    text: str
-    code: int = 0
-    subcode: int = 0
-
 
 @define(eq=False)
 class Job:
     """`ad.attrs` is the job's own, and `ad.names` its cluster's. Both may be written to."""
 
     ad: Ad
-    shape: Shape | None
+    shape: JobSignature | None
     cluster: int
     proc: int
     factory: Factory | None  # of a cluster that is materialised late
@@ -94,8 +68,8 @@ class Job:
     facts: JobFacts = None  # type: ignore[assignment]  # this and the next two are set as it is queued
     queue: Queue = None  # type: ignore[assignment]
     order: tuple[tuple[int, ...], int, int] = ((), 0, 0)
-    run: Run | None = None  # while it waits for a match
-    match: Match | None = None
+    run: JobRange | None = None  # while it waits for a match
+    match: MatchRecord | None = None
     quiet_until: float = 0  # no periodic rule fires before this, unless the ad changes
     due: int = 0  # when its periodic policy is next evaluated; 0 for never
 
@@ -126,7 +100,7 @@ class Job:
 
     def tally(self, total: str, code: int) -> None:
         """Count a hold or an eviction, in all and by its reason."""
-        attrs, name = self.ad.attrs, _CODE_NAMES.get(code, "Unspecified")
+        attrs, name = self.ad.attrs, CODE_NAMES.get(code, "Unspecified")
         earlier = self.ad.get(f"{total}byreason")
         counts = (
             dict(zip(earlier.names, earlier.values, strict=True)) if type(earlier) is nodes.Record else {}
@@ -135,7 +109,7 @@ class Job:
         attrs[total] = self.number(total) + 1
         attrs[f"{total}byreason"] = nodes.Record(tuple(counts), tuple(counts.values()))
 
-    def note_hold(self, reason: Reason, now: int) -> None:
+    def note_hold(self, reason: VacateReason, now: int) -> None:
         if self.status != HELD:
             self.set_status(HELD, now)
             self.tally("numholds", reason.code)
@@ -150,13 +124,13 @@ class Job:
         if key in self.ad and (old := self.discard(key)) is not None:
             self.ad.attrs[f"last{key}"] = old
 
-    def note_vacate(self, reason: Reason, now: int) -> None:
+    def note_vacate(self, reason: VacateReason, now: int) -> None:
         self.tally("numvacates", reason.code)
         self.ad.attrs.update(
             zip(("vacatereason", "vacatereasoncode", "vacatereasonsubcode"), reason, strict=True)
         )
         self.ad.attrs["lastvacatetime"] = now
-        if reason.code in (TRANSFER_INPUT_ERROR, FAILED_TO_ACTIVATE):
+        if reason.code in (TRANSFER_INPUT_ERROR, FAILED_TO_ACTIVATE_CLAIM):
             self.ad.attrs["numvacatespreexecution"] = self.number("numvacatespreexecution") + 1
 
     def note_launch(self, slot: str, now: int) -> None:
@@ -186,11 +160,3 @@ class Job:
     def _real(self, key: str) -> float:
         value = self.ad.get(key)
         return value if type(value) is float else 0.0 if value is None else float(as_int(value))
-
-
-def parse_id(text: str) -> tuple[int, int | None] | None:
-    """A cluster and proc from "12.0", or a cluster alone from "12"."""
-    parts = text.strip().split(".")
-    if len(parts) > 2 or not all(part.isascii() and part.isdigit() for part in parts):
-        return None
-    return int(parts[0]), int(parts[1]) if len(parts) == 2 else None

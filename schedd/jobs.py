@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from classad.ad import Ad, Attributes
 from classad.evaluate import Env, attribute
-from classad.memo import NO_AD, Question, Shape, Shapes, keep, own
+from classad.memo import NO_AD, JobSignature, JobSignatures, Question, keep, own
 from classad.references import reads_through
 from classad.values import as_int, as_str
-from schedd import autocluster
-from schedd.autocluster import Autoclusters
+from classad.vocabulary import IDLE
+from schedd import autocluster, runnable
+from schedd.autocluster import AutoclusterTable
 from schedd.claims import SUITS
-from schedd.job import IDLE, INSTANTS, KEPT, Job
-from schedd.policy import Policy, Rule
+from schedd.job import INSTANTS, KEPT, Job
+from schedd.policy import JobPolicy, PolicyRule
 from schedd.queue import Queue
 from schedd.records import JobFacts
 
@@ -30,10 +31,9 @@ _PLACING: Final = (
     *autocluster.PRIORITY_KEYS,
     *autocluster.SUBMITTER_KEYS,
     "acctgroup",
-    "jobuniverse",
+    *(key for key in runnable.KEYS if key != "jobstatus"),
 )
 _ID: Final = attrgetter("cluster", "proc")
-_USES_A_SLOT: Final = (5, 10, 13)  # vanilla, with docker and container; java; vm
 
 
 class _Place(NamedTuple):
@@ -47,9 +47,9 @@ class Jobs:
     def __init__(self, name: str, config: Config, env: Env, shortcuts: bool) -> None:
         self.name, self.env, self.shortcuts = name, env, shortcuts
         self.domain = config.text("UID_DOMAIN") or "example.org"
-        self.policy = Policy(config)
-        self.interval = config.integer("PERIODIC_EXPR_INTERVAL", 60)
-        self._first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL", 8)
+        self.policy = JobPolicy(config)
+        self.interval = config.integer("PERIODIC_EXPR_INTERVAL")
+        self._first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL")
         self.started = env.now
         self.clusters: dict[int, dict[int, Job]] = {}
         self.queues: dict[str, Queue] = {}  # by submitter
@@ -57,26 +57,26 @@ class Jobs:
         self.owned: dict[str, int] = {}  # how many jobs each owner has
         self.dues: list[int] = []  # a heap of the times in `_due_at`
         self._due_at: dict[int, dict[Job, None]] = {}
-        self.shapes = Shapes(KEPT, INSTANTS)
+        self.shapes = JobSignatures(KEPT, INSTANTS)
         self.shapes.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
         self.shapes.watch(reads_through([*self.policy.expressions(), SUITS], Ad({})).my)
-        self.autoclusters = Autoclusters()
+        self.autoclusters = AutoclusterTable()
         self.slot_keys: set[str] | None = (
             set()
         )  # all that any job reads of slots; None if it could be anything
         self._groups: dict[str, str] = {}
-        self._autocluster_of: dict[Shape | None, autocluster.Shape] = {}
+        self._autocluster_of: dict[JobSignature | None, autocluster.Autocluster] = {}
         self._place = Question(self._work_out_place, (), own(*_PLACING))
 
     def __iter__(self) -> Iterator[Job]:
         return (job for cluster in self.clusters.values() for job in cluster.values())
 
-    def shape(self, ad: Ad) -> Shape | None:
+    def shape(self, ad: Ad) -> JobSignature | None:
         return self.shapes.of(ad) if self.shortcuts else None
 
     def regroup(self, significant: Iterable[str]) -> None:
         """The negotiator's slots have come to read more of a job."""
-        self.autoclusters, self._autocluster_of = Autoclusters(significant), {}
+        self.autoclusters, self._autocluster_of = AutoclusterTable(significant), {}
         self.shapes.watch(significant)
         for job in [job for queue in self.queues.values() for job in queue]:
             job.queue.discard(job)
@@ -92,17 +92,17 @@ class Jobs:
             self.name, owner, submitter, group, *(as_int(attribute(job, key, None, env)) for key in _REQUESTS)
         )
         queue = self.queues.get(submitter) or self.queues.setdefault(submitter, Queue(submitter, self.name))
-        universe = as_int(attribute(job, "jobuniverse", None, env))
-        return _Place(facts, queue, autocluster.job_priority(job, env), universe in _USES_A_SLOT)
+        is_runnable = runnable.why_not_runnable(job.updated({"JobStatus": IDLE}), env) is None
+        return _Place(facts, queue, autocluster.job_priority(job, env), is_runnable)
 
-    def _autocluster(self, job: Job) -> autocluster.Shape:
+    def _autocluster(self, job: Job) -> autocluster.Autocluster:
         found = self._autocluster_of.get(job.shape)
         if found is None:
             ad = job.ad
             found = self.autoclusters.shape(Ad(ad.attrs.copy(), ad.base, ad.names))
             if self.slot_keys is not None:
                 self.slot_keys = None if found.reads_anything else self.slot_keys | found.slot_keys
-            if job.shape and found.keys <= job.shape.outline.keys:
+            if job.shape and found.keys <= job.shape.schema.keys:
                 keep(self._autocluster_of, job.shape, found)
         return found
 
@@ -126,7 +126,7 @@ class Jobs:
     def write(self, job: Job, attrs: Attributes) -> None:
         """Set attributes that may be among those that decide the job's shape."""
         job.ad.attrs.update(attrs)
-        if job.shape and not job.shape.outline.keys.isdisjoint(attrs):
+        if job.shape and not job.shape.schema.keys.isdisjoint(attrs):
             job.shape = self.shapes.of(job.ad)
 
     def settle(self, job: Job) -> None:
@@ -169,7 +169,7 @@ class Jobs:
             del self._due_at[job.due][job]
             job.due = 0
 
-    def fired(self) -> Iterator[tuple[Job, Rule]]:
+    def fired(self) -> Iterator[tuple[Job, PolicyRule]]:
         """Evaluate the policy of each job that is due."""
         dues, now = self.dues, self.env.now
         while dues and (dues[0] <= now or not self._due_at[dues[0]]):

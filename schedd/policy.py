@@ -11,19 +11,20 @@ from attrs import frozen
 from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
 from classad.horizon import horizon
-from classad.memo import NO_AD, Outline, Question
+from classad.memo import NO_AD, JobSchema, Question
 from classad.references import reads_through
 from classad.syntax.nodes import Binary, Expr, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import NUMBER_TYPES, UNDEFINED, Value, as_int, as_str, fold
-from schedd.job import HELD, IDLE, RUNNING, SUSPENDED, Job, Reason
+from classad.vocabulary import HELD, IDLE, RUNNING, SUSPENDED, VacateReason
+from schedd.job import Job
 
 if TYPE_CHECKING:
     from classad.config import Config
 
 Action: TypeAlias = Literal["hold", "release", "remove", "vacate"]
-Verdict: TypeAlias = "tuple[Rule | None, float]"
+Verdict: TypeAlias = "tuple[PolicyRule | None, float]"
 _ACTIVE: Final = (RUNNING, SUSPENDED)
 _APPLIES_IN: Final[dict[Action, tuple[int, ...]]] = {  # in the order of testing
     "vacate": _ACTIVE,
@@ -39,7 +40,7 @@ _VACATE_CODES: Final = {_JOB_POLICY: 1000, _SYSTEM_POLICY: 1001}
 
 
 @frozen(eq=False)
-class Rule:
+class PolicyRule:
     name: str  # an attribute that the job must have, or a knob
     action: Action
     test: Expr
@@ -50,17 +51,17 @@ class Rule:
     text: str = ""  # of a knob
     guard: Expr = True  # what else must hold
 
-    def explain(self, job: Ad, env: Env) -> Reason:
+    def explain(self, job: Ad, env: Env) -> VacateReason:
         """The HoldReason, or its like, and the codes."""
         code = _VACATE_CODES[self.code] if self.action == "vacate" else self.code
         if self.code not in _VACATE_CODES:
             limit = _short_time(as_int(attribute(job, fold(self.name), None, env)))
-            return Reason(f"The job exceeded allowed {self.text} duration of {limit}", code)
+            return VacateReason(f"The job exceeded allowed {self.text} duration of {limit}", code)
         job = _as_the_shadow_sees(job)
         text = as_str(evaluate(self.reason, job, None, env)) or _default_reason(
             self.name, job, self.text, "TRUE"
         )
-        return Reason(text, code, as_int(evaluate(self.subcode, job, None, env)))
+        return VacateReason(text, code, as_int(evaluate(self.subcode, job, None, env)))
 
 
 def _as_the_shadow_sees(job: Ad) -> Ad:
@@ -84,12 +85,12 @@ def _short_time(seconds: int) -> str:
     return f"{days}+{hours % 24:02}:{minutes % 60:02}:{seconds % 60:02}".lstrip("0+").removeprefix(":")
 
 
-def _own_rule(name: str, action: Action, statuses: tuple[int, ...], guard: Expr = True) -> Rule:
+def _own_rule(name: str, action: Action, statuses: tuple[int, ...], guard: Expr = True) -> PolicyRule:
     reason, subcode = Reference(f"{name}Reason"), Reference(f"{name}SubCode")
-    return Rule(name, action, Reference(name), statuses, reason=reason, subcode=subcode, guard=guard)
+    return PolicyRule(name, action, Reference(name), statuses, reason=reason, subcode=subcode, guard=guard)
 
 
-def _system_rules(config: Config, action: Action, guard: Expr) -> list[Rule]:
+def _system_rules(config: Config, action: Action, guard: Expr) -> list[PolicyRule]:
     """The named expressions come first, in the order of their list."""
     knob = f"SYSTEM_PERIODIC_{action.upper()}"
     rules = []
@@ -98,7 +99,7 @@ def _system_rules(config: Config, action: Action, guard: Expr) -> list[Rule]:
             reason, subcode = (config.expr(f"{name}_{part}") for part in ("REASON", "SUBCODE"))
             text = config.text(name) or ""
             rules.append(
-                Rule(
+                PolicyRule(
                     knob,
                     action,
                     test,
@@ -117,15 +118,17 @@ def _fires(value: Value) -> bool:
     return as_int(value) != 0
 
 
-class Policy:
+class JobPolicy:
     def __init__(self, config: Config) -> None:
         releasable = f"HoldReasonCode =!= {_USER_REQUEST}"
-        if (most := config.integer("SYSTEM_MAX_RELEASES", -1)) >= 0:
+        if (most := config.integer("SYSTEM_MAX_RELEASES")) >= 0:
             releasable += f" && (NumHolds ?: 0) < {most}"
         whole, executing = "time() - ShadowBday >=", "time() - JobCurrentStartExecutingDate >"
         self.rules = [
-            Rule("AllowedJobDuration", "hold", parse(f"{whole} AllowedJobDuration"), _ACTIVE, 46, text="job"),
-            Rule(
+            PolicyRule(
+                "AllowedJobDuration", "hold", parse(f"{whole} AllowedJobDuration"), _ACTIVE, 46, text="job"
+            ),
+            PolicyRule(
                 "AllowedExecuteDuration",
                 "hold",
                 parse(f"{executing} AllowedExecuteDuration"),
@@ -138,14 +141,14 @@ class Policy:
             guard = parse(releasable) if action == "release" else True
             if action == "hold":
                 late = parse("TimerRemove >= 0 && TimerRemove < time()")
-                self.rules.append(Rule("TimerRemove", "remove", late, _APPLIES_IN["remove"]))
+                self.rules.append(PolicyRule("TimerRemove", "remove", late, _APPLIES_IN["remove"]))
             self.rules.append(_own_rule(f"Periodic{action.title()}", action, statuses, guard))
             if action != "vacate":  # HTCondor reads SYSTEM_PERIODIC_VACATE, but never evaluates it
                 self.rules += _system_rules(config, action, guard)
         self.exit_rules = [rule for rule in self.rules if rule.action != "vacate"]
         self.exit_rules.append(_own_rule("OnExitHold", "hold", _ACTIVE))
-        self._questions: dict[tuple[Outline, int], Question[Verdict] | None] = {}
-        self._at_exit: dict[Outline, tuple[list[Rule], list[Rule]]] = {}
+        self._questions: dict[tuple[JobSchema, int], Question[Verdict] | None] = {}
+        self._at_exit: dict[JobSchema, tuple[list[PolicyRule], list[PolicyRule]]] = {}
 
     def expressions(self) -> list[Expr]:
         """All that the policy evaluates in a job."""
@@ -155,34 +158,34 @@ class Policy:
         """The first rule that fires, and otherwise the seconds for which none will."""
         if job.shape is None:
             return first_to_fire(_applicable(self.rules, job.ad, job.status), job.ad, env)
-        key = (job.shape.outline, job.status)
+        key = (job.shape.schema, job.status)
         if key not in self._questions:
             self._questions[key] = _question(_applicable(self.rules, job.ad, job.status), key[0])
         question = self._questions[key]
         return NO_AD.ask(question, None, job, env) if question else (None, math.inf)
 
-    def at_exit(self, job: Job, env: Env) -> Rule | None:
+    def at_exit(self, job: Job, env: Env) -> PolicyRule | None:
         """The periodic rules are tested once more, and then OnExitHold."""
         if job.shape is None:
             rules = _applicable(self.exit_rules, job.ad, RUNNING)
         else:
-            outline = job.shape.outline
-            every, unsettled = self._at_exit.get(outline) or self._rules_at_exit(job.ad, outline)
+            schema = job.shape.schema
+            every, unsettled = self._at_exit.get(schema) or self._rules_at_exit(job.ad, schema)
             rules = unsettled if env.now < job.quiet_until else every
         return first_to_fire(rules, job.ad, env, look_ahead=False)[0] if rules else None
 
-    def _rules_at_exit(self, job: Ad, outline: Outline) -> tuple[list[Rule], list[Rule]]:
+    def _rules_at_exit(self, job: Ad, schema: JobSchema) -> tuple[list[PolicyRule], list[PolicyRule]]:
         """All of them, and those that may fire though the last look ahead saw nothing coming."""
         every, unsettled = _applicable(self.exit_rules, job, RUNNING), []
         for rule in every:
-            found = reads_through([rule.test], outline.ad)
+            found = reads_through([rule.test], schema.ad)
             if rule.name == "OnExitHold" or found.unknown or found.random or found.my & _SET_AT_EXIT:
                 unsettled.append(rule)
-        self._at_exit[outline] = (every, unsettled)
+        self._at_exit[schema] = (every, unsettled)
         return every, unsettled
 
 
-def _applicable(rules: Sequence[Rule], job: Ad, status: int) -> list[Rule]:
+def _applicable(rules: Sequence[PolicyRule], job: Ad, status: int) -> list[PolicyRule]:
     return [
         rule
         for rule in rules
@@ -190,14 +193,14 @@ def _applicable(rules: Sequence[Rule], job: Ad, status: int) -> list[Rule]:
     ]
 
 
-def _question(rules: Sequence[Rule], outline: Outline) -> Question[Verdict] | None:
+def _question(rules: Sequence[PolicyRule], schema: JobSchema) -> Question[Verdict] | None:
     exprs = [expr for rule in rules for expr in (rule.guard, rule.test)]
-    if _WALL_CLOCK in reads_through(exprs, outline.ad).my:
+    if _WALL_CLOCK in reads_through(exprs, schema.ad).my:
         exprs.append(Binary(">=", _THIS_RUN, 0))  # so that an answer is remembered by the age of the run
     return Question(lambda _, job, env: first_to_fire(rules, job, env), (), exprs) if rules else None
 
 
-def first_to_fire(rules: Sequence[Rule], job: Ad, env: Env, look_ahead: bool = True) -> Verdict:
+def first_to_fire(rules: Sequence[PolicyRule], job: Ad, env: Env, look_ahead: bool = True) -> Verdict:
     quiet, job = math.inf, _as_the_shadow_sees(job)
     for rule in rules:
         if rule.guard is True or evaluate(rule.guard, job, None, env) is True:
@@ -208,11 +211,11 @@ def first_to_fire(rules: Sequence[Rule], job: Ad, env: Env, look_ahead: bool = T
     return None, quiet
 
 
-def requeue_reason(job: Ad, env: Env) -> Reason | None:
+def requeue_reason(job: Ad, env: Env) -> VacateReason | None:
     """A job that has exited runs again only if OnExitRemove is false."""
     if job.get("onexitremove") in (None, True):
         return None
     value = attribute(_as_the_shadow_sees(job), "onexitremove", None, env)
     if type(value) not in NUMBER_TYPES or _fires(value):
         return None
-    return Reason(_default_reason("OnExitRemove", job, "", "FALSE"), _JOB_POLICY)
+    return VacateReason(_default_reason("OnExitRemove", job, "", "FALSE"), _JOB_POLICY)

@@ -12,34 +12,34 @@ from operator import attrgetter
 
 from attrs import Factory, define
 
-from schedd.autocluster import Request, Shape, Submitter
+from schedd.autocluster import Autocluster, ResourceRequest, Submitter
 from schedd.job import Job
 
 _ORDER = attrgetter("order")
 
 
 @define(eq=False)
-class Run(Request):
+class JobRange(ResourceRequest):
     members: deque[Job] = Factory(deque)  # never empty while the run is in a queue
 
 
-def _first_order(run: Run) -> tuple[tuple[int, ...], int, int]:
+def _first_order(run: JobRange) -> tuple[tuple[int, ...], int, int]:
     return run.members[0].order
 
 
 @define(eq=False)
 class Queue(Submitter):
-    requests: list[Run] = Factory(list)
+    requests: list[JobRange] = Factory(list)
     idle: int = 0
-    counts: dict[Shape, int] = Factory(dict)
+    counts: dict[Autocluster, int] = Factory(dict)
 
-    def shapes(self) -> Mapping[Shape, int]:
+    def shapes(self) -> Mapping[Autocluster, int]:
         return self.counts
 
     def __iter__(self) -> Iterator[Job]:
         return (job for run in self.requests for job in run.members)
 
-    def add(self, job: Job, autocluster: Shape) -> None:
+    def add(self, job: Job, autocluster: Autocluster) -> None:
         runs = self.requests
         if runs and (run := runs[-1]).shape is autocluster and run.members[-1].order < job.order:
             run.members.append(job)
@@ -51,7 +51,7 @@ class Queue(Submitter):
         self.idle += 1
         self.counts[autocluster] = self.counts.get(autocluster, 0) + 1
 
-    def _run_for(self, job: Job, autocluster: Shape) -> Run:
+    def _run_for(self, job: Job, autocluster: Autocluster) -> JobRange:
         """A neighbouring run of the job's autocluster, or a new one. A run that it falls in is split."""
         runs = self.requests
         place = bisect_right(runs, job.order, key=_first_order)
@@ -61,7 +61,7 @@ class Queue(Submitter):
             runs.insert(place, _split(runs[place - 1], job))
         elif place < len(runs) and runs[place].shape is autocluster:
             return runs[place]
-        runs.insert(place, run := Run(autocluster, 0))
+        runs.insert(place, run := JobRange(autocluster, 0))
         return run
 
     def discard(self, job: Job) -> None:
@@ -80,8 +80,8 @@ class Queue(Submitter):
             del self.counts[run.shape]
 
 
-def _split(run: Run, job: Job) -> Run:
-    later = Run(run.shape, 0)
+def _split(run: JobRange, job: Job) -> JobRange:
+    later = JobRange(run.shape, 0)
     while run.members[-1].order > job.order:
         later.members.appendleft(moved := run.members.pop())
         moved.run = later

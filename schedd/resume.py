@@ -7,16 +7,15 @@ from collections.abc import Iterable, Iterator
 from classad.ad import Ad
 from classad.memo import LiveAd
 from classad.values import as_int, as_str, fold
-from schedd.claims import Match
-from schedd.job import COMPLETED, HELD, IDLE, KEPT, RUNNING, SUSPENDED, Job, Reason
+from classad.vocabulary import COMPLETED, HELD, IDLE, ON_A_SLOT, RUNNING, SUSPENDED, VacateReason
+from schedd.claims import MatchRecord
+from schedd.job import KEPT, Job
 from schedd.records import Attempt
 from schedd.schedd import Schedd
 
-_TRANSFERRING_OUTPUT = 6
-
 
 def was_running(ad: Ad) -> bool:
-    return ad.get("jobstatus") in (RUNNING, SUSPENDED, _TRANSFERRING_OUTPUT)
+    return ad.get("jobstatus") in ON_A_SLOT
 
 
 def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
@@ -33,15 +32,15 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
         schedd.shadows.log(job, "submit")
         if status == HELD:
             codes = job.number("holdreasoncode"), job.number("holdreasonsubcode")
-            schedd.shadows.log(job, "held", None, Reason(as_str(ad.get("holdreason")), *codes))
+            schedd.shadows.log(job, "held", None, VacateReason(as_str(ad.get("holdreason")), *codes))
         schedd.next_cluster = max(schedd.next_cluster, cluster + 1)
         yield job
 
 
-def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> Match:
+def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> MatchRecord:
     """The job has run on this slot since `started`. Its events tell only of the time from now."""
     shadows, before = schedd.shadows, job.ad.attrs.copy()
-    match = Match(job.queue, None, slot, fold(slot.text("concurrencylimits")))
+    match = MatchRecord(job.queue, None, slot, fold(slot.text("concurrencylimits")))
     match.keep_idle = job.number("keepclaimidle")
     shadows.launch(shadows.assign(match, job))
     schedd.outbox.messages.pop()

@@ -15,13 +15,23 @@ from classad.evaluate import Env
 from classad.memo import LiveAd
 from classad.syntax.nodes import Expr
 from classad.values import fold
-from schedd.autocluster import Request
-from schedd.claims import Match, Message, first_suitable, limits_of
-from schedd.intake import Factory, Hidden, Limits, completed
-from schedd.job import HELD, IDLE, REMOVED, RUNNING, Job, Reason, parse_id
+from classad.vocabulary import (
+    HELD,
+    IDLE,
+    REMOVED,
+    RUNNING,
+    SCHEDD_VACATE,
+    USER_REQUEST,
+    VacateReason,
+    parse_job_id,
+)
+from schedd.autocluster import ResourceRequest
+from schedd.claims import MatchRecord, ScheddMessage, first_suitable, limits_of
+from schedd.intake import Factory, Hidden, QueueLimits, completed
+from schedd.job import Job
 from schedd.jobs import Jobs
-from schedd.queue import Queue, Run
-from schedd.shadow import Outbox, Shadows
+from schedd.queue import JobRange, Queue
+from schedd.shadow import ScheddOutbox, Shadows
 from schedd.transforms import Admission
 from schedd.unmodelled import not_modelled
 
@@ -30,10 +40,10 @@ if TYPE_CHECKING:
     from schedd.submit import SubmitFile
 
 _PROTECTED: Final = frozenset({"clusterid", "procid", "owner", "user", "jobstatus", "mytype", "targettype"})
-_HELD_BY_USER: Final = Reason("via condor_hold (by user condor)", 1)
-_RELEASED_BY_USER: Final = Reason("via condor_release (by user condor)")
-_REMOVED_BY_USER: Final = Reason("via condor_rm (by user condor)")
-_VACATED_BY_USER: Final = Reason("Job vacated by schedd", 1022)
+_HELD_BY_USER: Final = VacateReason("via condor_hold (by user condor)", USER_REQUEST)
+_RELEASED_BY_USER: Final = VacateReason("via condor_release (by user condor)")
+_REMOVED_BY_USER: Final = VacateReason("via condor_rm (by user condor)")
+_VACATED_BY_USER: Final = VacateReason("Job vacated by schedd", SCHEDD_VACATE)
 
 
 def _nothing(job: Ad) -> None:
@@ -51,12 +61,12 @@ class Schedd:
         *,
         seed: int = 0,
         zone: tzinfo = UTC,
-        outbox: Outbox | None = None,
+        outbox: ScheddOutbox | None = None,
         shortcuts: bool = True,
     ) -> None:
         self.name, self.config, self.shortcuts = name, config, shortcuts
         config = config.view("SCHEDD")
-        self.outbox = outbox or Outbox()
+        self.outbox = outbox or ScheddOutbox()
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=config.user_maps)
         self.jobs = Jobs(name, config, self.env, shortcuts)
         self.shadows = Shadows(self.jobs, config, self.outbox)
@@ -67,12 +77,12 @@ class Schedd:
         if config.text(knob := "SYSTEM_PERIODIC_VACATE"):
             message, fix = f"HTCondor 25.7.2 never evaluates {knob}", "set PeriodicVacate in a job transform"
             self.warnings[Diagnostic(message, config.location(knob), "warning", "no-effect", fix)] = None
-        self.most_running = config.integer("MAX_JOBS_RUNNING", 10_000)
+        self.most_running = config.integer("MAX_JOBS_RUNNING")
         self.next_cluster = 1
         self.wants_cycle: int | None = None  # when it asks the negotiator for one; its reader resets it
-        self._asks_every = config.integer("SCHEDD_MIN_INTERVAL", 5)
+        self._asks_every = config.integer("SCHEDD_MIN_INTERVAL")
         self._last_asked = now - self._asks_every
-        self._limits = Limits(config)
+        self._limits = QueueLimits(config)
 
     def ads(self, now: int) -> list[Ad]:
         """The queue, as `condor_q -long` would show it."""
@@ -129,34 +139,36 @@ class Schedd:
             return queues
         return [evolve(each, requests=[], idle=0, counts={}) for each in queues if each.running]
 
-    def match(self, queue: Queue, slot: LiveAd, now: int, request: Request | None = None) -> Match | None:
+    def match(
+        self, queue: Queue, slot: LiveAd, now: int, request: ResourceRequest | None = None
+    ) -> MatchRecord | None:
         """Give a slot from the negotiator to the first job of `request`, or else to the first that suits."""
         self.env.now = now
         if self.shadows.matches >= self.most_running:
             return None
-        if isinstance(request, Run) and request.members:
+        if isinstance(request, JobRange) and request.members:
             job: Job | None = request.members[0]
         else:
             job = first_suitable(queue, slot, None, self.env)
         if job is None:
             return None
-        return self.shadows.assign(Match(queue, None, slot, limits_of(job, slot, self.env)), job)
+        return self.shadows.assign(MatchRecord(queue, None, slot, limits_of(job, slot, self.env)), job)
 
-    def match_leftovers(self, queue: Queue, slot: LiveAd, now: int) -> Match | None:
+    def match_leftovers(self, queue: Queue, slot: LiveAd, now: int) -> MatchRecord | None:
         """Give the rest of a partitionable slot to another job. No quota or fair share is consulted."""
         self.env.now = now
         if self.shadows.matches < self.most_running and (job := first_suitable(queue, slot, "", self.env)):
-            return self.shadows.assign(Match(queue, None, slot, is_leftover=True), job)
+            return self.shadows.assign(MatchRecord(queue, None, slot, is_leftover=True), job)
         return None
 
-    def granted(self, match: Match, slot: LiveAd, now: int) -> None:
+    def granted(self, match: MatchRecord, slot: LiveAd, now: int) -> None:
         """The startd has accepted the claim, and sent the claimed slot's ad."""
         self.env.now, match.slot = now, slot
         if job := match.job:
             match.keep_idle = job.number("keepclaimidle")
             self.shadows.launch(match)
 
-    def closed(self, match: Match, now: int) -> None:
+    def closed(self, match: MatchRecord, now: int) -> None:
         """The startd has refused the claim, or ended it. If a job ran under it, say next how that ended."""
         self.env.now, match.is_closed = now, True
         if self.shadows.kept:
@@ -164,28 +176,28 @@ class Schedd:
         if match.job and not match.attempt:
             self.jobs.settle(self.shadows.detach(match))
 
-    def started(self, match: Match, now: int) -> None:
+    def started(self, match: MatchRecord, now: int) -> None:
         self.env.now = now
         self.shadows.started(match)
 
-    def not_started(self, match: Match, now: int) -> None:
+    def not_started(self, match: MatchRecord, now: int) -> None:
         self.env.now = now
         self.shadows.not_started(match)
 
-    def suspended(self, match: Match, is_suspended: bool, now: int) -> None:
+    def suspended(self, match: MatchRecord, is_suspended: bool, now: int) -> None:
         self.env.now = now
         self.shadows.suspended(match, is_suspended)
 
-    def uses(self, match: Match, memory: int, now: int) -> Attributes:
+    def uses(self, match: MatchRecord, memory: int, now: int) -> Attributes:
         """The job has this many MiB in use. Returns the attributes that say so."""
         self.env.now = now
         return self.shadows.uses(match, memory)
 
-    def exited(self, match: Match, exit_code: int, now: int) -> None:
+    def exited(self, match: MatchRecord, exit_code: int, now: int) -> None:
         self.env.now = now
         self.shadows.exited(match, exit_code)
 
-    def evicted(self, match: Match, cause: Reason, now: int) -> None:
+    def evicted(self, match: MatchRecord, cause: VacateReason, now: int) -> None:
         """A cause with a code below 1000 puts the job on hold."""
         self.env.now = now
         self.shadows.evicted(match, cause)
@@ -212,7 +224,7 @@ class Schedd:
     def _select(self, jobs: str, now: int) -> list[Job]:
         """`jobs` is "12.0", or "12" for a whole cluster. Those that have left the queue give a warning."""
         self.env.now = now
-        cluster, proc = parse_id(jobs) or (0, None)
+        cluster, proc = parse_job_id(jobs) or (0, None)
         if not 0 < cluster < self.next_cluster:
             raise InputError(f"no job {jobs} has been submitted to {self.name}")
         found = [job for job in self.jobs.clusters.get(cluster, {}).values() if proc in (None, job.proc)]
@@ -259,7 +271,7 @@ class Schedd:
         """Name job attributes that others will ask about, so that their answers can be remembered."""
         self.jobs.shapes.watch(keys)
 
-    def _is_running(self, job: Job, reason: Reason) -> bool:
+    def _is_running(self, job: Job, reason: VacateReason) -> bool:
         """Take the job from its match. If it runs that takes a while, and its event is logged afterwards."""
         match = job.match
         if match and match.attempt:
@@ -267,16 +279,16 @@ class Schedd:
             return True
         if match:
             self.shadows.detach(match)
-            self.outbox.messages.append(Message("release", match))
+            self.outbox.messages.append(ScheddMessage("release", match))
         return False
 
-    def _hold(self, job: Job, reason: Reason) -> None:
+    def _hold(self, job: Job, reason: VacateReason) -> None:
         job.note_hold(reason, self.env.now)
         if not self._is_running(job, reason):
             self.shadows.log(job, "held", None, reason)
             self.jobs.settle(job)
 
-    def _release(self, job: Job, reason: Reason) -> None:
+    def _release(self, job: Job, reason: VacateReason) -> None:
         if job.match and job.match.stop:  # it is still on its way out
             self.shadows.log(job, "held", None, job.match.stop[1])
         job.note_end_of_hold()
@@ -287,7 +299,7 @@ class Schedd:
             self.jobs.settle(job)
             self._has_new_work()
 
-    def _remove(self, job: Job, reason: Reason) -> None:
+    def _remove(self, job: Job, reason: VacateReason) -> None:
         self.shadows.note_removal(job, reason)
         if not self._is_running(job, reason):
             self.shadows.log(job, "aborted", None, reason)

@@ -9,8 +9,18 @@ from typing import TYPE_CHECKING, Final
 from classad.ad import Ad, Attributes, spellings
 from classad.syntax.parser import parse
 from classad.values import as_int, as_str, fold
-from schedd.claims import Match, Message, first_suitable, slot_record
-from schedd.job import COMPLETED, FAILED_TO_ACTIVATE, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, Job, Reason
+from classad.vocabulary import (
+    COMPLETED,
+    FAILED_TO_ACTIVATE_CLAIM,
+    HELD,
+    IDLE,
+    REMOVED,
+    RUNNING,
+    SUSPENDED,
+    VacateReason,
+)
+from schedd.claims import MatchRecord, ScheddMessage, first_suitable, slot_record
+from schedd.job import Job
 from schedd.jobs import Jobs
 from schedd.policy import requeue_reason
 from schedd.records import Attempt, EventName, JobEvent
@@ -21,30 +31,30 @@ if TYPE_CHECKING:
 
 _FIRST_VACATE_CODE: Final = 1000  # a lower code puts the job on hold
 _JOB_REMOVED: Final = 1023
-_REFUSED: Final = Reason("Slot does not match job", FAILED_TO_ACTIVATE)
+_REFUSED: Final = VacateReason("Slot does not match job", FAILED_TO_ACTIVATE_CLAIM)
 _MEMORY_USAGE: Final = "((ResidentSetSize + 1023) / 1024)"
 
 
-class Outbox:
+class ScheddOutbox:
     """Its reader empties it. Many schedds may share one."""
 
     def __init__(self) -> None:
-        self.messages = deque[Message]()
+        self.messages = deque[ScheddMessage]()
         self.events: list[JobEvent] = []
         self.finished: list[Ad] = []  # the final ads of jobs that have left the queue
 
 
 class Shadows:
-    def __init__(self, jobs: Jobs, config: Config, outbox: Outbox) -> None:
+    def __init__(self, jobs: Jobs, config: Config, outbox: ScheddOutbox) -> None:
         self.jobs, self.env, self.outbox = jobs, jobs.env, outbox
         self.matches = 0  # those that have a job
-        self.kept: dict[Match, None] = {}  # claims that wait for a job, as keep_claim_idle asks
-        self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS", True)
+        self.kept: dict[MatchRecord, None] = {}  # claims that wait for a job, as keep_claim_idle asks
+        self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS")
         self._machine_attrs = config.text("SYSTEM_JOB_MACHINE_ATTRS") or ""
-        self._history = config.integer("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH", 1)
+        self._history = config.integer("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH")
 
     def log(
-        self, job: Job, event: EventName, match: Match | None = None, reason: Reason | None = None
+        self, job: Job, event: EventName, match: MatchRecord | None = None, reason: VacateReason | None = None
     ) -> JobEvent:
         record = JobEvent(self.env.now, event, job.cluster, job.proc, job.facts)
         if match:
@@ -72,20 +82,20 @@ class Shadows:
         if job.factory:
             self.materialise(job)
 
-    def assign(self, match: Match, job: Job) -> Match:
+    def assign(self, match: MatchRecord, job: Job) -> MatchRecord:
         job.queue.discard(job)
         match.job, job.match = job, match
         self.matches += 1
         return match
 
-    def detach(self, match: Match) -> Job:
+    def detach(self, match: MatchRecord) -> Job:
         job = match.job
         assert job
         match.job = job.match = match.attempt = match.stop = None
         self.matches -= 1
         return job
 
-    def launch(self, match: Match) -> None:
+    def launch(self, match: MatchRecord) -> None:
         """Give the job its shadow, and ask the startd to run it."""
         job, slot, now = match.job, match.slot, self.env.now
         assert job
@@ -102,12 +112,12 @@ class Shadows:
         self.jobs.write(job, record.attrs)
         job.queue.running += 1
         job.queue.running_weight += record.weight
-        self.outbox.messages.append(Message("start", match))
+        self.outbox.messages.append(ScheddMessage("start", match))
         if job.factory:
             job.factory.running += 1
             self.materialise(job)
 
-    def started(self, match: Match) -> None:
+    def started(self, match: MatchRecord) -> None:
         job = match.job
         assert job
         job.ad.attrs["jobcurrentstartexecutingdate"] = self.env.now
@@ -115,13 +125,13 @@ class Shadows:
         self.log(job, "execute", match)
         self.jobs.look_ahead(job)
 
-    def not_started(self, match: Match) -> None:
+    def not_started(self, match: MatchRecord) -> None:
         """The startd refused at the last moment. The event log says nothing of it."""
         job = self._land(match)
         job.note_vacate(_REFUSED, self.env.now)
         self._requeue(job, match)
 
-    def suspended(self, match: Match, is_suspended: bool) -> None:
+    def suspended(self, match: MatchRecord, is_suspended: bool) -> None:
         job, now = match.job, self.env.now
         assert job
         attrs = job.ad.attrs
@@ -136,7 +146,7 @@ class Shadows:
         self.log(job, "suspended" if is_suspended else "unsuspended", match)
         self.jobs.look_ahead(job)
 
-    def uses(self, match: Match, memory: int) -> Attributes:
+    def uses(self, match: MatchRecord, memory: int) -> Attributes:
         job = match.job
         assert job
         usage: Attributes = {"residentsetsize": memory * 1024, "imagesize": memory * 1024}
@@ -146,17 +156,17 @@ class Shadows:
         self.jobs.look_ahead(job)
         return usage
 
-    def stop(self, match: Match, asked: str, reason: Reason) -> None:
+    def stop(self, match: MatchRecord, asked: str, reason: VacateReason) -> None:
         """Ask the job to go. What is logged, and what then becomes of it, waits until it has."""
         assert match.job
         if match.stop is None:
             wish = match.job.ad.get("wantgracefulremoval")
             graceful = asked == "vacate" or (wish if type(wish) is bool else self._graceful)
-            self.outbox.messages.append(Message("stop" if graceful else "kill", match))
+            self.outbox.messages.append(ScheddMessage("stop" if graceful else "kill", match))
         match.stop = (asked, reason)
         self.jobs.unschedule(match.job)
 
-    def exited(self, match: Match, exit_code: int) -> None:
+    def exited(self, match: MatchRecord, exit_code: int) -> None:
         """The job ended by itself."""
         job, attempt, now = match.job, match.attempt, self.env.now
         assert job and attempt and match.record
@@ -180,7 +190,7 @@ class Shadows:
             self.retire(self.detach(match))
             self.reuse(match)
 
-    def evicted(self, match: Match, cause: Reason) -> None:
+    def evicted(self, match: MatchRecord, cause: VacateReason) -> None:
         """The job was made to leave, by its startd or because `stop` asked for it."""
         job, now = match.job, self.env.now
         assert job
@@ -216,13 +226,13 @@ class Shadows:
         self.jobs.write(job, Ad.of(changes).attrs)
         return asks_more
 
-    def note_removal(self, job: Job, reason: Reason) -> None:
+    def note_removal(self, job: Job, reason: VacateReason) -> None:
         if job.status != REMOVED:
             job.note_end_of_hold()
             job.set_status(REMOVED, self.env.now)
             job.ad.attrs["removereason"] = reason.text
 
-    def _land(self, match: Match) -> Job:
+    def _land(self, match: MatchRecord) -> Job:
         job, attempt, record = match.job, match.attempt, match.record
         assert job and attempt and record
         job.note_landing(self.env.now - attempt.started, record.weight)
@@ -233,7 +243,7 @@ class Shadows:
             job.factory.running -= 1
         return job
 
-    def _rest(self, job: Job, match: Match) -> None:
+    def _rest(self, job: Job, match: MatchRecord) -> None:
         """The job waits again. Its newest MachineAttr becomes the second newest too."""
         assert match.record
         for key, source in match.record.older:
@@ -241,19 +251,19 @@ class Shadows:
                 self.jobs.write(job, {key: value})
         self.jobs.settle(self.detach(match))
 
-    def _hold(self, job: Job, match: Match, reason: Reason, keeps_claim: bool = True) -> None:
+    def _hold(self, job: Job, match: MatchRecord, reason: VacateReason, keeps_claim: bool = True) -> None:
         job.note_hold(reason, self.env.now)
         self._rest(job, match)
         if keeps_claim:
             self.reuse(match)
 
-    def _requeue(self, job: Job, match: Match) -> None:
+    def _requeue(self, job: Job, match: MatchRecord) -> None:
         if job.status != IDLE:
             job.set_status(IDLE, self.env.now)
         self._rest(job, match)
-        self.outbox.messages.append(Message("release", match))
+        self.outbox.messages.append(ScheddMessage("release", match))
 
-    def reuse(self, match: Match) -> None:
+    def reuse(self, match: MatchRecord) -> None:
         """Start the submitter's next job on a claim that is free, or else give the claim up."""
         if match.is_closed:
             return
@@ -264,7 +274,7 @@ class Shadows:
             self.kept[match], match.idle_until = None, self.env.now + match.keep_idle
         elif match.idle_until <= self.env.now or match not in self.kept:
             self.kept.pop(match, None)
-            self.outbox.messages.append(Message("release", match))
+            self.outbox.messages.append(ScheddMessage("release", match))
 
     def next_expiry(self) -> float:
         return min([match.idle_until for match in self.kept], default=math.inf)

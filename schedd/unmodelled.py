@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from classad.diagnostics import Diagnostic
-from schedd.job import IDLE, Job
+from classad.vocabulary import IDLE
+from schedd.job import Job
 from schedd.submit.policy import DEFERRALS
 
 _COMMANDS: Final = {
@@ -17,12 +18,12 @@ _FROM_THE_SLOT: Final = re.compile(r"\$\$\((?!DOLLARDOLLAR\))(\w+)\)", re.IGNORE
 
 
 def not_modelled(job: Job) -> Iterator[Diagnostic]:
-    if job.status == IDLE and not job.run:
+    if job.status == IDLE and not job.run and not job.ad.get("isnoopjob"):
         message = f"jobs of universe {job.number('jobuniverse')} use no ordinary slot, and stay idle here"
         yield Diagnostic(message, None, "warning", "universe-not-modelled")
     for key, command in _COMMANDS.items():
         if job.ad.get(key):
-            message = f"jobs with {command} run here as if they had none"
+            message = f"{command} is not modelled"
             yield Diagnostic(message, None, "warning", "unmodelled")
     texts = [expr for expr in job.ad.flat().values() if type(expr) is str and "$$" in expr]
     for name in _FROM_THE_SLOT.findall("\n".join(texts)):

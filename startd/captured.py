@@ -1,7 +1,7 @@
 """The settings of real machines, read back from their slot ads. `resume.py` restores their state.
 
 An ad's attributes are kept, except those that the emulation works out. Slots that differ only in literals
-share a Kind, and read those from their own `facts`.
+share a SlotConfig, and read those from their own `facts`.
 """
 
 from __future__ import annotations
@@ -25,12 +25,12 @@ from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from classad.values import UNDEFINED, as_int, as_str, fold, identity
 from startd import names, publish
-from startd.kind import Kind
 from startd.layout import Layout, PlannedSlot
 from startd.resources import STANDARD, Device, Resource, Size
 from startd.settings import DEFAULT_DISK, POLICY, Settings, depends_on_host
 from startd.sizing import Sizing
 from startd.slot import Devices, Slot
+from startd.slot_config import SlotConfig
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -174,7 +174,7 @@ class _Configured(Settings):
 
 @define
 class _Alike:
-    """Slots that share a Kind."""
+    """Slots that share a SlotConfig."""
 
     settings: Settings
     plan: PlannedSlot
@@ -184,7 +184,7 @@ class _Alike:
     added: tuple[str, ...]  # names that the ads may not spell
     members: list[tuple[Settings, int]] = Factory(list)
 
-    def kind(self) -> Kind:
+    def slot_config(self) -> SlotConfig:
         facts, same = self.first.facts, set(self.same) - {"machine", "slottype"}
         shared = {key: expr for key, expr in facts.items() if key in same or isinstance(expr, Node)}
         ad = self.first.ad  # its `names` has those of the whole dump
@@ -197,7 +197,7 @@ class _Alike:
         settings.captured = partial(_getters, {key: spelt.get(key, key) for key in own})
         slot_type = "Partitionable" if self.plan.partitionable else "Static"
         consumes = self.plan.partitionable and "consumptioncpus" in shared
-        return Kind(settings, Ad(shared, names=spelt), self.private, slot_type, consumes)
+        return SlotConfig(settings, Ad(shared, names=spelt), self.private, slot_type, consumes)
 
 
 def _getters(own: dict[str, str], slot_type: str) -> dict[str, Getter]:
@@ -213,7 +213,7 @@ def _load(key: str, slot: Slot) -> Expr | None:
     return publish.load(slot)
 
 
-class Reader:
+class CapturedMachineReader:
     """`config` is what the machines are to run under, and `before` what they ran under."""
 
     def __init__(self, config: Config, before: Config) -> None:
@@ -231,9 +231,9 @@ class Reader:
         self._job_attrs = _job_attributes(slot for slots in machines.values() for slot in slots)
         made = {name: self._machine(name, slots) for name, slots in machines.items()}
         for alike in self._alike.values():
-            kind = alike.kind()
+            slot_config = alike.slot_config()
             for settings, place in alike.members:
-                settings.kinds[place] = kind
+                settings.slot_configs[place] = slot_config
         return made
 
     def _read(self, config: Config, name: str, ad: Ad, size: Size) -> _Configured:
@@ -260,7 +260,7 @@ class Reader:
             Resource(each.name, count, each.devices)
             for each, count in zip(resources, size.custom, strict=True)
         )
-        settings.kinds = configured.kinds[:1] * len(slots)
+        settings.slot_configs = configured.slot_configs[:1] * len(slots)
         for place, (slot, plan) in enumerate(zip(slots, plans, strict=True)):
             slot.facts = {
                 key: expr
@@ -283,7 +283,7 @@ class Reader:
         attrs: dict[str, str],
         labels: Sequence[str],
     ) -> tuple[Settings, frozenset[str]]:
-        """The settings that kinds see, and the keys that the emulation works out under them."""
+        """The settings that slots see, and the keys that the emulation works out under them."""
         key = (configured, resources, tuple(attrs), labels)
         if key not in self._shared:
             settings = copy(configured)

@@ -7,12 +7,22 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 from attrs import define
 
 from classad.ad import EMPTY, Attributes
-from classad.memo import NO_AD, Form, Shaped, Shapes, Subject
+from classad.memo import NO_AD, Form, JobSignatures, SignedJob, Subject
+from classad.vocabulary import (
+    CLAIM_DEACTIVATED,
+    STARTD_DRAINING,
+    STARTD_PREEMPT_EXPRESSION,
+    STARTD_PREEMPTING_CLAIM_RANK,
+    STARTD_PREEMPTING_CLAIM_USER_PRIO,
+    STARTD_RELEASE_COMMAND,
+    STARTD_SHUTDOWN,
+    VacateReason,
+)
 
 if TYPE_CHECKING:
     from startd.slot import Slot
 
-NO_JOB: Final = Shaped(EMPTY, Shapes((), ()).of(EMPTY))
+NO_JOB: Final = SignedJob(EMPTY, JobSignatures((), ()).of(EMPTY))
 
 
 class Client(NamedTuple):
@@ -28,22 +38,13 @@ class Client(NamedTuple):
     project: str | None = None
 
 
-class Cause(NamedTuple):
-    """Why a job must stop, as its VacateReason or HoldReason will say."""
-
-    reason: str
-    code: int
-    subcode: int = 0
-
-
-PREEMPTED: Final = Cause("PREEMPT expression evaluated to True", 1011)
-OUTRANKED: Final = Cause("Preempted for a higher Ranked job", 1018)
-OUTPRIORITISED: Final = Cause("Preempted for a Priority user", 1019)
-DRAINED: Final = Cause("Startd was draining", 1014)
-SHUT_DOWN: Final = Cause("Startd was shutdown", 1013)
-DEACTIVATED: Final = Cause("Claim deactivated", 1009)
-RELEASED: Final = Cause("Startd received RELEASE_CLAIM command", 1017)
-HELD_BY_STARTD: Final = 21
+PREEMPTED: Final = VacateReason("PREEMPT expression evaluated to True", STARTD_PREEMPT_EXPRESSION)
+OUTRANKED: Final = VacateReason("Preempted for a higher Ranked job", STARTD_PREEMPTING_CLAIM_RANK)
+OUTPRIORITISED: Final = VacateReason("Preempted for a Priority user", STARTD_PREEMPTING_CLAIM_USER_PRIO)
+DRAINED: Final = VacateReason("Startd was draining", STARTD_DRAINING)
+SHUT_DOWN: Final = VacateReason("Startd was shutdown", STARTD_SHUTDOWN)
+DEACTIVATED: Final = VacateReason("Claim deactivated", CLAIM_DEACTIVATED)
+RELEASED: Final = VacateReason("Startd received RELEASE_CLAIM command", STARTD_RELEASE_COMMAND)
 
 
 @define(eq=False)
@@ -72,7 +73,7 @@ class Claim:
     may_unretire: bool = True
     preempt_was_true: bool = False
     accepted_while_draining: bool = False
-    cause: Cause | None = None
+    cause: VacateReason | None = None
 
     def account(self, now: int, running: bool, suspended: bool = False) -> None:
         """Add up the time since the job last started, stopped or went on."""

@@ -71,7 +71,7 @@ class CrossSlot:
     def copies_a_clock(self, slot: Slot, key: str) -> bool:
         """Whether an expression over `time()` under this key is the startd's, and not a user's."""
         return key in self._clocks or (
-            key in slot.kind.outside.getters and key not in self.settings.job_attrs
+            key in slot.slot_config.published_ad.getters and key not in self.settings.job_attrs
         )
 
     def fresh_one(self, key: str) -> Expr | None:
@@ -135,20 +135,20 @@ class CrossSlot:
         return any(isinstance(publish.own_expr(slot, key), Node) for key in self.settings.slot_attrs)
 
     def _horizon(self, slot: Slot) -> float:
-        ad = slot.kind.inside.ad(slot)
+        ad = slot.slot_config.internal_ad.ad(slot)
         return min(horizon(Reference(key), ad, None, self.machine.env) for key in self.settings.slot_attrs)
 
     def stale_among(self, slot: Slot, exprs: Iterable[Expr], job: Ad) -> list[str]:
         """The leftovers that these expressions may read in this slot."""
-        ad = slot.kind.inside.ad(slot)
+        ad = slot.slot_config.internal_ad.ad(slot)
         return sorted(key for key in reads_through(exprs, ad, job).my if key in self.stale and key in ad)
 
     def check(self, slot: Slot, policy: str, value: Value) -> None:
         """Warn if a policy has this value only because of a leftover."""
-        (expr,), job = slot.kind.policies[policy].mine, slot.claim.job.ad
-        if not slot.kind.reads_cross_slot or not (keys := self.stale_among(slot, [expr], job)):
+        (expr,), job = slot.slot_config.policies[policy].mine, slot.claim.job.ad
+        if not slot.slot_config.reads_cross_slot or not (keys := self.stale_among(slot, [expr], job)):
             return
-        ad = slot.kind.inside.ad(slot)
+        ad = slot.slot_config.internal_ad.ad(slot)
         clean = Ad({key: each for key, each in ad.attrs.items() if key not in keys}, ad.base)
         if is_true(evaluate(expr, clean, job, Env(self.machine.env.now))) != is_true(value):
             self.warn(keys, f"{policy} is {'true' if is_true(value) else 'false'}", policy)

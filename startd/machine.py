@@ -14,12 +14,13 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import NUMBER_TYPES, as_int, as_str
+from classad.vocabulary import STARTD_HELD_JOB, VacateReason
 from startd import claim as causes
 from startd import states
-from startd.claim import NO_CLAIM, Cause, Claim
+from startd.claim import NO_CLAIM, Claim
+from startd.claim_checks import START
 from startd.crossslot import CrossSlot
-from startd.judgement import START
-from startd.messages import Message, Outbox
+from startd.messages import StartdMessage, StartdOutbox
 from startd.publish import published
 from startd.settings import Settings
 from startd.slot import NEVER, Family, Slot
@@ -38,7 +39,9 @@ class Drain:
 
 
 class Machine:
-    def __init__(self, name: str, settings: Settings, env: Env, outbox: Outbox, shortcuts: bool) -> None:
+    def __init__(
+        self, name: str, settings: Settings, env: Env, outbox: StartdOutbox, shortcuts: bool
+    ) -> None:
         self.name, self.settings, self.env, self.outbox = name, settings, env, outbox
         self.shortcuts = shortcuts
         self.started = now = env.now
@@ -55,14 +58,14 @@ class Machine:
         self.claims = self.drains = 0
         self.version = 0  # it grows with every change
         self.due = NEVER if shortcuts else 0  # no poll before this can change anything
-        self.stirred = False  # whether the next poll must look at every slot
+        self.poll_all = False  # whether the next poll must look at every slot
         self.coupled = self.watches_siblings = False
         self.slots: dict[str, Slot] = {}
         self.roots: list[Slot] = []  # all but the dynamic ones
-        for plan, kind in zip(settings.layout.slots, settings.kinds, strict=True):
+        for plan, slot_config in zip(settings.layout.slots, settings.slot_configs, strict=True):
             cpus, memory, disk, custom = plan.size._replace(cpus=0, memory=0) if plan.broken else plan.size
             slot = Slot(
-                self, kind, plan.label, f"{plan.label}@{name}", plan.number, plan.size,
+                self, slot_config, plan.label, f"{plan.label}@{name}", plan.number, plan.size,
                 cpus, memory, disk, custom, plan.devices, plan.devices, now, now,
                 family=Family(now) if plan.partitionable else None, facts=plan.facts,
             )  # fmt: skip
@@ -85,12 +88,12 @@ class Machine:
             given = given | (
                 {"Requirements": False} if self.drain.start is None else {"Start": self.drain.start}
             )
-        for slot, kind in zip(self.roots, self.settings.kinds, strict=True):
-            slot.kind = kind.with_attributes(given)
+        for slot, slot_config in zip(self.roots, self.settings.slot_configs, strict=True):
+            slot.slot_config = slot_config.with_attributes(given)
             for child in slot.children():
-                child.kind = slot.kind.child
-        self.watches_siblings = any(slot.kind.reads_cross_slot for slot in self.roots)
-        self.coupled = self.drain is not None or any(slot.kind.coupled for slot in self.roots)
+                child.slot_config = slot.slot_config.child
+        self.watches_siblings = any(slot.slot_config.reads_cross_slot for slot in self.roots)
+        self.coupled = self.drain is not None or any(slot.slot_config.coupled for slot in self.roots)
 
     def reconfigure(self) -> None:
         self._choose_kinds()
@@ -113,7 +116,7 @@ class Machine:
 
     def stir(self) -> None:
         self.version += 1
-        self.stirred = True
+        self.poll_all = True
         self.due = min(self.due, self.env.now + 1)
 
     def touch(self, slot: Slot) -> None:
@@ -128,7 +131,7 @@ class Machine:
     def resize(self, parent: Slot) -> None:
         """A partitionable slot has gained or lost a dynamic slot."""
         self.touch(parent)
-        if parent.kind.polls_unclaimed:
+        if parent.slot_config.polls_unclaimed:
             self._due_next(parent)
 
     def _due_next(self, slot: Slot) -> None:
@@ -148,29 +151,29 @@ class Machine:
 
     def poll(self) -> None:
         """One tick of the startd's timer."""
-        now, everything = self.env.now, self.stirred or self.drain is not None or not self.shortcuts
-        self.stirred = False
+        now, everything = self.env.now, self.poll_all or self.drain is not None or not self.shortcuts
+        self.poll_all = False
         if (everything or self.cross.due <= now) and self.refresh_siblings():
             self.stir()
         for slot in list(self.slots.values()):
-            if (everything or self.stirred or slot.due <= now) and (rule := self.next_rule(slot)):
+            if (everything or self.poll_all or slot.due <= now) and (rule := self.next_rule(slot)):
                 self.apply(slot, rule)
         if self.shortcuts:
             dues = [slot.due for slot in self.slots.values()]
-            self.due = now + 1 if self.stirred else min(self.cross.due, *dues)
+            self.due = now + 1 if self.poll_all else min(self.cross.due, *dues)
 
     def next_rule(self, slot: Slot) -> Rule | None:
         """The first rule that applies now. If none does, the slot is due when one first might."""
         slot.due = NEVER
-        kind, claim = slot.kind, slot.claim
+        slot_config, claim = slot.slot_config, slot.claim
         if self.settings.latches:
             self._latch(slot)
-        if claim.job_start is not None and (kind.retires or claim.retirement):
+        if claim.job_start is not None and (slot_config.retires or claim.retirement):
             retirement = slot.promised_retirement()
             if retirement != claim.retirement:
                 claim.retirement = retirement
                 self.touch(slot)
-        for rule in kind.rules[slot.phase]:
+        for rule in slot_config.rules[slot.phase]:
             if (rule.when is None or rule.when(slot)) and (
                 not rule.policy or slot.holds(rule.policy) == rule.wanted
             ):
@@ -211,7 +214,7 @@ class Machine:
         raise InputError(f"{slot.name} changes state for ever at one instant: IS_OWNER undoes itself", place)
 
     def move(self, slot: Slot, rule: Rule) -> None:
-        path, phase, state, slot.activity = slot.kind.routes[rule]
+        path, phase, state, slot.activity = slot.slot_config.routes[rule]
         now = self.env.now
         if now != slot.entered_activity:
             slot.times[slot.phase] = slot.times.get(slot.phase, 0) + now - slot.entered_activity
@@ -235,12 +238,12 @@ class Machine:
             claim.cause = None
         if claim.suspended:
             claim.account(self.env.now, running=True)
-            self.outbox.messages.append(Message("continue", claim))
+            self.outbox.messages.append(StartdMessage("continue", claim))
         return rule
 
     def _suspend(self, slot: Slot) -> None:
         slot.claim.account(self.env.now, running=False, suspended=True)
-        self.outbox.messages.append(Message("suspend", slot.claim))
+        self.outbox.messages.append(StartdMessage("suspend", slot.claim))
         self.leave_for_poll(slot)
 
     def _preempt(self, slot: Slot) -> Rule | None:
@@ -249,19 +252,19 @@ class Machine:
             return self.end_claim(slot)
         claim.account(self.env.now, running=False)
         kind = "vacate" if slot.phase == states.VACATING else "kill"
-        self.outbox.messages.append(Message(kind, claim, self._cause(slot), slot.vacate_time()))  # type: ignore[arg-type]
+        self.outbox.messages.append(StartdMessage(kind, claim, self._cause(slot), slot.vacate_time()))  # type: ignore[arg-type]
         self.leave_for_poll(slot)
         return None
 
-    def _cause(self, slot: Slot) -> Cause:
+    def _cause(self, slot: Slot) -> VacateReason:
         claim = slot.claim
         if claim.preempt_was_true and slot.holds("WANT_HOLD"):
-            policy = unparse_old(slot.kind.inside.base.get("want_hold") or False)
+            policy = unparse_old(slot.slot_config.internal_ad.base.get("want_hold") or False)
             reason = as_str(slot.value("WANT_HOLD_REASON")) or (
                 "The startd put this job on hold. "
                 f"(At preemption time, WANT_HOLD evaluated to true: WANT_HOLD = {policy})"
             )
-            return Cause(reason, causes.HELD_BY_STARTD, as_int(slot.value("WANT_HOLD_SUBCODE")))
+            return VacateReason(reason, STARTD_HELD_JOB, as_int(slot.value("WANT_HOLD_SUBCODE")))
         if claim.cause is None and slot.has_preempting_claim():
             return causes.OUTRANKED if slot.waiting.rank > claim.rank else causes.OUTPRIORITISED
         return claim.cause or causes.DRAINED
@@ -271,14 +274,14 @@ class Machine:
         self.claims += 1
 
     def note_first_ad(self, slot: Slot) -> None:
-        claim, kind = slot.claim, slot.kind
-        claim.first_form = kind.recalled
-        if kind.recalled_keys:
-            claim.first_attrs = published(slot, kind.recalled_keys).attrs
+        claim, slot_config = slot.claim, slot.slot_config
+        claim.first_form = slot_config.recalled
+        if slot_config.recalled_keys:
+            claim.first_attrs = published(slot, slot_config.recalled_keys).attrs
 
     def close(self, claim: Claim) -> None:
         claim.ended = True
-        self.outbox.messages.append(Message("closed", claim))
+        self.outbox.messages.append(StartdMessage("closed", claim))
 
     def end_claim(self, slot: Slot) -> Rule:
         """A preempting claim takes over, unless START has turned false for it."""
@@ -289,12 +292,12 @@ class Machine:
         slot.ad_age = self.cross.refreshes
         if waiting is NO_CLAIM:
             return states.CLAIM_END
-        if slot.kind.inside.ask(START, slot, waiting.job, self.env) is False:
+        if slot.slot_config.internal_ad.ask(START, slot, waiting.job, self.env) is False:
             self.close(waiting)
             return states.CLAIM_END
         self.begin_claim(slot, waiting)
         self.note_first_ad(slot)
-        self.outbox.messages.append(Message("granted", waiting))
+        self.outbox.messages.append(StartdMessage("granted", waiting))
         return states.HAND_OVER
 
     def delete(self, slot: Slot) -> None:

@@ -8,26 +8,27 @@ from typing import Literal
 from attrs import Factory, define
 
 from classad.diagnostics import Diagnostic
-from startd.claim import Cause, Claim
+from classad.vocabulary import VacateReason
+from startd.claim import Claim
 from startd.records import SlotChange, Step
 from startd.slot import Slot
 
 
 @define
-class Message:
+class StartdMessage:
     """`granted` and `closed` are for the schedd, and the rest for the job, whose end is `job_exited`."""
 
     kind: Literal["granted", "closed", "suspend", "continue", "vacate", "kill"]
     claim: Claim
-    cause: Cause | None = None  # of vacate and kill
+    cause: VacateReason | None = None  # of vacate and kill
     grace: int = 0  # seconds after which a job that is still vacating is killed
 
 
 @define
-class Outbox:
+class StartdOutbox:
     """Its reader empties it. Many startds may share one."""
 
-    messages: deque[Message] = Factory(deque)
+    messages: deque[StartdMessage] = Factory(deque)
     changes: list[SlotChange] = Factory(list)  # take it with `take_changes`
     warnings: list[Diagnostic] = Factory(list)
     touched: dict[Slot, None] = Factory(dict)  # slots whose ads have changed, deleted ones too

@@ -23,9 +23,9 @@ from startd.resources import Resource
 from startd.statistics import NOW, PROBES, before, since
 
 if TYPE_CHECKING:
-    from startd.kind import Kind
     from startd.settings import Settings
     from startd.slot import Slot
+    from startd.slot_config import SlotConfig
 
 TYPE_ATTRS: Final[dict[str, dict[str, Expr]]] = {
     "Static": {"SlotType": "Static"},
@@ -266,7 +266,7 @@ def _of_children(key: str, slot: Slot) -> Expr:
 
 
 def own_expr(slot: Slot, key: str) -> Expr | None:
-    form = slot.kind.inside
+    form = slot.slot_config.internal_ad
     expr = form.attributes(slot, (key,)).get(key)
     return form.base.attrs.get(key) if expr is None else expr
 
@@ -276,7 +276,7 @@ def own_value(slot: Slot, key: str) -> Value:
     expr = own_expr(slot, key)
     if not isinstance(expr, Node):
         return UNDEFINED if expr is None else expr
-    ad = EMPTY if is_clocked(expr) else slot.kind.inside.ad(slot)
+    ad = EMPTY if is_clocked(expr) else slot.slot_config.internal_ad.ad(slot)
     return evaluate(expr, ad, None, slot.machine.env)
 
 
@@ -313,7 +313,7 @@ def recalled(key: str, slot: Slot) -> Expr | None:
 
 def advertised(slot: Slot, keys: list[str] | None = None) -> Ad:
     """The ad for the collector, with these changing attributes or all, and its clocks still running."""
-    form = slot.kind.outside
+    form = slot.slot_config.published_ad
     ad = form.ad(slot) if keys is None else form.completed(slot, form.ad(slot, keys))
     if slot.state == "Preempting":
         ad.attrs["requirements"] = False
@@ -334,15 +334,15 @@ def published(slot: Slot, keys: list[str] | None = None) -> Ad:
 
 def all_published(slots: Iterable[Slot]) -> Iterator[Ad]:
     """The same for one machine's slots. What they have in common is worked out once, and shared."""
-    kinds: dict[Kind, tuple[list[str], Ad]] = {}
+    slot_configs: dict[SlotConfig, tuple[list[str], Ad]] = {}
     for slot in slots:
-        kind = slot.kind
-        if kind not in kinds:
-            own = [key for key in kind.outside.getters if key not in _SAME_IN_EVERY_SLOT]
-            shared = [key for key in kind.outside.getters if key in _SAME_IN_EVERY_SLOT]
+        slot_config = slot.slot_config
+        if slot_config not in slot_configs:
+            own = [key for key in slot_config.published_ad.getters if key not in _SAME_IN_EVERY_SLOT]
+            shared = [key for key in slot_config.published_ad.getters if key in _SAME_IN_EVERY_SLOT]
             shared += slot.machine.cross.fresh
             common = published(slot, shared)
             attrs = {key: common.attrs[key] for key in shared if key in common.attrs}
-            kinds[kind] = own, Ad(common.base | attrs, names=common.names)
-        own, common = kinds[kind]
+            slot_configs[slot_config] = own, Ad(common.base | attrs, names=common.names)
+        own, common = slot_configs[slot_config]
         yield Ad(published(slot, own).attrs, common.attrs, common.names)

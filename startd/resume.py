@@ -9,13 +9,14 @@ from operator import add, sub
 from typing import Final
 
 from classad.ad import Ad
-from classad.memo import Shaped, Subject
+from classad.memo import SignedJob, Subject
 from classad.values import as_float, as_str, fold
+from classad.vocabulary import VANILLA
 from startd import claim as causes
 from startd import states
 from startd.captured import Found, devices_of, facts_of, number, size_of
 from startd.claim import NO_JOB, Claim, Client
-from startd.judgement import TERMS
+from startd.claim_checks import TERMS
 from startd.machine import Drain, Machine
 from startd.resources import Size
 from startd.slot import Devices, Slot
@@ -151,13 +152,13 @@ def _left(slot: Slot) -> tuple[int, ...]:
 def stand_in(slot: Slot, ad: Ad) -> Ad:
     """The job of a claimed slot, as far as the slot's ad tells."""
     id = re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,18})", as_str(ad.get("jobid")))
-    keys = ("globaljobid", "jobstart", *slot.kind.settings.job_attrs)
+    keys = ("globaljobid", "jobstart", *slot.slot_config.settings.job_attrs)
     known = {ad.spelling(key): expr for key in keys if (expr := ad.get(key)) is not None}
     ids = {"ClusterId": int(id[1]) if id else 0, "ProcId": int(id[2]) if id else 0}
     requests = {"RequestCpus": slot.cpus, "RequestMemory": slot.memory, "RequestDisk": slot.disk}
     user = as_str(ad.get("remoteowner") or ad.get("remoteuser"))
     return Ad.of(
-        {"Owner": user.partition("@")[0], "User": user, "JobUniverse": 5, **ids, **requests, **known}
+        {"Owner": user.partition("@")[0], "User": user, "JobUniverse": VANILLA, **ids, **requests, **known}
     )
 
 
@@ -199,9 +200,9 @@ def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
 def _resume_job(claim: Claim, ad: Ad, job: Subject) -> None:
     slot, machine, activity = claim.slot, claim.slot.machine, as_str(ad.get("activity"))
     usage = {key: expr for key in _USAGE if (expr := ad.get(key)) is not None}
-    claim.job = Shaped(Ad(job.ad.attrs | usage, job.ad.base, job.ad.names), job.shape)
+    claim.job = SignedJob(Ad(job.ad.attrs | usage, job.ad.base, job.ad.names), job.shape)
     claim.activations, claim.since = 1, machine.env.now
-    claim.pledged_vacate_time = slot.kind.inside.ask(TERMS, slot, job, machine.env).vacate_time
+    claim.pledged_vacate_time = slot.slot_config.internal_ad.ask(TERMS, slot, job, machine.env).vacate_time
     claim.running, claim.suspended = activity in ("Busy", "Retiring"), activity == "Suspended"
     claim.accepted_while_draining = ad.get("acceptedwhiledraining") is True
     machine.move(slot, states.ACTIVATE)

@@ -15,10 +15,10 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import fold
 from startd import names
-from startd.kind import Kind
 from startd.layout import PlannedSlot, lay_out
 from startd.resources import STANDARD, Size, read_resources
 from startd.sizing import Sizing
+from startd.slot_config import SlotConfig
 from startd.statistics import PROBES
 
 if TYPE_CHECKING:
@@ -115,20 +115,20 @@ class Settings:
         self.publish_undefined = config.boolean("STARTD_EVAL_SLOT_ATTRS_DEBUG")
         self.job_attrs = _names(config, "STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS", "SYSTEM_STARTD_JOB_ATTRS")
         self.child_attrs = _names(config, "STARTD_PARTITIONABLE_SLOT_ATTRS")
-        self.rolls_up = config.boolean("ADVERTISE_PSLOT_ROLLUP_INFORMATION", True)
+        self.rolls_up = config.boolean("ADVERTISE_PSLOT_ROLLUP_INFORMATION")
         self.latches = _names(config, "STARTD_LATCH_EXPRS")
-        self.polling_interval = max(1, config.integer("POLLING_INTERVAL", 5))
-        self.update_interval = max(1, config.integer("UPDATE_INTERVAL", 300))
+        self.polling_interval = max(1, config.integer("POLLING_INTERVAL"))
+        self.update_interval = max(1, config.integer("UPDATE_INTERVAL"))
         listed = _names(config, "STATISTICS_TO_PUBLISH_LIST")
         self.probes = [
             name
             for name in PROBES
             if any(fold(form.format(name)) in listed for form in ("{}", "{}Count", "Recent{}Count"))
         ]
-        self.idle_at_start = config.integer("DISCONNECTED_KEYBOARD_IDLE_BOOST", 1200)
-        self.first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL", 8)
+        self.idle_at_start = config.integer("DISCONNECTED_KEYBOARD_IDLE_BOOST")
+        self.first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL")
         self.limits_memory = fold(config.text("CGROUP_MEMORY_LIMIT_POLICY") or "hard") != "none"
-        self.leftovers = config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS", True)
+        self.leftovers = config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS")
         self.draining_start = config.expr("DEFAULT_DRAINING_START_EXPR")
         self.sizing = Sizing(config, [resource.name for resource in self.resources])
         self.layout = lay_out(config, self.size, self.resources)
@@ -136,19 +136,19 @@ class Settings:
         self.cross_names = names.cross_name_pattern(
             [slot.label for slot in self.layout.slots], self.slot_attrs
         )
-        kinds: dict[tuple[int, str], Kind] = {}
-        self.kinds: list[Kind] = []
+        slot_configs: dict[tuple[int, str], SlotConfig] = {}
+        self.slot_configs: list[SlotConfig] = []
         for slot in self.layout.slots:
             alike = (slot.type, slot.label if slot.broken or config.names(f"{slot.label}_") else "")
-            kinds[alike] = kinds.get(alike) or self._kind(slot)
-            self.kinds.append(kinds[alike])
+            slot_configs[alike] = slot_configs.get(alike) or self._kind(slot)
+            self.slot_configs.append(slot_configs[alike])
 
     def _of_type(self, slot: PlannedSlot, knob: str) -> Expr | None:
         """A knob that `SLOT_TYPE_N_` in front can override."""
         expr = self.config.expr(f"SLOT_TYPE_{slot.type}_{knob}")
         return self.config.expr(knob) if expr is None else expr
 
-    def _kind(self, slot: PlannedSlot) -> Kind:
+    def _kind(self, slot: PlannedSlot) -> SlotConfig:
         policy = {}
         for knob, default in POLICY.items():
             if (expr := self._of_type(slot, knob)) is not None or default is not None:
@@ -159,7 +159,7 @@ class Settings:
         )
         ad = Ad.of(policy).updated(self._machine_attrs()).updated(extra).updated(self._limits(slot, consumes))  # type: ignore[arg-type]
         private = frozenset(map(fold, policy)) - _PUBLISHED_POLICY - set(map(fold, extra))
-        return Kind(self, ad, private, "Partitionable" if slot.partitionable else "Static", consumes)
+        return SlotConfig(self, ad, private, "Partitionable" if slot.partitionable else "Static", consumes)
 
     def _machine_attrs(self) -> dict[str, Expr]:
         attrs = dict(_PLATFORM)

@@ -14,8 +14,8 @@ from startd.names import joined
 from startd.resources import Device, Size
 
 if TYPE_CHECKING:
-    from startd.kind import Kind
     from startd.machine import Machine
+    from startd.slot_config import SlotConfig
 
 Devices = tuple[tuple[Device, ...], ...]  # for each custom resource
 NEVER: Final = math.inf
@@ -24,7 +24,7 @@ NEVER: Final = math.inf
 @define(eq=False)
 class Slot:
     machine: Machine
-    kind: Kind
+    slot_config: SlotConfig
     label: str  # the name up to the @
     name: str
     number: int
@@ -61,12 +61,12 @@ class Slot:
 
     def value(self, policy: str) -> Value:
         """A policy's value for the present job. The slot falls due when that can next change."""
-        kind = self.kind
-        constant = kind.constants.get(policy)
+        slot_config = self.slot_config
+        constant = slot_config.constants.get(policy)
         if constant is not None:
             return constant
         env = self.machine.env
-        value, lasts = kind.inside.ask(kind.policies[policy], self, self.claim.job, env)
+        value, lasts = slot_config.internal_ad.ask(slot_config.policies[policy], self, self.claim.job, env)
         if env.now + lasts < self.due:
             self.due = env.now + lasts
         if self.machine.cross.stale:
@@ -74,7 +74,7 @@ class Slot:
         return value
 
     def holds(self, policy: str) -> bool:
-        value = self.kind.constants.get(policy)
+        value = self.slot_config.constants.get(policy)
         if value is None:
             value = self.value(policy)
         return value is True or (value is not False and is_true(value))
@@ -133,7 +133,7 @@ class Slot:
         label, name = family.names[number - 1]
         cpus, memory, disk, custom = size
         family.children[number] = child = Slot(
-            self.machine, self.kind.child, label, name, self.number, size,
+            self.machine, self.slot_config.child, label, name, self.number, size,
             cpus, memory, disk, custom, devices, devices, now, now, self, number,
         )  # fmt: skip
         self._add(child, -1)

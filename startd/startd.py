@@ -12,14 +12,15 @@ from classad.ad import Ad, Attributes
 from classad.diagnostics import InputError, did_you_mean
 from classad.evaluate import Env
 from classad.match import accepts
-from classad.memo import LiveAd, Shaped, Subject, overlaid
+from classad.memo import LiveAd, SignedJob, Subject, overlaid
 from classad.syntax.nodes import Expr
+from classad.vocabulary import VacateReason
 from startd import claim as causes
 from startd import publish, states
-from startd.claim import NO_CLAIM, NO_JOB, Cause, Claim, Client
-from startd.judgement import REQUIREMENTS, TERMS, unseen_attributes
+from startd.claim import NO_CLAIM, NO_JOB, Claim, Client
+from startd.claim_checks import REQUIREMENTS, TERMS, unseen_attributes
 from startd.machine import Drain, Machine
-from startd.messages import Message, Outbox
+from startd.messages import StartdMessage, StartdOutbox
 from startd.resources import Size
 from startd.settings import Settings
 from startd.slot import NEVER, Devices, Slot
@@ -36,11 +37,11 @@ class Startd:
         *,
         seed: int = 0,
         zone: tzinfo = UTC,
-        outbox: Outbox | None = None,
+        outbox: StartdOutbox | None = None,
         shortcuts: bool = True,
     ) -> None:
         self.name, self.settings = name, settings
-        self.outbox = outbox or Outbox()
+        self.outbox = outbox or StartdOutbox()
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=settings.config.user_maps)
         self.machine = Machine(name, settings, self.env, self.outbox, shortcuts)
         self._reconfigured = NEVER  # a second after a reconfiguration come a poll and an update
@@ -59,7 +60,7 @@ class Startd:
         machine = self.machine
         if machine.due == NEVER:
             return NEVER
-        is_polling = machine.claims or machine.drain or machine.stirred
+        is_polling = machine.claims or machine.drain or machine.poll_all
         interval = self.settings.polling_interval if is_polling else self.settings.update_interval
         due = max(machine.due, self.env.now + 1)
         return min(due + (machine.started - due) % interval, self._reconfigured)
@@ -88,7 +89,7 @@ class Startd:
             return self._claim_part(slot, job, client)
         if slot.state == "Preempting":
             return None
-        willing, rank, _ = slot.kind.inside.ask(TERMS, slot, job, self.env)
+        willing, rank, _ = slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env)
         if not willing and not slot.parent:
             self._explain(slot, job)
             return None
@@ -97,7 +98,7 @@ class Startd:
 
     def _claim_part(self, parent: Slot, job: Subject, client: Client) -> Claim | None:
         """START must hold in the partitionable slot, and again in the new dynamic slot."""
-        form = parent.kind.inside
+        form = parent.slot_config.internal_ad
         for requests, size in form.ask(self.settings.sizing.question, parent, job, self.env):
             seen = overlaid(job, requests)
             if form.holds(REQUIREMENTS, parent, seen, self.env):
@@ -122,7 +123,7 @@ class Startd:
             slot.ad_age = machine.cross.refreshes
             machine.touch(slot)
             machine.cross.refresh()
-        willing, rank, _ = slot.kind.inside.ask(TERMS, slot, job, self.env)
+        willing, rank, _ = slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env)
         if not willing:
             self._explain(slot, job)
         elif claim := self._grant(slot, Claim(slot, client, job, rank)):
@@ -147,7 +148,7 @@ class Startd:
     def _grant(self, slot: Slot, claim: Claim) -> Claim | None:
         machine = self.machine
         slot.claim = claim
-        if slot.kind.constants.get("IS_OWNER") is not False and slot.holds("IS_OWNER"):
+        if slot.slot_config.constants.get("IS_OWNER") is not False and slot.holds("IS_OWNER"):
             slot.claim = NO_CLAIM
             return None
         machine.begin_claim(slot, claim)
@@ -174,11 +175,11 @@ class Startd:
     def _explain(self, slot: Slot, job: Subject) -> None:
         """Warn of a refusal that the published ad gave no sign of."""
         machine, cross = self.machine, self.machine.cross
-        occasion = (slot.kind, job.shape or id(job.ad.base), len(cross.stale))
+        occasion = (slot.slot_config, job.shape or id(job.ad.base), len(cross.stale))
         if occasion in self._explained:
             return
         self._explained.add(occasion)
-        own, shown = slot.kind.inside.ad(slot), publish.published(slot)
+        own, shown = slot.slot_config.internal_ad.ad(slot), publish.published(slot)
         if not accepts(shown, job.ad, Env(self.env.now)):
             cause = "START is false in the new dynamic slot, whose Cpus and Memory are the job's own"
             if slot.parent and not slot.phase:
@@ -195,9 +196,9 @@ class Startd:
     def leftovers(self, claim: Claim) -> LiveAd | None:
         """What remains of the partitionable slot that a new claim came from, if its schedd may have it."""
         parent = claim.slot.parent
-        if parent is None or not self.settings.leftovers or parent.kind.consumes:
+        if parent is None or not self.settings.leftovers or parent.slot_config.consumes:
             return None
-        return LiveAd(parent.kind.outside, parent)
+        return LiveAd(parent.slot_config.published_ad, parent)
 
     def offer(self, claim: Claim) -> LiveAd:
         """The claimed slot's ad, as the schedd knows it."""
@@ -220,12 +221,14 @@ class Startd:
         if slot.claim is not claim or slot.phase != states.IDLE:
             return False
         ad = job.ad
-        claim.job = Shaped(Ad(ad.attrs.copy(), ad.base, ad.names), job.shape)
+        claim.job = SignedJob(Ad(ad.attrs.copy(), ad.base, ad.names), job.shape)
         claim.activations += 1
         if machine.watches_siblings:
             machine.touch(slot)
             machine.cross.refresh()
-        willing, rank, claim.pledged_vacate_time = slot.kind.inside.ask(TERMS, slot, job, self.env)
+        willing, rank, claim.pledged_vacate_time = slot.slot_config.internal_ad.ask(
+            TERMS, slot, job, self.env
+        )
         if not willing:
             self._explain(slot, job)
             claim.job = NO_JOB
@@ -250,7 +253,7 @@ class Startd:
         self.env.now, slot = now, claim.slot
         if claim.job_start is not None:
             grace = slot.vacate_time() if graceful else 0
-            self.outbox.messages.append(Message("vacate", claim, causes.DEACTIVATED, grace))
+            self.outbox.messages.append(StartdMessage("vacate", claim, causes.DEACTIVATED, grace))
             if slot.in_retirement() or slot.worklife_is_over():
                 self._end(slot, states.CLOSE, causes.DEACTIVATED)
 
@@ -282,7 +285,7 @@ class Startd:
             machine.touch(slot)
             machine.leave_for_poll(slot)
 
-    def _end(self, slot: Slot, rule: states.Rule, cause: Cause) -> None:
+    def _end(self, slot: Slot, rule: states.Rule, cause: VacateReason) -> None:
         if slot.phase in states.EVENTS[rule]:
             slot.claim.cause = slot.claim.cause or cause
             self.machine.apply(slot, rule)
@@ -337,7 +340,7 @@ class Startd:
         machine, self.env.now = self.machine, now
         for slot in reversed(list(machine.slots.values())):
             if slot.claim.job_start is not None:
-                self.outbox.messages.append(Message("kill", slot.claim, causes.SHUT_DOWN))
+                self.outbox.messages.append(StartdMessage("kill", slot.claim, causes.SHUT_DOWN))
                 slot.claim.job_start = None
             for claim in (slot.claim, slot.waiting):
                 if claim is not NO_CLAIM:

@@ -48,7 +48,7 @@ def number(text: str, env: Env | None = None) -> float | None:
 
 
 @frozen
-class Call:
+class MacroCall:
     name: str
     arguments: str
     value: Callable[[str], str | None]  # a macro's expansion
@@ -84,26 +84,26 @@ def _printf(template: str, letters: str, value: object) -> str:
     return "".join(found.groups()) % (value,)
 
 
-def _int(call: Call) -> str:
+def _int(call: MacroCall) -> str:
     word, _, template = call.arguments.partition(",")
     return _printf(template or "%d", "diuxXo", as_int(call.number(word)))
 
 
-def _real(call: Call) -> str:
+def _real(call: MacroCall) -> str:
     word, _, template = call.arguments.partition(",")
     value = float(call.number(word))
     text = _printf(template or "%.16G", "feEgG", value)
     return text + ".0" if template and "." not in text and math.isfinite(value) else text
 
 
-def _string(call: Call) -> str:
+def _string(call: MacroCall) -> str:
     word, _, template = call.arguments.partition(",")
     text = call.macro_or_text(word)
     value = constant(text, call.env)
     return _printf(template or "%s", "s", value if type(value) is str else text)
 
 
-def _eval(call: Call) -> str:
+def _eval(call: MacroCall) -> str:
     text = call.macro_or_text(call.arguments)
     value = constant(text, call.env, call.in_job)
     if value is None and "$(" in call.arguments:
@@ -111,7 +111,7 @@ def _eval(call: Call) -> str:
     return "" if value is None else value if type(value) is str else unparse(value)
 
 
-def _choice(call: Call) -> str:
+def _choice(call: MacroCall) -> str:
     word, *items = _items(call.arguments) or [""]
     if len(items) == 1:
         listed = call.value(items[0])
@@ -124,7 +124,7 @@ def _choice(call: Call) -> str:
     return items[index]
 
 
-def _substr(call: Call) -> str:
+def _substr(call: MacroCall) -> str:
     name, *bounds = _items(call.arguments) or [""]
     if not 1 <= len(bounds) <= 2:
         raise BadCall("expected a name, a start and perhaps a length")
@@ -132,14 +132,14 @@ def _substr(call: Call) -> str:
     return from_bytes(to_bytes(call.value(name) or "")[start:][: length[0] if length else None])
 
 
-def _random_choice(call: Call) -> str:
+def _random_choice(call: MacroCall) -> str:
     listed = call.arguments if "," in call.arguments else call.macro_or_text(call.arguments)
     if not _items(listed):
         raise BadCall("expected a list")
     return call.env.draw().choice(_items(listed))
 
 
-def _random_integer(call: Call) -> str:
+def _random_integer(call: MacroCall) -> str:
     words = _items(call.arguments)
     if len(words) not in (2, 3) or not all(map(_INTEGER.fullmatch, words)):
         raise BadCall("expected whole numbers: the least, the greatest and perhaps a step")
@@ -153,7 +153,7 @@ def unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
-def _path(call: Call, name: str) -> str:
+def _path(call: MacroCall, name: str) -> str:
     value = call.value(name)
     return unquoted(name if value is None else value)
 
@@ -164,13 +164,13 @@ def _split(path: str) -> tuple[str, str]:
     return path[:cut], path[cut:]
 
 
-def _basename(call: Call) -> str:
+def _basename(call: MacroCall) -> str:
     word, _, suffix = call.arguments.partition(",")
     name, suffix = _split(_path(call, word))[1], suffix.lstrip(SPACE)
     return name[: -len(suffix)] if suffix and fold(name).endswith(fold(suffix)) else name
 
 
-def _file_parts(call: Call) -> str:
+def _file_parts(call: MacroCall) -> str:
     """`$F`: the letters pick the path, directories, name and extension, and say how to write them."""
     letters, path = fold(call.name[1:]), _path(call, call.arguments)
     if "f" in letters:
@@ -194,7 +194,7 @@ def _file_parts(call: Call) -> str:
     return quote + (path.replace("/", "\\") if "w" in letters else path) + quote
 
 
-_FUNCTIONS: Final[dict[str, Callable[[Call], str]]] = {
+_FUNCTIONS: Final[dict[str, Callable[[MacroCall], str]]] = {
     "INT": _int,
     "REAL": _real,
     "STRING": _string,

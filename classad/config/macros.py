@@ -210,7 +210,7 @@ class Expander:
 
         self.functions_called.add(found["function"])
         macros = self.macros
-        call = functions.Call(
+        call = functions.MacroCall(
             found["function"], found["arguments"], value, macros.evaluate, macros.env, macros.folder
         )
         try:

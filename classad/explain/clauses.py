@@ -11,7 +11,7 @@ from classad import scope
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
 from classad.explain.observer import REFERENCES, Observer, Trace
-from classad.explain.records import Cause, Clause, Context, Explanation, Read
+from classad.explain.records import Cause, Clause, ClauseContext, Explanation, Read
 from classad.explain.text import brief
 from classad.operators import truth
 from classad.syntax import nodes
@@ -72,7 +72,7 @@ class _Arranger:
         elif _is_transparent(trace):
             parts = tuple([self.clause(operand, attribute, depth) for operand in trace.operands])
             return {"parts": parts, "decisive": parts}
-        reads, contexts = dict[str, Read](), list[Context]()
+        reads, contexts = dict[str, Read](), list[ClauseContext]()
         for step in _steps(trace):
             if type(step.expr) is nodes.Call:
                 contexts += self._contexts(step, attribute, depth)
@@ -106,11 +106,11 @@ class _Arranger:
         side = self.observer.side(place[1]) if place else None
         return Read(brief(expr), name, trace.value, self.present(trace.value), side, definition)
 
-    def _contexts(self, call: Trace, attribute: str, depth: int) -> Iterator[Context]:
+    def _contexts(self, call: Trace, attribute: str, depth: int) -> Iterator[ClauseContext]:
         inside = [trace for _, trace in call.followed if _is_context(call, trace)]
         for number, trace in enumerate(inside):
             label = as_str(trace.my.get("id")) or as_str(trace.my.get("name")) or f"member {number}"
-            yield Context(label, self.present(trace.my), self.clause(trace, attribute, depth))
+            yield ClauseContext(label, self.present(trace.my), self.clause(trace, attribute, depth))
 
 
 def _is_context(call: Trace, trace: Trace) -> bool:

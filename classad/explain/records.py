@@ -41,7 +41,7 @@ class Read:
 
 
 @frozen(eq=False)
-class Context:
+class ClauseContext:
     """One of the ads, such as a GPU, in which `countMatches` or `evalInEachContext` evaluated."""
 
     label: str
@@ -62,7 +62,7 @@ class Clause:
     parts: tuple[Clause, ...] = field(default=(), repr=False)
     decisive: tuple[Clause, ...] = field(default=(), repr=False)  # the parts that account for the value
     reads: tuple[Read, ...] = ()
-    contexts: tuple[Context, ...] = ()
+    contexts: tuple[ClauseContext, ...] = ()
     causes: tuple[Cause, ...] = ()
 
     @property

@@ -86,9 +86,9 @@ def read_old(source: Source, keys: Collection[str] | None = None, from_file: boo
 def _read(source: Source, reader: _Reader, keys: Collection[str] | None, from_file: bool) -> Iterator[Ad]:
     sieve, template, whole = None, None, ""
     if keys is not None:
-        from classad.formats.sieve import Sieve
+        from classad.formats.projecting import ProjectingReader
 
-        sieve = Sieve(keys)
+        sieve = ProjectingReader(keys)
     while True:
         if (end := _end_of_whole_ads(source)) > source.pos:
             whole = source.take(end)
@@ -103,9 +103,9 @@ def _read(source: Source, reader: _Reader, keys: Collection[str] | None, from_fi
                 if template:
                     template.learn(whole)
                 elif source.line > _LONG and len(whole) > CHUNK // 2:
-                    from classad.formats.template import Template
+                    from classad.formats.repeats import RepeatReader
 
-                    template = Template(reader)
+                    template = RepeatReader(reader)
             source.line += whole.count("\n")
         if not source.more():
             break

@@ -29,11 +29,11 @@ from classad.values import (
 )
 
 
-class Refusal(Exception):
+class BadArgument(Exception):
     """Why a function gives error although its arguments are of the right kinds."""
 
 
-class Kind:
+class ArgumentKind:
     """The types that an argument may have as it is, and what turns other values into one, or into error."""
 
     def __init__(
@@ -120,16 +120,16 @@ def _check_printable(outermost: ListValue) -> None:
         pending += [item for item in items if type(item) is ListValue]
 
 
-ANY: Final = Kind(*LITERAL_TYPES, ListValue, Ad, convert=lambda ad: ad)  # an ad may be of a subclass
-STRING: Final = Kind(str)
-STRING_OR_UNDEFINED: Final = Kind(str, Undefined)
-INTEGER: Final = Kind(int)
-LIST: Final = Kind(ListValue, opened=True)
-LIST_OR_ANY: Final = Kind(*ANY.types, convert=ANY.convert, opened=True)
-AS_STRING: Final = Kind(str, convert=to_string)
-AS_INTEGER: Final = Kind(int, convert=to_integer)
-AS_REAL: Final = Kind(float, convert=to_real)
-AS_NUMBER: Final = Kind(int, float, convert=to_real)
+ANY: Final = ArgumentKind(*LITERAL_TYPES, ListValue, Ad, convert=lambda ad: ad)  # an ad may be of a subclass
+STRING: Final = ArgumentKind(str)
+STRING_OR_UNDEFINED: Final = ArgumentKind(str, Undefined)
+INTEGER: Final = ArgumentKind(int)
+LIST: Final = ArgumentKind(ListValue, opened=True)
+LIST_OR_ANY: Final = ArgumentKind(*ANY.types, convert=ANY.convert, opened=True)
+AS_STRING: Final = ArgumentKind(str, convert=to_string)
+AS_INTEGER: Final = ArgumentKind(int, convert=to_integer)
+AS_REAL: Final = ArgumentKind(float, convert=to_real)
+AS_NUMBER: Final = ArgumentKind(int, float, convert=to_real)
 
 
 # Bounds
@@ -137,12 +137,12 @@ AS_NUMBER: Final = Kind(int, float, convert=to_real)
 
 def check_length(length: int) -> None:
     if length > MAX_STRING:
-        raise Refusal(f"the result would be longer than {MAX_STRING:,} bytes")
+        raise BadArgument(f"the result would be longer than {MAX_STRING:,} bytes")
 
 
 def check_members(count: int) -> None:
     if count > MAX_MEMBERS:
-        raise Refusal(f"a list of more than {MAX_MEMBERS:,} members")
+        raise BadArgument(f"a list of more than {MAX_MEMBERS:,} members")
 
 
 def bounded(text: str) -> str:

@@ -13,7 +13,7 @@ from classad.functions.arguments import (
     ANY,
     AS_INTEGER,
     STRING,
-    Kind,
+    ArgumentKind,
     always_error,
     to_integer,
 )
@@ -73,7 +73,7 @@ def time_zone_offset(env: Env) -> Value:
 
 @builtin(
     "absTime",
-    [ANY, Kind(int, float, RelTime)],
+    [ANY, ArgumentKind(int, float, RelTime)],
     {"absTime(0, 3600)": 'absTime("1970-01-01T01:00:00+01:00")', f"int({_NOON})": "1709296245"},
     takes="env",
     strictness=always_error,
@@ -95,7 +95,7 @@ def abs_time(env: Env, time: Value | None = None, offset: Value | None = None) -
     return east if isinstance(east, Error) else AbsTime(moment.seconds, east)
 
 
-@builtin("relTime", [Kind(int, float, str, AbsTime, RelTime)], {"relTime(90)": 'relTime("01:30")'})
+@builtin("relTime", [ArgumentKind(int, float, str, AbsTime, RelTime)], {"relTime(90)": 'relTime("01:30")'})
 def rel_time(time: Any) -> Value:
     """A relative time, from a number of seconds or from a string such as "1+02:03:04" or "1d 2h 3m 4s"."""
     if type(time) is str:
@@ -118,7 +118,7 @@ def _getter(
     part: int | None = None,
 ) -> None:
     """`of_date` reads an absolute time, and `part` says which of a relative time's four to take."""
-    kind = Kind(*[AbsTime] * bool(of_date), *[RelTime] * (part is not None))
+    kind = ArgumentKind(*[AbsTime] * bool(of_date), *[RelTime] * (part is not None))
     what = ["an absolute time, in the local zone"] * bool(of_date) + ["a relative time"] * (part is not None)
     examples = {f"{name}({_NOON if of_date else 'relTime(200000)'})": str(example)}
     doc = f"The {noun} of {', or of '.join(what)}."
@@ -148,7 +148,7 @@ _getter("getSeconds", "seconds", 45, lambda year, date: date.second, 3)
 
 @builtin(
     "splitTime",
-    [Kind(int, float, AbsTime, RelTime)],
+    [ArgumentKind(int, float, AbsTime, RelTime)],
     {f"splitTime({_NOON}).Month": "3", "splitTime(relTime(90)).Seconds": "30.0"},
     takes="env",
 )

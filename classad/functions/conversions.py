@@ -3,7 +3,7 @@
 from typing import Any
 
 from classad.ad import Ad
-from classad.functions.arguments import ANY, AS_INTEGER, AS_REAL, AS_STRING, Kind, to_real
+from classad.functions.arguments import ANY, AS_INTEGER, AS_REAL, AS_STRING, ArgumentKind, to_real
 from classad.functions.registry import builtin
 from classad.values import UNDEFINED, AbsTime, Error, ListValue, RelTime, Undefined, Value, fold
 
@@ -51,7 +51,9 @@ def string(value: str) -> str:
     return value
 
 
-@builtin("bool", [Kind(bool, int, float, str, RelTime)], {"bool(2)": "true", 'bool("yes")': "undefined"})
+@builtin(
+    "bool", [ArgumentKind(bool, int, float, str, RelTime)], {"bool(2)": "true", 'bool("yes")': "undefined"}
+)
 def boolean(value: Any) -> Value:
     """Whether a number is other than zero. Of strings, only "true" and "false" convert, in any case."""
     if type(value) is str:

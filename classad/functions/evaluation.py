@@ -10,7 +10,7 @@ from classad.ad import EMPTY, Ad
 from classad.compile import Code, Compiler, choice, constant
 from classad.diagnostics import ExpressionSyntaxError
 from classad.functions import pcre
-from classad.functions.arguments import ANY, Refusal, weight
+from classad.functions.arguments import ANY, BadArgument, weight
 from classad.functions.lists import members
 from classad.functions.registry import BUILTINS, builtin
 from classad.operators import refuse
@@ -182,7 +182,7 @@ def unresolved(sub: Compiler, attribute: Expr, pattern: Expr | None = None) -> C
             return any(
                 start < end for name in names for (start, end), *_ in search.find(to_bytes(name), len(name))
             )
-        except Refusal:
+        except BadArgument:
             return ERROR
 
     return run

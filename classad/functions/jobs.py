@@ -13,7 +13,7 @@ from classad.functions.arguments import (
     LIST,
     STRING,
     STRING_OR_UNDEFINED,
-    Refusal,
+    BadArgument,
     always_error,
     check_members,
     joined,
@@ -33,7 +33,7 @@ def split_words(text: str) -> list[str]:
     """The words of a version 2 string."""
     check_members(sum(map(text.count, _SPACE + "'")))
     if text.count("'") % 2:
-        raise Refusal("a single quote is never closed")
+        raise BadArgument("a single quote is never closed")
     return [
         re.sub(_QUOTED, lambda part: part[1].replace("''", "'"), word) for word in re.findall(_WORD, text)
     ]
@@ -88,7 +88,7 @@ def _environment(entries: Iterable[str]) -> str:
     for entry in entries:
         name, equals, _ = entry.partition("=")
         if not name or not (equals or "$$" in entry):  # a $$() macro stands for an entry yet to come
-            raise Refusal(f"{entry[:80]!r} is not of the form NAME=value")
+            raise BadArgument(f"{entry[:80]!r} is not of the form NAME=value")
         named[to_bytes(name)] = entry
     return join_words(named[name] for name in sorted(named))
 

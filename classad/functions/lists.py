@@ -5,7 +5,15 @@ from functools import reduce
 from typing import Any, Final
 
 from classad.ad import Ad
-from classad.functions.arguments import ANY, LIST, LIST_OR_ANY, STRING, Kind, Refusal, undefined_first
+from classad.functions.arguments import (
+    ANY,
+    LIST,
+    LIST_OR_ANY,
+    STRING,
+    ArgumentKind,
+    BadArgument,
+    undefined_first,
+)
 from classad.functions.registry import builtin
 from classad.operators import BINARY
 from classad.values import (
@@ -24,7 +32,9 @@ _COMPARISONS: Final = {
     **{symbol: BINARY[symbol] for symbol in ("<", "<=", "==", "!=", ">", ">=")},
     **{"is": BINARY["=?="], "isnt": BINARY["=!="]},
 }
-_SIZED: Final = Kind(str, ListValue, Ad, convert=lambda value: value if isinstance(value, Ad) else ERROR)
+_SIZED: Final = ArgumentKind(
+    str, ListValue, Ad, convert=lambda value: value if isinstance(value, Ad) else ERROR
+)
 
 
 def members(values: ListValue) -> Iterator[Value]:
@@ -48,7 +58,7 @@ def _holds(values: ListValue, symbol: str, wanted: Value) -> bool:
 
 @builtin(
     "member",
-    [Kind(*LITERAL_TYPES - {Undefined, Error}), LIST],
+    [ArgumentKind(*LITERAL_TYPES - {Undefined, Error}), LIST],
     {'member("A", {"a", "b"})': "true", "member(undefined, {1})": "undefined"},
     strictness=undefined_first,
 )
@@ -59,7 +69,7 @@ def member(value: Value, list: ListValue) -> bool:
 
 @builtin(
     "identicalMember",
-    [Kind(*LITERAL_TYPES), LIST],
+    [ArgumentKind(*LITERAL_TYPES), LIST],
     {'identicalMember("A", {"a"})': "false", "identicalMember(undefined, {undefined})": "true"},
     strictness=undefined_first,
 )
@@ -74,7 +84,7 @@ def _numbers(values: ListValue) -> list[Value]:
         if type(value) in NUMBER_TYPES:
             numbers.append(value)
         elif value is not UNDEFINED:
-            raise Refusal("a member of the list is not a number")
+            raise BadArgument("a member of the list is not a number")
     return numbers
 
 

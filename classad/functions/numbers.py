@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final
 
-from classad.functions.arguments import ANY, AS_NUMBER, LIST_OR_ANY, Kind, always_error, to_real
+from classad.functions.arguments import ANY, AS_NUMBER, LIST_OR_ANY, ArgumentKind, always_error, to_real
 from classad.functions.registry import builtin
 from classad.values import ERROR, INT_MAX, INT_MIN, Error, ListValue, Value, wrap
 
@@ -73,7 +73,7 @@ def quantize(number: Value, step: Value) -> Value:
 
 @builtin(
     "random",
-    [Kind(int, float)],
+    [ArgumentKind(int, float)],
     {"random(1)": "0", "random() < 1.0": "true"},
     takes="env",
     strictness=always_error,

@@ -7,7 +7,7 @@ space and comments in the pattern). Other letters are ignored. A bad pattern giv
 import re
 
 from classad.functions import pcre
-from classad.functions.arguments import LIST, STRING, Refusal, always_error, check_length
+from classad.functions.arguments import LIST, STRING, BadArgument, always_error, check_length
 from classad.functions.lists import members
 from classad.functions.registry import builtin
 from classad.functions.string_lists import COMMA_OR_SPACE, items
@@ -39,7 +39,7 @@ def regexp_member(pattern: str, list: ListValue, options: str = "") -> Value:
 def _is_valid(pattern: str, options: str) -> bool:
     try:
         pcre.compiled(pattern, options)
-    except Refusal:
+    except BadArgument:
         return False
     return True
 
@@ -75,13 +75,13 @@ def regexps(pattern: str, text: str, replacement: str, options: str = "") -> str
     most = MAX_REPLACEMENTS // max(len(template) // 2, 1)
     found = pcre.compiled(pattern, options).find(subject, most + 1 if "g" in options else 1)
     if len(found) > most:
-        raise Refusal(f"more than {MAX_REPLACEMENTS:,} replacements")
+        raise BadArgument(f"more than {MAX_REPLACEMENTS:,} replacements")
     for spans in found:
         if keep:
             output += subject[done : spans[0][0]]
         for place, piece in enumerate(template):
             if place % 2 and int(piece) >= len(spans):
-                raise Refusal(f"the match has no group {int(piece)}")
+                raise BadArgument(f"the match has no group {int(piece)}")
             output += subject[slice(*spans[int(piece)])] if place % 2 else piece
             check_length(len(output))
         done = spans[0][1]

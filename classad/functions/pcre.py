@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, Final, TypeVar
 
-from classad.functions.arguments import Refusal
+from classad.functions.arguments import BadArgument
 from classad.limits import MAX_MATCH_MEMORY, MAX_MATCH_SCAN, MAX_MATCH_STEPS, MAX_MATCH_WORK
 from classad.values import to_bytes
 
@@ -55,7 +55,7 @@ class Pattern:
         try:
             self._usual = self._compile(_BUDGETS[0][0])
         except pcre2.LibraryError:
-            raise Refusal(f"{text[:80]!r} is not a valid regular expression") from None
+            raise BadArgument(f"{text[:80]!r} is not a valid regular expression") from None
         self._group_count: int = self._usual.groups
         self._known: dict[str, bool] = {}  # pools ask about the same few names over and over
 
@@ -95,7 +95,7 @@ class Pattern:
             if counter.left >= 0:
                 return result
             break
-        raise Refusal("the search passed the match limit")
+        raise BadArgument("the search passed the match limit")
 
     def _compile(self, steps: int, callout: _Starts | None = None) -> Any:
         limits = b"(*LIMIT_MATCH=%d)(*LIMIT_HEAP=%d)" % (steps, MAX_MATCH_MEMORY // 1024)

@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Any, Final, Literal, TypeVar
 
 from classad.ad import Ad
 from classad.compile import Code, Compiler, constant, constant_of
-from classad.functions.arguments import Kind, Refusal, Strictness, always_error, error_first, weight
+from classad.functions.arguments import (
+    ArgumentKind,
+    BadArgument,
+    Strictness,
+    always_error,
+    error_first,
+    weight,
+)
 from classad.scope import opened
 from classad.syntax.nodes import Call
 from classad.values import ERROR, UNDEFINED, ListValue, Value, fold
@@ -38,7 +45,7 @@ class Builtin:
         self,
         body: Callable[..., Any],
         name: str,
-        kinds: Sequence[Kind],
+        kinds: Sequence[ArgumentKind],
         examples: Mapping[str, str],
         *,
         takes: Literal["values", "env", "nodes"] = "values",
@@ -82,10 +89,10 @@ class Builtin:
             return ERROR
         try:
             return self._convert_and_run(*values)  # type: ignore[no-any-return]
-        except Refusal:
+        except BadArgument:
             return ERROR
 
-    def _kind(self, place: int) -> Kind:
+    def _kind(self, place: int) -> ArgumentKind:
         return self.kinds[min(place, len(self.kinds) - 1)]
 
     def _convert_and_run(self, *values: Any) -> Any:
@@ -125,7 +132,7 @@ class Builtin:
             return self._with_one_unknown(arguments[place], known[:place], known[place + 1 :])
         return self._general(arguments, kinds)
 
-    def _general(self, arguments: list[Code], kinds: list[Kind]) -> Code:
+    def _general(self, arguments: list[Code], kinds: list[ArgumentKind]) -> Code:
         body, special, builds = self.body, self.special, self.builds
         checked = [(argument, kind.types) for argument, kind in zip(arguments, kinds, strict=True)]
 
@@ -138,7 +145,7 @@ class Builtin:
                     call = self._convert_and_run
             try:
                 result = call(*values)
-            except Refusal as reason:
+            except BadArgument as reason:
                 return self._refused(reason, env)
             if builds and (steps := weight(result)):
                 env.spend(steps)
@@ -159,12 +166,12 @@ class Builtin:
                 if alone:
                     return body(value)
                 return body(value, after[0]) if first_of_two else body(*before, value, *after)
-            except Refusal as reason:
+            except BadArgument as reason:
                 return self._refused(reason, env)
 
         return run
 
-    def _refused(self, reason: Refusal, env: Env) -> Value:
+    def _refused(self, reason: BadArgument, env: Env) -> Value:
         env.failure = f"{self.name}: {reason}"
         return ERROR
 
@@ -181,7 +188,7 @@ BUILTINS: Final[dict[str, Builtin]] = {}
 
 
 def builtin(
-    name: str, kinds: Sequence[Kind], examples: Mapping[str, str], **traits: Any
+    name: str, kinds: Sequence[ArgumentKind], examples: Mapping[str, str], **traits: Any
 ) -> Callable[[_Body], _Body]:
     """Enter a function in the table. The traits are the keyword arguments of `Builtin`."""
 

@@ -11,7 +11,7 @@ from typing import Any, Final
 from classad.functions.arguments import (
     STRING,
     STRING_OR_UNDEFINED,
-    Refusal,
+    BadArgument,
     always_error,
     check_members,
     to_integer,
@@ -101,7 +101,7 @@ def size(list: str, delimiters: str = COMMA_OR_SPACE) -> int:
 def _number(item: str) -> float:
     number = to_real(item)
     if isinstance(number, Error):
-        raise Refusal("an item of the list is not a number")
+        raise BadArgument("an item of the list is not a number")
     return number
 
 

@@ -9,7 +9,7 @@ from classad.functions.arguments import (
     INTEGER,
     LIST_OR_ANY,
     STRING,
-    Refusal,
+    BadArgument,
     always_error,
     check_members,
     joined,
@@ -25,7 +25,7 @@ def _texts(values: Iterable[Value]) -> Iterator[str]:
     for value in values:
         text = value if type(value) is str or value is ERROR else to_string(value)
         if isinstance(text, Error):
-            raise Refusal("an argument is error")
+            raise BadArgument("an argument is error")
         yield text
 
 

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, Final
 
 from classad.functions import pcre
-from classad.functions.arguments import ANY, Refusal, bounded
+from classad.functions.arguments import ANY, BadArgument, bounded
 from classad.functions.registry import builtin
 from classad.functions.string_lists import items
 from classad.values import ERROR, UNDEFINED, Value, fold, from_bytes, to_bytes
@@ -52,7 +52,7 @@ class UserMap:
         source = ("(?U)" if "U" in found[4] else "") + _unescaped(found[3], "/")
         try:
             self._patterns.append((number, fold(method), pcre.compiled(source, found[4]), result))
-        except Refusal:
+        except BadArgument:
             return False
         return True
 

@@ -2,7 +2,7 @@
 
 from classad.ad import Ad
 from classad.config import load_config
-from classad.memo import Shaped
+from classad.memo import SignedJob
 from startd.claim import Client
 from startd.settings import Settings
 from startd.startd import Startd
@@ -10,7 +10,9 @@ from startd.startd import Startd
 config = load_config([]).with_text("PREEMPT = TotalJobRunTime > 3600\nMachineMaxVacateTime = 60")
 startd = Startd("node1.example.org", Settings(config, cpus=8, memory=16384))
 
-job = Shaped(Ad.of({"ClusterId": 1, "ProcId": 0, "RequestCpus": 2, "RequestMemory": 1000, "RequestDisk": 1}))
+job = SignedJob(
+    Ad.of({"ClusterId": 1, "ProcId": 0, "RequestCpus": 2, "RequestMemory": 1000, "RequestDisk": 1})
+)
 claim = startd.request_claim("slot1@node1.example.org", job, Client("alice@example.org"), now=10)
 startd.activate(claim, job, now=10)
 for ad in startd.ads(now=10):
@@ -21,7 +23,7 @@ while not startd.outbox.messages:
     now = startd.next_wake
     startd.wake(now)
 message = startd.outbox.messages.popleft()
-print(f"at {now}: {message.kind} within {message.grace} s: {message.cause.reason}")
+print(f"at {now}: {message.kind} within {message.grace} s: {message.cause.text}")
 
 startd.job_exited(claim, now + 20)
 for change in startd.outbox.take_changes():

@@ -67,7 +67,7 @@ class Accountant:
         self.groups = Groups(config)
         self.accounts = _Accounts(self._open)
         self._config = config
-        self._halflife = config.real("PRIORITY_HALFLIFE", 86400.0)
+        self._halflife = config.real("PRIORITY_HALFLIFE")
         self._held: dict[str, tuple[Account, float]] = {}
         self.accounts.update({group.name: self._open(group.name) for group in self.groups.all})
         self.load(userprio)
@@ -84,13 +84,13 @@ class Accountant:
     def _default_factor(self, name: str, group: Group) -> float:
         config = self._config
         if name.startswith(_NICE_USER):
-            return config.real("NICE_USER_PRIO_FACTOR", 1e10)
+            return config.real("NICE_USER_PRIO_FACTOR")
         if group.parent and (factor := config.real(f"GROUP_PRIO_FACTOR_{group.name}")):
             return factor
         local = config.text("ACCOUNTANT_LOCAL_DOMAIN")
         if local and local != name.partition("@")[2]:
-            return config.real("REMOTE_PRIO_FACTOR", 1e7)
-        return config.real("DEFAULT_PRIO_FACTOR", 1e3)
+            return config.real("REMOTE_PRIO_FACTOR")
+        return config.real("DEFAULT_PRIO_FACTOR")
 
     def _load(self, ad: Ad) -> None:
         env = Env(self.now)

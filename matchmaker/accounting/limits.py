@@ -39,7 +39,7 @@ def increments(text: str) -> tuple[tuple[str, float], ...]:
     return tuple(found)
 
 
-class Limits:
+class ConcurrencyLimits:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._maxima: dict[str, tuple[float, str]] = {}

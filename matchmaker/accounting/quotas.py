@@ -173,11 +173,11 @@ class Groups:
             group.accept_surplus for group in self.all[1:]
         )
         self._oversubscribe = config.boolean("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION")
-        self._strict = config.boolean("NEGOTIATOR_STRICT_ENFORCE_QUOTA", True)
-        self._weighted = config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS", True)
-        self._preemption = config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION", True)
-        self._rounds = max(1, config.integer("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS", 3))
-        self._rate = max(1.0, config.real("GROUP_QUOTA_ROUND_ROBIN_RATE", math.inf))
+        self._strict = config.boolean("NEGOTIATOR_STRICT_ENFORCE_QUOTA")
+        self._weighted = config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS")
+        self._preemption = config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION")
+        self._rounds = max(1, config.integer("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS"))
+        self._rate = max(1.0, config.real("GROUP_QUOTA_ROUND_ROBIN_RATE"))
         sort_expr = config.expr("GROUP_SORT_EXPR")
         self._sort_expr = UNDEFINED if sort_expr is None else sort_expr
 

@@ -16,14 +16,14 @@ from classad.syntax.nodes import Expr, Node, map_children
 from classad.values import fold
 from matchmaker.analysis import conditions
 from matchmaker.analysis.evidence import Evidence
-from matchmaker.analysis.records import Answer, Cause, Suggestion, Verdict
+from matchmaker.analysis.records import Answer, Suggestion, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet
 from matchmaker.analysis.starts import Start
 from matchmaker.negotiator import Preemption
 from matchmaker.output.text import many
 from matchmaker.output.words import listed
-from startd.judgement import REQUIREMENTS, Refusal, refusal
+from startd.claim_checks import REQUIREMENTS, ClaimRefusal, refusal
 from startd.publish import FIXED
 
 
@@ -46,13 +46,15 @@ def starting(start: Start) -> Answer:
 
 
 def too_many(situation: Situation, limit: int) -> Answer:
-    cause = Cause("limit", f"MAX_JOBS_RUNNING = {limit}", (), situation.config.location("MAX_JOBS_RUNNING"))
+    cause = WaitCause(
+        "limit", f"MAX_JOBS_RUNNING = {limit}", (), situation.config.location("MAX_JOBS_RUNNING")
+    )
     return Answer(
         Verdict.SCHEDD_LIMIT, f"waits: its schedd runs at most {many(limit, 'job')} at once", (cause,)
     )
 
 
-def refused(situation: Situation, start: Start, refusal: Refusal) -> Answer:
+def refused(situation: Situation, start: Start, refusal: ClaimRefusal) -> Answer:
     slot, one = SlotSet([refusal.slot], situation.env), np.ones(1, np.bool_)
     failing = [each for each in conditions.of_slots(slot) if not each.met(refusal.job, slot).all()]
     found = [Evidence(each, refusal.job, slot, one) for each in failing[:2]]
@@ -78,7 +80,9 @@ def refused(situation: Situation, start: Start, refusal: Refusal) -> Answer:
     else:
         reason = refusal.reason + (f": {found[0].reason}" if found else "")
     text = f"is matched in every cycle, but the startd of {start.slot} refuses the claim: {reason}"
-    note = Cause("claim", "The job's ad keeps no trace of these refusals, and the slot's ad looks willing.")
+    note = WaitCause(
+        "claim", "The job's ad keeps no trace of these refusals, and the slot's ad looks willing."
+    )
     suggest = cache(lambda: list(_written_out(situation, start, unseen)))
     topic = " ".join([cause.clause for cause in causes])
     return Answer(Verdict.CLAIM_REFUSED, text, (*causes, note), topic, suggest=suggest)

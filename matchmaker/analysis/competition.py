@@ -13,16 +13,17 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.evaluate import attribute
 from classad.values import as_int, as_str
+from classad.vocabulary import job_id
 from matchmaker.accounting.quotas import ROOT, Groups
 from matchmaker.analysis import suggestions
 from matchmaker.analysis.mismatch import passed_over
-from matchmaker.analysis.records import Answer, Cause, Verdict
+from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.starts import Starts
 from matchmaker.negotiator import Quota, Reason, Waiting
 from matchmaker.output.text import many
 from matchmaker.output.words import all_of, listed, number
-from schedd.autocluster import PRIORITY_KEYS, Submitter, job_id, job_priority
+from schedd.autocluster import PRIORITY_KEYS, Submitter, job_priority
 
 _BUSY: Final = {
     "busy_own": "run its submitter's own jobs",
@@ -79,13 +80,13 @@ class Competition:
         suggest = partial(suggestions.by_cycle, self._situation, job, attributes, settings)
         return evolve(answer, suggest=cache(suggest)) if self._thorough else answer
 
-    def _fates(self, waiting: Waiting) -> Cause:
+    def _fates(self, waiting: Waiting) -> WaitCause:
         slots = waiting.slots
         fates = [f"{taken:,} go to other jobs in this cycle"] if (taken := sum(slots.taken.values())) else []
         fates += [f"{times:,} {why}" for field, why in _BUSY.items() if (times := getattr(slots, field))]
         fates = [_singular(fate) if fate.startswith("1 ") else fate for fate in fates]
         told = f": {listed(fates, 7)}" if len(fates) != 1 else f", which {fates[0].partition(' ')[2]}"
-        return Cause("slots", f"It matches {many(slots.matching, 'slot')}{told}.")
+        return WaitCause("slots", f"It matches {many(slots.matching, 'slot')}{told}.")
 
     def _excluded(self) -> Answer:
         knobs = [f"NEGOTIATOR_{what}_CONSTRAINT" for what in ("JOB", "SUBMITTER")]
@@ -93,8 +94,8 @@ class Competition:
         text = f"cannot start: {' or '.join(knobs)} keeps it out of the cycle"
         return Answer(Verdict.EXCLUDED, text, tuple(map(self._setting, knobs)), " ".join(knobs))
 
-    def _setting(self, knob: str) -> Cause:
-        return Cause("limit", f"{knob} = {self._config.text(knob)}", (), self._config.location(knob))
+    def _setting(self, knob: str) -> WaitCause:
+        return WaitCause("limit", f"{knob} = {self._config.text(knob)}", (), self._config.location(knob))
 
     def _limit(self, waiting: Waiting, job: Ad) -> Answer:
         limit = waiting.limit
@@ -132,14 +133,14 @@ class Competition:
             f"{name}, priority {number(shares[name].priority)}, gets {times:,} of its slots"
             for name, times in takers[:3]
         ]
-        causes = [Cause("priority", f"{standing} (lower is better).", tuple(details))]
+        causes = [WaitCause("priority", f"{standing} (lower is better).", tuple(details))]
         if others := sorted({shares[name].group for name, _ in takers} - {share.group}):
             turns = "Groups take turns by GROUP_SORT_EXPR, and priority counts only within a group"
             causes.append(
-                Cause("priority", f"{turns}: it is in {share.group}, they are in {listed(others)}.")
+                WaitCause("priority", f"{turns}: it is in {share.group}, they are in {listed(others)}.")
             )
         if not self._situation.snapshot.userprio:
-            causes.append(Cause("assumption", "No priorities were given, so every user counts as new."))
+            causes.append(WaitCause("assumption", "No priorities were given, so every user counts as new."))
         return Answer(Verdict.PRIORITY, text + _too_heavy(waiting), tuple(causes))
 
     def _behind(self, waiting: Waiting, job: Ad) -> Answer:
@@ -184,7 +185,7 @@ class Competition:
         answer = answer.noting(self._quota_cause(quota))
         return self._retried(answer, job, {f"GROUP_ACCEPT_SURPLUS_{quota.capped_by or quota.name}": "true"})
 
-    def at_quota(self, submitter: str, or_bound_to_be: bool = False) -> Cause | None:
+    def at_quota(self, submitter: str, or_bound_to_be: bool = False) -> WaitCause | None:
         """Worth saying of any waiting job of a group that can have no more."""
         quota = self._group(submitter)
         if quota is None:
@@ -192,12 +193,12 @@ class Competition:
         will_be = or_bound_to_be and self._is_hard(quota) and quota.demand > quota.quota
         return self._quota_cause(quota) if will_be or self._is_full(quota) else None
 
-    def over_quota(self, submitter: str) -> Cause | None:
+    def over_quota(self, submitter: str) -> WaitCause | None:
         """Worth saying even of a job that runs."""
         cause = self.at_quota(submitter)
         return cause if cause and cause.details else None
 
-    def _quota_cause(self, quota: Quota) -> Cause:
+    def _quota_cause(self, quota: Quota) -> WaitCause:
         knob = f"GROUP_QUOTA_{'DYNAMIC_' * quota.dynamic}{quota.name}"
         origin = (
             f"{knob} = {quota.configured:g}"
@@ -213,11 +214,11 @@ class Competition:
         is_set = self._situation.is_configured
         origin = origin if is_set else "by the priorities given"
         text = f"Group {self._holding(quota)} ({origin}), and {surplus}."
-        return Cause("quota", text, tuple(details), self._config.location(knob) if is_set else None)
+        return WaitCause("quota", text, tuple(details), self._config.location(knob) if is_set else None)
 
-    def _claims(self, waiting: Waiting) -> Iterator[Cause]:
+    def _claims(self, waiting: Waiting) -> Iterator[WaitCause]:
         if waiting.slots.busy_own and waiting.reason in (Reason.BUSY, Reason.QUOTA, Reason.CEILING):
-            yield Cause(
+            yield WaitCause(
                 "claim", "As its submitter's jobs end, the schedd reuses their slots for the next in line."
             )
         if (
@@ -225,9 +226,11 @@ class Competition:
             and not self._starts.uses_leftovers
             and self._starts.any_partitionable
         ):
-            yield Cause("claim", "Without leftovers, a partitionable slot takes one new job in each cycle.")
+            yield WaitCause(
+                "claim", "Without leftovers, a partitionable slot takes one new job in each cycle."
+            )
 
-    def place(self, submitter: Submitter, job: Ad, places: Mapping[Ad, int]) -> Cause | None:
+    def place(self, submitter: Submitter, job: Ad, places: Mapping[Ad, int]) -> WaitCause | None:
         """Its place in its submitter's queue, and the key that puts it behind the last job that starts."""
         line = list(places)
         if (place := places[job]) == 1:
@@ -242,15 +245,17 @@ class Competition:
         same_cluster = ahead.get("clusterid") == job.get("clusterid")
         key = keys[0] if keys else f"has a lower {'ProcId' if same_cluster else 'ClusterId'}"
         text = f"Job {job_id(job)} is number {place:,} of {len(line):,} in the queue of {submitter.name}"
-        return Cause("queue", f"{text}, behind {job_id(ahead)}, which {key}.")
+        return WaitCause("queue", f"{text}, behind {job_id(ahead)}, which {key}.")
 
-    def unknowns(self, job: Ad) -> Iterator[Cause]:
+    def unknowns(self, job: Ad) -> Iterator[WaitCause]:
         """What may stop the job in the real pool, but is not in the configuration given."""
         group = as_str(job.get("acctgroup"))
         if group and not self._plan.quotas and not self._situation.is_configured:
-            yield Cause("assumption", f"Without configuration or priorities, no quota of {group} is known.")
+            yield WaitCause(
+                "assumption", f"Without configuration or priorities, no quota of {group} is known."
+            )
         if "concurrencylimits" in job and not self._situation.is_configured:
-            yield Cause(
+            yield WaitCause(
                 "assumption", "No configuration was given, so its concurrency limits count as unlimited."
             )
 

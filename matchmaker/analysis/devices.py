@@ -11,7 +11,7 @@ from attrs import evolve
 
 from classad.ad import Ad
 from classad.columns import Mask, Reals
-from classad.explain import Clause, Context
+from classad.explain import Clause, ClauseContext
 from classad.explain.text import brief
 from classad.syntax import nodes
 from classad.syntax.nodes import Call, Expr
@@ -45,7 +45,7 @@ class Devices:
         return evolve(self._condition, expr=expr).column(self._job, self._slots).reals()
 
     @cached_property
-    def cards(self) -> list[tuple[int, Context]]:
+    def cards(self) -> list[tuple[int, ClauseContext]]:
         """With their rows. In a large pool they come from slots that are spread over it."""
         sample = self.best[:: 1 + (len(self.best) - 1) // _MOST_SLOTS]
         explained = [(row, self._condition.explained(self._job, self._slots, row)) for row in sample]
@@ -97,7 +97,7 @@ def _all_of(tests: list[Expr]) -> Expr:
     return nodes.Logical("&&", tuple(map(nodes.Parentheses, tests))) if len(tests) > 1 else tests[0]
 
 
-def _verdicts(card: Context) -> str:
+def _verdicts(card: ClauseContext) -> str:
     def told(leaf: Clause) -> str:
         own = [read for read in leaf.reads if isinstance(card.ad, Ad) and fold(read.name) in card.ad]
         absent = [f"no {read.name}" for read in leaf.reads if read.side is None]

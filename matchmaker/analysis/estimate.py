@@ -8,7 +8,7 @@ from attrs import evolve
 
 from classad.ad import Ad
 from classad.values import as_int
-from matchmaker.analysis.records import Answer, Cause
+from matchmaker.analysis.records import Answer, WaitCause
 from matchmaker.analysis.report import Report
 from matchmaker.output.words import span
 from matchmaker.pool.captured import RunTimes, start_from
@@ -60,7 +60,9 @@ def _estimated(
 ) -> Answer:
     outcome = f"starts in about {span(start[0])}" if start else f"does not start within {span(within)}"
     where = f"It starts on {start[1]}. " if start else ""
-    cause = Cause("estimate", f"{where}The estimate plays the pool forward with no new jobs, and:", assumed)
+    cause = WaitCause(
+        "estimate", f"{where}The estimate plays the pool forward with no new jobs, and:", assumed
+    )
     return evolve(
         answer,
         predicate=f"{answer.predicate}. By estimate it {outcome}",

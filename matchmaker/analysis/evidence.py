@@ -26,9 +26,9 @@ from classad.syntax.nodes import Expr, Reference, Select, unwrap
 from classad.values import ERROR, UNDEFINED, ListValue, Value, as_str, fold, is_true
 from matchmaker.analysis.conditions import Condition, Party
 from matchmaker.analysis.devices import Devices
-from matchmaker.analysis.records import Cause
+from matchmaker.analysis.records import WaitCause
 from matchmaker.analysis.slots import SlotSet
-from matchmaker.analysis.sources import Sources
+from matchmaker.analysis.sources import Origins
 from matchmaker.output.words import from_now, listed
 
 MIRRORED: Final = {
@@ -141,7 +141,7 @@ class Evidence:
     def is_about_absence(self) -> bool:
         return self.reason in (self._unquoted(), self._absent())
 
-    def cause(self, sources: Sources, among: Mask) -> Cause:
+    def cause(self, sources: Origins, among: Mask) -> WaitCause:
         """The clause is counted over the slots `among`."""
         condition, slot = self.condition, self.slots.ads[self.row]
         counts = condition.column(self.job, self.slots).counts(among)
@@ -155,7 +155,7 @@ class Evidence:
             title += f" (added by {added_by})" if added_by else ""
         else:
             place, title = sources.in_slot(condition.key, condition.expr), _rule_name(slot, condition.key)
-        return Cause(
+        return WaitCause(
             "job-clause" if condition.party == "job" else "slot-clause",
             f"{title}, {tally}: {brief(condition.expr, 150)}",
             tuple(self._details(sources)),
@@ -178,7 +178,7 @@ class Evidence:
             return []
         return self.condition.explained(self.job, self.slots, int(others.argmax())).missing
 
-    def _details(self, sources: Sources) -> Iterator[str]:
+    def _details(self, sources: Origins) -> Iterator[str]:
         whole = unwrap(self.condition.expr)
         if self.leaves and not any(leaf.expr is part for leaf in self.leaves for part in nodes.walk(whole)):
             yield f"decided by: {listed([brief(leaf.expr, 80) for leaf in self.leaves], 2)}"
@@ -224,7 +224,7 @@ class Evidence:
         ahead = value - self.slots.env.now if type(value) is int and value > 30 * _YEAR else math.inf
         return brief(value, 50) + (f" ({from_now(ahead)})" if abs(ahead) < _YEAR else "")
 
-    def _in_full(self, fact: Fact, sources: Sources) -> str:
+    def _in_full(self, fact: Fact, sources: Origins) -> str:
         if fact.party is None:
             return fact.name + self._hint(fact)
         text, written = self._short(fact) + self._hint(fact), fact.read.definition

@@ -11,19 +11,20 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import as_int, as_str, fold
+from classad.vocabulary import job_id, parse_job_id
 from matchmaker.analysis import claiming
 from matchmaker.analysis.competition import Competition
 from matchmaker.analysis.ladder import ladder
 from matchmaker.analysis.mismatch import NOT_YET, mismatch
-from matchmaker.analysis.records import Answer, Cause, Verdict
+from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.report import Report
 from matchmaker.analysis.situation import Situation
-from matchmaker.analysis.sources import Sources
+from matchmaker.analysis.sources import Origins
 from matchmaker.analysis.starts import Start, Starts
 from matchmaker.analysis.status import Status
 from matchmaker.negotiator import Reason, Waiting
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import PRIORITY_KEYS, Submitter, job_id, schedd_name, submitter_name
+from schedd.autocluster import PRIORITY_KEYS, Submitter, schedd_name, submitter_name
 
 if TYPE_CHECKING:
     from classad.config.text import Text
@@ -42,15 +43,16 @@ def chosen(queue: Sequence[Ad], wanted: Sequence[str | Ad]) -> Sequence[Ad]:
     found = [[each] if isinstance(each, Ad) else named(queue, each) for each in wanted]
     for each, jobs in zip(wanted, found, strict=True):
         if not jobs:
-            raise InputError(f"the queue has no job {'of ' * (not str(each)[:1].isdigit())}{each}")
+            missing = f"no job {each}" if parse_job_id(str(each)) else f"no job of {each}"
+            raise InputError(f"the queue has {missing}")
     return list(dict.fromkeys([job for jobs in found for job in jobs])) if found else queue
 
 
 def named(jobs: Iterable[Ad], word: str) -> list[Ad]:
-    cluster, _, proc = word.partition(".")
-    if word.isascii() and len(word) < 40 and cluster.isdigit() and (proc.isdigit() or not proc):
-        found = [job for job in jobs if job.get("clusterid") == int(cluster)]
-        return [job for job in found if not proc or job.get("procid") == int(proc)]
+    if parsed := parse_job_id(word):
+        cluster, proc = parsed
+        found = [job for job in jobs if job.get("clusterid") == cluster]
+        return [job for job in found if proc is None or job.get("procid") == proc]
     keys = ("owner", "user", "accountinggroup")
     return [job for job in jobs if any(fold(as_str(job.get(key))) == fold(word) for key in keys)]
 
@@ -71,9 +73,9 @@ def why_submit(snapshot: Snapshot, file: SubmitFile, owner: str = "user") -> Rep
         admitted = [admission.admit(cluster, now) for cluster in clusters.values()]
     except Refused as refusal:
         fault = refusal.diagnostic
-        causes = [Cause("policy", note.message, (), note.location) for note in fault.notes]
+        causes = [WaitCause("policy", note.message, (), note.location) for note in fault.notes]
         causes += [
-            Cause("policy", f"The rule: {place.source}", (), place) for place in [fault.location] if place
+            WaitCause("policy", f"The rule: {place.source}", (), place) for place in [fault.location] if place
         ]
         text = f"would be refused at submission: {refusal.reason.rstrip('.')}"
         jobs = [job for cluster in clusters.values() for job in cluster.jobs]
@@ -95,7 +97,7 @@ def why_submit(snapshot: Snapshot, file: SubmitFile, owner: str = "user") -> Rep
             return None
 
     jobs = _at_schedd([job for cluster in admitted for job in cluster.jobs], snapshot)
-    situation = Situation(evolve(snapshot, jobs=[*snapshot.jobs, *jobs]), Sources(config, command, readmit))
+    situation = Situation(evolve(snapshot, jobs=[*snapshot.jobs, *jobs]), Origins(config, command, readmit))
     warnings += [each for cluster in admitted for each in cluster.schedd_warnings]
     return _Inquiry(situation, jobs).report(*dict.fromkeys(warnings))
 
@@ -168,7 +170,7 @@ class _Inquiry:
         for jobs in _grouped([job for job in self._jobs if job not in idle], self._state):
             yield self._not_idle(jobs)
 
-    def _ladder(self, job: Ad) -> Cause | None:
+    def _ladder(self, job: Ad) -> WaitCause | None:
         return ladder(self._situation, job, self._look_ahead)
 
     def _placed(self, answer: Answer, submitter: Submitter, jobs: list[Ad]) -> Answer:

@@ -10,7 +10,7 @@ from classad.evaluate import attribute
 from classad.references import reads_through
 from classad.syntax.nodes import Reference
 from classad.values import as_int, fold
-from matchmaker.analysis.records import Cause
+from matchmaker.analysis.records import WaitCause
 from matchmaker.analysis.situation import Situation
 from matchmaker.output.words import listed
 
@@ -21,7 +21,7 @@ _MEASURED: Final = frozenset({"memoryusage", "residentsetsize", "memoryprovision
 _MOST_TRIES: Final = 20
 
 
-def ladder(situation: Situation, job: Ad, look_ahead: bool) -> Cause | None:
+def ladder(situation: Situation, job: Ad, look_ahead: bool) -> WaitCause | None:
     """Without `look_ahead`, only the tries up to the present one count."""
     causes = (
         _ladder(situation, job, name, look_ahead) for name in ("RequestMemory", "RequestDisk", "RequestCpus")
@@ -29,7 +29,7 @@ def ladder(situation: Situation, job: Ad, look_ahead: bool) -> Cause | None:
     return next(filter(None, causes), None)
 
 
-def _ladder(situation: Situation, job: Ad, name: str, look_ahead: bool) -> Cause | None:
+def _ladder(situation: Situation, job: Ad, name: str, look_ahead: bool) -> WaitCause | None:
     key = fold(name)
     read = reads_through([Reference(key)], job).my
     if read.isdisjoint(_COUNTERS | _MEASURED) and f"transformbody_{key}" not in job:
@@ -51,7 +51,7 @@ def _ladder(situation: Situation, job: Ad, name: str, look_ahead: bool) -> Cause
     text = f"{name} grows with each try: {listed([*map(str, amounts[:number])], _MOST_TRIES)}."
     tense = "is" if number <= done + 1 else "would be"
     text += f" Try {number} {tense} the first that no slot can take, so no later try happens."
-    return Cause("retries", text, (), situation.sources.in_job(job, key))
+    return WaitCause("retries", text, (), situation.sources.in_job(job, key))
 
 
 def _has_retry_rules(situation: Situation, job: Ad, key: str) -> bool:

@@ -24,7 +24,7 @@ from classad.values import ListValue, as_float, as_str, fold
 from matchmaker.analysis import conditions, suggestions
 from matchmaker.analysis.conditions import Condition
 from matchmaker.analysis.evidence import Evidence
-from matchmaker.analysis.records import Answer, Cause, Suggestion, Verdict
+from matchmaker.analysis.records import Answer, Suggestion, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet, custom_resources
 from matchmaker.negotiator import Reason, Waiting
@@ -59,7 +59,7 @@ def mismatch(situation: Situation, waiting: Waiting) -> Answer:
 
 def _hidden(situation: Situation, matching: Mask) -> Answer:
     knob, count = "NEGOTIATOR_SLOT_CONSTRAINT", many(int(matching.sum()), "slot")
-    cause = Cause("slots", f"{knob} = {situation.config.text(knob)}", (), situation.config.location(knob))
+    cause = WaitCause("slots", f"{knob} = {situation.config.text(knob)}", (), situation.config.location(knob))
     return Answer(Verdict.EXCLUDED, f"cannot start: {knob} hides the {count} that it matches", (cause,), knob)
 
 
@@ -99,10 +99,12 @@ def _refused(situation: Situation, job: Ad, wanted: Mask) -> Answer:
     shown = [each for each in found if 10 * covered[each].sum() >= most][:_MOST_CLAUSES]
     causes = [each.cause(situation.sources, _having(each.condition, wanted)) for each in shown]
     if more := len(found) - len(shown) + len(failures[3 * _MOST_CLAUSES :]):
-        causes.append(Cause("slots", f"Fewer of the slots also refuse it by {many(more, 'other clause')}."))
+        causes.append(
+            WaitCause("slots", f"Fewer of the slots also refuse it by {many(more, 'other clause')}.")
+        )
     if total < len(slots):
         others = many(len(slots) - total, "other slot")
-        causes.append(Cause("slots", f"The job's own Requirements rule out {others}."))
+        causes.append(WaitCause("slots", f"The job's own Requirements rule out {others}."))
     chosen = " that it accepts" * (total < len(slots))
     who = f"{all_of(total, 'slot')}{chosen} refuse{'s' * (total == 1)} it"
     reason = f"{who},{f' {most:,} of them' * (most < total)} because {main.reason}"
@@ -118,7 +120,7 @@ def _failures(among: list[Condition], job: Ad, slots: SlotSet, rows: Mask) -> li
     return sorted([each for each in failures if each[1].any()], key=lambda each: -int(each[1].sum()))
 
 
-def passed_over(situation: Situation, job: Ad, rows: Mask) -> Cause | None:
+def passed_over(situation: Situation, job: Ad, rows: Mask) -> WaitCause | None:
     """Why the job does not match these of the present slots, which stand free."""
     slots = situation.present
     rows = rows & ~slots.table.matches(job) & slots.table.where(_HAS_CORES)
@@ -128,7 +130,7 @@ def passed_over(situation: Situation, job: Ad, rows: Mask) -> Cause | None:
     (condition, failing), total = failures[0], int(rows.sum())
     some = f" {failing.sum():,} of them" * (int(failing.sum()) < total)
     reason = Evidence(condition, job, slots, failing).reason
-    return Cause(
+    return WaitCause(
         "slots", f"It does not match {many(total, 'slot')} with cores to spare,{some} because {reason}."
     )
 
@@ -158,13 +160,13 @@ def _with_outlook(answer: Answer, evidence: Evidence, job: Ad, slots: SlotSet) -
     for _ in range(_MOST_INSTANTS):
         if (later := horizon(_BOTH_WAYS, job, slot, env)) == math.inf:
             return answer.noting(
-                Cause("slots", f"Waiting does not help: at no later time does it match {name}.")
+                WaitCause("slots", f"Waiting does not help: at no later time does it match {name}.")
             )
         env.now = int(later)
         if symmetric_match(job, slot, env):
             when = from_now(env.now - slots.env.now)
             answer = evolve(answer, predicate=f"{NOT_YET}:{answer.predicate.partition(':')[2]}")
-            return answer.noting(Cause("slots", f"If nothing else changes, it matches {name} {when}."))
+            return answer.noting(WaitCause("slots", f"If nothing else changes, it matches {name} {when}."))
     return answer
 
 
@@ -213,17 +215,17 @@ def _shortage(slots: list[Ad], job: Ad, env: Env) -> str:
     return ""
 
 
-def _tenants(situation: Situation, names: list[str]) -> Iterator[Cause]:
+def _tenants(situation: Situation, names: list[str]) -> Iterator[WaitCause]:
     users = Counter[str]()
     for name in names:
         children = attribute(situation.published[name], "childremoteuser", None, situation.env)
         users.update(filter(None, map(as_str, children.values() if type(children) is ListValue else ())))
     if users:
         shares = listed([f"{times:,} of {user}" for user, times in users.most_common()])
-        yield Cause("slots", f"Running there: {many(users.total(), 'job')} ({shares}).")
+        yield WaitCause("slots", f"Running there: {many(users.total(), 'job')} ({shares}).")
 
 
-def _starvation(situation: Situation, waiting: Waiting, fitting: Mask) -> Cause | None:
+def _starvation(situation: Situation, waiting: Waiting, fitting: Mask) -> WaitCause | None:
     """Smaller idle jobs that fit the same machines."""
     env, rivals = situation.env, Counter[str]()
     slot, size = situation.empty.ads[int(fitting.argmax())], situation.size(waiting.ad)
@@ -236,4 +238,4 @@ def _starvation(situation: Situation, waiting: Waiting, fitting: Mask) -> Cause 
     owners = listed([name for name, _ in rivals.most_common()], 2)
     jobs = f"{many(rivals.total(), 'smaller idle job')} of {owners}"
     text = f"{jobs} can take each piece as it comes free, so that enough may never be free at once."
-    return Cause("slots", f"{text} Nothing sets cores aside for a waiting job, whatever its priority.")
+    return WaitCause("slots", f"{text} Nothing sets cores aside for a waiting job, whatever its priority.")

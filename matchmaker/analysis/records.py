@@ -10,7 +10,7 @@ from attrs import Factory, evolve, field, frozen
 
 from classad.ad import Ad
 from classad.diagnostics import Location
-from schedd.autocluster import job_id
+from classad.vocabulary import job_id
 
 
 class Verdict(StrEnum):
@@ -61,7 +61,7 @@ CauseKind: TypeAlias = Literal[
 
 
 @frozen
-class Cause:
+class WaitCause:
     """One finding. The last four fields are those of a clause."""
 
     kind: CauseKind
@@ -91,7 +91,7 @@ class Answer:
 
     verdict: Verdict
     predicate: str  # the rest of a sentence that starts "Job 1.0"
-    causes: tuple[Cause, ...] = ()
+    causes: tuple[WaitCause, ...] = ()
     topic: str = ""  # answers with one verdict and one topic have the same cause
     jobs: Sequence[Ad] = ()
     slots: Sequence[str] = ()  # where each job runs, or is about to
@@ -118,7 +118,7 @@ class Answer:
         one = slice(index, index + 1)
         return evolve(self, jobs=self.jobs[one], slots=self.slots[one], places=self.places[one])
 
-    def noting(self, *causes: Cause | None) -> Answer:
+    def noting(self, *causes: WaitCause | None) -> Answer:
         return evolve(self, causes=(*self.causes, *filter(None, causes)))
 
     def __repr__(self) -> str:

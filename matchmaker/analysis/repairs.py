@@ -29,7 +29,7 @@ from matchmaker.analysis import conditions
 from matchmaker.analysis.conditions import Condition
 from matchmaker.analysis.evidence import MIRRORED, Evidence, Fact
 from matchmaker.analysis.slots import SlotSet
-from matchmaker.analysis.sources import Sources
+from matchmaker.analysis.sources import Origins
 
 _MOST_NEIGHBOURHOODS: Final = 6
 _MOST_CHANGES: Final = 5
@@ -55,7 +55,7 @@ _SHARED_FILES: Final = "TARGET.FileSystemDomain == MY.FileSystemDomain"
 
 
 @frozen
-class Change:
+class JobEdit:
     """A job attribute gets a new expression, or a clause within it does."""
 
     name: str
@@ -84,7 +84,7 @@ class Change:
         return f"{command} = {brief(self.new, 80)}" + " (any name will do)" * (self.new == _ANY_STRING)
 
 
-Repair: TypeAlias = tuple[Change, ...]
+Repair: TypeAlias = tuple[JobEdit, ...]
 
 
 def replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
@@ -99,7 +99,7 @@ def repaired(job: Ad, repair: Repair) -> Ad:
     return job
 
 
-def repairs(job: Ad, slots: SlotSet, sources: Sources, allowed: Mask) -> list[Repair]:
+def repairs(job: Ad, slots: SlotSet, sources: Origins, allowed: Mask) -> list[Repair]:
     """Smallest first. Each gives a match with one of the slots `allowed`."""
     found: dict[frozenset[object], Repair] = {}
     for failing, rows in islice(_neighbourhoods(job, slots, allowed), _MOST_NEIGHBOURHOODS):
@@ -143,7 +143,7 @@ def _neighbourhoods(job: Ad, slots: SlotSet, allowed: Mask) -> Iterator[tuple[li
 
 
 def _mend(
-    job: Ad, slots: SlotSet, sources: Sources, failing: Sequence[Condition], rows: Mask, every_way: bool
+    job: Ad, slots: SlotSet, sources: Origins, failing: Sequence[Condition], rows: Mask, every_way: bool
 ) -> Iterator[Repair]:
     """Mends the conditions in turn, and keeps to the slots that meet those before."""
     if not failing:
@@ -164,14 +164,14 @@ def _mend(
 @frozen
 class _Dial:
     value: Any
-    change: Callable[[Any], Change]
+    change: Callable[[Any], JobEdit]
     first_tries: tuple[Expr, ...] = ()
 
     @property
     def is_number(self) -> bool:
         return type(self.value) in (int, float) and abs(self.value) < 2**62
 
-    def at(self, value: Any) -> Change:
+    def at(self, value: Any) -> JobEdit:
         moved = self.is_number and type(value) in (int, float)
         distance = abs(value - self.value) / (abs(self.value) or 1) if moved else 1.0
         return evolve(self.change(value), distance=distance)
@@ -180,7 +180,7 @@ class _Dial:
 class _Search:
     """For ways to make one condition hold on one of the slots."""
 
-    def __init__(self, evidence: Evidence, sources: Sources) -> None:
+    def __init__(self, evidence: Evidence, sources: Origins) -> None:
         self._evidence, self._job, self._condition = evidence, evidence.job, evidence.condition
         is_jobs = self._condition.party == "job"
         self._added_by = sources.added_by(self._job, self._condition.expr) if is_jobs else ""
@@ -197,7 +197,7 @@ class _Search:
             condition = evolve(condition, expr=change.rewritten(condition.expr))
         return condition.met(repaired(self._job, repair), self._evidence.slots) & self._evidence.rows
 
-    def _works(self, *repair: Change) -> bool:
+    def _works(self, *repair: JobEdit) -> bool:
         self._trials -= 1
         return self._trials >= 0 and bool(self.met(repair).any())
 
@@ -215,7 +215,7 @@ class _Search:
         if not found:
             yield from islice(self._pairs(dials), 1)
         if self._condition.party == "job" and not self._added_by:
-            yield (Change(self._job.spelling(self._condition.key), True, self._condition.expr),)
+            yield (JobEdit(self._job.spelling(self._condition.key), True, self._condition.expr),)
 
     def _pairs(self, dials: list[_Dial]) -> Iterator[Repair]:
         tries = (
@@ -232,7 +232,7 @@ class _Search:
         values = self._settings(dial)
         return [min(values), max(values)] if dial.is_number else [*values[:3], True]
 
-    def _closest(self, dial: _Dial, working: Any, *others: Change) -> Change:
+    def _closest(self, dial: _Dial, working: Any, *others: JobEdit) -> JobEdit:
         """Halves the way from a number that works to the present one, in hundredths if that is a real."""
         if not dial.is_number:
             return dial.at(working)
@@ -248,15 +248,15 @@ class _Search:
             middle = (good + bad) // 2
         return dial.at(working)
 
-    def _corrections(self) -> Iterator[Change]:
+    def _corrections(self) -> Iterator[JobEdit]:
         """For slips of the pen, after which nothing else is worth a try."""
         evidence, job = self._evidence, self._job
         for fact in self._facts:
             if fact.party == "job" and fact.is_unquoted and fact.read.definition:
-                yield Change(fact.name, brief(fact.read.definition.expr, None).replace(" ", ""))
+                yield JobEdit(fact.name, brief(fact.read.definition.expr, None).replace(" ", ""))
             elif (close := evidence.near_miss(fact)) and self._condition.party == "slot":
                 if (expr := job.get(fold(close))) is not None:
-                    yield Change(fact.name, expr, advice=f"rename {close} to {fact.name}")
+                    yield JobEdit(fact.name, expr, advice=f"rename {close} to {fact.name}")
             elif close:
                 for leaf in filter(self._is_editable, self._leaves):
                     yield self._edit(leaf, _renamed(leaf.expr, fact.name, close))
@@ -265,7 +265,9 @@ class _Search:
                 yield self._edit(leaf, replaced(leaf.expr, word, word.name))
         if self._added_by == "submit" and brief(self._condition.expr) == _SHARED_FILES:
             transfer = parse("TARGET.HasFileTransfer")
-            yield Change("Requirements", transfer, self._condition.expr, advice="should_transfer_files = YES")
+            yield JobEdit(
+                "Requirements", transfer, self._condition.expr, advice="should_transfer_files = YES"
+            )
 
     def _is_editable(self, leaf: Clause) -> bool:
         """Submit leaves out its test of the platform if the user writes one."""
@@ -284,8 +286,8 @@ class _Search:
         )
         return self._job.spelling(next(holders, ""))
 
-    def _edit(self, leaf: Clause, new: Expr) -> Change:
-        return Change(self._holder(leaf), new, leaf.expr)
+    def _edit(self, leaf: Clause, new: Expr) -> JobEdit:
+        return JobEdit(self._holder(leaf), new, leaf.expr)
 
     def _dials(self) -> Iterator[_Dial]:
         for fact in self._facts:
@@ -312,16 +314,16 @@ class _Search:
         elif type(stored := self._job.get(fold(fact.name))) is nodes.List:
             return _Dial(
                 fact.value,
-                lambda value: Change(fact.name, value),
+                lambda value: JobEdit(fact.name, value),
                 tuple(nodes.List((*stored.items, word)) for word in words),
             )
-        return _Dial(fact.value, lambda value: Change(fact.name, value), tuple(longer))
+        return _Dial(fact.value, lambda value: JobEdit(fact.name, value), tuple(longer))
 
     def _literal_dials(self, leaf: Clause, test: nodes.Binary) -> Iterator[_Dial]:
         def is_constant(expr: Expr) -> bool:
             return not any(type(part) in (Reference, nodes.Call) for part in nodes.walk(expr))
 
-        def edit(left: Expr, right: Expr) -> Change:
+        def edit(left: Expr, right: Expr) -> JobEdit:
             return self._edit(leaf, nodes.Binary(test.operator, left, right))
 
         if test.operator in ("!=", "=!="):

@@ -12,11 +12,12 @@ from attrs import asdict, frozen
 
 from classad.diagnostics import Diagnostic, printable
 from classad.values import as_int
-from matchmaker.analysis.records import Answer, Cause, Verdict
+from classad.vocabulary import job_id
+from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.output.text import many
 from matchmaker.output.words import listed
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import job_id, schedd_name
+from schedd.autocluster import schedd_name
 
 SCREEN: Final = 29  # lines
 _WIDTH: Final = 110
@@ -192,7 +193,7 @@ def _tally(groups: Sequence[_Group], waiting: Sequence[_Group]) -> str:
     return f"{sum(counts.values()):,} of {total:,} jobs wait: {listed(gists, 4)}."
 
 
-def _cause_json(cause: Cause) -> dict[str, Any]:
+def _cause_json(cause: WaitCause) -> dict[str, Any]:
     place = cause.location
     where = {"file": place and place.file, "line": place and place.line, "column": place and place.column}
     return asdict(cause, filter=lambda field, _: field.name != "location") | where

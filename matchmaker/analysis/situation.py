@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Final
 
 import numpy as np
 from attrs import evolve
@@ -18,15 +17,14 @@ from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
 from classad.values import as_float, as_str, fold
+from classad.vocabulary import ON_A_SLOT
 from matchmaker.accounting.accountant import entries
 from matchmaker.analysis.slots import SlotSet, as_negotiated, emptied, is_partitionable
-from matchmaker.analysis.sources import Sources
+from matchmaker.analysis.sources import Origins
 from matchmaker.negotiator import Plan, Waiting, negotiate
 from matchmaker.negotiator.slots import name_of
 from matchmaker.snapshot import Snapshot
 from schedd.autocluster import Submitter, schedd_name
-
-RUNNING: Final = (2, 6, 7)  # JobStatus: running, sending its output, suspended
 
 
 def _group_settings(userprio: Sequence[Ad]) -> Iterator[tuple[str, str]]:
@@ -44,12 +42,12 @@ def _group_settings(userprio: Sequence[Ad]) -> Iterator[tuple[str, str]]:
 
 
 class Situation:
-    def __init__(self, snapshot: Snapshot, sources: Sources | None = None) -> None:
+    def __init__(self, snapshot: Snapshot, sources: Origins | None = None) -> None:
         self.is_configured = bool(snapshot.config.definitions)
         if not self.is_configured and (knobs := dict(_group_settings(snapshot.userprio))):
             snapshot = evolve(snapshot, config=snapshot.config.with_values(knobs))
         self.snapshot, self.config, self.env = snapshot, snapshot.config, Env(snapshot.now)
-        self.sources = sources or Sources(snapshot.config)
+        self.sources = sources or Origins(snapshot.config)
         self.warnings: list[Diagnostic] = []
         self._sizes: dict[Ad, tuple[float, ...]] = {}
 
@@ -81,7 +79,7 @@ class Situation:
     @cached_property
     def running(self) -> Counter[str]:
         """How many jobs each schedd runs."""
-        return Counter([schedd_name(job) for job in self.snapshot.jobs if job.get("jobstatus") in RUNNING])
+        return Counter([schedd_name(job) for job in self.snapshot.jobs if job.get("jobstatus") in ON_A_SLOT])
 
     @cached_property
     def published(self) -> dict[str, Ad]:

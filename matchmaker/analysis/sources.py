@@ -31,7 +31,7 @@ def _as_it_is(job: Ad) -> Ad | None:
 
 
 @frozen
-class Sources:
+class Origins:
     config: Config
     command: Callable[[Ad, str], Text | None] = _no_file  # of a submit file, that gave an attribute
     readmit: Callable[[Ad], Ad | None] = _as_it_is  # a changed job as the schedd would take it in, if at all

@@ -17,9 +17,9 @@ from classad.values import as_str
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import custom_resources, is_partitionable, remainder
 from matchmaker.negotiator import Match
-from matchmaker.negotiator.standing import SUPPLIED
-from schedd.autocluster import Shape, Submitter
-from startd.judgement import Refusal, own_ad, refusal
+from matchmaker.negotiator.submitter_attributes import SUPPLIED
+from schedd.autocluster import Autocluster, Submitter
+from startd.claim_checks import ClaimRefusal, own_ad, refusal
 from startd.sizing import Sizing, with_requests
 
 FEW_CLAIMS: Final = 100  # to judge this many is quicker than to find out whether there is any need
@@ -35,7 +35,7 @@ class Start:
     how: Literal["match", "leftovers", "claim"]
     match: Match | None = None  # which led to this
     cores: int = 0  # of its new dynamic slot
-    refusal: Refusal | None = None
+    refusal: ClaimRefusal | None = None
     too_many: bool = False  # the schedd is at MAX_JOBS_RUNNING
 
 
@@ -46,7 +46,7 @@ class Starts:
         self._situation, self._interest = situation, interest
         self._config = situation.config.view("STARTD")
         self._sizings: dict[str, Sizing] = {}
-        self._lines: dict[Submitter, list[tuple[Shape, deque[Ad]]]] = {}
+        self._lines: dict[Submitter, list[tuple[Autocluster, deque[Ad]]]] = {}
         self._matched = Counter([match.request for match in situation.plan.matches])
         self._room = self._rooms()
         self.by_job: dict[Ad, Start] = {}
@@ -55,7 +55,7 @@ class Starts:
     def _rooms(self) -> dict[str, float]:
         """For each schedd whose limit is within reach. One that is past the default has another limit."""
         config, running, idle = self._situation.config.view("SCHEDD"), self._situation.running, Counter[str]()
-        self.most_running = config.integer("MAX_JOBS_RUNNING", 10_000)
+        self.most_running = config.integer("MAX_JOBS_RUNNING")
         for submitter in self._situation.waiting:
             idle[submitter.schedd] += sum([request.count for request in submitter.requests])
         return {
@@ -106,13 +106,13 @@ class Starts:
         return differs or read.unknown or read.random
 
     @staticmethod
-    def _leads_back(shape: Shape, keys: Collection[str]) -> bool:
+    def _leads_back(shape: Autocluster, keys: Collection[str]) -> bool:
         """Whether a job attribute that the slots read is an expression, which may read the slot in turn."""
         return any(type(shape.ad.get(key)) not in (int, float, str, bool, type(None)) for key in keys)
 
     @cached_property
     def uses_leftovers(self) -> bool:
-        return self._config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS", True)
+        return self._config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS")
 
     @cached_property
     def any_partitionable(self) -> bool:
@@ -172,7 +172,7 @@ class Starts:
         schedd = submitter.schedd
         return [slot for slot in held if not schedd or as_str(slot.get("remotescheddname")) in ("", schedd)]
 
-    def _line(self, submitter: Submitter) -> list[tuple[Shape, deque[Ad]]]:
+    def _line(self, submitter: Submitter) -> list[tuple[Autocluster, deque[Ad]]]:
         """Its jobs that have no slot yet, in order."""
         if submitter not in self._lines:
             self._lines[submitter] = [

@@ -12,18 +12,18 @@ from classad.evaluate import Env, attribute
 from classad.explain.text import brief
 from classad.references import reads_through
 from classad.values import as_int, as_str, fold, identity, is_true
-from matchmaker.analysis.records import Answer, Cause, Verdict
-from matchmaker.analysis.situation import RUNNING, Situation
+from classad.vocabulary import COMPLETED, GRID, HELD, IDLE, LOCAL, ON_A_SLOT, REMOVED, SCHEDULER, SUSPENDED
+from matchmaker.analysis.records import Answer, Verdict, WaitCause
+from matchmaker.analysis.situation import Situation
 from matchmaker.output.words import from_now
 
 if TYPE_CHECKING:
-    from schedd.policy import Rule
+    from schedd.policy import PolicyRule
 
-_IDLE, _REMOVED, _COMPLETED, _HELD, _SUSPENDED = 1, 3, 4, 5, 7
 _ELSEWHERE: Final = {
-    7: "the schedd itself runs scheduler universe jobs, as START_SCHEDULER_UNIVERSE allows",
-    9: "a grid universe job goes to the system that its GridResource names",
-    12: "local universe jobs run on the access point, as START_LOCAL_UNIVERSE allows",
+    SCHEDULER: "the schedd itself runs scheduler universe jobs, as START_SCHEDULER_UNIVERSE allows",
+    GRID: "a grid universe job goes to the system that its GridResource names",
+    LOCAL: "local universe jobs run on the access point, as START_LOCAL_UNIVERSE allows",
 }
 _OWN_KEYS: Final = (
     "jobstatus",
@@ -41,15 +41,15 @@ class Status:
         self._situation, self._env = situation, situation.env
 
     @cached_property
-    def _rules(self) -> list[Rule]:
-        from schedd.policy import Policy
+    def _rules(self) -> list[PolicyRule]:
+        from schedd.policy import JobPolicy
 
-        return Policy(self._situation.schedd_config).rules
+        return JobPolicy(self._situation.schedd_config).rules
 
     def _value(self, job: Ad, key: str) -> int:
-        return as_int(attribute(job, key, None, self._env), _IDLE if key == "jobstatus" else 0)
+        return as_int(attribute(job, key, None, self._env), IDLE if key == "jobstatus" else 0)
 
-    def _rules_for(self, job: Ad) -> list[Rule]:
+    def _rules_for(self, job: Ad) -> list[PolicyRule]:
         status = self._value(job, "jobstatus")
         return [
             rule for rule in self._rules if status in rule.statuses and (rule.text or fold(rule.name) in job)
@@ -64,14 +64,14 @@ class Status:
     def signature(self, job: Ad) -> Hashable:
         """Jobs with the same one have the same `answer`."""
         own = tuple([identity(job.get(key)) for key in _OWN_KEYS])
-        return own, self._value(job, "jobstatus") == _HELD and self.policy_signature(job), "remotehost" in job
+        return own, self._value(job, "jobstatus") == HELD and self.policy_signature(job), "remotehost" in job
 
     def answer(self, job: Ad) -> Answer:
         status, universe = self._value(job, "jobstatus"), self._value(job, "jobuniverse")
-        if status in RUNNING:
-            text = "is suspended" if status == _SUSPENDED else "is running"
+        if status in ON_A_SLOT:
+            text = "is suspended" if status == SUSPENDED else "is running"
             return Answer(Verdict.RUNNING, text, topic=text)
-        if status == _HELD:
+        if status == HELD:
             reason, code = (
                 as_str(job.get("holdreason"), "no reason is given"),
                 self._value(job, "holdreasoncode"),
@@ -80,10 +80,8 @@ class Status:
                 code != 0
             )
             return Answer(Verdict.HELD, text, (self.outlook(job),), str(code))
-        if status != _IDLE:
-            text = {_REMOVED: "was removed", _COMPLETED: "has completed"}.get(
-                status, f"has JobStatus {status}"
-            )
+        if status != IDLE:
+            text = {REMOVED: "was removed", COMPLETED: "has completed"}.get(status, f"has JobStatus {status}")
             return Answer(Verdict.FINISHED, text, topic=text)
         if universe in _ELSEWHERE:
             return Answer(
@@ -98,7 +96,7 @@ class Status:
             Verdict.COOLING_DOWN, f"is cooling down after its last attempt, and can be matched again {until}"
         )
 
-    def outlook(self, job: Ad) -> Cause:
+    def outlook(self, job: Ad) -> WaitCause:
         """The first periodic rule that will fire if the job stays as it is."""
         from schedd.policy import first_to_fire
 
@@ -111,17 +109,19 @@ class Status:
                 break
             env.now += int(quiet)
         else:
-            return Cause("policy", "Its periodic rules do not fire now, but may later.")
+            return WaitCause("policy", "Its periodic rules do not fire now, but may later.")
         known = "" if self._situation.is_configured else " of its own"
-        if self._value(job, "jobstatus") == _HELD:
-            return Cause("policy", f"No rule{known} will release it: that takes condor_release.")
-        return Cause(
+        if self._value(job, "jobstatus") == HELD:
+            return WaitCause("policy", f"No rule{known} will release it: that takes condor_release.")
+        return WaitCause(
             "policy", f"No rule{known} removes or holds it, so it stays idle until it or the pool changes."
         )
 
-    def _firing(self, rule: Rule, job: Ad, delay: int) -> Cause:
+    def _firing(self, rule: PolicyRule, job: Ad, delay: int) -> WaitCause:
         own = job.get(fold(rule.name))
         when = from_now(delay) if delay else "at the schedd's next check"
         text = f"{rule.name} will {rule.action} it {when}: {brief(rule.test if own is None else own)}"
         sources, config = self._situation.sources, self._situation.config
-        return Cause("policy", text, (), sources.in_job(job, fold(rule.name)) or config.location(rule.name))
+        return WaitCause(
+            "policy", text, (), sources.in_job(job, fold(rule.name)) or config.location(rule.name)
+        )

@@ -14,12 +14,12 @@ from classad.explain.text import brief
 from classad.syntax.nodes import Expr
 from classad.values import fold
 from matchmaker.analysis.records import Suggestion
-from matchmaker.analysis.repairs import Change, Repair, repaired, repairs
+from matchmaker.analysis.repairs import JobEdit, Repair, repaired, repairs
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slots import SlotSet
 from matchmaker.negotiator import negotiate
 from matchmaker.output.text import many
-from startd.judgement import refusal
+from startd.claim_checks import refusal
 
 _MOST: Final = 3
 _CLAIMS_TRIED: Final = 5
@@ -65,7 +65,7 @@ def by_cycle(
     snapshot, changed = situation.snapshot, job.updated(attributes)
     jobs = [changed if other is job else other for other in snapshot.jobs]
     plan = negotiate(evolve(snapshot, jobs=jobs, config=snapshot.config.with_values(settings)))
-    texts = [str(Change(name, expr)) for name, expr in attributes.items()]
+    texts = [str(JobEdit(name, expr)) for name, expr in attributes.items()]
     texts += [f"{knob} = {text} in the pool's configuration" for knob, text in settings.items()]
     changes = {name: brief(expr, None) for name, expr in attributes.items()}
     return [

@@ -16,7 +16,7 @@ from matchmaker.cli.playing import setting, times_given
 from matchmaker.output.progress import progress_bar
 
 if TYPE_CHECKING:
-    from matchmaker.scenario.stage import Request
+    from matchmaker.scenario.stage import RunRequest
     from matchmaker.whatif.compare.comparison import Comparison
 
 # `sweep` has these too.
@@ -28,12 +28,12 @@ RUN_OPTIONS = (
 )
 
 
-def request_of(arguments: Arguments, scenario: str) -> Request:
-    from matchmaker.scenario.stage import Request
+def request_of(arguments: Arguments, scenario: str) -> RunRequest:
+    from matchmaker.scenario.stage import RunRequest
 
     until = next(reversed(times_given(arguments, "until")), None)
     settings = dict(map(setting, arguments.all("set")))
-    return Request(scenario, tuple(arguments.all("config")), settings, arguments.integer("seed"), until)
+    return RunRequest(scenario, tuple(arguments.all("config")), settings, arguments.integer("seed"), until)
 
 
 def count_given(arguments: Arguments, option: str) -> int | None:

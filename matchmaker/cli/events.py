@@ -12,7 +12,7 @@ from classad.cli.running import DONE, warn
 from classad.diagnostics import Diagnostic, InputError, did_you_mean, printable
 from matchmaker.cli.inputs import JSON, SIM
 from matchmaker.cli.playing import times_given
-from matchmaker.runs.events import KINDS, Event, Filter, events
+from matchmaker.runs.events import KINDS, Event, EventFilter, events
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.schema import FIRST_SCHEDD
 from schedd.eventlog import EVENTS
@@ -24,7 +24,7 @@ def run(arguments: Arguments) -> int:
     folder = arguments.get("sim")
     if folder is None or arguments.words:
         raise InputError("events needs -sim DIR, and takes only options")
-    wanted = Filter(
+    wanted = EventFilter(
         kinds=[_kind(word) for text in arguments.all("kind") for word in text.split(",")] or KINDS,
         jobs=list(map(_job, arguments.all("job"))),
         slots=arguments.all("slot"),

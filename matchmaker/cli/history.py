@@ -12,11 +12,12 @@ from classad.ad import Ad
 from classad.cli.options import Arguments, Option
 from classad.diagnostics import InputError
 from classad.syntax.nodes import Expr
+from classad.vocabulary import parse_job_id
 from matchmaker.cli import listing
 from matchmaker.cli.inputs import JSON, Inputs
 from matchmaker.listing import jobs
 from matchmaker.listing.history import Scan, is_schedd_file, list_history, newest_first, tails
-from matchmaker.listing.request import Source
+from matchmaker.listing.request import ListingSource
 from matchmaker.listing.table import expression
 
 _LIVE: Final = listing.refused(
@@ -64,7 +65,7 @@ def _since(arguments: Arguments) -> Expr | None:
     text = given.values[0]
     if given.name == "completedsince":
         return expression(f"CompletionDate <= {text}")
-    return jobs.selects(text) if jobs.job_id(text) else expression(text)
+    return jobs.selects(text) if parse_job_id(text) else expression(text)
 
 
 def _scan(arguments: Arguments) -> Scan:
@@ -78,18 +79,18 @@ def _scan(arguments: Arguments) -> Scan:
     return Scan(forwards, limit if limit > 0 else None, _since(arguments))
 
 
-def _from_run(folder: str, arguments: Arguments, may_stop_early: bool) -> Iterator[Source]:
+def _from_run(folder: str, arguments: Arguments, may_stop_early: bool) -> Iterator[ListingSource]:
     """Ever more of a stored run's latest jobs, so that the latest few need no more of it."""
     from matchmaker.scenario.replay import iter_history
 
     history, ads = iter_history(folder, arguments.get("when")), list[Ad]()
     while may_stop_early and (more := list(islice(history, max(1000, 7 * len(ads))))):
         ads += more
-        yield Source.of(ads, folder, arguments.integer("now"))
-    yield Source.of([*ads, *history], folder, arguments.integer("now"))
+        yield ListingSource.of(ads, folder, arguments.integer("now"))
+    yield ListingSource.of([*ads, *history], folder, arguments.integer("now"))
 
 
-def _sources(arguments: Arguments, may_stop_early: bool) -> Iterable[Source]:
+def _sources(arguments: Arguments, may_stop_early: bool) -> Iterable[ListingSource]:
     inputs, folder = Inputs(arguments), arguments.get("sim")
     paths = inputs.paths("history")
     if folder is not None and not paths:

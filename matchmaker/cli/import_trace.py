@@ -12,7 +12,7 @@ from matchmaker.cli.inputs import JSON
 from matchmaker.output.text import many
 from matchmaker.runs.summary.text import causes_text
 from matchmaker.traces.export import write_job_ads, write_table
-from matchmaker.traces.jobs import Account
+from matchmaker.traces.jobs import ImportCounts
 from matchmaker.traces.reading import FORMATS, read_trace
 
 _WRITERS: Final = {"sqlite": write_table, "ads": write_job_ads}
@@ -21,7 +21,7 @@ _WRITERS: Final = {"sqlite": write_table, "ads": write_job_ads}
 def run(arguments: Arguments) -> int:
     if len(arguments.words) != 1:
         raise InputError("import needs one trace file")
-    file, out, account = arguments.words[0], arguments.get("out"), Account()
+    file, out, account = arguments.words[0], arguments.get("out"), ImportCounts()
     jobs = read_trace(file, account, _choice(arguments, "format", FORMATS))
     form = _choice(arguments, "to", tuple(_WRITERS))
     if out is not None:

@@ -19,9 +19,9 @@ from classad.formats.files import iter_ads, read_ads
 from classad.formats.heap import collector_paused
 from classad.values import from_bytes, to_bytes
 from matchmaker.cli.inputs import POOL_OPTIONS, Inputs
-from matchmaker.listing.masks import Layout, Renderer
+from matchmaker.listing.masks import MaskLayout, Renderer
 from matchmaker.listing.renderers import RENDERERS
-from matchmaker.listing.request import Page, Request, Source
+from matchmaker.listing.request import ListingRequest, ListingSource, Page
 
 AUTOFORMAT: Final = Option(
     "af",
@@ -99,12 +99,12 @@ def last_of(arguments: Arguments, names: Collection[str]) -> Given | None:
     return next((given for given in reversed(arguments.given) if given.name in names), None)
 
 
-def source_of(arguments: Arguments, option: str, spelt: str) -> Source:
+def source_of(arguments: Arguments, option: str, spelt: str) -> ListingSource:
     """The ads of the files that `option` names, of a folder or stored run, or else of a pipe."""
     inputs = Inputs(arguments)
     paths = inputs.paths(option)
     if not paths and inputs.simulated:
-        return Source.of(getattr(inputs.simulated, option), arguments.get("sim") or "", inputs.now)
+        return ListingSource.of(getattr(inputs.simulated, option), arguments.get("sim") or "", inputs.now)
     missing = f"give {spelt} FILE, -from DIR or -sim DIR, or pipe the ads in"
     if not paths and "from" in arguments:
         raise InputError(f"this folder has no {option}.ads", Location(arguments.get("from") or ""))
@@ -122,7 +122,7 @@ def source_of(arguments: Arguments, option: str, spelt: str) -> Source:
             raise InputError(f"standard input has no ads; {missing}")
         return held
 
-    return Source(read, lambda: held or islice(iter_ads(paths[0]), _SAMPLE), ", ".join(paths), now)
+    return ListingSource(read, lambda: held or islice(iter_ads(paths[0]), _SAMPLE), ", ".join(paths), now)
 
 
 def _form(arguments: Arguments) -> str:
@@ -145,7 +145,9 @@ def _width(arguments: Arguments) -> int:
     return int(given.modifiers or 0) if given else 0
 
 
-def _layout(arguments: Arguments, renderers: Mapping[str, Renderer], strict_widths: bool) -> Layout | None:
+def _layout(
+    arguments: Arguments, renderers: Mapping[str, Renderer], strict_widths: bool
+) -> MaskLayout | None:
     layout = None
     for given in arguments.given:
         if given.name == "print-format" and given.values[0] != "!":
@@ -160,7 +162,7 @@ def _layout(arguments: Arguments, renderers: Mapping[str, Renderer], strict_widt
                 layout = read_layout(file.read(), path, renderers, strict_widths)
         elif given.name in ("af", "format"):
             if layout is None:
-                layout = Layout(title=False)
+                layout = MaskLayout(title=False)
                 layout.mask.column_prefix = layout.mask.row_suffix = ""
             if given.name == "af":
                 layout.mask.add_autoformat(given.modifiers, given.values)
@@ -171,9 +173,9 @@ def _layout(arguments: Arguments, renderers: Mapping[str, Renderer], strict_widt
 
 def request_of(
     arguments: Arguments, renderers: Mapping[str, Renderer] = RENDERERS, strict_widths: bool = True
-) -> Request:
+) -> ListingRequest:
     limit, form, width = arguments.integer("limit"), _form(arguments), _width(arguments)
-    return Request(
+    return ListingRequest(
         arguments.words,
         arguments.all("constraint"),
         limit if limit is not None and limit > 0 else None,

@@ -15,12 +15,12 @@ from attrs import asdict
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError, printable
+from classad.vocabulary import job_id
 from matchmaker.accounting.quotas import Groups
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.negotiator import Match, Plan, Preemption, Reason, Waiting, negotiate
 from matchmaker.output.text import aligned
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import job_id
 
 _SHOWN: Final = 40  # matches, and groups of waiting jobs, without -all
 _BUSY: Final = {

@@ -12,7 +12,7 @@ from classad.diagnostics import InputError
 from matchmaker.cli import listing
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS
 from matchmaker.cli.main import command
-from matchmaker.listing.queue import Choice, list_queue
+from matchmaker.listing.queue import QueueChoice, list_queue
 from matchmaker.listing.renderers import RENDERERS, job_time
 
 _ONLY: Final = ("run", "idle", "hold", "hold-codes")
@@ -84,12 +84,12 @@ def _hold_codes(arguments: Arguments) -> list[tuple[int, int | None]]:
     return codes
 
 
-def _choice(arguments: Arguments) -> Choice:
+def _choice(arguments: Arguments) -> QueueChoice:
     only = [name for name in _ONLY if name in arguments]
     if len({name.partition("-")[0] for name in only}) > 1:
         raise InputError(f"-{only[0]} contradicts -{only[1]}")
     batch, time = listing.last_of(arguments, ["batch", "ba", "nobatch"]), listing.last_of(arguments, _TIMES)
-    return Choice(
+    return QueueChoice(
         only[-1] if only else "",
         _hold_codes(arguments),
         batch.name != "nobatch" if batch else None,

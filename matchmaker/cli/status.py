@@ -13,8 +13,8 @@ from classad.diagnostics import InputError, Location
 from classad.formats.files import read_ads
 from matchmaker.cli import listing
 from matchmaker.cli.inputs import JSON, Inputs
-from matchmaker.listing.request import Source
-from matchmaker.listing.slots import FLAGS, Choice, list_slots
+from matchmaker.listing.request import ListingSource
+from matchmaker.listing.slots import FLAGS, SlotChoice, list_slots
 
 _MODES: Final = (
     Option("avail", help="slots that are free", shortest=2),
@@ -103,7 +103,7 @@ def _mode(arguments: Arguments) -> str:
     return "slots" if mode in ("", "slot") else mode
 
 
-def _choice(arguments: Arguments) -> Choice:
+def _choice(arguments: Arguments) -> SlotChoice:
     mode, flags = _mode(arguments), {flag for flag in FLAGS if flag in arguments}
     if (last := listing.last_of(arguments, ["compact", "nocompact", "slot"])) and last.name != "compact":
         flags.discard("compact")
@@ -120,14 +120,14 @@ def _choice(arguments: Arguments) -> Choice:
         target = next(iter(read_ads(path)), None)
         if target is None:
             raise InputError("-target needs a file with an ad in it", Location(path))
-    return Choice(mode, flags, sort if keys else None, target)
+    return SlotChoice(mode, flags, sort if keys else None, target)
 
 
-def _submitters(queue: Source) -> Source:
+def _submitters(queue: ListingSource) -> ListingSource:
     """The ads that the schedd of these jobs would send for their submitters."""
     from matchmaker.listing.submitters import submitter_ads
 
-    return Source.of(submitter_ads(queue), queue.name, queue.now)
+    return ListingSource.of(submitter_ads(queue), queue.name, queue.now)
 
 
 def run(arguments: Arguments) -> int:

@@ -9,7 +9,15 @@ from classad.cli.options import Arguments, Option
 from classad.diagnostics import InputError
 from matchmaker.cli import listing
 from matchmaker.cli.inputs import JSON
-from matchmaker.listing.priorities import ALL, MOST, PRIORITIES, QUOTAS, USAGE, Choice, list_priorities
+from matchmaker.listing.priorities import (
+    ALL,
+    MOST,
+    PRIORITIES,
+    QUOTAS,
+    USAGE,
+    PriorityChoice,
+    list_priorities,
+)
 
 _DETAILS: Final = {
     "all": ALL,
@@ -80,7 +88,7 @@ def run(arguments: Arguments) -> int:
         )
     arrangement = listing.last_of(arguments, ["hierarchical", "flat", "grouporder"])
     form = listing.last_of(arguments, ["modular", "legacy"])
-    choice = Choice(
+    choice = PriorityChoice(
         {detail for name, details in _DETAILS.items() if name in arguments for detail in details},
         "quotas" in arguments or "surplus" in arguments,
         arrangement.name if arrangement else "",

@@ -16,7 +16,7 @@ from matchmaker.lint.codes import finding
 from matchmaker.lint.logic import unmet_between
 from matchmaker.lint.retries import MAX_RUNGS, NOW, Retries
 from matchmaker.lint.site import Site
-from matchmaker.lint.slots import BOUNDLESS, Machine
+from matchmaker.lint.slots import BOUNDLESS, AssumedMachine
 from matchmaker.lint.written import Written
 
 _UNITS: Final = {"memory": "MB", "disk": "KB"}
@@ -27,7 +27,7 @@ _FLEETING: Final = re.compile(
 )
 
 
-def requests(retries: Retries, origins: dict[str, Text], machine: Machine) -> Iterator[Diagnostic]:
+def requests(retries: Retries, origins: dict[str, Text], machine: AssumedMachine) -> Iterator[Diagnostic]:
     for key, place in origins.items():
         if not key.startswith("request") or key in machine.site.transformed or not place.location.line:
             continue
@@ -52,7 +52,7 @@ def requests(retries: Retries, origins: dict[str, Text], machine: Machine) -> It
             yield finding("ladder-too-high", place, f"{message}the job stays idle{lost}")
 
 
-def unmet_sizes(written: Written, job: Ad, machine: Machine) -> Iterator[Diagnostic]:
+def unmet_sizes(written: Written, job: Ad, machine: AssumedMachine) -> Iterator[Diagnostic]:
     """Submit adds that a slot must have at least what the job requests."""
     for resource in BOUNDLESS:
         least = as_int(attribute(job, f"request{resource}", None, Env(NOW)))

@@ -11,10 +11,10 @@ from classad.values import as_float, as_int, is_true
 from matchmaker.accounting.quotas import Group, Groups
 from matchmaker.lint.codes import coded, finding
 from matchmaker.lint.site import Site
-from matchmaker.lint.slots import Machine
+from matchmaker.lint.slots import AssumedMachine
 
 
-def quotas(machine: Machine) -> Iterator[Diagnostic]:
+def quotas(machine: AssumedMachine) -> Iterator[Diagnostic]:
     site = machine.site
     config = site.usable("NEGOTIATOR")
     while True:
@@ -76,10 +76,10 @@ def _above_whole(parent: Group, config: Config) -> Iterator[Diagnostic]:
             )
 
 
-def _has_leftovers(machine: Machine) -> bool:
+def _has_leftovers(machine: AssumedMachine) -> bool:
     site = machine.site
     if not all(
-        site.usable(daemon).boolean("CLAIM_PARTITIONABLE_LEFTOVERS", True) for daemon in ("STARTD", "SCHEDD")
+        site.usable(daemon).boolean("CLAIM_PARTITIONABLE_LEFTOVERS") for daemon in ("STARTD", "SCHEDD")
     ):
         return False
     if site.slots:
@@ -87,5 +87,5 @@ def _has_leftovers(machine: Machine) -> bool:
             is_true(slot.get("partitionableslot")) and "consumptioncpus" not in slot for slot in site.slots
         )
     settings = machine.settings
-    slots = zip(settings.layout.slots, settings.kinds, strict=True) if settings else ()
+    slots = zip(settings.layout.slots, settings.slot_configs, strict=True) if settings else ()
     return any(slot.partitionable and slot.size.cpus > 1 and not kind.consumes for slot, kind in slots)

@@ -15,10 +15,10 @@ from classad.evaluate import Env, attribute, evaluate
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Reference, clauses
 from classad.values import as_int, fold, is_true
+from classad.vocabulary import HELD, IDLE, RUNNING
 from matchmaker.lint.codes import finding
 from matchmaker.lint.written import Written
-from schedd.job import HELD, IDLE, RUNNING
-from schedd.policy import Policy, Rule, first_to_fire, requeue_reason
+from schedd.policy import JobPolicy, PolicyRule, first_to_fire, requeue_reason
 from schedd.transforms import on_evict
 
 MAX_RUNGS: Final = 64
@@ -81,16 +81,16 @@ class Retries:
 
     def __init__(self, job: Ad, config: Config, expressions: Sequence[Written]) -> None:
         self.job, self.expressions = _with(job, exitcode=_retried_code(expressions)), expressions
-        self.rules = [rule for rule in Policy(config).exit_rules if rule.text or fold(rule.name) in job]
+        self.rules = [rule for rule in JobPolicy(config).exit_rules if rule.text or fold(rule.name) in job]
         self.holds = [rule for rule in self.rules if rule.action == "hold" and self._written(rule)]
 
-    def _written(self, rule: Rule) -> Written | None:
+    def _written(self, rule: PolicyRule) -> Written | None:
         key = fold(rule.name)
         own = (written for written in self.expressions if written.role.attribute == key)
         system = (w for w in self.expressions if w.expr is rule.test and key in fold(w.title))
         return next(own, None) or next(system, None)
 
-    def _release(self, job: Ad, code: int, subcode: int = 0, reason: str = "") -> Rule | None:
+    def _release(self, job: Ad, code: int, subcode: int = 0, reason: str = "") -> PolicyRule | None:
         """The rule that releases it, unless one removes it first."""
         rules = [rule for rule in self.rules if HELD in rule.statuses]
         rules.sort(key=lambda rule: rule.action != "remove")  # a release and a removal that tie end the loop
@@ -100,7 +100,7 @@ class Retries:
                 return rule if rule.action == "release" else None
         return None
 
-    def _release_from(self, hold: Rule, job: Ad) -> Rule | None:
+    def _release_from(self, hold: PolicyRule, job: Ad) -> PolicyRule | None:
         reason = hold.explain(job, Env(NOW))
         return self._release(job, reason.code, reason.subcode, reason.text)
 
@@ -109,7 +109,7 @@ class Retries:
         states = (_with(job, jobstatus=status) for status in (IDLE, RUNNING))
         return any(first_to_fire(removals, state, Env(NOW), look_ahead=False)[0] for state in states)
 
-    def _may_hold(self, hold: Rule, job: Ad) -> bool:
+    def _may_hold(self, hold: PolicyRule, job: Ad) -> bool:
         """False only if a clause that counts tries rules it out."""
         test = self.job.get(fold(hold.name)) if type(hold.test) is Reference and not hold.text else hold.test
         for clause in clauses(False if test is None else test):
@@ -139,7 +139,7 @@ class Retries:
                 yield from self._loop(release, cause, None)
                 return
 
-    def _loop(self, release: Rule, cause: str, hold: Written | None) -> Iterator[Diagnostic]:
+    def _loop(self, release: PolicyRule, cause: str, hold: Written | None) -> Iterator[Diagnostic]:
         if written := self._written(release):
             held = f"that {hold.title} holds" if hold else f"that is held because {cause}"
             message = (

@@ -13,6 +13,7 @@ from classad.config.config import DAEMONS
 from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
 from classad.values import fold
+from classad.vocabulary import VANILLA
 from matchmaker.lint import settings, slots, values
 from matchmaker.lint.checks import check
 from matchmaker.lint.codes import CODES, places
@@ -20,7 +21,7 @@ from matchmaker.lint.mending import QUEUE, from_reader, in_users_file, mended
 from matchmaker.lint.names import Vocabulary
 from matchmaker.lint.silence import unsilenced
 from matchmaker.lint.site import Site
-from matchmaker.lint.slots import Machine
+from matchmaker.lint.slots import AssumedMachine
 from matchmaker.lint.written import Written
 
 Paths = Iterable[str | os.PathLike[str]]
@@ -70,7 +71,7 @@ def lint(
     findings += from_reader([*whole.findings, *whole.warnings])
     is_whole = not any(each.code == "not-checked" or "no such file" in each.message for each in findings)
     site = Site(whole, slots, jobs, machine, is_whole, _is_by_daemon(texts))
-    host, expressions = Machine(site), list[Written]()
+    host, expressions = AssumedMachine(site), list[Written]()
     findings += map(in_users_file, _configuration(host, expressions))
     if configs or submits:
         findings = [each for each in findings if each in faults or _is_within(each, configs, beneath, files)]
@@ -148,7 +149,7 @@ def _is_by_daemon(texts: dict[str, str]) -> bool:
     return any(re.search(_BY_DAEMON, text) for text in texts.values())
 
 
-def _configuration(machine: Machine, expressions: list[Written]) -> Iterator[Diagnostic]:
+def _configuration(machine: AssumedMachine, expressions: list[Written]) -> Iterator[Diagnostic]:
     """`expressions` gets those that parse. A family of rules is loaded only for its own settings."""
     site = machine.site
     if not site.macros:
@@ -161,7 +162,7 @@ def _configuration(machine: Machine, expressions: list[Written]) -> Iterator[Dia
     if has_defaults := bool(site.submit_attrs or site.transformed or any(site.transforms())):
         from matchmaker.lint import transforms
 
-        rules: list[transforms.Rule] = []
+        rules: list[transforms.TransformRule] = []
         found += transforms.transforms(site, rules)
     expressions += [each for each in found if isinstance(each, Written)]
     yield from (each for each in found if isinstance(each, Diagnostic))
@@ -183,7 +184,7 @@ def _configuration(machine: Machine, expressions: list[Written]) -> Iterator[Dia
     if any("system_periodic_" in fold(written.title) for written in expressions):
         from matchmaker.lint.retries import Retries
 
-        retries = Retries(Ad({"jobuniverse": 5}), site.usable("SCHEDD"), expressions)
+        retries = Retries(Ad({"jobuniverse": VANILLA}), site.usable("SCHEDD"), expressions)
         yield from retries.loops()
         yield from retries.held_again()
 

@@ -39,7 +39,7 @@ _MACHINE_WIDE: Final = re.compile(
 )
 
 
-class Machine:
+class AssumedMachine:
     """The machine that was named; or else the most that the pool's machines have; or else a boundless one."""
 
     def __init__(self, site: Site) -> None:
@@ -80,7 +80,7 @@ class Machine:
         )
 
 
-def layout(machine: Machine) -> Iterator[Diagnostic]:
+def layout(machine: AssumedMachine) -> Iterator[Diagnostic]:
     site = machine.site
     if not machine.is_shaped:
         return
@@ -148,12 +148,12 @@ def published_only(expressions: Sequence[Written], site: Site) -> Iterator[Diagn
 def _is_added_later(key: str) -> bool:
     if key not in standard("slot"):
         return False
-    from startd.judgement import own_ad
+    from startd.claim_checks import own_ad
 
     return key not in own_ad(Ad({key: True}))
 
 
-def cross_names(expressions: Sequence[Written], machine: Machine) -> Iterator[Diagnostic]:
+def cross_names(expressions: Sequence[Written], machine: AssumedMachine) -> Iterator[Diagnostic]:
     site, judged = machine.site, _judged(expressions)
     for written in expressions:
         for part, name in written.names if written.role.my == "slot" else ():
@@ -173,7 +173,7 @@ def cross_names(expressions: Sequence[Written], machine: Machine) -> Iterator[Di
                 yield from _stale(written, part, found, site)
 
 
-def _unpublished(found: re.Match[str], machine: Machine) -> tuple[str, str] | None:
+def _unpublished(found: re.Match[str], machine: AssumedMachine) -> tuple[str, str] | None:
     site, (label, _, dynamic, _, attribute) = machine.site, found.groups()
     listed = site.listed("STARTD", *_LISTS)
     if fold(found[0]) in site.known["slot"] and not listed:  # from a file that we were not given

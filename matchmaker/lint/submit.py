@@ -16,6 +16,7 @@ from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, Location, nearest
 from classad.syntax.nodes import Node
 from classad.values import fold
+from classad.vocabulary import ON_NO_SLOT
 from matchmaker.lint import values
 from matchmaker.lint.attributes import KIB, MIB
 from matchmaker.lint.checks import check
@@ -26,11 +27,10 @@ from matchmaker.lint.mending import QUEUE, from_reader, mended
 from matchmaker.lint.names import Vocabulary
 from matchmaker.lint.retries import NOW, Retries
 from matchmaker.lint.site import Site
-from matchmaker.lint.slots import Machine
+from matchmaker.lint.slots import AssumedMachine
 from matchmaker.lint.spelling import Speller
 from matchmaker.lint.written import Role, Written
 from schedd.submit import Cluster, SubmitFile
-from schedd.submit.program import GRID, LOCAL, SCHEDULER
 from schedd.submit.resources import STANDARD, size
 
 MAX_JOBS: Final = 10_000  # looked at, for those whose expressions or requests differ
@@ -68,7 +68,9 @@ _PARSER_WORDS: Final = re.compile(
 )
 
 
-def lint_submit(path: str, files: Files, machine: Machine, system: Sequence[Written]) -> Iterator[Diagnostic]:
+def lint_submit(
+    path: str, files: Files, machine: AssumedMachine, system: Sequence[Written]
+) -> Iterator[Diagnostic]:
     site, faults = machine.site, list[Diagnostic]()
     config, original = site.usable("TOOL"), files.text(path) or ""
     files_read: list[SubmitFile] = []
@@ -223,7 +225,7 @@ def _job(
     job: Ad,
     origins: dict[str, Text],
     definitions: Sequence[Definition],
-    machine: Machine,
+    machine: AssumedMachine,
     system: Sequence[Written],
 ) -> Iterator[Diagnostic]:
     site = machine.site
@@ -260,4 +262,4 @@ def _job(
 
 
 def _needs_a_slot(job: Ad) -> bool:
-    return job.get("jobuniverse") not in (SCHEDULER, GRID, LOCAL)
+    return job.get("jobuniverse") not in ON_NO_SLOT

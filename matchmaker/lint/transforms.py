@@ -16,7 +16,7 @@ from matchmaker.lint import values
 from matchmaker.lint.codes import coded, finding
 from matchmaker.lint.site import Site
 from matchmaker.lint.written import Role, Written
-from schedd.transforms.rules import Run, Transform
+from schedd.transforms.rules import Transform, TransformRun
 
 _ASSIGNMENT: Final = re.compile(r"(?i)(set|default|evalset)\s+(\w+)\s*(?:[,=]\s+)?(?=\S)")
 _HEADING: Final = re.compile(r"(?im)^\s*requirements\s+(?![\s=:])(.+)")
@@ -24,14 +24,14 @@ _BRANCH: Final = re.compile(r"(?i)(if|elif|else|endif)\b")
 _IDENTITY: Final = {"owner", "user", "osuser", "authtokensubject", "x509userproxysubject"}
 
 
-class Rule(NamedTuple):
+class TransformRule(NamedTuple):
     name: str
     value: Text
     line: Text
     is_default: bool  # whether what the job brings can keep it from applying
 
 
-def _rules(transform: Transform, site: Site) -> Iterator[Rule]:
+def _rules(transform: Transform, site: Site) -> Iterator[TransformRule]:
     tests = [unparse_old(transform.requirements)]
     for line in transform.lines:
         if branch := _BRANCH.match(line.text):
@@ -51,10 +51,10 @@ def _rules(transform: Transform, site: Site) -> Iterator[Rule]:
             is_default = (
                 fold(found[1]) == "default" or keeps or re.search(absent, "\n".join(tests), re.IGNORECASE)
             )
-            yield Rule(found[2], value, line, bool(is_default))
+            yield TransformRule(found[2], value, line, bool(is_default))
 
 
-def transforms(site: Site, rules: list[Rule]) -> Iterator[Written | Diagnostic]:
+def transforms(site: Site, rules: list[TransformRule]) -> Iterator[Written | Diagnostic]:
     """The expressions and faults. `rules` gets the rules that set attributes."""
     for knob, text in site.transforms():
         if text.text.startswith("["):
@@ -101,17 +101,17 @@ def _unknown_rules(transform: Transform) -> Iterator[Diagnostic]:
     for line in transform.lines:
         if "$" not in line.text and not _BRANCH.match(line.text):
             try:
-                Run(EMPTY, Env()).command(line, iter(()))
+                TransformRun(EMPTY, Env()).command(line, iter(()))
             except InputError as error:
                 yield coded("refused", error.diagnostic)
 
 
-def _of_slots(rule: Rule) -> set[str]:
+def _of_slots(rule: TransformRule) -> set[str]:
     return set(re.findall(r"target\.(\w+)", fold(rule.value.text)))
 
 
 def overridable_defaults(
-    rules: list[Rule], expressions: Sequence[Written], site: Site
+    rules: list[TransformRule], expressions: Sequence[Written], site: Site
 ) -> Iterator[Diagnostic]:
     """A default restricts a job if it is a condition on slots, or a label that such a condition tests."""
     forced = {fold(rule.name) for rule in rules if not rule.is_default} - {"requirements"}
@@ -134,7 +134,7 @@ def overridable_defaults(
     defaults = [rule for rule in rules if rule.is_default]
     for name in site.submit_attrs.values():
         if value := site.value("SUBMIT", name):
-            defaults.append(Rule(name, value, value, True))
+            defaults.append(TransformRule(name, value, value, True))
     for rule in defaults:
         key, tested = fold(rule.name), _of_slots(rule)
         if tested and tested <= confined:

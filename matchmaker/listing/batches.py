@@ -11,17 +11,10 @@ from typing import Any, Final
 from attrs import Factory, define
 
 from classad.values import UNDEFINED, as_int, as_str
+from classad.vocabulary import HELD, IDLE, RUNNING, SCHEDULER, SUSPENDED, TRANSFERRING_OUTPUT
 from matchmaker.listing.masks import Cells, Mask
 from matchmaker.listing.printf import bytewise
-from matchmaker.listing.renderers import (
-    HELD,
-    IDLE,
-    RUNNING,
-    SCHEDULER_UNIVERSE,
-    SUSPENDED,
-    TRANSFERRING_OUTPUT,
-)
-from matchmaker.listing.table import Table
+from matchmaker.listing.table import AdTable
 
 NEEDS: Final = (
     "dagmanjobid jobuniverse jobbatchname owner dag_nodestotal totalsubmitprocs dag_nodesdone "
@@ -36,7 +29,7 @@ def dag_of(value: Any) -> int:
 
 
 @define
-class Cluster:
+class ClusterRow:
     number: int
     rows: range
     dag: int  # of which this is a node
@@ -45,31 +38,31 @@ class Cluster:
     done: int
     batch: tuple[str, str] | None
     generation: int = 0
-    children: list[Cluster] = Factory(list)
+    children: list[ClusterRow] = Factory(list)
 
-    def family(self) -> Iterator[Cluster]:
+    def family(self) -> Iterator[ClusterRow]:
         pending = [self]
         while pending:
             yield (cluster := pending.pop())
             pending += reversed(cluster.children)
 
 
-def clusters(table: Table, partial: bool) -> list[Cluster]:
+def clusters(table: AdTable, partial: bool) -> list[ClusterRow]:
     """Those that are under no DAG in the table. With `partial` clusters, absent jobs may not be done."""
     numbers, procs = table["clusterid"], table["procid"]
     spans = [list(rows) for _, rows in groupby(range(len(table)), numbers.__getitem__)]
     firsts = table.take(rows[0] for rows in spans)
-    parents: dict[int, Cluster] = {}
-    top: list[Cluster] = []
+    parents: dict[int, ClusterRow] = {}
+    top: list[ClusterRow] = []
     for rows, dag, universe, name, owner, nodes, submitted, nodes_done, made in zip(
         spans, *firsts.columns(NEEDS), strict=True
     ):
         size = as_int(submitted if nodes is UNDEFINED else nodes)
-        is_dag, parent = universe == SCHEDULER_UNIVERSE, parents.get(dag_of(dag))
+        is_dag, parent = universe == SCHEDULER, parents.get(dag_of(dag))
         done = as_int(nodes_done) if is_dag else 0 if partial else as_int(made, size) - len(rows)
         batch = (name, as_str(owner)) if type(name) is str and not dag_of(dag) else None
         span = range(rows[0], rows[-1] + 1)
-        cluster = Cluster(as_int(numbers[rows[0]]), span, dag_of(dag), is_dag, size or None, done, batch)
+        cluster = ClusterRow(as_int(numbers[rows[0]]), span, dag_of(dag), is_dag, size or None, done, batch)
         cluster.generation = parent.generation + 1 if parent else 0
         (parent.children if parent else top).append(cluster)
         if procs[rows[0]] == 0:
@@ -77,10 +70,10 @@ def clusters(table: Table, partial: bool) -> list[Cluster]:
     return top
 
 
-def _batches(top: Sequence[Cluster]) -> list[list[Cluster]]:
+def _batches(top: Sequence[ClusterRow]) -> list[list[ClusterRow]]:
     """A DAG never joins an earlier batch of its name, though later clusters may join the DAG."""
-    batches: list[list[Cluster]] = []
-    named: dict[tuple[str, str], list[Cluster]] = {}
+    batches: list[list[ClusterRow]] = []
+    named: dict[tuple[str, str], list[ClusterRow]] = {}
     for cluster in top:
         if cluster.batch in named and not cluster.is_dag:
             named[cluster.batch] += cluster.family()
@@ -91,7 +84,7 @@ def _batches(top: Sequence[Cluster]) -> list[list[Cluster]]:
     return batches
 
 
-def _counts(batch: Sequence[Cluster], statuses: Cells) -> list[int | None]:
+def _counts(batch: Sequence[ClusterRow], statuses: Cells) -> list[int | None]:
     jobs: Counter[Any] = Counter()
     for cluster in batch:
         jobs.update(statuses[cluster.rows.start + cluster.is_dag : cluster.rows.stop])
@@ -107,7 +100,7 @@ def _counts(batch: Sequence[Cluster], statuses: Cells) -> list[int | None]:
     return [count if count > 0 else None for count in counts]
 
 
-def _ids(batch: Sequence[Cluster], procs: Cells) -> str:
+def _ids(batch: Sequence[ClusterRow], procs: Cells) -> str:
     ends = [
         (cluster.number, as_int(procs[row]))
         for cluster in batch
@@ -120,7 +113,7 @@ def _ids(batch: Sequence[Cluster], procs: Cells) -> str:
     return f"{first}.{low}" if low == high else f"{first}.{low}-{high}"
 
 
-def batch_cells(table: Table, mask: Mask, partial: bool) -> list[Cells]:
+def batch_cells(table: AdTable, mask: Mask, partial: bool) -> list[Cells]:
     """The cells of the batch view, whose mask is adjusted to them."""
     if not len(table):
         mask.columns[1].width = 12

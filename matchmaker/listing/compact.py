@@ -10,7 +10,7 @@ from matchmaker.listing import totals
 from matchmaker.listing.masks import Cells, each
 from matchmaker.listing.order import key_text
 from matchmaker.listing.renderers import ACTIVITY_LETTERS, STATE_LETTERS, platform, strings
-from matchmaker.listing.table import Table, real
+from matchmaker.listing.table import AdTable, real
 from matchmaker.listing.totals import Share, Totals
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class _Slot(NamedTuple):
     state: Any
 
 
-def _slots(table: Table) -> list[_Slot]:
+def _slots(table: AdTable) -> list[_Slot]:
     def slot(partitionable: Any, dynamic: Any, backfill: Any, cpus: Any, state: Any) -> _Slot:
         whole = is_true(partitionable)
         spent = whole and real(cpus) is not None and cpus < 0.1
@@ -39,7 +39,7 @@ def _slots(table: Table) -> list[_Slot]:
     return each(slot, *table.columns("partitionableslot dynamicslot backfillslot cpus state"))
 
 
-def row_keys(table: Table) -> list[str]:
+def row_keys(table: AdTable) -> list[str]:
     """`machine:type`. Slots with one key share a row."""
 
     def key(machine: Any, kind: Any) -> str:
@@ -53,11 +53,11 @@ def _counted_as(state: Any, backfill: bool) -> Any:
     return {"Unclaimed": totals.BACKFILL_IDLE, "Claimed": "Backfill"}.get(state, state) if backfill else state
 
 
-def platforms(table: Table) -> list[str | None]:
+def platforms(table: AdTable) -> list[str | None]:
     return each(platform, *table.columns("opsys opsys opsysshortname opsysandver arch"))
 
 
-def entries(table: Table, kind: Totals, keys: Sequence[str | None]) -> Iterator[tuple[str | None, Share]]:
+def entries(table: AdTable, kind: Totals, keys: Sequence[str | None]) -> Iterator[tuple[str | None, Share]]:
     """For the totals, a partitionable slot stands for its children, and for itself while it has cores."""
     by_state = kind.needs == "state"
     for key, slot, share, children in zip(
@@ -75,7 +75,7 @@ def entries(table: Table, kind: Totals, keys: Sequence[str | None]) -> Iterator[
             yield key, share
 
 
-def gpu_entries(table: Table, gpus: Gpus) -> Iterator[tuple[str | None, Share]]:
+def gpu_entries(table: AdTable, gpus: Gpus) -> Iterator[tuple[str | None, Share]]:
     slots = _slots(table)
     for row, name in gpus.first_seen:
         if kind := gpus.kind(name):
@@ -110,7 +110,7 @@ def _is_further_type(key: str, first: str) -> bool:
     return bool(machine) and machine == other and kind[1:] == other_kind[1:]
 
 
-def fold(table: Table, cells: dict[str, Cells]) -> list[int]:
+def fold(table: AdTable, cells: dict[str, Cells]) -> list[int]:
     """The rows to keep of a sorted table. Their `cells`, listed by heading, take in those of the others."""
     slots, keys = _slots(table), row_keys(table)
     if "ST" in cells:

@@ -12,14 +12,14 @@ from classad.syntax.printer import unparse_old
 from classad.values import ListValue, as_int, as_str, to_bytes
 from matchmaker.listing.masks import Cells, each
 from matchmaker.listing.renderers import string, words
-from matchmaker.listing.table import Table, real
+from matchmaker.listing.table import AdTable, real
 
 NEEDS: Final = "availablegpus assignedgpus offlinegpus"
 _WIDTH: Final = 10
 
 
 class Gpus:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: AdTable) -> None:
         self._table, self._env = table, Env()
         self.devices: dict[str, Ad] = {}
         self.first_seen: list[tuple[int, str]] = []  # the row and the id

@@ -13,11 +13,12 @@ from classad.diagnostics import InputError
 from classad.formats.files import parse_chunks, read_ads, reading
 from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_int, from_bytes, is_true
+from classad.vocabulary import parse_job_id
 from matchmaker.listing import jobs
 from matchmaker.listing.masks import Mask, Renderer, column
 from matchmaker.listing.renderers import RENDERERS as AS
-from matchmaker.listing.request import Page, Request, Source
-from matchmaker.listing.table import Table, any_of, integer, named, read_by
+from matchmaker.listing.request import ListingRequest, ListingSource, Page
+from matchmaker.listing.table import AdTable, any_of, integer, named, read_by
 from matchmaker.listing.whole import kept, whole_ads
 
 _BANNER: Final = b"\n*** "
@@ -37,7 +38,7 @@ def _run_time(wall: Any, cpu: Any) -> int | None:
     return integer(next((value for value in (wall, cpu) if value is not UNDEFINED), 0))
 
 
-def _mask(request: Request) -> Mask:
+def _mask(request: ListingRequest) -> Mask:
     columns = [
         column("ClusterId", " ID         ", renderer=AS["JOB_ID"]),
         column("Owner", "OWNER", -14, None, AS["OWNER"], "??", truncates=True),
@@ -57,17 +58,17 @@ def _mask(request: Request) -> Mask:
     return Mask(columns, limit=request.width or (None if request.wide else _WIDEST))
 
 
-def list_history(sources: Iterable[Source], request: Request, scan: Scan) -> Page:
+def list_history(sources: Iterable[ListingSource], request: ListingRequest, scan: Scan) -> Page:
     """The sources hold more and more of one history, newest first. They are tried until one is enough."""
     mask = request.layout.mask if request.layout else _mask(request)
     constraints = jobs.constraints(request)
     needs = [*constraints, *read_by(mask), *kept(request), *named("jobstatus"), scan.since or False]
     # Going backwards, the real tool drops other owners and clusters before -since and -scanlimit apply.
     named_clusters = [
-        jobs.selects(name.partition(".")[0] if jobs.job_id(name) else name) for name in request.names
+        jobs.selects(name.partition(".")[0] if parse_job_id(name) else name) for name in request.names
     ]
     for source in sources:
-        everything = Table.load(source, None if request.whole and not request.attributes else needs)
+        everything = AdTable.load(source, None if request.whole and not request.attributes else needs)
         candidates = everything if scan.forwards else everything.where(any_of(named_clusters))
         scanned = _scanned(candidates, scan)
         table = scanned.where(constraints, request.limit)
@@ -80,7 +81,7 @@ def list_history(sources: Iterable[Source], request: Request, scan: Scan) -> Pag
     return Page(mask.heading(), mask.rows(table.fill(mask)), "", states, notes)
 
 
-def _scanned(table: Table, scan: Scan) -> Table:
+def _scanned(table: AdTable, scan: Scan) -> AdTable:
     if scan.forwards:
         table = table.take(reversed(range(len(table))))
     table = table.where([], scan.limit)
@@ -105,7 +106,7 @@ def is_schedd_file(path: str) -> bool:
     return path != "-" and os.path.isfile(path) and _BANNER in _tail(path, _FIRST_TAIL)
 
 
-def tails(path: str, whole: Source) -> Iterator[Source]:
+def tails(path: str, whole: ListingSource) -> Iterator[ListingSource]:
     """Ever longer ends of the schedd's file, so that the latest few jobs need no more of it."""
 
     def read(size: int, keys: Collection[str] | None) -> Sequence[Ad]:

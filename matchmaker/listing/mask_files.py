@@ -8,7 +8,7 @@ from typing import Final
 
 from classad.diagnostics import ExpressionSyntaxError, InputError, Location, did_you_mean
 from classad.syntax.parser import parse
-from matchmaker.listing.masks import Column, Layout, Mask, Renderer, column
+from matchmaker.listing.masks import Mask, MaskColumn, MaskLayout, Renderer, column
 from matchmaker.listing.printf import bytewise, checked_width, unescape
 
 _WORD: Final = re.compile(r""""([^"]*)"?|'([^']*)'?|\S+""")
@@ -22,7 +22,7 @@ _SEPARATORS: Final = {
 }
 
 
-def read_layout(text: str, file: str, renderers: Mapping[str, Renderer], strict_widths: bool) -> Layout:
+def read_layout(text: str, file: str, renderers: Mapping[str, Renderer], strict_widths: bool) -> MaskLayout:
     """`strict_widths` is the dialect of condor_q and condor_history, where WIDTH also truncates."""
     reader = _Reader(renderers, strict_widths)
     for number, line in _lines(text):
@@ -74,7 +74,7 @@ def _checked(expression: str) -> str:
 class _Reader:
     def __init__(self, renderers: Mapping[str, Renderer], strict_widths: bool) -> None:
         self.renderers, self.strict_widths = renderers, strict_widths
-        self.layout = Layout()
+        self.layout = MaskLayout()
         self.section = "SELECT"
         self.label_separator: str | None = None
 
@@ -118,7 +118,7 @@ class _Reader:
             raise InputError(f"expected STANDARD or NONE after SUMMARY, not {kind}")
         self.layout.summary = None if kind == "NONE" else Mask(column_prefix="", row_suffix="")
 
-    def _column(self, line: str) -> Column:
+    def _column(self, line: str) -> MaskColumn:
         expression, words = _split(line, _WITH_VALUE + _SWITCHES)
         given: dict[str, str] = {}
         for word in words:
@@ -132,7 +132,7 @@ class _Reader:
                     given.pop("PRINTF", None)
         return self._build(expression, given)
 
-    def _build(self, expression: str, given: dict[str, str]) -> Column:
+    def _build(self, expression: str, given: dict[str, str]) -> MaskColumn:
         heading, width = given.get("AS") or expression, _width(given.get("WIDTH", "AUTO"))
         renderer = self._renderer(given.get("PRINTAS", given.get("RENDERAS")))
         truncates = "TRUNCATE" in given or (self.strict_widths and width is not None and "FIT" not in given)

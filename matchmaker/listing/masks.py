@@ -43,7 +43,7 @@ class Renderer(NamedTuple):
 
 
 @define
-class Column:
+class MaskColumn:
     expression: str
     heading: str | None = None
     form: Format | None = None  # without one, only strings show
@@ -108,7 +108,7 @@ def column(
     renderer: Renderer | None = None,
     missing: str = "",
     **switches: bool,
-) -> Column:
+) -> MaskColumn:
     """A column of a table. A negative width aligns left; with none it starts as wide as its heading."""
     heading = bytewise(expression if heading is None else heading)
     if form is None:
@@ -119,12 +119,12 @@ def column(
     elif not width and parsed:
         width = -parsed.width if "-" in parsed.flags else parsed.width
     switches = {"left": width < 0} | switches
-    return Column(expression, heading, parsed, abs(width), missing=missing, renderer=renderer, **switches)
+    return MaskColumn(expression, heading, parsed, abs(width), missing=missing, renderer=renderer, **switches)
 
 
 @define
 class Mask:
-    columns: list[Column] = Factory(list)
+    columns: list[MaskColumn] = Factory(list)
     row_prefix: str = ""
     column_prefix: str = " "
     column_suffix: str = ""
@@ -138,7 +138,7 @@ class Mask:
     def add_format(self, form: str, expression: str) -> None:
         """`-format FORM EXPRESSION`."""
         parsed = read_format(form)
-        self.columns.append(Column(expression, None, parsed, parsed.width, left="-" in parsed.flags))
+        self.columns.append(MaskColumn(expression, None, parsed, parsed.width, left="-" in parsed.flags))
 
     def add_autoformat(self, modifiers: str, expressions: Sequence[str]) -> None:
         """`-af:MODIFIERS EXPRESSION...`."""
@@ -156,7 +156,7 @@ class Mask:
         letter = "r" if "r" in modifiers or "o" in modifiers else "V" if "V" in modifiers else "v"
         for expression in expressions:
             label = bytewise(f"{expression} = ") if "l" in modifiers and not headed else ""
-            added = Column(expression, form=Format(label, letter=letter))
+            added = MaskColumn(expression, form=Format(label, letter=letter))
             if headed:
                 added.heading = bytewise(expression) if "h" in modifiers else "(expr)"
                 added.width, added.left, added.grows = len(added.heading), True, True
@@ -167,8 +167,8 @@ class Mask:
             cluster = column("ClusterId", " ID", 5, f"{label}%4d.", grows=True, truncates=True)
             proc = column("ProcId", " ", 3, "%-3d", grows=True, truncates=True)
         else:
-            cluster = Column("ClusterId", form=read_format(f"{label}%d."))
-            proc = Column("ProcId", form=read_format("%d"))
+            cluster = MaskColumn("ClusterId", form=read_format(f"{label}%d."))
+            proc = MaskColumn("ProcId", form=read_format("%d"))
         cluster.suffix = proc.prefix = False
         self.columns += [cluster, proc]
 
@@ -196,7 +196,7 @@ class Mask:
 
 
 @define
-class Layout:
+class MaskLayout:
     """A mask, and what goes around its rows."""
 
     mask: Mask = Factory(Mask)

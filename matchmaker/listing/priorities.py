@@ -14,8 +14,8 @@ from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_float, as_int, as_str, is_true
 from matchmaker.accounting.accountant import MIN_PRIORITY, entries
 from matchmaker.listing.printf import bytewise, date, duration
-from matchmaker.listing.request import Page, Request, Source
-from matchmaker.listing.table import Table, expression, real
+from matchmaker.listing.request import ListingRequest, ListingSource, Page
+from matchmaker.listing.table import AdTable, expression, real
 from matchmaker.listing.whole import whole_ads
 
 PRIORITIES: Final = frozenset({"priority", "real", "factor"})
@@ -76,7 +76,7 @@ _DEFAULT_FACTOR: Final = 1000.0
 _DAY: Final = 86_400
 
 
-class Choice(NamedTuple):
+class PriorityChoice(NamedTuple):
     """The options that only condor_userprio has."""
 
     details: Collection[str] = ()  # the columns; none for the default ones
@@ -153,7 +153,7 @@ def _cell(detail: str, value: Any, updated: int) -> str:
 class _Report:
     """The real tool's choices of columns, rows and order, which depend on what the records hold."""
 
-    def __init__(self, records: list[_Record], choice: Choice, since: int, updated: int) -> None:
+    def __init__(self, records: list[_Record], choice: PriorityChoice, since: int, updated: int) -> None:
         self.records, self.since, self.updated = records, since, updated
         self.details = details = set(choice.details or MOST)
         self.nested = choice.arrangement == "hierarchical" or not (
@@ -202,7 +202,7 @@ class _Report:
         for record in self.records:
             record.figures["order"] = record.order
 
-    def _order(self, choice: Choice) -> Callable[[_Record], Any]:
+    def _order(self, choice: PriorityChoice) -> Callable[[_Record], Any]:
         plain, ranked = self._plain_order, bool(self.details & (USAGE | {"priority"}))
         root_last = self.policy == "Regroup"
         if self.nested:
@@ -297,9 +297,9 @@ def _legacy(accounts: Sequence[Ad], updated: int) -> Ad:
     return Ad.of(numbered)
 
 
-def list_priorities(source: Source, request: Request, choice: Choice) -> Page:
-    dump = Table.load(source, None)
-    everyone = Table(_accounts(dump.ads), dump.clock)
+def list_priorities(source: ListingSource, request: ListingRequest, choice: PriorityChoice) -> Page:
+    dump = AdTable.load(source, None)
+    everyone = AdTable(_accounts(dump.ads), dump.clock)
     if len(dump) and not len(everyone) and not any(dump["lastupdate"]):
         raise InputError(
             "these ads hold no priorities; save `condor_userprio -allusers -long`", Location(source.name)
@@ -323,10 +323,10 @@ def list_priorities(source: Source, request: Request, choice: Choice) -> Page:
         page = whole_ads(table.ads, request, "userprio")
     else:
         page = _report(table, choice, updated)
-    return page._replace(notes=everyone.misspellings(request.constraints, Source.of(everyone.ads)))
+    return page._replace(notes=everyone.misspellings(request.constraints, ListingSource.of(everyone.ads)))
 
 
-def _report(table: Table, choice: Choice, updated: int) -> Page:
+def _report(table: AdTable, choice: PriorityChoice, updated: int) -> Page:
     keys = [*_OTHERS.split(), *_FIGURES.values()]
     rows = [dict(zip(keys, row, strict=True)) for row in zip(*map(table.__getitem__, keys), strict=True)]
     records = [_record(number, row) for number, row in enumerate(rows, 1) if type(row["name"]) is str]

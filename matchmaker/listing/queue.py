@@ -16,21 +16,22 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import UNDEFINED, as_int, to_bytes
-from matchmaker.listing import batches, jobs, queue_views
-from matchmaker.listing.masks import Cells, Layout, Mask, each
-from matchmaker.listing.printf import LAST_DATE, bytewise
-from matchmaker.listing.renderers import (
+from classad.vocabulary import (
     HELD,
     IDLE,
     ON_A_SLOT,
-    RENDERERS,
     RUNNING,
-    SCHEDULER_UNIVERSE,
+    SCHEDULER,
     SUSPENDED,
     TRANSFERRING_OUTPUT,
+    parse_job_id,
 )
-from matchmaker.listing.request import Page, Request, Source
-from matchmaker.listing.table import Table, any_of, equals, expression, joined, named, read_by
+from matchmaker.listing import batches, jobs, queue_views
+from matchmaker.listing.masks import Cells, Mask, MaskLayout, each
+from matchmaker.listing.printf import LAST_DATE, bytewise
+from matchmaker.listing.renderers import RENDERERS
+from matchmaker.listing.request import ListingRequest, ListingSource, Page
+from matchmaker.listing.table import AdTable, any_of, equals, expression, joined, named, read_by
 from matchmaker.listing.whole import kept, whole_ads
 
 _STATUSES: Final = {"run": ON_A_SLOT, "idle": [IDLE], "hold": [HELD], "hold-codes": [HELD]}
@@ -42,7 +43,7 @@ _SUMMARY: Final = (
 )
 
 
-class Choice(NamedTuple):
+class QueueChoice(NamedTuple):
     """The options that only condor_q has."""
 
     only: str = ""  # run, idle, hold or hold-codes
@@ -54,7 +55,7 @@ class Choice(NamedTuple):
     submitters: Sequence[str] = ()
 
 
-def _view_name(request: Request, choice: Choice) -> str:
+def _view_name(request: ListingRequest, choice: QueueChoice) -> str:
     if choice.totals or request.layout or request.whole:
         return "totals"
     if choice.batch or (choice.batch is None and not choice.only):
@@ -62,8 +63,8 @@ def _view_name(request: Request, choice: Choice) -> str:
     return choice.only if "hold" in choice.only else "dag" if choice.dag else choice.only or "jobs"
 
 
-def _constraints(request: Request, choice: Choice, with_nodes: bool) -> list[Expr]:
-    ids = [found for name in request.names if with_nodes and (found := jobs.job_id(name))]
+def _constraints(request: ListingRequest, choice: QueueChoice, with_nodes: bool) -> list[Expr]:
+    ids = [found for name in request.names if with_nodes and (found := parse_job_id(name))]
     template = 'DAGManJobId == {0} || int(split(JobBatchId, ".")[0]) =?= {0}'
     others = [parse(template.format(cluster)) for cluster, proc in ids if not proc]
     submitter = nodes.Elvis(nodes.Reference("AccountingGroup"), nodes.Reference("Owner"))
@@ -79,11 +80,11 @@ def _constraints(request: Request, choice: Choice, with_nodes: bool) -> list[Exp
     return any_of(statuses) + any_of(codes) + jobs.constraints(request, *others)
 
 
-def list_queue(source: Source, request: Request, choice: Choice) -> Page:
+def list_queue(source: ListingSource, request: ListingRequest, choice: QueueChoice) -> Page:
     name = _view_name(request, choice)
     layout = queue_views.view(name, choice.time)
     if request.layout and choice.totals:
-        layout = Layout(title=False, summary=request.layout.mask)
+        layout = MaskLayout(title=False, summary=request.layout.mask)
     elif request.layout:
         layout = request.layout
     elif request.width and not (name.startswith("hold") and choice.batch is not True):
@@ -93,11 +94,11 @@ def list_queue(source: Source, request: Request, choice: Choice) -> Page:
     needs += named("clusterid procid jobstatus jobuniverse")
     needs += named(f"{batches.NEEDS} dagnodename") if name == "batch" or choice.dag else []
     whole = request.whole and not (request.attributes or choice.totals)
-    everything = Table.load(source, None if whole else needs)
+    everything = AdTable.load(source, None if whole else needs)
     table, notes = _by_id(everything.where(constraints, request.limit))
     notes += everything.misspellings(request.constraints, source)
     if request.whole and choice.totals:
-        return whole_ads([_counters(table)], Request(whole=request.whole), "q")._replace(notes=notes)
+        return whole_ads([_counters(table)], ListingRequest(whole=request.whole), "q")._replace(notes=notes)
     if request.whole:
         return whole_ads(table.ads, request, "q")._replace(notes=notes)
     rows, states = _rows(table, layout, name, request, choice)
@@ -107,7 +108,7 @@ def list_queue(source: Source, request: Request, choice: Choice) -> Page:
     return Page(head, rows, foot, states, notes)
 
 
-def _by_id(table: Table) -> tuple[Table, list[Diagnostic]]:
+def _by_id(table: AdTable) -> tuple[AdTable, list[Diagnostic]]:
     """In order of id, and each id once. Ads with none come last."""
     clusters, procs = table["clusterid"], table["procid"]
     if {*map(type, clusters), *map(type, procs)} != {int}:
@@ -124,19 +125,19 @@ def _by_id(table: Table) -> tuple[Table, list[Diagnostic]]:
     return table.take(first[job] for job in sorted(first)), notes
 
 
-def _title(source: Source, table: Table) -> str:
+def _title(source: ListingSource, table: AdTable) -> str:
     stamp = next(filter(None, map(as_int, table["servertime"])), 0) or table.clock()
     moment = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(min(max(0, stamp), LAST_DATE)))
     return f"\n\n-- Jobads: {source.name} @ {moment}\n"
 
 
-def _counters(table: Table) -> Ad:
+def _counters(table: AdTable) -> Ad:
     """The ad that a SUMMARY section reads."""
     counts = {kind + word: 0 for kind in ("", "Scheduler") for word in ("Jobs", *_COUNTED.values())}
     counts["Suspended"] = 0
     pairs = zip(table["jobuniverse"], table["jobstatus"], table["procid"], strict=True)
     for (universe, status), count in Counter(pair[:2] for pair in pairs if pair[2] is not UNDEFINED).items():
-        kind = "Scheduler" if universe == SCHEDULER_UNIVERSE else ""
+        kind = "Scheduler" if universe == SCHEDULER else ""
         word = (
             "Suspended"
             if status == SUSPENDED
@@ -148,23 +149,23 @@ def _counters(table: Table) -> Ad:
     return Ad.of({**counts, "MyType": "Summary"})
 
 
-def _summary(table: Table, mask: Mask, alone: bool) -> str:
+def _summary(table: AdTable, mask: Mask, alone: bool) -> str:
     counters = _counters(table)
     if mask.columns:
-        text = mask.rows(Table([counters], table.clock).fill(mask))[0]
+        text = mask.rows(AdTable([counters], table.clock).fill(mask))[0]
     else:
         text = _SUMMARY.format_map(dict(counters.spelt_items()))
     return mask.heading() + "\n" * (not alone) + text + "\n"
 
 
 def _rows(
-    table: Table, layout: Layout, name: str, request: Request, choice: Choice
+    table: AdTable, layout: MaskLayout, name: str, request: ListingRequest, choice: QueueChoice
 ) -> tuple[list[str], Cells]:
     mask, states = layout.mask, []
     if not mask.columns:
         return [], []
     if name == "batch":
-        some = any((jobs.job_id(word) or (0, None))[1] is not None for word in request.names)
+        some = any((parse_job_id(word) or (0, None))[1] is not None for word in request.names)
         if choice.dag:
             mask.columns[0].renderer = RENDERERS["DAG_OWNER"]
         cells = batches.batch_cells(table, mask, bool(some or request.constraints or choice.only))
@@ -183,7 +184,7 @@ def _rows(
     return rows, states
 
 
-def _ordered(table: Table, layout: Layout, dag: bool) -> tuple[Table, list[int | None]]:
+def _ordered(table: AdTable, layout: MaskLayout, dag: bool) -> tuple[AdTable, list[int | None]]:
     """With `dag`, each DAG's nodes follow it, and the list gives the depth of each job that is a node."""
     if layout.group_by:
         texts = [each(unparse_old, table.values(expression(key))) for key in layout.group_by]
@@ -209,7 +210,7 @@ def _count_holds(cells: list[Cells]) -> list[Cells]:
     return [[row[index] for row in rows] for index in range(len(cells))]
 
 
-def _widen_and_indent(mask: Mask, cells: list[Cells], depths: list[int | None], choice: Choice) -> None:
+def _widen_and_indent(mask: Mask, cells: list[Cells], depths: list[int | None], choice: QueueChoice) -> None:
     """The id, owner and size columns widen together, once an id or a name is too long for its own."""
     owner = mask.columns[2]
     lengths = each(lambda name: len(bytewise(name or "")), cells[2])

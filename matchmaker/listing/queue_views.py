@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Final
 
-from matchmaker.listing.masks import Column, Layout, Mask, column
+from matchmaker.listing.masks import Mask, MaskColumn, MaskLayout, column
 from matchmaker.listing.renderers import RENDERERS as AS
 from matchmaker.listing.renderers import job_time
 
 COUNTS: Final = ("  DONE", "  RUN ", "  IDLE", "  HOLD", " TOTAL")
 
 
-def _fixed(expression: str, heading: str, width: int, renderer: str, missing: str = "") -> Column:
+def _fixed(expression: str, heading: str, width: int, renderer: str, missing: str = "") -> MaskColumn:
     return column(expression, heading, width, None, AS[renderer], missing, truncates=True)
 
 
-def view(name: str, time: str) -> Layout:
+def view(name: str, time: str) -> MaskLayout:
     """`time` is the kind of RUN_TIME: current, cumulative or cpu."""
     job = [
         column("ClusterId", " ID", 5, "%4d.", suffix=False, truncates=True),
@@ -73,4 +73,4 @@ def view(name: str, time: str) -> Layout:
     }[name]
     group_by = ["HoldReasonCode", "HoldReasonSubCode"] if name == "hold-codes" else []
     summary = None if name in ("run", "idle", "hold-codes") else Mask()
-    return Layout(Mask(columns), group_by=group_by, summary=summary)
+    return MaskLayout(Mask(columns), group_by=group_by, summary=summary)

@@ -8,13 +8,10 @@ from typing import Any, Final
 
 from classad.syntax.printer import unparse_old
 from classad.values import UNDEFINED, ListValue, as_float, as_int, as_str, is_true, to_bytes
+from classad.vocabulary import BLOCKED, GRID, HELD, IDLE, ON_A_SLOT, SCHEDULER, TRANSFERRING_OUTPUT
 from matchmaker.listing.masks import Renderer
 from matchmaker.listing.printf import date, duration
 from matchmaker.listing.table import integer, real
-
-IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING_OUTPUT, SUSPENDED, FAILED, BLOCKED = range(1, 10)
-ON_A_SLOT: Final = (RUNNING, TRANSFERRING_OUTPUT, SUSPENDED)
-SCHEDULER_UNIVERSE, GRID_UNIVERSE = 7, 9
 
 STATE_LETTERS: Final = {
     "Owner": "O",
@@ -174,7 +171,7 @@ def dag_owner(_: Any, name: Any, dag: Any, node: Any) -> str | None:
 def batch_name(_: Any, name: Any, universe: Any, cluster: Any, dag: Any, node: Any) -> str | None:
     if type(name) is str:
         return name
-    if universe == SCHEDULER_UNIVERSE:
+    if universe == SCHEDULER:
         return f"DAG: {as_int(cluster)}"
     return f"NODE: {node}" if dag is not UNDEFINED and type(node) is str else None
 
@@ -225,7 +222,7 @@ def memory_usage(_: Any, used: Any, image: Any) -> float | None:
 
 @_renderer("jobuniverse remotehost ec2remotevirtualmachinename gridresource")
 def remote_host(_: Any, universe: Any, host: Any, instance: Any, resource: Any) -> str | None:
-    return string(instance) or string(resource) if universe == GRID_UNIVERSE else string(host)
+    return string(instance) or string(resource) if universe == GRID else string(host)
 
 
 @_renderer("remoteusercpu committedtime", "%.1f")

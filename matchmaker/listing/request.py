@@ -11,22 +11,22 @@ from classad.ad import Ad
 from classad.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
-    from matchmaker.listing.masks import Layout
+    from matchmaker.listing.masks import MaskLayout
 
 
-class Source(NamedTuple):
+class ListingSource(NamedTuple):
     read: Callable[[Collection[str] | None], Sequence[Ad]]  # ads with at least these keys; None for all
     sample: Callable[[], Iterable[Ad]]  # some whole ads, for the names of their attributes
     name: str = ""
     now: int | None = None  # None for the dump's own time
 
     @classmethod
-    def of(cls, ads: Sequence[Ad], name: str = "", now: int | None = None) -> Source:
+    def of(cls, ads: Sequence[Ad], name: str = "", now: int | None = None) -> ListingSource:
         return cls(lambda keys: ads, lambda: ads, name, now)
 
 
 @frozen
-class Request:
+class ListingRequest:
     """The options that the four tools share."""
 
     names: Sequence[str] = ()  # of hosts, slots, users or jobs
@@ -34,7 +34,7 @@ class Request:
     limit: int | None = None
     whole: str = ""  # the form in which to print whole ads: old, new, json, jsonl or xml
     attributes: Sequence[str] = ()  # what to keep of whole ads
-    layout: Layout | None = None  # in place of the tool's view
+    layout: MaskLayout | None = None  # in place of the tool's view
     wide: bool = False
     width: int = 0  # of the screen, if rows are to be cut to it
 

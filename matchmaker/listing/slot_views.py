@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from matchmaker.listing import totals
-from matchmaker.listing.masks import Column, column
+from matchmaker.listing.masks import MaskColumn, column
 from matchmaker.listing.renderers import RENDERERS as AS
 from matchmaker.listing.totals import Totals
 
@@ -21,22 +21,22 @@ COMPACT_WHERE: Final = {
 }
 
 
-class View(NamedTuple):
-    columns: Sequence[Column]
+class SlotView(NamedTuple):
+    columns: Sequence[MaskColumn]
     totals: Totals | None = None
     where: str = ""
     rest: int = 0  # the width that a narrow screen is to keep for all but the names
 
 
-def _number(expression: str, heading: str, missing: str = "") -> Column:
+def _number(expression: str, heading: str, missing: str = "") -> MaskColumn:
     return column(expression, heading, form=f"%{len(heading)}d", missing=missing)
 
 
-def _age(expression: str, heading: str, missing: str, renderer: str = "ELAPSED_TIME") -> Column:
+def _age(expression: str, heading: str, missing: str, renderer: str = "ELAPSED_TIME") -> MaskColumn:
     return column(expression, heading, 12, None, AS[renderer], missing, truncates=True)
 
 
-def _named(name: str, width: int) -> Column:
+def _named(name: str, width: int) -> MaskColumn:
     return column(name, None, -width, "%v", grows=True)
 
 
@@ -81,17 +81,17 @@ _CYCLE = {
 
 # Of several views on one command line, the real tool shows the one that comes last here.
 VIEWS: Final = {
-    "slots": View([_NAME, *_SYSTEM, *_STATE], totals.BY_STATE, rest=61),
-    "java": View(
+    "slots": SlotView([_NAME, *_SYSTEM, *_STATE], totals.BY_STATE, rest=61),
+    "java": SlotView(
         [_NAME, column("JavaVendor", None, -10), column("JavaVersion", None, -6), *_STATE],
         totals.BY_STATE,
         rest=61,
     ),
-    "offline": View(
+    "offline": SlotView(
         [_NAME, column("OfflineUniverses", "Offline Universes", -42, None, AS["STRINGS_FROM_LIST"], "  ")],
         totals.BY_STATE,
     ),
-    "absent": View(
+    "absent": SlotView(
         [
             _NAME,
             *_SYSTEM,
@@ -100,7 +100,7 @@ VIEWS: Final = {
         ],
         totals.BY_STATE,
     ),
-    "server": View(
+    "server": SlotView(
         [
             _NAME,
             *_SYSTEM,
@@ -113,7 +113,7 @@ VIEWS: Final = {
         totals.SERVER,
         rest=65,
     ),
-    "state": View(
+    "state": SlotView(
         [
             _NAME,
             column("Cpus", "Cpu"),
@@ -128,12 +128,12 @@ VIEWS: Final = {
         totals.BY_ACTIVITY,
         rest=70,
     ),
-    "claimed": View(
+    "claimed": SlotView(
         [_NAME, *_SYSTEM, _LOAD, column("RemoteUser", None, -20), column("ClientMachine", None, -16)],
         totals.CLAIMED,
         rest=63,
     ),
-    "gpus": View(
+    "gpus": SlotView(
         [
             column("Name"),
             _CODE,
@@ -151,7 +151,7 @@ VIEWS: Final = {
         totals.BY_ACTIVITY,
         "(PartitionableSlot && AssignedGPUs =!= undefined) ?: GPUs",
     ),
-    "startd": View(
+    "startd": SlotView(
         [
             column("Name"),
             column("OpSys", "Platform", renderer=AS["PLATFORM"]),
@@ -162,7 +162,7 @@ VIEWS: Final = {
         ],
         totals.DAEMONS,
     ),
-    "schedd": View(
+    "schedd": SlotView(
         [
             _named("Name", 15),
             _named("Machine", 12),
@@ -171,7 +171,7 @@ VIEWS: Final = {
         totals.SCHEDDS,
         rest=35,
     ),
-    "run": View(
+    "run": SlotView(
         [
             _named("Name", 15),
             _number("TotalJobAds", "TotalJobs"),
@@ -184,7 +184,7 @@ VIEWS: Final = {
         where="ShadowsRunning + TotalSchedulerJobsRunning > 0",
         rest=35,
     ),
-    "submitters": View(
+    "submitters": SlotView(
         [
             _named("Name", 15),
             _named("Machine", 12),
@@ -193,7 +193,7 @@ VIEWS: Final = {
         totals.SUBMITTERS,
         rest=35,
     ),
-    "master": View(
+    "master": SlotView(
         [
             _named("Name", 12),
             column("CondorVersion", "Version", -14, renderer=AS["CONDOR_VERSION"]),
@@ -201,7 +201,7 @@ VIEWS: Final = {
             _UPTIME,
         ]
     ),
-    "negotiator": View(
+    "negotiator": SlotView(
         [
             _named("Name", 12),
             column("LastNegotiationCycleEnd0", "LastCycleEnd", 12, renderer=AS["DATE"]),
@@ -209,7 +209,7 @@ VIEWS: Final = {
         ],
         rest=63,
     ),
-    "any": View(
+    "any": SlotView(
         [
             column('MyType ?: "None"', "MyType", -18),
             column('TargetType ?: "None"', "TargetType", -18),
@@ -235,7 +235,7 @@ _WORK = [
 ]
 
 COMPACT_VIEWS: Final = {
-    "slots": View(
+    "slots": SlotView(
         [
             _named("Machine", 12),
             *_MACHINE,
@@ -248,7 +248,7 @@ COMPACT_VIEWS: Final = {
         totals.BY_STATE,
         NOT_DYNAMIC,
     ),
-    "server": View(
+    "server": SlotView(
         [
             column("Machine"),
             *_MACHINE,
@@ -261,13 +261,13 @@ COMPACT_VIEWS: Final = {
         NOT_DYNAMIC,
         65,
     ),
-    "state": View([column("Machine"), *_MACHINE, *_SIZE, *_WORK], totals.BY_ACTIVITY, NOT_DYNAMIC, 70),
-    "claimed": View(
+    "state": SlotView([column("Machine"), *_MACHINE, *_SIZE, *_WORK], totals.BY_ACTIVITY, NOT_DYNAMIC, 70),
+    "claimed": SlotView(
         [column("Machine"), *_MACHINE, column("ChildRemoteUser", "Users", renderer=AS["UNIQUE"])],
         totals.CLAIMED,
         rest=63,
     ),
-    "gpus": View(
+    "gpus": SlotView(
         [
             column("Machine"),
             *_MACHINE,

@@ -12,11 +12,11 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import as_str, fold
 from matchmaker.listing import compact, gpus, slot_views, totals
-from matchmaker.listing.masks import Cells, Layout, Mask
+from matchmaker.listing.masks import Cells, Mask, MaskLayout
 from matchmaker.listing.order import natural_order
-from matchmaker.listing.request import Page, Request, Source
-from matchmaker.listing.slot_views import COMPACT_VIEWS, VIEWS, View
-from matchmaker.listing.table import Table, any_of, equals, expression, named, read_by
+from matchmaker.listing.request import ListingRequest, ListingSource, Page
+from matchmaker.listing.slot_views import COMPACT_VIEWS, VIEWS, SlotView
+from matchmaker.listing.table import AdTable, any_of, equals, expression, named, read_by
 from matchmaker.listing.whole import kept, whole_ads
 
 _FLAG_WHERE: Final = {"java": "HasJava", "offline": "size(OfflineUniverses) != 0", "absent": "Absent"}
@@ -24,7 +24,7 @@ FLAGS: Final = ("compact", "server", "state", "total", "tree", *_FLAG_WHERE)
 _RUN_NOTE: Final = "as in condor_status, -run lists schedds; -claimed lists the slots that run jobs"
 
 
-class Choice(NamedTuple):
+class SlotChoice(NamedTuple):
     """The options that only condor_status has."""
 
     mode: str = "slots"  # "avail", or a key of VIEWS that is not in FLAGS
@@ -33,12 +33,12 @@ class Choice(NamedTuple):
     target: Ad | None = None
 
 
-def list_slots(source: Source, request: Request, choice: Choice) -> Page:
+def list_slots(source: ListingSource, request: ListingRequest, choice: SlotChoice) -> Page:
     return _Listing(request, choice).page(source)
 
 
 class _Listing:
-    def __init__(self, request: Request, choice: Choice) -> None:
+    def __init__(self, request: ListingRequest, choice: SlotChoice) -> None:
         self.request, self.choice = request, choice
         self.compact = "compact" in choice.flags
         self.view = self._view()
@@ -47,7 +47,7 @@ class _Listing:
         self.mask = request.layout.mask if request.layout else self._mask()
         self.sort = ["Machine", "Name"] if choice.sort is None else list(choice.sort)
 
-    def _view(self) -> View:
+    def _view(self) -> SlotView:
         chosen = [name for name in VIEWS if name in ("slots", self.choice.mode, *self.choice.flags)]
         return (self.compact and COMPACT_VIEWS.get(chosen[-1])) or VIEWS[chosen[-1]]
 
@@ -88,9 +88,9 @@ class _Listing:
             keys += [kind.key_needs, kind.needs, "state"]
         return needs + named(" ".join(keys)) + kept(request)
 
-    def page(self, source: Source) -> Page:
+    def page(self, source: ListingSource) -> Page:
         request, constraints = self.request, self._constraints()
-        everything = Table.load(source, self._needs(constraints), self.choice.target)
+        everything = AdTable.load(source, self._needs(constraints), self.choice.target)
         alternatives = self._alternatives(everything["machine"] if request.names else [])
         table = everything.where(any_of(alternatives) + constraints, request.limit)
         notes = everything.misspellings(request.constraints, source)
@@ -101,13 +101,13 @@ class _Listing:
         page = self._rows(self._sorted(table), devices)
         return page._replace(foot=page.foot + foot, notes=notes)
 
-    def _sorted(self, table: Table) -> Table:
+    def _sorted(self, table: AdTable) -> AdTable:
         keys = [table.values(expression(key)) for key in self.sort]
         if self.compact:
             keys[: bool(self.sort) and fold(self.sort[0]) == "machine"] = [compact.row_keys(table)]
         return table.take(natural_order(keys, len(table)))
 
-    def _rows(self, table: Table, devices: gpus.Gpus | None) -> Page:
+    def _rows(self, table: AdTable, devices: gpus.Gpus | None) -> Page:
         request, mask, flags = self.request, self.mask, self.choice.flags
         if "tree" in flags and not request.whole:
             from matchmaker.listing.tree import tree
@@ -125,13 +125,13 @@ class _Listing:
             cells, states = self._folded(table, cells), []
         return Page(self._heading(len(table), request.layout), mask.rows(cells), states=states)
 
-    def _folded(self, table: Table, cells: list[Cells]) -> list[Cells]:
+    def _folded(self, table: AdTable, cells: list[Cells]) -> list[Cells]:
         cells = [own.copy() for own in cells]
         headings = self.mask.headings if self.standard and self.view in COMPACT_VIEWS.values() else []
         rows = compact.fold(table, dict(zip(map(str.strip, headings), cells, strict=False)))
         return [[own[row] for row in rows] for own in cells]
 
-    def _heading(self, count: int, layout: Layout | None) -> str:
+    def _heading(self, count: int, layout: MaskLayout | None) -> str:
         if layout:
             return self.mask.heading() if layout.heading and "total" not in self.choice.flags else ""
         if not self.standard or not count:
@@ -150,7 +150,7 @@ class _Listing:
             excess -= column.width - width
             column.width, column.grows = width, False
 
-    def _totals(self, table: Table, devices: gpus.Gpus | None) -> str:
+    def _totals(self, table: AdTable, devices: gpus.Gpus | None) -> str:
         kind = self.view.totals
         if kind is None:
             return ""

@@ -7,10 +7,10 @@ from typing import Any
 
 from classad.ad import Ad
 from classad.values import as_str
+from classad.vocabulary import HELD, IDLE, ON_A_SLOT, SCHEDULER
 from matchmaker.listing.masks import each
-from matchmaker.listing.renderers import HELD, IDLE, ON_A_SLOT, SCHEDULER_UNIVERSE
-from matchmaker.listing.request import Source
-from matchmaker.listing.table import Table, named
+from matchmaker.listing.request import ListingSource
+from matchmaker.listing.table import AdTable, named
 
 _LOCAL_UNIVERSE = 12
 
@@ -20,15 +20,15 @@ def _submitter(group: Any, user: Any, owner: Any) -> str:
     return as_str(group, name) + at + domain
 
 
-def submitter_ads(queue: Source) -> list[Ad]:
-    table = Table.load(queue, named("accountinggroup user owner globaljobid jobstatus jobuniverse"))
+def submitter_ads(queue: ListingSource) -> list[Ad]:
+    table = AdTable.load(queue, named("accountinggroup user owner globaljobid jobstatus jobuniverse"))
     names = each(_submitter, *table.columns("accountinggroup user owner"))
     schedds = [as_str(job).partition("#")[0] for job in table["globaljobid"]]
     counts: dict[tuple[str, str], Counter[Any]] = {}
     for name, schedd, status, universe in zip(
         names, schedds, *table.columns("jobstatus jobuniverse"), strict=True
     ):
-        on_a_slot = status == HELD or universe not in (SCHEDULER_UNIVERSE, _LOCAL_UNIVERSE)
+        on_a_slot = status == HELD or universe not in (SCHEDULER, _LOCAL_UNIVERSE)
         counts.setdefault((name, schedd), Counter())[status] += on_a_slot
     return [
         Ad.of(

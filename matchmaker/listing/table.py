@@ -20,9 +20,9 @@ from classad.syntax.nodes import Expr, Node
 from classad.syntax.parser import is_identifier, parse
 from classad.syntax.printer import unparse_old
 from classad.values import LITERAL_TYPES, NUMBER_TYPES, UNDEFINED, as_int, fold, is_true
-from matchmaker.listing.masks import Cells, Column, Mask, each
+from matchmaker.listing.masks import Cells, Mask, MaskColumn, each
 from matchmaker.listing.printf import INTEGER_LETTERS, REAL_LETTERS
-from matchmaker.listing.request import Source
+from matchmaker.listing.request import ListingSource
 from matchmaker.snapshot import TIME_KEYS, dump_time
 
 _PLAIN = LITERAL_TYPES | {type(None)}
@@ -55,7 +55,7 @@ def read_by(mask: Mask) -> list[Expr]:
     return [expression(column.expression) for column in mask.columns] + named(needs)
 
 
-class Table:
+class AdTable:
     """Ads as rows. `table[key]` is an attribute's value in each."""
 
     def __init__(self, ads: Sequence[Ad], clock: Callable[[], int], target: Ad | None = None) -> None:
@@ -65,7 +65,7 @@ class Table:
         self._values: dict[Node, list[Any]] = {}
 
     @classmethod
-    def load(cls, source: Source, exprs: Iterable[Expr] | None, target: Ad | None = None) -> Table:
+    def load(cls, source: ListingSource, exprs: Iterable[Expr] | None, target: Ad | None = None) -> AdTable:
         """The source's ads, with enough of each to evaluate `exprs`, or else whole."""
         wanted = Reads(unknown=True) if exprs is None or target else union(map(reads, exprs))
         ads = source.read(None if wanted.unknown else wanted.every.union(TIME_KEYS))
@@ -128,16 +128,16 @@ class Table:
 
         return each(value, *map(self.raw, keys))
 
-    def take(self, rows: Iterable[int]) -> Table:
-        return Table(list(map(self.ads.__getitem__, rows)), self.clock, self.target)
+    def take(self, rows: Iterable[int]) -> AdTable:
+        return AdTable(list(map(self.ads.__getitem__, rows)), self.clock, self.target)
 
-    def where(self, constraints: Iterable[Expr], limit: int | None = None) -> Table:
+    def where(self, constraints: Iterable[Expr], limit: int | None = None) -> AdTable:
         table = self
         for constraint in constraints:
             table = table.take(compress(range(len(table)), map(is_true, table.values(constraint))))
         return table if limit is None else table.take(range(min(limit, len(table))))
 
-    def cells(self, column: Column) -> Cells:
+    def cells(self, column: MaskColumn) -> Cells:
         expr, own = expression(column.expression), self.raw(fold(column.expression))
         if type(expr) is not nodes.Reference and own.count(None) < len(own):  # a name such as big-mem1_State
             expr = nodes.Reference(column.expression)
@@ -158,7 +158,7 @@ class Table:
     def fill(self, mask: Mask) -> list[Cells]:
         return [self.cells(column) for column in mask.columns]
 
-    def misspellings(self, constraints: Iterable[str], source: Source) -> list[Diagnostic]:
+    def misspellings(self, constraints: Iterable[str], source: ListingSource) -> list[Diagnostic]:
         """A note for each attribute that the user's constraints name and no ad has."""
         if not self.ads or self.target:
             return []

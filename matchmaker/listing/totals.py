@@ -10,7 +10,7 @@ from classad.values import as_float, as_int, to_bytes
 from matchmaker.listing.masks import each
 from matchmaker.listing.printf import bytewise
 from matchmaker.listing.renderers import platform, string
-from matchmaker.listing.table import Table, integer, real
+from matchmaker.listing.table import AdTable, integer, real
 
 # What one ad adds to each sum (nothing, if empty), and whether it was well formed.
 Share: TypeAlias = tuple[tuple[float, ...], bool]
@@ -26,10 +26,10 @@ class Totals(NamedTuple):
     needs: str
     share: Callable[..., Share]
 
-    def keys(self, table: Table) -> list[str | None]:
+    def keys(self, table: AdTable) -> list[str | None]:
         return each(self.key, *table.columns(self.key_needs))
 
-    def shares(self, table: Table) -> list[Share]:
+    def shares(self, table: AdTable) -> list[Share]:
         return each(self.share, *table.columns(self.needs))
 
     def text(self, entries: Iterable[tuple[str | None, Share]], width: int | None) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 
 from classad.values import as_float, as_str, is_true
 from matchmaker.listing.request import Page
-from matchmaker.listing.table import Table
+from matchmaker.listing.table import AdTable
 
 _BAR: Final = 10
 _RESOURCES: Final = (("cores", 1, ""), ("memory", 1024, " GB"), ("GPUs", 1, ""))
@@ -83,7 +83,7 @@ def _machine(name: str, slots: Sequence[_Slot]) -> Iterator[tuple[str, str]]:
             yield _line(branch, child), child.state
 
 
-def tree(table: Table) -> Page:
+def tree(table: AdTable) -> Page:
     machines: dict[str, list[_Slot]] = {}
     for slot in map(_slot, zip(*table.columns(_NEEDS), strict=True)):
         machines.setdefault(slot.machine, []).append(slot)

@@ -10,7 +10,7 @@ from classad.ad import Ad, spellings
 from classad.formats.files import FORMS, write_ads
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
-from matchmaker.listing.request import Page, Request
+from matchmaker.listing.request import ListingRequest, Page
 
 # Whoever holds one of these can use a claim, so condor_status and condor_q never print them.
 PRIVATE: Final = frozenset(
@@ -19,7 +19,7 @@ PRIVATE: Final = frozenset(
 PRIVATE_PREFIX: Final = "_condor_priv"
 
 
-def kept(request: Request) -> list[Expr]:
+def kept(request: ListingRequest) -> list[Expr]:
     return [nodes.Reference(name) for name in request.attributes]
 
 
@@ -40,7 +40,7 @@ def _projected(ads: Iterable[Ad], attributes: Sequence[str], as_typed: bool) -> 
         yield Ad(attrs, names=names if as_typed else ad.names)
 
 
-def whole_ads(ads: Sequence[Ad], request: Request, tool: str) -> Page:
+def whole_ads(ads: Sequence[Ad], request: ListingRequest, tool: str) -> Page:
     shown = iter(ads) if tool == "history" else _public(ads)
     if request.attributes:
         shown = _projected(shown, request.attributes, tool == "history")

@@ -22,9 +22,9 @@ from matchmaker.negotiator import consumption, preemption, ranking
 from matchmaker.negotiator.match_list import Budget, MatchList
 from matchmaker.negotiator.plan import Preemption
 from matchmaker.negotiator.slots import Offer, Slots
-from matchmaker.negotiator.standing import HOLDER, SUPPLIED
-from matchmaker.negotiator.view import View, ranks_of
-from schedd.autocluster import Shape, Submitter
+from matchmaker.negotiator.submitter_attributes import HOLDER, SUPPLIED
+from matchmaker.negotiator.view import AutoclusterView, ranks_of
+from schedd.autocluster import Autocluster, Submitter
 
 _LIMITS: Final = Select(Reference("MY"), "ConcurrencyLimits")
 _NO_ROWS: Final = np.zeros(0, np.intp)
@@ -60,10 +60,12 @@ class Candidates:
         self.available: Mask = np.zeros(0, np.bool_)  # offered, and not yet matched in this cycle
         self._available_bits = 0
         self.any_claimed = False
-        self._hopeless: set[Shape] = set()  # no submitter can get a slot for these in the rest of the cycle
+        self._hopeless: set[Autocluster] = (
+            set()
+        )  # no submitter can get a slot for these in the rest of the cycle
         self._idle_kinds = np.zeros(0, np.int8)
         self.significant = frozenset[str]()
-        self._views = WeakKeyDictionary[Shape, View]()
+        self._views = WeakKeyDictionary[Autocluster, AutoclusterView]()
         self._orders = ranking.Orders()
         self._spent: set[str] = set()
         self._epoch = -1
@@ -122,7 +124,7 @@ class Candidates:
         self.available[row] = False
         self._available_bits &= ~(1 << row)
 
-    def is_hopeless(self, shape: Shape) -> bool:
+    def is_hopeless(self, shape: Autocluster) -> bool:
         """In a full pool most shapes are, and then a cycle needs no match list for them."""
         if shape in self._hopeless:
             return True
@@ -132,19 +134,19 @@ class Candidates:
         self._hopeless.add(shape)
         return True
 
-    def are_hopeless(self, shapes: Set[Shape]) -> bool:
+    def are_hopeless(self, shapes: Set[Autocluster]) -> bool:
         return shapes <= self._hopeless or all(map(self.is_hopeless, shapes - self._hopeless))
 
-    def view(self, shape: Shape, submitter: str, group: Group | None) -> View:
+    def view(self, shape: Autocluster, submitter: str, group: Group | None) -> AutoclusterView:
         view = self._views.get(shape)
         if view is None or view.supplied:
             supplied = view.supplied if view else self._supplied(shape)
             job = self.slots.standing.request(shape.ad, supplied, submitter, group)
-            view = self._views[shape] = View(job, supplied, self.slots)
+            view = self._views[shape] = AutoclusterView(job, supplied, self.slots)
         view.refresh()
         return view
 
-    def _supplied(self, shape: Shape) -> frozenset[str]:
+    def _supplied(self, shape: Autocluster) -> frozenset[str]:
         """The figures about submitters that either side's Requirements and ranks read."""
         read = (
             self._reads([Select(Reference("MY"), key) for key in shape.slot_keys])
@@ -153,11 +155,11 @@ class Candidates:
         )
         return self._read_to_match | shape.keys.union(read) & SUPPLIED
 
-    def preempting(self, view: View, submitter: str, group: Group | None) -> Ad:
+    def preempting(self, view: AutoclusterView, submitter: str, group: Group | None) -> Ad:
         """The job with the figures that preemption reads."""
         return self.slots.standing.request(view.job, self._read_to_preempt, submitter, group)
 
-    def claimed(self, view: View, kinds: Reals, job: Ad, submitter: str) -> Claimed:
+    def claimed(self, view: AutoclusterView, kinds: Reals, job: Ad, submitter: str) -> Claimed:
         """`job` is from `preempting`."""
         by_priority = kinds == _PRIORITY
         own = by_priority & (self._holders.column().reals(-1.0) == self.slots.standing.number(submitter))
@@ -174,7 +176,7 @@ class Candidates:
         return mask
 
     def match_list(
-        self, shape: Shape, submitter: Submitter, group: Group | None, budget: Budget, rank_only: bool
+        self, shape: Autocluster, submitter: Submitter, group: Group | None, budget: Budget, rank_only: bool
     ) -> MatchList:
         """With `rank_only`, just the slots that would rather run this job than their present one."""
         view, available = self.view(shape, submitter.name, group), self.open_to(submitter.schedd)
@@ -206,7 +208,7 @@ class Candidates:
                 self._within_limits(found)
         return found
 
-    def _idle_rows(self, view: View, available: Mask) -> Rows:
+    def _idle_rows(self, view: AutoclusterView, available: Mask) -> Rows:
         if view.rows is None:
             offered = view.matching & self.available
             (rows,) = offered.nonzero()
@@ -215,7 +217,7 @@ class Candidates:
                 return view.rows
         return view.rows.compress(available.take(view.rows))
 
-    def _columns(self, view: View, preempting: Ad | None = None) -> list[Column]:
+    def _columns(self, view: AutoclusterView, preempting: Ad | None = None) -> list[Column]:
         columns: list[Column] = [rank.column() for rank in view.ranks]
         if preempting is not None:
             columns += [view.kind.column(), self.slots.table.column(self._preemption_rank, target=preempting)]
@@ -226,7 +228,9 @@ class Candidates:
         rows = self._orders.order(self.slots.name_order, ranks)
         return rows.compress(chosen.take(rows))
 
-    def _add_takeovers(self, found: MatchList, view: View, unmatched: Mask, submitter: str) -> None:
+    def _add_takeovers(
+        self, found: MatchList, view: AutoclusterView, unmatched: Mask, submitter: str
+    ) -> None:
         slots = self.slots
         has_children = slots.table.column(Select(Reference("MY"), "NumDynamicSlots")).mask
         for row in self._ordered([], unmatched & has_children).tolist():

@@ -18,9 +18,9 @@ from matchmaker.accounting.quotas import Group
 from matchmaker.negotiator.candidates import Candidates
 from matchmaker.negotiator.match_list import Budget
 from matchmaker.negotiator.plan import Match, Reason
-from matchmaker.negotiator.queues import Queue, Stop
+from matchmaker.negotiator.queues import RequestQueue, Stop
 from matchmaker.negotiator.turn import Turn
-from schedd.autocluster import Shape, Submitter, idle_shapes
+from schedd.autocluster import Autocluster, Submitter, idle_shapes
 
 _precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")
 _requests: Final = attrgetter("requests")
@@ -38,10 +38,10 @@ class _Pie:
     ignore_priorities: bool
     preemption: bool
 
-    def share(self, queue: Queue) -> float:
+    def share(self, queue: RequestQueue) -> float:
         return self.worst / (queue.priority * self.normal)
 
-    def limit(self, queue: Queue) -> float:
+    def limit(self, queue: RequestQueue) -> float:
         """Preemption may take a submitter past its group's quota, since it frees what it takes."""
         limit = math.inf if self.ignore_priorities else self.share(queue) * self.weight - queue.account.usage
         return 0.0 if limit < 0 else limit if self.preemption else min(limit, self.group_room)
@@ -54,7 +54,7 @@ class Cycle:
         self.pool_weight, self._pool_cores, self._least_weight = self.slots.size()
         self.matches: list[Match] = []
         self.first_turns: dict[str, tuple[float, float]] = {}  # each submitter's share and limit
-        self._queues: dict[Submitter, Queue] = {}
+        self._queues: dict[Submitter, RequestQueue] = {}
         self._submitters = submitters
 
     def run(self, explain: bool) -> None:
@@ -100,23 +100,23 @@ class Cycle:
         self._queue(submitter).requests = []
         return False
 
-    def _queue(self, submitter: Submitter) -> Queue:
+    def _queue(self, submitter: Submitter) -> RequestQueue:
         if submitter not in self._queues:
             requests, constraint, name = submitter.requests, self.settings.job_constraint, submitter.name
             if constraint is not True:
                 env = self.slots.env
                 requests = [r for r in requests if is_true(evaluate(constraint, r.shape.ad, None, env))]
             account, priority = self.accountant.accounts[name], self.accountant.priority(name)
-            self._queues[submitter] = Queue(submitter, account, priority, _idle(submitter), requests)
+            self._queues[submitter] = RequestQueue(submitter, account, priority, _idle(submitter), requests)
         return self._queues[submitter]
 
     @cached_property
-    def queues(self) -> list[Queue]:
+    def queues(self) -> list[RequestQueue]:
         """Of all the submitters, best priority first."""
         return sorted(map(self._queue, self._submitters), key=_precedence)
 
     @cached_property
-    def _shape_weights(self) -> dict[Shape, float]:
+    def _shape_weights(self) -> dict[Autocluster, float]:
         weight, env = self.settings.slot_weight, self.slots.env
         return {shape: shape.weight(weight, env) for shape in idle_shapes(self._submitters)}
 
@@ -129,7 +129,7 @@ class Cycle:
             weights += map(mul, counts.values(), map(self._shape_weights.__getitem__, counts))
         return math.fsum(weights)
 
-    def _negotiate(self, queues: list[Queue], group: Group | None, quota: float) -> None:
+    def _negotiate(self, queues: list[RequestQueue], group: Group | None, quota: float) -> None:
         """Submitters that are done leave `queues`, also for the later rounds."""
         if below_floor := [queue for queue in queues if queue.account.usage < queue.account.floor]:
             self._spin(below_floor, group, quota, first=True, floors=True)
@@ -139,7 +139,7 @@ class Cycle:
 
     def _spin(
         self,
-        queues: list[Queue],
+        queues: list[RequestQueue],
         group: Group | None,
         quota: float,
         first: bool = False,
@@ -186,7 +186,7 @@ class Cycle:
         queues[:] = staying
         return changed
 
-    def _pie(self, queues: list[Queue], weight: float, group_room: float) -> _Pie:
+    def _pie(self, queues: list[RequestQueue], weight: float, group_room: float) -> _Pie:
         priorities = {queue.submitter.name: queue.priority for queue in queues}.values()
         worst = max(priorities, default=1.0)
         normal = sum([worst / priority for priority in priorities])
@@ -195,7 +195,7 @@ class Cycle:
         )
 
     def _turn(
-        self, queue: Queue, group: Group | None, budget: Budget, bound_by: Reason, beyond: bool
+        self, queue: RequestQueue, group: Group | None, budget: Budget, bound_by: Reason, beyond: bool
     ) -> bool:
         ceiling = queue.account.ceiling
         headroom = math.inf if ceiling is None else max(0, ceiling - int(queue.account.usage))
@@ -203,7 +203,7 @@ class Cycle:
             return self._stop([queue], Reason.CEILING, headroom)
         return Turn(self.candidates, self.matches, queue, group, budget, bound_by, headroom, beyond).play()
 
-    def _stop(self, queues: list[Queue], reason: Reason, room: float = 0.0) -> bool:
+    def _stop(self, queues: list[RequestQueue], reason: Reason, room: float = 0.0) -> bool:
         for queue in queues:
             queue.stops.append(Stop(reason, len(self.matches), None, room))
         return False

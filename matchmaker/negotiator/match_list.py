@@ -14,7 +14,7 @@ from classad.columns import Mask, Reals, Rows
 from matchmaker.accounting.limits import LimitReached
 from matchmaker.negotiator import preemption
 from matchmaker.negotiator.plan import Preemption
-from schedd.autocluster import Shape
+from schedd.autocluster import Autocluster
 
 _NONE: Final = int(Preemption.NONE)
 
@@ -40,7 +40,7 @@ class Budget:
 class MatchList:
     """The candidates for one submitter's jobs of one shape. The arrays run side by side."""
 
-    shape: Shape
+    shape: Autocluster
     job: Ad
     rank_only: bool
     rows: Rows

@@ -12,12 +12,12 @@ from classad.config import Config, load_config
 from classad.evaluate import Env
 from classad.syntax.nodes import Node, unwrap
 from matchmaker.accounting.accountant import Accountant
-from matchmaker.accounting.limits import Limits
+from matchmaker.accounting.limits import ConcurrencyLimits
 from matchmaker.negotiator.candidates import Candidates
 from matchmaker.negotiator.cycle import Cycle
 from matchmaker.negotiator.plan import Plan
 from matchmaker.negotiator.reasons import explained
-from matchmaker.negotiator.settings import Settings
+from matchmaker.negotiator.settings import NegotiatorSettings
 from matchmaker.negotiator.slots import Slots, name_of
 from matchmaker.snapshot import Snapshot, dump_time
 from schedd.autocluster import Submitter, idle_shapes, submitters_of
@@ -38,12 +38,12 @@ class Negotiator:
     Changes are noted at once and take effect at the next cycle, where the accountant learns of them.
     A match changes no slot here: the slot is offered again unless its ad has been updated by then.
     A cycle may be left out if nothing changed, no job is idle, the one before made no match, and the
-    negotiator is not `restless`.
+    negotiator is not `reads_clock`.
     """
 
     def __init__(self, config: Config, accountant: Accountant, seed: int | str = 0) -> None:
-        self._settings = Settings.of(config)
-        self._slots = Slots(self._settings, accountant, Limits(config), Env(accountant.now, seed))
+        self._settings = NegotiatorSettings.of(config)
+        self._slots = Slots(self._settings, accountant, ConcurrencyLimits(config), Env(accountant.now, seed))
         self._candidates = Candidates(self._slots)
         constraints = (self._settings.slot_constraint, self._settings.poolsize_constraint)
         self._is_constrained = any(expr is not True for expr in constraints)
@@ -65,9 +65,9 @@ class Negotiator:
         return settings.preemption and (by_priority or isinstance(unwrap(slot.get("rank") or 0), Node))
 
     @property
-    def restless(self) -> bool:
+    def reads_clock(self) -> bool:
         """Whether time alone may change which slots count."""
-        return self._is_constrained and bool(self._slots.restless)
+        return self._is_constrained and bool(self._slots.reads_clock)
 
     def occupy(self, name: str, submitter: str, weight: float, limits: str = "") -> None:
         """In place of `update` for a claimed slot: who is charged, its SlotWeight, its ConcurrencyLimits."""
@@ -115,7 +115,7 @@ def negotiate(snapshot: Snapshot) -> Plan:
     for slot in snapshot.slots:
         negotiator.update(slot)
     domain = config.text("UID_DOMAIN") or "example.org"
-    weight = Settings.of(config).slot_weight
+    weight = NegotiatorSettings.of(config).slot_weight
     significant = None
     while significant != negotiator.significant:  # nearly always once
         significant = negotiator.significant

@@ -9,7 +9,7 @@ from attrs import Factory, define, frozen
 
 from classad.ad import Ad
 from matchmaker.accounting.limits import LimitReached
-from schedd.autocluster import Request, Submitter
+from schedd.autocluster import ResourceRequest, Submitter
 
 
 class Preemption(IntEnum):
@@ -23,7 +23,7 @@ class Preemption(IntEnum):
 @define(eq=False)
 class Match:
     submitter: Submitter
-    request: Request
+    request: ResourceRequest
     index: int  # how many of the request's jobs had a match before this one
     slot: str
     weight: float  # what the submitter is charged

@@ -16,7 +16,7 @@ from classad.values import UNDEFINED, as_float, as_int, as_str
 from matchmaker.negotiator.consumption import resources
 from matchmaker.negotiator.plan import Preemption
 from matchmaker.negotiator.slots import Offer, Slots
-from matchmaker.negotiator.standing import HOLDER
+from matchmaker.negotiator.submitter_attributes import HOLDER
 
 RANK, _CURRENT_RANK = (Select(Reference("MY"), name) for name in ("Rank", "CurrentRank"))
 _IDLE: Final = Binary("=?=", HOLDER, UNDEFINED)

@@ -9,7 +9,7 @@ from attrs import Factory, define
 from matchmaker.accounting.accountant import Account
 from matchmaker.accounting.limits import LimitReached
 from matchmaker.negotiator.plan import Reason
-from schedd.autocluster import Request, Shape, Submitter
+from schedd.autocluster import Autocluster, ResourceRequest, Submitter
 
 
 @define
@@ -18,18 +18,18 @@ class Stop:
 
     reason: Reason
     at: int  # how many matches had been made by then
-    shape: Shape | None = None  # None for all of the submitter's
+    shape: Autocluster | None = None  # None for all of the submitter's
     room: float | None = None
     limit: LimitReached | None = None
 
 
 @define(eq=False)
-class Queue:
+class RequestQueue:
     submitter: Submitter
     account: Account
     priority: float
     idle: int
-    requests: Sequence[Request]  # those that the constraints let through
-    matched: dict[Request, int] = Factory(dict)
+    requests: Sequence[ResourceRequest]  # those that the constraints let through
+    matched: dict[ResourceRequest, int] = Factory(dict)
     stops: list[Stop] = Factory(list)
     latest: int = 0  # how many matches had been made by its own last one

@@ -14,9 +14,9 @@ from classad.columns import Mask, Table
 from matchmaker.negotiator import consumption
 from matchmaker.negotiator.cycle import Cycle
 from matchmaker.negotiator.plan import Plan, Quota, Reason, Share, SlotCounts, Waiting
-from matchmaker.negotiator.queues import Queue, Stop
+from matchmaker.negotiator.queues import RequestQueue, Stop
 from matchmaker.negotiator.slots import Offer
-from schedd.autocluster import Request, Shape
+from schedd.autocluster import Autocluster, ResourceRequest
 
 
 def explained(cycle: Cycle, usage: Mapping[str, float]) -> Plan:
@@ -82,13 +82,13 @@ class _Explainer:
         self._taken = self._taken_at >= 0
         self._whole: Table | None = None
 
-    def waiting(self, queue: Queue) -> Iterator[Waiting]:
-        by_shape: dict[Shape, list[Request]] = {}
+    def waiting(self, queue: RequestQueue) -> Iterator[Waiting]:
+        by_shape: dict[Autocluster, list[ResourceRequest]] = {}
         for request in queue.submitter.requests:
             if request.count > queue.matched.get(request, 0):
                 by_shape.setdefault(request.shape, []).append(request)
         admitted = {request.shape for request in queue.requests}
-        stops: dict[Shape | None, list[tuple[int, Stop]]] = {}
+        stops: dict[Autocluster | None, list[tuple[int, Stop]]] = {}
         for numbered in enumerate(queue.stops):
             stops.setdefault(numbered[1].shape, []).append(numbered)
         for shape, requests in by_shape.items():
@@ -104,7 +104,7 @@ class _Explainer:
                 queue.submitter, ad, count, jobs, stop.reason, counts, stop.room, lightest, stop.limit
             )
 
-    def _slots(self, shape: Shape, queue: Queue) -> tuple[SlotCounts, float, float | None]:
+    def _slots(self, shape: Autocluster, queue: RequestQueue) -> tuple[SlotCounts, float, float | None]:
         """The counts, the last match before which one of the slots could be had, and the least cost."""
         candidates, offers, name = self._candidates, self._offers, queue.submitter.name
         group = queue.account.group if self._cycle.accountant.groups else None
@@ -153,7 +153,7 @@ class _Explainer:
         return wanted & willing & self._taken  # type: ignore[no-any-return]
 
 
-def _decisive(queue: Queue, stops: list[Stop], counts: SlotCounts, last_chance: float) -> Stop:
+def _decisive(queue: RequestQueue, stops: list[Stop], counts: SlotCounts, last_chance: float) -> Stop:
     if not counts.matching:
         return Stop(Reason.NO_MATCH, 0)
     if stops and stops[-1].reason is Reason.DEPTH_FIRST:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @frozen
-class Settings:
+class NegotiatorSettings:
     pre_job_rank: Expr
     post_job_rank: Expr
     ignore_job_ranks: bool
@@ -36,7 +36,7 @@ class Settings:
     preemption_rank: Expr
 
     @classmethod
-    def of(cls, config: Config) -> Settings:
+    def of(cls, config: Config) -> NegotiatorSettings:
         def expr(knob: str, default: Expr) -> Expr:
             found = config.expr(knob)
             return default if found is None else found
@@ -53,12 +53,12 @@ class Settings:
             submitter_constraint=expr("NEGOTIATOR_SUBMITTER_CONSTRAINT", True),
             slot_weight=expr("SLOT_WEIGHT", Reference("Cpus")),
             force_slot_weight=config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT"),
-            use_slot_weights=config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS", True),
-            weighted_demand=config.boolean("NEGOTIATOR_USE_WEIGHTED_DEMAND", True),
+            use_slot_weights=config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS"),
+            weighted_demand=config.boolean("NEGOTIATOR_USE_WEIGHTED_DEMAND"),
             discount_suspended=config.boolean("NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES"),
             ignore_priorities=config.boolean("NEGOTIATOR_IGNORE_USER_PRIORITIES"),
             depth_first=config.boolean("NEGOTIATOR_DEPTH_FIRST"),
-            preemption=config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION", True),
+            preemption=config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION"),
             early_preemption=config.boolean("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION"),
             pslot_preemption=config.boolean("ALLOW_PSLOT_PREEMPTION"),
             preemption_requirements=expr("PREEMPTION_REQUIREMENTS", True),

@@ -18,10 +18,10 @@ from classad.diagnostics import InputError
 from classad.evaluate import Env, attribute, evaluate
 from classad.values import NUMBER_TYPES, as_int, as_str, is_true
 from matchmaker.accounting.accountant import Accountant
-from matchmaker.accounting.limits import Limits
+from matchmaker.accounting.limits import ConcurrencyLimits
 from matchmaker.negotiator import consumption
-from matchmaker.negotiator.settings import Settings
-from matchmaker.negotiator.standing import Standing
+from matchmaker.negotiator.settings import NegotiatorSettings
+from matchmaker.negotiator.submitter_attributes import SubmitterAttributes
 
 _HOLDER_KEYS: Final = ("preemptingaccountinggroup", "preemptinguser", "accountinggroup", "remoteuser")
 _LIMIT_KEYS: Final = ("concurrencylimits", "preemptingconcurrencylimits")
@@ -44,7 +44,7 @@ Size: TypeAlias = tuple[float, float, int]
 
 
 @define(eq=False)
-class Slot:
+class OfferedSlot:
     name: str  # empty for those with no ad, which share one Slot if they are alike
     weight: float
     size: Size | None  # None if it does not count at all
@@ -59,7 +59,7 @@ class Slot:
     awaited: bool = False  # in the Matched state, so that a match stays charged
 
 
-_GONE: Final = Slot("", 0.0, None, offer=Offer.GONE)
+_GONE: Final = OfferedSlot("", 0.0, None, offer=Offer.GONE)
 
 
 class Clock(Env):
@@ -80,24 +80,26 @@ class Clock(Env):
 class Slots:
     """The arrays and lists have an entry for each row of `table`, and are as of the latest `lay_out`."""
 
-    def __init__(self, settings: Settings, accountant: Accountant, limits: Limits, env: Env) -> None:
+    def __init__(
+        self, settings: NegotiatorSettings, accountant: Accountant, limits: ConcurrencyLimits, env: Env
+    ) -> None:
         self.settings, self.accountant, self.limits, self.env = settings, accountant, limits, env
-        self.standing = Standing(accountant)
+        self.standing = SubmitterAttributes(accountant)
         self.table = Table([], env)
-        self.by_name: dict[str, Slot] = {}
-        self.by_row: list[Slot] = []
+        self.by_name: dict[str, OfferedSlot] = {}
+        self.by_row: list[OfferedSlot] = []
         self.weights: Reals = np.zeros(0)
         self.offers = np.zeros(0, np.int8)
         self.busy: Mask = np.zeros(0, np.bool_)
         self.present: Mask = np.zeros(0, np.bool_)
         self.name_order: Rows = np.zeros(0, np.intp)
-        self.unusual: dict[int, Slot] = {}  # by row: with a consumption policy, or kept for one schedd
+        self.unusual: dict[int, OfferedSlot] = {}  # by row: with a consumption policy, or kept for one schedd
         self.stamp = 0  # moves with the time and with every change to the table
-        self.pending: dict[str, Ad | Slot | None] = {}
+        self.pending: dict[str, Ad | OfferedSlot | None] = {}
         self.rows: dict[str, int] = {}
         self._spare_rows: list[int] = []
         self._clock = Clock(env.now, f"slots {env.seed}")
-        self.restless: dict[str, Ad] = {}  # those whose description read the clock
+        self.reads_clock: dict[str, Ad] = {}  # those whose description read the clock
         self._moved: dict[str, None] = {}  # whose rows are out of date
         self._sizes: dict[Size, int] = {}  # how many slots have each
         self._limits_held = Counter[str]()
@@ -106,11 +108,11 @@ class Slots:
         self.lent: set[int] = set()
         self.without_ad = lru_cache(maxsize=4096)(self._without_ad)
 
-    def _without_ad(self, customer: str, weight: float, limits: str) -> Slot:
+    def _without_ad(self, customer: str, weight: float, limits: str) -> OfferedSlot:
         weight = self.weight(weight)
-        return Slot("", weight, (weight, weight, 1), None, Offer.GONE, customer, limits)
+        return OfferedSlot("", weight, (weight, weight, 1), None, Offer.GONE, customer, limits)
 
-    def _describe(self, name: str, ad: Ad) -> Slot:
+    def _describe(self, name: str, ad: Ad) -> OfferedSlot:
         settings, env = self.settings, self._clock
         if (
             settings.force_slot_weight
@@ -124,14 +126,14 @@ class Slots:
         if settings.slot_constraint is not True and not is_true(
             evaluate(settings.slot_constraint, ad, None, env)
         ):
-            return Slot(name, weight, None, ad, Offer.HIDDEN)
+            return OfferedSlot(name, weight, None, ad, Offer.HIDDEN)
         constraint = settings.poolsize_constraint
         in_pool = constraint is True or is_true(evaluate(constraint, ad, None, env))
         divisible = is_true(attribute(ad, "partitionableslot", None, env))
         cores = (
             as_int(attribute(ad, "cpus", None, env), 1) if divisible and not settings.use_slot_weights else 1
         )
-        slot = Slot(name, weight, (weight, weight, cores) if in_pool else (weight, 0.0, 0), ad)
+        slot = OfferedSlot(name, weight, (weight, weight, cores) if in_pool else (weight, 0.0, 0), ad)
         if divisible:
             slot.partitionable, slot.assets = True, consumption.assets(ad, env)
         state = attribute(ad, "state", None, env)
@@ -153,7 +155,7 @@ class Slots:
     def weight_of(self, ad: Ad) -> float:
         return self.weight(attribute(ad, "slotweight", None, self.env))
 
-    def _describe_claim(self, slot: Slot, ad: Ad, claimed: bool) -> None:
+    def _describe_claim(self, slot: OfferedSlot, ad: Ad, claimed: bool) -> None:
         settings = self.settings
 
         def value(key: str) -> Any:
@@ -182,10 +184,10 @@ class Slots:
 
     def take_in(self) -> None:
         """Bring all but the table up to date with `pending`."""
-        by_name, rows, restless, sizes = self.by_name, self.rows, self.restless, self._sizes
+        by_name, rows, reads_clock, sizes = self.by_name, self.rows, self.reads_clock, self._sizes
         for name, change in self.pending.items():
-            if restless:
-                restless.pop(name, None)
+            if reads_clock:
+                reads_clock.pop(name, None)
             slot = self._read(name, change) if isinstance(change, Ad) else change
             if old := by_name.pop(name, None):
                 if (size := old.size) and (others := sizes.pop(size) - 1):
@@ -206,12 +208,12 @@ class Slots:
                 self._moved[name] = None
         self.pending.clear()
 
-    def _read(self, name: str, ad: Ad) -> Slot:
+    def _read(self, name: str, ad: Ad) -> OfferedSlot:
         clock = self._clock
         before = clock.reads + clock.draws
         slot = self._describe(name, ad)
         if clock.reads + clock.draws != before:
-            self.restless[name] = ad
+            self.reads_clock[name] = ad
         return slot
 
     def lay_out(self) -> None:
@@ -245,7 +247,7 @@ class Slots:
         self._spare_rows += rows
         return rows
 
-    def _place(self, row: int | None, slot: Slot, ad: Ad) -> int:
+    def _place(self, row: int | None, slot: OfferedSlot, ad: Ad) -> int:
         if row is None:
             row = self.rows[slot.name] = self._spare_rows.pop() if self._spare_rows else len(self.by_row)
         if row == len(self.by_row):
@@ -279,8 +281,8 @@ class Slots:
         """Move the clock, and tell the accountant what the slots now say."""
         self.env.now = self._clock.now = self.accountant.now = now
         self.stamp += 1
-        if self.restless:
-            self.pending = self.restless | self.pending
+        if self.reads_clock:
+            self.pending = self.reads_clock | self.pending
         self.take_in()
         self.standing.forget()
         self._settle_accounts()

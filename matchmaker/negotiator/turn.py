@@ -11,8 +11,8 @@ from matchmaker.negotiator import consumption
 from matchmaker.negotiator.candidates import Candidates, jobs_in_slot
 from matchmaker.negotiator.match_list import Budget, MatchList
 from matchmaker.negotiator.plan import Match, Preemption, Reason
-from matchmaker.negotiator.queues import Queue, Stop
-from schedd.autocluster import Request, Shape
+from matchmaker.negotiator.queues import RequestQueue, Stop
+from schedd.autocluster import Autocluster, ResourceRequest
 
 _KINDS = tuple(Preemption)
 
@@ -21,7 +21,7 @@ _KINDS = tuple(Preemption)
 class Turn:
     candidates: Candidates
     matches: list[Match]
-    queue: Queue
+    queue: RequestQueue
     group: Group | None
     budget: Budget
     bound_by: Reason  # what the budget comes from
@@ -47,7 +47,7 @@ class Turn:
                         break
         return self._must_stop() or self._rank_only or self._limited
 
-    def _stop(self, reason: Reason, room: float | None = None, shape: Shape | None = None) -> Stop:
+    def _stop(self, reason: Reason, room: float | None = None, shape: Autocluster | None = None) -> Stop:
         self.queue.stops.append(stop := Stop(reason, len(self.matches), shape, room))
         return stop
 
@@ -64,7 +64,7 @@ class Turn:
             return True
         return False
 
-    def _serve(self, request: Request, left: int) -> bool | None:
+    def _serve(self, request: ResourceRequest, left: int) -> bool | None:
         """Whether no job of the request was refused, or None if the turn is over."""
         slots, shape, budget = self.candidates.slots, request.shape, self.budget
         has_limits = "concurrencylimits" in shape.ad
@@ -98,7 +98,7 @@ class Turn:
             self._stop(Reason.DEPTH_FIRST, None, shape)
         return True
 
-    def _next(self, shape: Shape, limits_vary: bool) -> MatchList:
+    def _next(self, shape: Autocluster, limits_vary: bool) -> MatchList:
         """The match list, with `at` on the slot to take, or past its end."""
         found = self._list
         if found is None or found.shape is not shape or found.rank_only != self._rank_only:
@@ -129,7 +129,7 @@ class Turn:
         elif not found.rank_only:
             self._stop(Reason.BUSY, None, found.shape)
 
-    def _match(self, request: Request, found: MatchList, has_limits: bool) -> int:
+    def _match(self, request: ResourceRequest, found: MatchList, has_limits: bool) -> int:
         queue, slots, at = self.queue, self.candidates.slots, found.at
         row: int = found.rows.item(at)
         slot, index = slots.by_row[row], queue.matched.get(request, 0)

@@ -8,11 +8,11 @@ from classad.ad import EMPTY, Ad
 from classad.columns import Formula, Mask, Reals, Rows, Table
 from classad.columns.table import REQUIREMENTS
 from matchmaker.negotiator import consumption, preemption
-from matchmaker.negotiator.settings import Settings
+from matchmaker.negotiator.settings import NegotiatorSettings
 from matchmaker.negotiator.slots import Slots
 
 
-class View:
+class AutoclusterView:
     """The slots as one job sees them. `refresh` brings the arrays up to date."""
 
     def __init__(self, job: Ad, supplied: frozenset[str], slots: Slots) -> None:
@@ -66,7 +66,7 @@ class View:
         self.matching = self.wanted & willing
 
 
-def ranks_of(table: Table, job: Ad, settings: Settings) -> list[Formula]:
+def ranks_of(table: Table, job: Ad, settings: NegotiatorSettings) -> list[Formula]:
     job = EMPTY if settings.ignore_job_ranks else job
     return [
         table.formula(settings.pre_job_rank, target=job),

@@ -16,14 +16,14 @@ Row: TypeAlias = tuple[Any, ...]
 _ROWS_AT_ONCE: Final = 40  # in one INSERT; old SQLite allows 999 values
 
 
-class Column(NamedTuple):
+class SqlColumn(NamedTuple):
     name: str
     type: str
     meaning: str
 
 
-class Table:
-    def __init__(self, name: str, meaning: str, *columns: Column, view: str = "") -> None:
+class SqlTable:
+    def __init__(self, name: str, meaning: str, *columns: SqlColumn, view: str = "") -> None:
         self.name, self.meaning, self.columns, self.view = name, meaning, columns, view
         self.names = tuple(column.name for column in columns)
 
@@ -51,7 +51,7 @@ class Table:
 
 
 @cache
-def _insert_statement(table: Table, count: int) -> str:
+def _insert_statement(table: SqlTable, count: int) -> str:
     row = f"({','.join('?' * len(table.columns))})"
     return f"INSERT INTO {table.name} VALUES {','.join([row] * count)}"
 
@@ -68,9 +68,9 @@ def storable(values: Iterable[Any]) -> Row:
 
 @contextmanager
 def new_database(
-    path: Path, tables: Iterable[Table], application: int, version: int
+    path: Path, tables: Iterable[SqlTable], application: int, version: int
 ) -> Iterator[sqlite3.Connection]:
-    """A database at a path from `matchmaker.output.files`. It bears its application id only once it is whole."""
+    """A database at a path from `output.files`. It bears its application id only once it is whole."""
     try:
         with closing(sqlite3.connect(path, cached_statements=512)) as database:
             database.executescript(

@@ -15,7 +15,7 @@ from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse
 from classad.values import NUMBER_TYPES
-from schedd.job import Reason
+from classad.vocabulary import VacateReason
 
 
 @frozen
@@ -28,14 +28,14 @@ class Behaviour:
     memory: Expr = 0  # MiB in use
 
 
-class Conduct(NamedTuple):
+class DrawnBehaviour(NamedTuple):
     """A Behaviour as drawn for one job."""
 
     runtime: int
     exit_code: int
     vacate_delay: int
     memory: int
-    hold: Reason | None = None  # of a file transfer that fails, when the run time is up
+    hold: VacateReason | None = None  # of a file transfer that fails, when the run time is up
 
 
 class Draws:
@@ -45,9 +45,9 @@ class Draws:
         self._behaviours = repeat(behaviour) if isinstance(behaviour, Behaviour) else iter(behaviour)
         self._env = env
 
-    def __call__(self, job: Ad) -> Conduct:
+    def __call__(self, job: Ad) -> DrawnBehaviour:
         given = next(self._behaviours)
-        return Conduct(
+        return DrawnBehaviour(
             self._draw(0, given.runtime, job),
             self._draw(1, given.exit_code, job),
             self._draw(2, given.vacate_delay, job),
@@ -60,5 +60,5 @@ class Draws:
         value: Any = evaluate(expr, job, None, self._env)
         if type(value) in NUMBER_TYPES and 0 <= value < 2**53:
             return math.ceil(value)  # type: ignore[no-any-return]
-        what = f"{Conduct._fields[index]} of job {job.get('clusterid')}.{job.get('procid')}"
+        what = f"{DrawnBehaviour._fields[index]} of job {job.get('clusterid')}.{job.get('procid')}"
         raise InputError(f"the {what} must be a number that is not negative, but it is {unparse(value)[:80]}")

@@ -14,9 +14,9 @@ from classad.syntax.nodes import Binary, Expr, Reference, Select
 from classad.values import as_float
 from matchmaker.negotiator import Negotiator
 from startd import publish
-from startd.kind import Kind
 from startd.machine import Machine
 from startd.slot import Slot
+from startd.slot_config import SlotConfig
 from startd.statistics import NOW
 
 if TYPE_CHECKING:
@@ -37,17 +37,17 @@ _EXPRESSION_KNOBS: Final = """NEGOTIATOR_PRE_JOB_RANK NEGOTIATOR_POST_JOB_RANK N
 class _Listing:
     """What the negotiator needs of one kind of slot."""
 
-    def __init__(self, kind: Kind, negotiator: Negotiator, wanted: Iterable[str] | None) -> None:
-        form = kind.outside
+    def __init__(self, slot_config: SlotConfig, negotiator: Negotiator, wanted: Iterable[str] | None) -> None:
+        form = slot_config.published_ad
         self.keys: list[str] | None = None  # the changing attributes that anyone reads; None for all
         self.unclaimed_keys: list[str] | None = None
         self.when_claimed = wanted is None or negotiator.needs_claimed_ads(form.base)
         self.sees_siblings = True
-        self.sees_children = kind.slot_type == "Partitionable"
+        self.sees_children = slot_config.slot_type == "Partitionable"
         if wanted is None:
             return
-        resources = kind.settings.sizing.resources
-        wanted = [*wanted, *resources, *(f"consumption{key}" for key in resources if kind.consumes)]
+        resources = slot_config.settings.sizing.resources
+        wanted = [*wanted, *resources, *(f"consumption{key}" for key in resources if slot_config.consumes)]
         if "childname" in wanted:
             wanted += [f"child{key}" for key in resources]
         found = reads_through(map(Reference, wanted), form.base)
@@ -73,7 +73,7 @@ class Collector:
         if config.boolean("ALLOW_PSLOT_PREEMPTION"):
             wanted |= {"numdynamicslots", "childname", "childcurrentrank", "childretirementtimeremaining"}
         self._wanted = wanted if shortcuts and not found.unknown else None
-        self._listings: dict[Kind, _Listing] = {}
+        self._listings: dict[SlotConfig, _Listing] = {}
         self._spreads = False  # whether any listing sees more than its own slot
         self.stale: dict[str, dict[Slot, Ad]] = {}  # the last ads of each machine that has fallen silent
 
@@ -104,22 +104,22 @@ class Collector:
         self.forget(machine)
         del self.stale[machine]
 
-    def _listing(self, kind: Kind) -> _Listing:
-        if kind not in self._listings:
+    def _listing(self, slot_config: SlotConfig) -> _Listing:
+        if slot_config not in self._listings:
             if len(self._listings) > _MAX_KINDS:
                 self._listings.clear()
-            self._listings[kind] = listing = _Listing(kind, self._negotiator, self._wanted)
+            self._listings[slot_config] = listing = _Listing(slot_config, self._negotiator, self._wanted)
             self._spreads |= listing.sees_siblings or listing.sees_children
-        return self._listings[kind]
+        return self._listings[slot_config]
 
     def _spread(self) -> None:
         """Add the slots whose ads tell of those that changed."""
         touched = self.touched
         for machine in dict.fromkeys(slot.machine for slot in touched):
             for root in machine.roots:
-                if self._listing(root.kind).sees_siblings:
+                if self._listing(root.slot_config).sees_siblings:
                     touched.update(dict.fromkeys((root, *root.children())))
-                elif self._listing(root.kind).sees_children:
+                elif self._listing(root.slot_config).sees_children:
                     touched[root] = None
 
     def update(self, now: int) -> None:
@@ -137,7 +137,7 @@ class Collector:
                     negotiator.remove(slot.name)
                 continue
             machine.env.now = now
-            listing = known.get(slot.kind) or self._listing(slot.kind)
+            listing = known.get(slot.slot_config) or self._listing(slot.slot_config)
             if not slot.is_claimed:
                 negotiator.update(publish.advertised(slot, listing.unclaimed_keys))
                 if listing.sees_children and any(each.claim.retirement_left(now) for each in slot.children()):
@@ -147,7 +147,10 @@ class Collector:
                 negotiator.update(ad if listing.keys is None else _with_instants_apart(ad))
             else:
                 claim = slot.claim
-                weight, client = slot.kind.inside.ask(_WEIGHT, slot, claim.job, machine.env), claim.client
+                weight, client = (
+                    slot.slot_config.internal_ad.ask(_WEIGHT, slot, claim.job, machine.env),
+                    claim.client,
+                )
                 negotiator.occupy(
                     slot.name, client.accounting_group or client.user, weight, client.limits or ""
                 )

@@ -15,8 +15,8 @@ from matchmaker import negotiator
 from matchmaker.accounting.accountant import Accountant
 from matchmaker.pool.collector import Collector
 from matchmaker.pool.loop import CYCLE
-from matchmaker.pool.wiring import Station, Wiring
-from schedd.claims import Match
+from matchmaker.pool.wiring import DaemonTimer, Wiring
+from schedd.claims import MatchRecord
 from schedd.queue import Queue
 from schedd.schedd import Schedd
 from startd.claim import Client
@@ -38,10 +38,8 @@ class Cycles:
         self.accountant = Accountant(config, self.loop.now)
         self.negotiator = negotiator.Negotiator(config, self.accountant, seed)
         self.collector = Collector(self.negotiator, config, wiring.from_startds.touched, shortcuts)
-        self.gap = max(
-            1, config.integer("NEGOTIATOR_CYCLE_DELAY", 20), config.integer("NEGOTIATOR_MIN_INTERVAL", 5)
-        )
-        self.interval = max(self.gap, config.integer("NEGOTIATOR_INTERVAL", 60))
+        self.gap = max(1, config.integer("NEGOTIATOR_CYCLE_DELAY"), config.integer("NEGOTIATOR_MIN_INTERVAL"))
+        self.interval = max(self.gap, config.integer("NEGOTIATOR_INTERVAL"))
         self.last = self.loop.now - self.interval
         self.next: float = math.inf
         self.count = 0
@@ -77,9 +75,9 @@ class Cycles:
 
     def notice_changes(self) -> None:
         """A submission or a release asks for a cycle soon. Any other change waits for the timer."""
-        for station in self.wiring.schedds.values():
-            if (asked := station.daemon.wants_cycle) is not None:
-                station.daemon.wants_cycle = None
+        for timer in self.wiring.schedds.values():
+            if (asked := timer.daemon.wants_cycle) is not None:
+                timer.daemon.wants_cycle = None
                 self.catch_up()
                 self._schedule(min(max(asked, self.last + self.gap), self.last + self.interval))
         if self.next == math.inf and (self.collector.touched or self._any_idle()):
@@ -103,11 +101,11 @@ class Cycles:
         if self._took_leftovers:
             self._warn_of_overruns()
         self._took_leftovers = self.wiring.claim(list(self._hand_over(plan.matches)), self._client)
-        if plan.matches or not self._shortcuts or any(map(_idle, submitters)) or self.negotiator.restless:
+        if plan.matches or not self._shortcuts or any(map(_idle, submitters)) or self.negotiator.reads_clock:
             self._schedule(now + self.interval)
 
     def _gather(self, now: int) -> list[Queue]:
-        schedds: list[Schedd] = [station.daemon for station in self.wiring.schedds.values()]
+        schedds: list[Schedd] = [timer.daemon for timer in self.wiring.schedds.values()]
         self.collector.update(now)
         while True:  # nearly always once
             if self._significant is None or not self._shortcuts or self._any_idle():
@@ -122,12 +120,14 @@ class Cycles:
         """Jobs read more of the slots, and those attributes may in turn read more of a job."""
         self._read_by_jobs = read
         if any([self.collector.want(keys) for keys in read]):  # noqa: C419 (each must be told)
-            for station in self.wiring.machines.values():
-                station.daemon.machine.advertise()
+            for timer in self.wiring.machines.values():
+                timer.daemon.machine.advertise()
             self.collector.update(now)
         self.negotiator.expect(key for keys in read for key in keys or ())
 
-    def _hand_over(self, matches: Sequence[negotiator.Match]) -> Iterator[tuple[Schedd, Match, Station, str]]:
+    def _hand_over(
+        self, matches: Sequence[negotiator.Match]
+    ) -> Iterator[tuple[Schedd, MatchRecord, DaemonTimer, str]]:
         wiring, now = self.wiring, self.loop.now
         for made in matches:
             queue = made.submitter
@@ -136,8 +136,8 @@ class Cycles:
             machine = made.slot.partition("@")[2]
             if machine in self.collector.stale:
                 continue  # the claim finds nobody there, and the job stays idle
-            station = wiring.machines[machine]
-            slot = station.daemon.machine.slots.get(made.slot)
+            timer = wiring.machines[machine]
+            slot = timer.daemon.machine.slots.get(made.slot)
             if slot is None:
                 continue
             first = (
@@ -145,14 +145,16 @@ class Cycles:
                 or (queue.requests and queue.requests[0] is made.request)
                 or made.dynamic_slots
             )
-            match = owner.match(queue, LiveAd(slot.kind.outside, slot), now, made.request if first else None)
+            match = owner.match(
+                queue, LiveAd(slot.slot_config.published_ad, slot), now, made.request if first else None
+            )
             if match and made.dynamic_slots:
-                station.daemon.preempt_dynamic_slots(made.dynamic_slots, now)
+                timer.daemon.preempt_dynamic_slots(made.dynamic_slots, now)
                 wiring.deliver()
             if match:
-                yield owner, match, station, made.slot
+                yield owner, match, timer, made.slot
 
-    def _client(self, match: Match) -> Client:
+    def _client(self, match: MatchRecord) -> Client:
         job, queue = match.job, match.queue
         assert job
         key = (queue, job.facts.owner, match.limits, match.is_leftover, job.ad.get("projectname"))

@@ -129,7 +129,7 @@ class Defrag:
         any_slot = constraint is self._whole and len(list(clauses(constraint))) == 1
         latest, machine.env.now = machine.env.now, self._env.now
         for slot in machine.slots.values() if any_slot else [root for root in machine.roots if root.family]:
-            form = slot.kind.outside
+            form = slot.slot_config.published_ad
             found = reads_through([constraint, rank], form.base)
             keys = sorted(filter(form.changes, found.my | reads(rank).target))
             ads.append(publish.published(slot, None if found.unknown else keys))

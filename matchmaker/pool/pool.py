@@ -16,7 +16,7 @@ from matchmaker.pool.behaviour import Behaviour, Draws
 from matchmaker.pool.cycles import Cycles
 from matchmaker.pool.loop import COMMAND, PERIODIC, SAMPLE, Loop
 from matchmaker.pool.records import MachineChange, Notice, Observer, Records, Sample
-from matchmaker.pool.wiring import Station, Wiring
+from matchmaker.pool.wiring import DaemonTimer, Wiring
 from matchmaker.snapshot import Snapshot
 from schedd.intake import Hidden
 from schedd.records import Refusal
@@ -166,7 +166,7 @@ class Pool:
         self._note_machine(self._connect(machine), joined=True)
 
     def _connect(self, machine: Startd) -> Startd:
-        self.wiring.machines[machine.name] = self.wiring.station(machine)
+        self.wiring.machines[machine.name] = self.wiring.timer(machine)
         with self._machine(machine.name):
             return machine
 
@@ -181,12 +181,12 @@ class Pool:
     @contextmanager
     def _machine(self, name: str) -> Iterator[Startd]:
         """A startd to give a command to. All that follows from the command happens at the end."""
-        station = _find(self.wiring.machines, name, "machine")
-        yield station.daemon
-        self._job_keys.update(*(slot.kind.job_keys for slot in station.daemon.machine.roots))
+        timer = _find(self.wiring.machines, name, "machine")
+        yield timer.daemon
+        self._job_keys.update(*(slot.slot_config.job_keys for slot in timer.daemon.machine.roots))
         for each in self.wiring.schedds.values():
             each.daemon.watch(self._job_keys)
-        self.wiring.rearm(station)
+        self.wiring.rearm(timer)
         self._after_each()
 
     def remove_machine(self, name: str) -> None:
@@ -217,7 +217,7 @@ class Pool:
 
     def _defragment(self, daemon: defrag.Defrag) -> None:
         now = self.loop.now
-        cancelled, chosen = daemon.poll(now, (station.daemon for station in self.wiring.machines.values()))
+        cancelled, chosen = daemon.poll(now, (timer.daemon for timer in self.wiring.machines.values()))
         for name in cancelled:
             self.cancel_drain(name)
         for name in chosen:
@@ -233,7 +233,7 @@ class Pool:
         schedd = Schedd(
             name, config or self.config, now, seed=self.seed, outbox=outbox, shortcuts=self.shortcuts
         )
-        self.wiring.schedds[name] = self.wiring.station(schedd)
+        self.wiring.schedds[name] = self.wiring.timer(schedd)
         with self._schedd(name):
             schedd.watch(self._job_keys)
 
@@ -317,10 +317,10 @@ class Pool:
         now = self.loop.now
         self.cycles.catch_up()
         stale = self.cycles.collector.stale
-        heard = [station.daemon for name, station in self.wiring.machines.items() if name not in stale]
+        heard = [timer.daemon for name, timer in self.wiring.machines.items() if name not in stale]
         slots = [ad for startd in heard for ad in startd.ads(now)]
         slots += [ad for ads in stale.values() for ad in ads.values()]
-        jobs = [ad for station in self.wiring.schedds.values() for ad in station.daemon.ads(now)]
+        jobs = [ad for timer in self.wiring.schedds.values() for ad in timer.daemon.ads(now)]
         return Snapshot(self.config, now, slots, jobs, self.cycles.accountant.ads())
 
     def history(self) -> list[Ad]:
@@ -334,7 +334,7 @@ def _call(callback: Callable[[], object]) -> None:
     callback()
 
 
-def _find(stations: Mapping[str, Station], name: str, what: str) -> Station:
-    if name not in stations:
-        raise InputError(f"there is no {what} named {name}{did_you_mean(name, stations)}")
-    return stations[name]
+def _find(timers: Mapping[str, DaemonTimer], name: str, what: str) -> DaemonTimer:
+    if name not in timers:
+        raise InputError(f"there is no {what} named {name}{did_you_mean(name, timers)}")
+    return timers[name]

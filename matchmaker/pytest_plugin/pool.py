@@ -16,6 +16,7 @@ from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.evaluate import Env, attribute, evaluate
 from classad.syntax.parser import parse
 from classad.values import as_int, as_str, fold, is_true
+from classad.vocabulary import STATUS_NAMES
 from matchmaker.output import units
 from matchmaker.output.files import AnyPath
 from matchmaker.pool.pool import Pool
@@ -23,7 +24,7 @@ from matchmaker.pool.records import Records
 from matchmaker.scenario.model import Scenario
 from matchmaker.scenario.reading import ScenarioFile
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import Configs, Cue, Request, Stage
+from matchmaker.scenario.stage import Configs, Cue, RunRequest, Stage
 from matchmaker.scenario.values import KeyProblem
 from matchmaker.snapshot import Snapshot
 from schedd.autocluster import schedd_name
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from matchmaker.analysis import Answer
 
 _HORIZON: Final = 30 * 86_400  # a test states no end, but a trace and the limit on jobs need one
-_STATUSES: Final = {1: "idle", 2: "running", 3: "removed", 4: "completed", 5: "held", 7: "suspended"}
 _Key: TypeAlias = tuple[str, object, object]  # schedd, cluster and proc
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -71,12 +71,12 @@ class SimulatedPool:
         self._file, sources = ScenarioFile(os.fspath(test_file), ""), Sources()
         scenario = self._read({"config": config, "seed": seed, **start})
         knobs = {knob: str(value) for knob, value in (settings or {}).items()}
-        configs = Configs(sources, Request(self._file.path, settings=knobs), scenario.config)
+        configs = Configs(sources, RunRequest(self._file.path, settings=knobs), scenario.config)
         self._pool = Pool(configs.get(), scenario.start, seed, self._observe, keep_history=False)
         self._stage = Stage(self._pool, configs, sources, seed, _HORIZON)
         self._stage.config()
         self.records = Records()  # all job events, slot changes and refusals so far
-        self._events: dict[Job, list[JobEvent]] = {}
+        self._events: dict[PoolJob, list[JobEvent]] = {}
         self._finished: dict[_Key, Ad] = {}
         self._queued: dict[_Key, Ad] | None = None  # this and the next are made on demand, for one moment
         self._snapshot: Snapshot | None = None
@@ -92,8 +92,8 @@ class SimulatedPool:
         for event in records.jobs:
             self._events.setdefault(self._job_of(event), []).append(event)
 
-    def _job_of(self, event: JobEvent) -> Job:
-        return Job(self, (event.facts.schedd, event.cluster, event.proc))
+    def _job_of(self, event: JobEvent) -> PoolJob:
+        return PoolJob(self, (event.facts.schedd, event.cluster, event.proc))
 
     @_blaming_the_test
     def add(self, table: str, /, **keys: object) -> None:
@@ -121,7 +121,9 @@ class SimulatedPool:
         self.add("event", action=action, **{"at": self.elapsed, **keys})
 
     @_blaming_the_test
-    def submit(self, file: AnyPath | None = None, *, text: str | None = None, **keys: object) -> list[Job]:
+    def submit(
+        self, file: AnyPath | None = None, *, text: str | None = None, **keys: object
+    ) -> list[PoolJob]:
         """Submit a file or its text now. Raises Refused if the schedd turns it down."""
         if (file is None) == (text is None) or "at" in keys:
             raise InputError('submit takes either a file or text=, and no at; for later, use add("submit")')
@@ -170,22 +172,22 @@ class SimulatedPool:
         return self._snapshot
 
     @_blaming_the_test
-    def jobs(self, constraint: str = "true") -> list[Job]:
+    def jobs(self, constraint: str = "true") -> list[PoolJob]:
         """From the queue and the history, in order of submission."""
         expr, env = parse(constraint), Env(self.now)
         return [job for job in self._events if is_true(evaluate(expr, job.ad, None, env))]
 
     @_blaming_the_test
-    def slots(self, constraint: str = "true") -> list[Slot]:
+    def slots(self, constraint: str = "true") -> list[PoolSlot]:
         expr, env, snapshot = parse(constraint), Env(self.now), self.snapshot()
-        return [Slot(ad, env.now) for ad in snapshot.slots if is_true(evaluate(expr, ad, None, env))]
+        return [PoolSlot(ad, env.now) for ad in snapshot.slots if is_true(evaluate(expr, ad, None, env))]
 
     def __repr__(self) -> str:
         return f"<pool at {units.time_text(self.elapsed)}>"
 
 
 @frozen(repr=False)
-class Job:
+class PoolJob:
     """A job as it is at the pool's present, also once it has left the queue."""
 
     _pool: SimulatedPool
@@ -212,7 +214,7 @@ class Job:
 
     @property
     def status(self) -> str:
-        return _STATUSES[as_int(self.ad.get("jobstatus"))]
+        return STATUS_NAMES[as_int(self.ad.get("jobstatus"))]
 
     @property
     def events(self) -> list[JobEvent]:
@@ -235,7 +237,7 @@ class Job:
 
 
 @frozen(repr=False)
-class Slot:
+class PoolSlot:
     """A slot as it was when the test asked."""
 
     ad: Ad

@@ -9,7 +9,7 @@ from typing import Any, Final, TypeAlias
 
 from attrs import frozen
 
-from matchmaker.output.sqlite import Row, Table, storable
+from matchmaker.output.sqlite import Row, SqlTable, storable
 from matchmaker.runs import schema
 from matchmaker.runs.reading import StoredRun
 
@@ -19,7 +19,7 @@ KINDS: Final = ("machine", "job", "slot", "refused", "warning")
 
 
 @frozen
-class Filter:
+class EventFilter:
     """An event must pass each part that is given."""
 
     kinds: Sequence[str] = KINDS  # and names of job events, such as "held"
@@ -29,7 +29,7 @@ class Filter:
     until: int | None = None
 
 
-def events(run: StoredRun, wanted: Filter = Filter()) -> Iterator[Event]:
+def events(run: StoredRun, wanted: EventFilter = EventFilter()) -> Iterator[Event]:
     streams = [_job_events(run, wanted)]
     if not wanted.jobs:
         if "machine" in wanted.kinds:
@@ -43,7 +43,9 @@ def events(run: StoredRun, wanted: Filter = Filter()) -> Iterator[Event]:
         yield from heapq.merge(*streams, key=itemgetter("t"))
 
 
-def _select(run: StoredRun, wanted: Filter, table: Table, *more: Sequence[tuple[str, Row]]) -> Iterator[Row]:
+def _select(
+    run: StoredRun, wanted: EventFilter, table: SqlTable, *more: Sequence[tuple[str, Row]]
+) -> Iterator[Row]:
     """Each of `more` lists alternatives: some SQL and its values."""
     span: Sequence[tuple[str, Row]] = [
         ("t BETWEEN ? AND ?", (wanted.since, run.until if wanted.until is None else wanted.until))
@@ -56,7 +58,7 @@ def _select(run: StoredRun, wanted: Filter, table: Table, *more: Sequence[tuple[
     return run.rows(table, where, [value for part in parts for _, values in part for value in values])
 
 
-def _job_events(run: StoredRun, wanted: Filter) -> Iterator[Event]:
+def _job_events(run: StoredRun, wanted: EventFilter) -> Iterator[Event]:
     names = (
         []
         if "job" in wanted.kinds
@@ -77,7 +79,7 @@ def _job_events(run: StoredRun, wanted: Filter) -> Iterator[Event]:
         yield event
 
 
-def _slot_events(run: StoredRun, wanted: Filter) -> Iterator[Event]:
+def _slot_events(run: StoredRun, wanted: EventFilter) -> Iterator[Event]:
     paths: dict[int, list[Event]] = {}
     for path, _, state, activity, because, expression in run.rows(schema.SLOT_PATHS):
         step = {"state": state, "activity": activity, "because": because}
@@ -87,6 +89,6 @@ def _slot_events(run: StoredRun, wanted: Filter) -> Iterator[Event]:
             yield {"t": t, "kind": "slot", "slot": slot, **step}
 
 
-def _plain(run: StoredRun, wanted: Filter, kind: str, table: Table) -> Iterator[Event]:
+def _plain(run: StoredRun, wanted: EventFilter, kind: str, table: SqlTable) -> Iterator[Event]:
     for row in sorted(_select(run, wanted, table), key=itemgetter(0)):
         yield {"t": row[0], "kind": kind, **dict(zip(table.names, row, strict=True))}

@@ -8,12 +8,12 @@ from typing import Final, TypeAlias
 from attrs import define
 
 from classad.diagnostics import Diagnostic, Location
-from matchmaker.output.sqlite import Row, Table
+from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.pool.records import Records
 from matchmaker.runs import schema
 from schedd.records import Attempt, JobEvent, JobFacts
 
-Rows: TypeAlias = dict[Table, list[Row]]
+Rows: TypeAlias = dict[SqlTable, list[Row]]
 
 _STATUS_AFTER: Final = {
     "submit": "idle",

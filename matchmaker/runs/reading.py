@@ -13,7 +13,7 @@ from typing import Any
 
 from classad.ad import Ad
 from classad.diagnostics import InputError, Location
-from matchmaker.output.sqlite import Row, Table
+from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.output.units import seconds, time_text
 from matchmaker.runs import schema
 from matchmaker.runs.packing import unpack
@@ -59,7 +59,7 @@ class StoredRun:
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error) as error:
             raise InputError(f"this stored run is damaged: {error!r:.100}", self.place) from error
 
-    def rows(self, table: Table, where: str = "1", values: Sequence[object] = ()) -> Iterator[Row]:
+    def rows(self, table: SqlTable, where: str = "1", values: Sequence[object] = ()) -> Iterator[Row]:
         """In the order written. `where` is SQL, with a `?` for each of `values`.
 
         A table that is newer than the run is empty, and such a column is None.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from matchmaker.output.sqlite import Column, Table
+from matchmaker.output.sqlite import SqlColumn, SqlTable
 from matchmaker.traces import jobs as traces
 
 DATABASE: Final = "run.sqlite"
@@ -13,195 +13,195 @@ APPLICATION_ID: Final = int.from_bytes(b"CAmr")
 # Later releases must open every earlier version. A new table or a new last column needs no new version.
 FORMAT_VERSION: Final = 1
 
-_T: Final = Column("t", "INTEGER", "seconds from the start")
+_T: Final = SqlColumn("t", "INTEGER", "seconds from the start")
 _JOB: Final = (
-    Column("schedd", "TEXT", "the schedd that has the job"),
-    Column("cluster", "INTEGER", "`ClusterId`"),
-    Column("proc", "INTEGER", "`ProcId`"),
+    SqlColumn("schedd", "TEXT", "the schedd that has the job"),
+    SqlColumn("cluster", "INTEGER", "`ClusterId`"),
+    SqlColumn("proc", "INTEGER", "`ProcId`"),
 )
 _WHOSE: Final = (
-    Column("owner", "TEXT", "who submitted it"),
-    Column("submitter", "TEXT", "whom the negotiator charges: `user@domain` or `group.user@domain`"),
-    Column("accounting_group", "TEXT", "as the job names it; empty if none"),
+    SqlColumn("owner", "TEXT", "who submitted it"),
+    SqlColumn("submitter", "TEXT", "whom the negotiator charges: `user@domain` or `group.user@domain`"),
+    SqlColumn("accounting_group", "TEXT", "as the job names it; empty if none"),
 )
 
-RUN: Final = Table(
+RUN: Final = SqlTable(
     "run",
     "One row.",
-    Column("scenario", "TEXT", "the scenario file, as it was named"),
-    Column("start", "INTEGER", "second 0, in seconds since 1970"),
-    Column("until", "INTEGER", "the last second played"),
-    Column("seed", "INTEGER", "the seed of every draw"),
-    Column("release", "TEXT", "the version of classad-matchmaker that played it"),
+    SqlColumn("scenario", "TEXT", "the scenario file, as it was named"),
+    SqlColumn("start", "INTEGER", "second 0, in seconds since 1970"),
+    SqlColumn("until", "INTEGER", "the last second played"),
+    SqlColumn("seed", "INTEGER", "the seed of every draw"),
+    SqlColumn("release", "TEXT", "the version of classad-matchmaker that played it"),
 )
-JOBS: Final = Table(
+JOBS: Final = SqlTable(
     "jobs",
     "One row for each job: first those that left the queue, in that order, then the rest.",
     *_JOB,
     *_WHOSE,
-    Column("cpus", "INTEGER", "requested"),
-    Column("memory", "INTEGER", "requested, in MiB"),
-    Column("disk", "INTEGER", "requested, in KiB"),
-    Column("gpus", "INTEGER", "requested"),
-    Column("submitted", "INTEGER", "seconds from the start"),
-    Column("started", "INTEGER", "its first start; NULL if it never started"),
-    Column("ended", "INTEGER", "when it completed or was removed; otherwise NULL"),
-    Column("starts", "INTEGER", "how often it started"),
-    Column("status", "TEXT", "at the end: idle, running, suspended, held, completed or removed"),
-    Column("exit_code", "INTEGER", "if it completed; otherwise NULL"),
+    SqlColumn("cpus", "INTEGER", "requested"),
+    SqlColumn("memory", "INTEGER", "requested, in MiB"),
+    SqlColumn("disk", "INTEGER", "requested, in KiB"),
+    SqlColumn("gpus", "INTEGER", "requested"),
+    SqlColumn("submitted", "INTEGER", "seconds from the start"),
+    SqlColumn("started", "INTEGER", "its first start; NULL if it never started"),
+    SqlColumn("ended", "INTEGER", "when it completed or was removed; otherwise NULL"),
+    SqlColumn("starts", "INTEGER", "how often it started"),
+    SqlColumn("status", "TEXT", "at the end: idle, running, suspended, held, completed or removed"),
+    SqlColumn("exit_code", "INTEGER", "if it completed; otherwise NULL"),
 )
-ATTEMPTS: Final = Table(
+ATTEMPTS: Final = SqlTable(
     "attempts",
     "One row for each time that a job ran, in order of ending.",
     *_JOB,
     *_WHOSE,
-    Column("request_cpus", "INTEGER", "the cores that the job asked for"),
-    Column("machine", "TEXT", "where it ran"),
-    Column("slot", "TEXT", "the slot's name"),
-    Column("cpus", "INTEGER", "of the slot"),
-    Column("memory", "INTEGER", "of the slot, in MiB"),
-    Column("gpus", "INTEGER", "of the slot"),
-    Column("started", "INTEGER", "seconds from the start"),
-    Column("ended", "INTEGER", "the end of the run, if it was still running"),
-    Column("outcome", "TEXT", "terminated, evicted, held, aborted or running"),
-    Column("exit_code", "INTEGER", "if the job exited by itself; otherwise NULL"),
+    SqlColumn("request_cpus", "INTEGER", "the cores that the job asked for"),
+    SqlColumn("machine", "TEXT", "where it ran"),
+    SqlColumn("slot", "TEXT", "the slot's name"),
+    SqlColumn("cpus", "INTEGER", "of the slot"),
+    SqlColumn("memory", "INTEGER", "of the slot, in MiB"),
+    SqlColumn("gpus", "INTEGER", "of the slot"),
+    SqlColumn("started", "INTEGER", "seconds from the start"),
+    SqlColumn("ended", "INTEGER", "the end of the run, if it was still running"),
+    SqlColumn("outcome", "TEXT", "terminated, evicted, held, aborted or running"),
+    SqlColumn("exit_code", "INTEGER", "if the job exited by itself; otherwise NULL"),
 )
-JOB_EVENTS: Final = Table(
+JOB_EVENTS: Final = SqlTable(
     "job_events",
     "The job event log, in order of time.",
     _T,
     *_JOB,
-    Column(
+    SqlColumn(
         "event",
         "TEXT",
         "submit, execute, suspended, unsuspended, evicted, held, released, aborted, terminated, "
         "disconnected, reconnected or reconnect_failed",
     ),
-    Column("slot", "TEXT", "where the job was running; empty if it was not"),
-    Column("exit_code", "INTEGER", "if the job exited by itself; otherwise NULL"),
-    Column("reason", "TEXT", "why, if the event has a reason; otherwise empty"),
-    Column("code", "INTEGER", "`HoldReasonCode` or `VacateReasonCode`; otherwise 0"),
-    Column("subcode", "INTEGER", "the subcode of that"),
+    SqlColumn("slot", "TEXT", "where the job was running; empty if it was not"),
+    SqlColumn("exit_code", "INTEGER", "if the job exited by itself; otherwise NULL"),
+    SqlColumn("reason", "TEXT", "why, if the event has a reason; otherwise empty"),
+    SqlColumn("code", "INTEGER", "`HoldReasonCode` or `VacateReasonCode`; otherwise 0"),
+    SqlColumn("subcode", "INTEGER", "the subcode of that"),
 )
-SLOT_CHANGES: Final = Table(
+SLOT_CHANGES: Final = SqlTable(
     "slot_changes",
     "One row for each instant at which a slot changed, in order of time. `slot_events` spells it out.",
     _T,
-    Column("slot", "TEXT", "the slot's name"),
-    Column("path", "INTEGER", "the steps that it took, in `slot_paths`"),
+    SqlColumn("slot", "TEXT", "the slot's name"),
+    SqlColumn("path", "INTEGER", "the steps that it took, in `slot_paths`"),
 )
 _STEP: Final = (
-    Column("state", "TEXT", "the `State` entered; NULL when the slot is deleted"),
-    Column("activity", "TEXT", "the `Activity` entered; NULL when the slot is deleted"),
-    Column("because", "TEXT", "why"),
-    Column("expression", "TEXT", "the policy that decided it; empty if none did"),
+    SqlColumn("state", "TEXT", "the `State` entered; NULL when the slot is deleted"),
+    SqlColumn("activity", "TEXT", "the `Activity` entered; NULL when the slot is deleted"),
+    SqlColumn("because", "TEXT", "why"),
+    SqlColumn("expression", "TEXT", "the policy that decided it; empty if none did"),
 )
-SLOT_PATHS: Final = Table(
+SLOT_PATHS: Final = SqlTable(
     "slot_paths",
     "Each distinct series of steps that a slot took within one instant.",
-    Column("path", "INTEGER", "its number"),
-    Column("step", "INTEGER", "counts from 0"),
+    SqlColumn("path", "INTEGER", "its number"),
+    SqlColumn("step", "INTEGER", "counts from 0"),
     *_STEP,
 )
-SLOT_EVENTS: Final = Table(
+SLOT_EVENTS: Final = SqlTable(
     "slot_events",
     "A view: every state and activity that a slot entered, in order of time.",
     *SLOT_CHANGES.columns[:2],
     *_STEP,
     view="FROM slot_changes CROSS JOIN slot_paths USING (path) ORDER BY slot_changes.rowid, step",
 )
-MACHINE_EVENTS: Final = Table(
+MACHINE_EVENTS: Final = SqlTable(
     "machine_events",
     "Machines that joined or left the pool, in order of time.",
     _T,
-    Column("machine", "TEXT", "its name"),
-    Column("event", "TEXT", "joined or left"),
-    Column("cpus", "INTEGER", "cores"),
-    Column("memory", "INTEGER", "MiB"),
-    Column("disk", "INTEGER", "KiB"),
-    Column("gpus", "INTEGER", "devices"),
+    SqlColumn("machine", "TEXT", "its name"),
+    SqlColumn("event", "TEXT", "joined or left"),
+    SqlColumn("cpus", "INTEGER", "cores"),
+    SqlColumn("memory", "INTEGER", "MiB"),
+    SqlColumn("disk", "INTEGER", "KiB"),
+    SqlColumn("gpus", "INTEGER", "devices"),
 )
-REFUSALS: Final = Table(
+REFUSALS: Final = SqlTable(
     "refusals",
     "Submissions that a schedd turned down, in order of time.",
     _T,
-    Column("schedd", "TEXT", "which refused"),
-    Column("owner", "TEXT", "who submitted"),
-    Column("file", "TEXT", "the submit file or the trace"),
-    Column("reason", "TEXT", "what the schedd said"),
+    SqlColumn("schedd", "TEXT", "which refused"),
+    SqlColumn("owner", "TEXT", "who submitted"),
+    SqlColumn("file", "TEXT", "the submit file or the trace"),
+    SqlColumn("reason", "TEXT", "what the schedd said"),
 )
-SAMPLES: Final = Table(
+SAMPLES: Final = SqlTable(
     "samples",
     "Each submitter and group, at about a thousand evenly spaced moments.",
     _T,
-    Column("name", "TEXT", "of the submitter or group"),
-    Column("is_group", "INTEGER", "1 for a group"),
-    Column("usage", "REAL", "the weight of the slots that it holds; by default, cores"),
-    Column("running", "INTEGER", "jobs"),
-    Column("idle", "INTEGER", "jobs"),
-    Column("priority", "REAL", "a submitter's effective priority"),
-    Column("quota", "REAL", "a group's quota"),
+    SqlColumn("name", "TEXT", "of the submitter or group"),
+    SqlColumn("is_group", "INTEGER", "1 for a group"),
+    SqlColumn("usage", "REAL", "the weight of the slots that it holds; by default, cores"),
+    SqlColumn("running", "INTEGER", "jobs"),
+    SqlColumn("idle", "INTEGER", "jobs"),
+    SqlColumn("priority", "REAL", "a submitter's effective priority"),
+    SqlColumn("quota", "REAL", "a group's quota"),
 )
-WARNINGS: Final = Table(
+WARNINGS: Final = SqlTable(
     "warnings",
     "Warnings about the inputs and the run.",
     _T,
-    Column("code", "TEXT", "the kind of warning"),
-    Column("message", "TEXT", "what is wrong"),
-    Column("file", "TEXT", "empty if it is about no file"),
-    Column("line", "INTEGER", "0 if not known"),
-    Column("fix", "TEXT", "what to do; may be empty"),
+    SqlColumn("code", "TEXT", "the kind of warning"),
+    SqlColumn("message", "TEXT", "what is wrong"),
+    SqlColumn("file", "TEXT", "empty if it is about no file"),
+    SqlColumn("line", "INTEGER", "0 if not known"),
+    SqlColumn("fix", "TEXT", "what to do; may be empty"),
 )
-EXPECTATIONS: Final = Table(
+EXPECTATIONS: Final = SqlTable(
     "expectations",
     "One row for each `[[expect]]`, in the order of the scenario.",
     _T,
-    Column("file", "TEXT", "the scenario"),
-    Column("line", "INTEGER", "where it is written"),
-    Column("name", "TEXT", "its `name`, or else what it asks"),
-    Column("holds", "INTEGER", "1 or 0"),
-    Column("found", "TEXT", "the count or the figures"),
-    Column("details", "TEXT", "of a failure: the ads at fault, and why jobs wait"),
+    SqlColumn("file", "TEXT", "the scenario"),
+    SqlColumn("line", "INTEGER", "where it is written"),
+    SqlColumn("name", "TEXT", "its `name`, or else what it asks"),
+    SqlColumn("holds", "INTEGER", "1 or 0"),
+    SqlColumn("found", "TEXT", "the count or the figures"),
+    SqlColumn("details", "TEXT", "of a failure: the ads at fault, and why jobs wait"),
 )
-_TRACE: Final = Column("trace", "INTEGER", "which `[[trace]]`, from 1")
+_TRACE: Final = SqlColumn("trace", "INTEGER", "which `[[trace]]`, from 1")
 _PLAYED: Final = (
     "id owner accounting_group queue submitted runtime time_limit cpus memory disk gpus memory_used exit_code"
 )
-TRACE_COUNTS: Final = Table(
+TRACE_COUNTS: Final = SqlTable(
     "trace_counts",
     "What became of each trace's jobs and records.",
     _TRACE,
-    Column("file", "TEXT", "as the scenario names it"),
-    Column("fate", "TEXT", "played or not played, for jobs; skipped, for other records"),
-    Column("cause", "TEXT", "empty if played"),
-    Column("count", "INTEGER", "how many"),
+    SqlColumn("file", "TEXT", "as the scenario names it"),
+    SqlColumn("fate", "TEXT", "played or not played, for jobs; skipped, for other records"),
+    SqlColumn("cause", "TEXT", "empty if played"),
+    SqlColumn("count", "INTEGER", "how many"),
 )
-TRACE_JOBS: Final = Table(
+TRACE_JOBS: Final = SqlTable(
     "trace_jobs",
     "The jobs of each trace that can be played, for replays.",
     _TRACE,
     *(column for column in traces.JOBS.columns if column.name in _PLAYED.split()),
-    Column("attributes", "INTEGER", "its other attributes, in `trace_attributes`"),
+    SqlColumn("attributes", "INTEGER", "its other attributes, in `trace_attributes`"),
 )
-TRACE_ATTRIBUTES: Final = Table(
+TRACE_ATTRIBUTES: Final = SqlTable(
     "trace_attributes",
     "Each distinct set of other attributes in a trace.",
     _TRACE,
-    Column("attributes", "INTEGER", "its number"),
-    Column("text", "TEXT", "`-long` lines"),
+    SqlColumn("attributes", "INTEGER", "its number"),
+    SqlColumn("text", "TEXT", "`-long` lines"),
 )
-ADS: Final = Table(
+ADS: Final = SqlTable(
     "ads",
     "Whole ads, packed, for `status`, `q`, `userprio` and `history`.",
-    Column("kind", "TEXT", "slots, jobs, userprio or history"),
-    Column("t", "INTEGER", "the moment kept; for history, a time by which these jobs had left the queue"),
-    Column("data", "BLOB", "zlib-compressed JSON"),
+    SqlColumn("kind", "TEXT", "slots, jobs, userprio or history"),
+    SqlColumn("t", "INTEGER", "the moment kept; for history, a time by which these jobs had left the queue"),
+    SqlColumn("data", "BLOB", "zlib-compressed JSON"),
 )
-INPUTS: Final = Table(
+INPUTS: Final = SqlTable(
     "inputs",
     "What the run read, for replays.",
-    Column("name", "TEXT", "request, files, ads, config_files, configs or pool_config"),
-    Column("json", "TEXT", "its content"),
+    SqlColumn("name", "TEXT", "request, files, ads, config_files, configs or pool_config"),
+    SqlColumn("json", "TEXT", "its content"),
 )
 
 TABLES: Final = (

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from classad.ad import Ad
 from classad.values import to_bytes
 from matchmaker.output.files import AnyPath, output_folder
-from matchmaker.output.sqlite import Row, Table, new_database
+from matchmaker.output.sqlite import Row, SqlTable, new_database
 from matchmaker.pool.records import Records
 from matchmaker.runs import schema
 from matchmaker.runs.ledger import job_event_rows
@@ -42,7 +42,7 @@ class RunWriter:
         self._paths: dict[tuple[Step, ...], int] = {}
         self._log(schema.FIRST_SCHEDD)
 
-    def add_rows(self, rows: Mapping[Table, Iterable[Row]]) -> None:
+    def add_rows(self, rows: Mapping[SqlTable, Iterable[Row]]) -> None:
         for table, some in rows.items():
             table.insert(self._database, some)
 

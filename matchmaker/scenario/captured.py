@@ -19,7 +19,7 @@ _OF_FINISHED_JOBS: Final = ("owner", "jobstatus", "jobstartdate", "jobcurrentsta
 
 
 @frozen
-class Captured:
+class CapturedSection:
     folder: FileName | None = None  # as for -from; the next five replace its files
     slots: FileName | None = None
     jobs: FileName | None = None

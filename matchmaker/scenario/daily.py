@@ -72,8 +72,8 @@ class Daily:
     def _switch(self, stage: Stage, name: str, is_on: bool, t: int | None) -> None:
         pool = stage.pool
         stage.on_joining.setdefault(name, {})[self] = partial(self._switch, stage, name, is_on, t)
-        if station := pool.wiring.machines.get(name):
+        if timer := pool.wiring.machines.get(name):
             if self.keyboard and t is not None:
-                station.daemon.machine.keyboard_idle = 0 if is_on else since(pool.start + t)
+                timer.daemon.machine.keyboard_idle = 0 if is_on else since(pool.start + t)
             now, other = (self.attrs, self.otherwise) if is_on else (self.otherwise, self.attrs)
             pool.set_attributes(name, dict.fromkeys(other.exprs, UNDEFINED) | now.exprs)

@@ -13,7 +13,7 @@ from classad.diagnostics import did_you_mean
 from matchmaker.output.units import Seconds
 from matchmaker.pool.faults.failures import EIO, Failure
 from matchmaker.pool.faults.outages import Outage
-from matchmaker.scenario.expectations.model import Condition
+from matchmaker.scenario.expectations.model import ExpectedCondition
 from matchmaker.scenario.stage import Cue, Stage
 from matchmaker.scenario.values import Count, KeyProblem, Name
 
@@ -35,7 +35,7 @@ class Fault:
     machine: tuple[Name, ...] | None = None  # names, with shell wildcards
     at: Seconds = Seconds(0)
     until: Seconds | None = None
-    jobs: Condition | None = None
+    jobs: ExpectedCondition | None = None
     chance: float | None = None
     lasting: bool | None = None
     after: Seconds | None = None

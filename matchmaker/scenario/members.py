@@ -55,7 +55,7 @@ class Inventory:
 
 
 @frozen
-class Machine:
+class MachineSection:
     name: Name
     cpus: Count
     memory: Mebibytes
@@ -139,7 +139,7 @@ def _discovered(gpus: Iterable[Gpu]) -> Ad:
 
 
 @frozen
-class Schedd:
+class ScheddSection:
     name: Name
     config: tuple[FileName, ...] = ()
 

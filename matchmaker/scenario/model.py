@@ -8,15 +8,15 @@ from attrs import asdict, frozen
 
 from matchmaker.output.units import Seconds
 from matchmaker.pool.pool import START
-from matchmaker.scenario.captured import Captured
+from matchmaker.scenario.captured import CapturedSection
 from matchmaker.scenario.daily import Daily
 from matchmaker.scenario.events import Event
 from matchmaker.scenario.expectations.model import Expect
 from matchmaker.scenario.faults import Fault
-from matchmaker.scenario.members import Machine, Schedd, User
+from matchmaker.scenario.members import MachineSection, ScheddSection, User
 from matchmaker.scenario.stage import Section
 from matchmaker.scenario.submissions import Submit
-from matchmaker.scenario.traces import Trace
+from matchmaker.scenario.traces import TraceSection
 from matchmaker.scenario.values import Epoch, FileName
 
 KeyPath = tuple[str | int, ...]  # such as ("submit", 2, "runtime")
@@ -30,13 +30,13 @@ class Scenario:
     config: tuple[FileName, ...] = ()
     keep: tuple[Seconds, ...] = ()
     # Sections are prepared in this order, and so are their cues taken within one second.
-    schedd: tuple[Schedd, ...] = ()
-    captured: Captured | None = None
-    machine: tuple[Machine, ...] = ()
+    schedd: tuple[ScheddSection, ...] = ()
+    captured: CapturedSection | None = None
+    machine: tuple[MachineSection, ...] = ()
     daily: tuple[Daily, ...] = ()
     user: tuple[User, ...] = ()
     submit: tuple[Submit, ...] = ()
-    trace: tuple[Trace, ...] = ()
+    trace: tuple[TraceSection, ...] = ()
     event: tuple[Event, ...] = ()
     fault: tuple[Fault, ...] = ()
     expect: tuple[Expect, ...] = ()  # these only watch, so they are no sections

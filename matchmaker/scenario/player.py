@@ -17,7 +17,7 @@ from matchmaker.scenario.model import KeyPath
 from matchmaker.scenario.reading import open_scenario
 from matchmaker.scenario.settings import misspelt_settings
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import Configs, Cue, Request, Stage
+from matchmaker.scenario.stage import Configs, Cue, RunRequest, Stage
 from matchmaker.scenario.values import Epoch, KeyProblem
 
 _SAMPLES: Final = 1_000  # of each submitter and group, in a whole run
@@ -27,7 +27,7 @@ _PlacedCue = tuple[int, Callable[[], object], KeyPath]
 class Player:
     """Reads the scenario. `begin` makes the pool, which then plays it as `run_until` is called."""
 
-    def __init__(self, request: Request, sources: Sources) -> None:
+    def __init__(self, request: RunRequest, sources: Sources) -> None:
         self.request, self.sources = request, sources
         self.file = open_scenario(request.scenario, sources.files)
         self.scenario = self.file.scenario()

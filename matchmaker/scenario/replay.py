@@ -51,13 +51,13 @@ def iter_history(folder: str | PathLike[str], when: str | int | None = None) -> 
 @few_collections()
 def replay(run: StoredRun, t: int) -> Snapshot:
     from matchmaker.scenario.player import Player
-    from matchmaker.scenario.stage import Request
+    from matchmaker.scenario.stage import RunRequest
 
     witness = _Witness(run, t)
     with run.decoding(), progress_bar("replaying, as `simulate -keep` did not store this moment") as progress:
         inputs = run.inputs()
         try:
-            player = Player(Request(**inputs["request"]), Sources(inputs, run.database))
+            player = Player(RunRequest(**inputs["request"]), Sources(inputs, run.database))
             pool = player.begin(lambda records: progress(witness.check(records), t)).pool
             pool.run_until(t)
             witness.check_end()

@@ -23,7 +23,7 @@ from matchmaker.runs.writing import RunWriter, writing_run
 from matchmaker.scenario.expectations.checking import Checker
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import Request, Stage
+from matchmaker.scenario.stage import RunRequest, Stage
 
 
 @few_collections()
@@ -45,12 +45,12 @@ def simulate(
     stored whole, besides the end. `shortcuts=False` plays the plain, slow way.
     """
     paths = tuple(os.fspath(path) for path in config)
-    request = Request(os.fspath(scenario), paths, dict(settings or {}), seed, until)
+    request = RunRequest(os.fspath(scenario), paths, dict(settings or {}), seed, until)
     player = Player(request, Sources())
     moments = _kept_moments(player, list(keep))
     with closing(player.sources), nullcontext() if out is None else writing_run(out, player.start) as writer:
         checker = Checker(player)
-        run = Run(player, writer, progress, checker)
+        run = RunObserver(player, writer, progress, checker)
         stage = player.begin(run.observe, shortcuts)
         for t in sorted(checker.moments.union(moments if writer else ())):
             stage.pool.run_until(t)
@@ -69,7 +69,7 @@ def _kept_moments(player: Player, asked: list[int]) -> list[int]:
     return sorted({*asked, *(t for t in player.scenario.keep if t < until), until})
 
 
-class Run:
+class RunObserver:
     """Hands what the pool reports to the summary and to the store."""
 
     def __init__(

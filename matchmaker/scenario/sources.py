@@ -13,7 +13,7 @@ from classad.config import Config, load_config
 from classad.config.files import Files
 from classad.formats.files import iter_ads
 from classad.formats.heap import collector_paused
-from matchmaker.output.sqlite import Row, Table
+from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.runs.packing import ADS_IN_A_BLOCK, pack, unpack
 from matchmaker.runs.schema import TRACE_ATTRIBUTES, TRACE_JOBS
 
@@ -73,7 +73,7 @@ class Sources:
         self._traces += 1
         return self._database, self._traces
 
-    def tables(self) -> dict[Table, Iterable[Row]]:
+    def tables(self) -> dict[SqlTable, Iterable[Row]]:
         database = self._database
         return {table: database.execute(f"SELECT * FROM {table.name}") for table in _TRACE_TABLES if database}
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Final, Protocol, TypeAlias
 from attrs import Factory, define, frozen
 
 from classad.diagnostics import Diagnostic, InputError
-from matchmaker.output.sqlite import Row, Table
+from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.scenario.values import KeyProblem
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Section(Protocol):
 
 
 @frozen
-class Request:
+class RunRequest:
     """A scenario file, and what is changed for one run of it."""
 
     scenario: str
@@ -47,7 +47,7 @@ class Configs:
     """The configuration of each daemon: the pool's files, its own, then the request's."""
 
     sources: Sources
-    request: Request
+    request: RunRequest
     pool_files: Sequence[str]
     _made: dict[tuple[str, ...], Config] = Factory(dict)
 
@@ -71,7 +71,7 @@ class Stage:
     until: int
     warnings: dict[Diagnostic, None] = Factory(dict)
     machines: set[str] = Factory(set)
-    rows: dict[Table, list[Row]] = Factory(dict)  # for the summary and the stored run
+    rows: dict[SqlTable, list[Row]] = Factory(dict)  # for the summary and the stored run
     on_joining: dict[str, dict[Section, Callable[[], object]]] = Factory(dict)  # by machine
     _jobs: int = 0
     _streams: dict[str, int] = Factory(dict)
@@ -95,7 +95,7 @@ class Stage:
     def warn(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.warnings.update(dict.fromkeys(diagnostics))
 
-    def add_rows(self, table: Table, rows: Iterable[Row]) -> None:
+    def add_rows(self, table: SqlTable, rows: Iterable[Row]) -> None:
         self.rows.setdefault(table, []).extend(rows)
 
     def random(self, purpose: str) -> Random:

@@ -24,7 +24,7 @@ from matchmaker.runs.schema import TRACE_ATTRIBUTES, TRACE_COUNTS, TRACE_JOBS
 from matchmaker.scenario.stage import Cue, Stage
 from matchmaker.scenario.values import Attributes, FileName, KeyProblem, Name
 from matchmaker.traces.ads import UNKNOWN_OWNER, submitted_ad
-from matchmaker.traces.jobs import Account, TraceJob
+from matchmaker.traces.jobs import ImportCounts, TraceJob
 
 _COLUMNS: Final = TRACE_JOBS.names[1:-1]  # those of a TraceJob
 _ONE_CLUSTER: Final = attrgetter(
@@ -42,7 +42,7 @@ _ONE_CLUSTER: Final = attrgetter(
 
 
 @frozen
-class Trace:
+class TraceSection:
     file: FileName
     format: Literal["history", "eventlog", "swf", "lsf"] | None = None
     at: Seconds = Seconds(0)
@@ -53,7 +53,7 @@ class Trace:
 
     def prepare(self, stage: Stage) -> Iterable[Cue]:
         database, number = stage.sources.new_trace()
-        account = Account()
+        account = ImportCounts()
         if not stage.sources.sealed:
             self._load(stage.path(self.file), database, number, account)
         query = database.execute
@@ -73,7 +73,7 @@ class Trace:
         stage.count_jobs(dict(placed).get("", 0))
         return self._cues(stage, _in_order(database, window), self.at - since)
 
-    def _load(self, path: str, database: sqlite3.Connection, number: int, account: Account) -> None:
+    def _load(self, path: str, database: sqlite3.Connection, number: int, account: ImportCounts) -> None:
         from matchmaker.traces.reading import read_trace
 
         numbers: dict[bytes, int] = {}

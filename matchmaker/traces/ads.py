@@ -9,10 +9,10 @@ from typing import Any, Final
 from classad.ad import EMPTY, Ad
 from classad.formats.files import parse_ads
 from classad.syntax.nodes import Expr
+from classad.vocabulary import COMPLETED, IDLE, REMOVED, RUNNING, VANILLA
 from matchmaker.traces.jobs import TraceJob
 
 UNKNOWN_OWNER: Final = "user"
-_IDLE, _RUNNING, _REMOVED, _COMPLETED = 1, 2, 3, 4
 
 
 def submitted_ad(job: TraceJob, owner: str) -> Ad:
@@ -36,9 +36,7 @@ def submitted_ad(job: TraceJob, owner: str) -> Ad:
 def finished_ad(job: TraceJob) -> Ad:
     owner = job.owner or UNKNOWN_OWNER
     cluster, _, proc = job.id.partition(".")
-    status = {"completed": _COMPLETED, "removed": _REMOVED}.get(
-        job.status, _RUNNING if job.started else _IDLE
-    )
+    status = {"completed": COMPLETED, "removed": REMOVED}.get(job.status, RUNNING if job.started else IDLE)
     outcome = {
         "MyType": "Job",
         "ClusterId": int(cluster),
@@ -47,10 +45,10 @@ def finished_ad(job: TraceJob) -> Ad:
         "JobStatus": status,
         "QDate": job.submitted,
         "JobCurrentStartDate": job.started,
-        "CompletionDate": job.ended if status == _COMPLETED else None,
+        "CompletionDate": job.ended if status == COMPLETED else None,
         "EnteredCurrentStatus": job.ended or job.started or job.submitted,
         "RemoteWallClockTime": float(job.runtime or 0),
-        "CommittedTime": job.runtime if status == _COMPLETED else None,
+        "CommittedTime": job.runtime if status == COMPLETED else None,
         "ExitCode": job.exit_code,
         "MemoryUsage": job.memory_used,
         "LastRemoteHost": job.host,
@@ -58,7 +56,7 @@ def finished_ad(job: TraceJob) -> Ad:
     # HTCondor's tools list no job that lacks these.
     basics: dict[str, Expr] = {
         "Cmd": "",
-        "JobUniverse": 5,
+        "JobUniverse": VANILLA,
         "JobPrio": 0,
         "ImageSize": 0,
         "RemoteUserCpu": 0.0,

@@ -11,7 +11,8 @@ from classad.ad import Ad
 from classad.evaluate import Env, attribute
 from classad.formats.old import write_old
 from classad.values import NUMBER_TYPES, as_float, as_str
-from matchmaker.traces.jobs import LARGEST, Account, TraceJob
+from classad.vocabulary import COMPLETED, ON_NO_SLOT, REMOVED, STATUS_NAMES, UNIVERSE_NAMES
+from matchmaker.traces.jobs import LARGEST, ImportCounts, TraceJob
 
 # What a run leaves in an ad, and what is private to the job or has a column of its own.
 _NOT_REPLAYED: Final = re.compile(
@@ -29,12 +30,12 @@ _NOT_REPLAYED: Final = re.compile(
     | (?:env|environment|args|arguments|in|out|err|userlog|notifyuser|capability|transferkey)$
     | .*(?:claimid|token|secret|password) | x509"""
 )
-_ON_NO_SLOT: Final = {7: "scheduler", 9: "grid", 12: "local"}
-_STATUS: Final = {3: "removed", 4: "completed"}
+_ON_NO_SLOT: Final = {universe: UNIVERSE_NAMES[universe] for universe in ON_NO_SLOT}
+_STATUS: Final = {status: STATUS_NAMES[status] for status in (REMOVED, COMPLETED)}
 _ENV: Final = Env()
 
 
-def read_history(ads: Iterable[Ad], account: Account) -> Iterator[TraceJob]:
+def read_history(ads: Iterable[Ad], account: ImportCounts) -> Iterator[TraceJob]:
     texts: dict[tuple[object, ...], str] = {}
     for ad in ads:
         if "clusterid" not in ad:

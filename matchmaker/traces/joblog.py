@@ -10,7 +10,7 @@ from attrs import Factory, define
 
 from classad.diagnostics import InputError, Location
 from classad.times import seconds_since_1970
-from matchmaker.traces.jobs import Account, TraceJob
+from matchmaker.traces.jobs import ImportCounts, TraceJob
 
 HEADER: Final = re.compile(
     r"(?a)(\d{3}) \((\d{1,10})\.(-?\d{1,10})\.-?\d+\) (?:(\d{4})-)?(\d\d)[-/](\d\d)[ T](\d\d):(\d\d):(\d\d)"
@@ -42,7 +42,7 @@ class _Open:
     running_since: int | None = None
 
 
-def read_joblog(lines: Iterable[str], file: str, account: Account) -> Iterator[TraceJob]:
+def read_joblog(lines: Iterable[str], file: str, account: ImportCounts) -> Iterator[TraceJob]:
     jobs: dict[str, _Open] = {}
     for kind, id, t, text in _entries(lines, file, account):
         if kind not in _USED:
@@ -93,7 +93,7 @@ def _take_sizes(facts: dict[str, Any], text: str) -> None:
                 facts["memory_used"] = numbers[0]
 
 
-def _entries(lines: Iterable[str], file: str, account: Account) -> Iterator[tuple[int, str, int, str]]:
+def _entries(lines: Iterable[str], file: str, account: ImportCounts) -> Iterator[tuple[int, str, int, str]]:
     header, body, year, last_month = None, [], _YEAR_IF_NONE, 0
     for number, line in enumerate(lines, 1):
         if header is None:

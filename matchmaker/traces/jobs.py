@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 
 from attrs import Factory, define
 
-from matchmaker.output.sqlite import Column, Table
+from matchmaker.output.sqlite import SqlColumn, SqlTable
 
 LARGEST: Final = 10**15  # of any number in a trace
 
@@ -36,33 +36,33 @@ class TraceJob(NamedTuple):
     attributes: str = ""
 
 
-JOBS: Final = Table(
+JOBS: Final = SqlTable(
     "jobs",
     "One row for each job. A number that the trace does not give is NULL, and such text is empty.",
-    Column("id", "TEXT", "as in the trace; `12.3` for a proc or an array element"),
-    Column("owner", "TEXT", "who submitted it"),
-    Column("accounting_group", "TEXT", "its group or project"),
-    Column("queue", "TEXT", "the queue that it was submitted to"),
-    Column("submitted", "INTEGER", "seconds since 1970"),
-    Column("started", "INTEGER", "its last start"),
-    Column("ended", "INTEGER", "when it completed or was removed"),
-    Column("runtime", "INTEGER", "seconds of its last run"),
-    Column("time_limit", "INTEGER", "seconds requested"),
-    Column("cpus", "INTEGER", "requested"),
-    Column("memory", "INTEGER", "requested, in MiB"),
-    Column("disk", "INTEGER", "requested, in KiB"),
-    Column("gpus", "INTEGER", "requested"),
-    Column("memory_used", "INTEGER", "MiB"),
-    Column("status", "TEXT", "completed (whatever the exit code), removed or unfinished"),
-    Column("exit_code", "INTEGER", "128 plus the signal, if one killed it"),
-    Column("host", "TEXT", "where it last ran"),
-    Column("problem", "TEXT", "why a scenario cannot play it; empty if it can"),
-    Column("attributes", "TEXT", "from condor_history: what else it was submitted with, as `-long` lines"),
+    SqlColumn("id", "TEXT", "as in the trace; `12.3` for a proc or an array element"),
+    SqlColumn("owner", "TEXT", "who submitted it"),
+    SqlColumn("accounting_group", "TEXT", "its group or project"),
+    SqlColumn("queue", "TEXT", "the queue that it was submitted to"),
+    SqlColumn("submitted", "INTEGER", "seconds since 1970"),
+    SqlColumn("started", "INTEGER", "its last start"),
+    SqlColumn("ended", "INTEGER", "when it completed or was removed"),
+    SqlColumn("runtime", "INTEGER", "seconds of its last run"),
+    SqlColumn("time_limit", "INTEGER", "seconds requested"),
+    SqlColumn("cpus", "INTEGER", "requested"),
+    SqlColumn("memory", "INTEGER", "requested, in MiB"),
+    SqlColumn("disk", "INTEGER", "requested, in KiB"),
+    SqlColumn("gpus", "INTEGER", "requested"),
+    SqlColumn("memory_used", "INTEGER", "MiB"),
+    SqlColumn("status", "TEXT", "completed (whatever the exit code), removed or unfinished"),
+    SqlColumn("exit_code", "INTEGER", "128 plus the signal, if one killed it"),
+    SqlColumn("host", "TEXT", "where it last ran"),
+    SqlColumn("problem", "TEXT", "why a scenario cannot play it; empty if it can"),
+    SqlColumn("attributes", "TEXT", "from condor_history: what else it was submitted with, as `-long` lines"),
 )
 
 
 @define
-class Account:
+class ImportCounts:
     """Complete once the last job has been read."""
 
     format: str = ""

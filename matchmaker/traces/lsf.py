@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Final
 
 from classad.diagnostics import InputError, Location
-from matchmaker.traces.jobs import Account, TraceJob
+from matchmaker.traces.jobs import ImportCounts, TraceJob
 from matchmaker.traces.lsf_layout import LAYOUT, BadField, Record, is_lsf, read_record
 
 TYPE: Final = re.compile(r'\s*"([A-Z][A-Z0-9_]{0,60})"\s+"')
@@ -17,7 +17,7 @@ _LIMITS_IN_KB: Final = 0x80000000
 _MOST_ELEMENTS: Final = 1_000_000
 
 
-def read_lsf(lines: Iterable[str], file: str, account: Account) -> Iterator[TraceJob]:
+def read_lsf(lines: Iterable[str], file: str, account: ImportCounts) -> Iterator[TraceJob]:
     jobs: dict[str, TraceJob] = {}
     for number, line in enumerate(lines, 1):
         if not line.strip() or line.lstrip().startswith("#"):
@@ -39,7 +39,7 @@ def read_lsf(lines: Iterable[str], file: str, account: Account) -> Iterator[Trac
     yield from jobs.values()
 
 
-def _take(record: Record, jobs: dict[str, TraceJob], account: Account) -> Iterator[TraceJob]:
+def _take(record: Record, jobs: dict[str, TraceJob], account: ImportCounts) -> Iterator[TraceJob]:
     kind, id, now = record["type"], _id(record, int(record["idx"])), int(record["eventTime"])
     if kind == "JOB_NEW":
         for index in _elements(record):

@@ -11,12 +11,12 @@ from typing import Final, Literal, TypeAlias, get_args
 from classad.diagnostics import InputError, Location
 from classad.formats.files import PROMPT, parse_chunks, read_chunks
 from matchmaker.traces import history, joblog, lsf, swf
-from matchmaker.traces.jobs import Account, TraceJob, problem_of
+from matchmaker.traces.jobs import ImportCounts, TraceJob, problem_of
 
 Format: TypeAlias = Literal["history", "eventlog", "swf", "lsf"]
 
 FORMATS: Final[tuple[Format, ...]] = get_args(Format)
-_BY_LINE: Final[dict[str, Callable[[Iterable[str], str, Account], Iterator[TraceJob]]]] = {
+_BY_LINE: Final[dict[str, Callable[[Iterable[str], str, ImportCounts], Iterator[TraceJob]]]] = {
     "eventlog": joblog.read_joblog,
     "swf": swf.read_swf,
     "lsf": lsf.read_lsf,
@@ -24,7 +24,7 @@ _BY_LINE: Final[dict[str, Callable[[Iterable[str], str, Account], Iterator[Trace
 
 
 def read_trace(
-    path: str | os.PathLike[str], account: Account, format: Format | None = None
+    path: str | os.PathLike[str], account: ImportCounts, format: Format | None = None
 ) -> Iterator[TraceJob]:
     """Every job of a file, gzipped or not, in the order of ending or as listed. `-` is standard input.
 

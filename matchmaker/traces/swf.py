@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 from typing import Final
 
 from classad.diagnostics import InputError, Location
-from matchmaker.traces.jobs import LARGEST, Account, TraceJob
+from matchmaker.traces.jobs import LARGEST, ImportCounts, TraceJob
 
 _FIELDS: Final = 18
 _PART_OF_A_JOB: Final = (2, 3, 4)  # statuses of lines that come beside the whole job's own
 _FAILED, _CANCELLED = 0, 5
 
 
-def read_swf(lines: Iterable[str], file: str, account: Account) -> Iterator[TraceJob]:
+def read_swf(lines: Iterable[str], file: str, account: ImportCounts) -> Iterator[TraceJob]:
     start = 0
     for number, line in enumerate(lines, 1):
         words = line.split()

@@ -15,7 +15,7 @@ from classad.config.text import Text
 from classad.diagnostics import Diagnostic, did_you_mean
 from classad.syntax.nodes import Expr
 from schedd.submit.commands import PER_CLUSTER, PER_JOB, Commands, cluster_variables
-from schedd.submit.job import Job, Record, Submission
+from schedd.submit.job import JobBuilder, StepRecord, Submission
 from schedd.submit.reading import Batch, SubmitReader
 from schedd.submit.steps import SIMPLE_COMMANDS, steps
 
@@ -92,7 +92,7 @@ class Cluster:
         return inherited | {key: job.written(source) for key, source in job.origins.items() if source}
 
 
-class Plan:
+class ClusterPlan:
     """What is kept from one submission of a file to the next."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Plan:
         self.commands = [Commands(batch, reader.macros, submission.iwd, shortcuts) for batch in batches]
         self.starts = [0, *accumulate(batch.queue.size for batch in batches)]
         # The first job's steps (under -1), and those of a later job of each queue statement.
-        self.models: dict[int, tuple[list[Record], Attributes]] = {}
+        self.models: dict[int, tuple[list[StepRecord], Attributes]] = {}
 
     def unused(self) -> list[Definition]:
         macros = self.reader.macros
@@ -133,15 +133,15 @@ class Plan:
 class _Maker:
     """Makes the jobs of one cluster."""
 
-    def __init__(self, plan: Plan, cluster_id: int, now: int) -> None:
+    def __init__(self, plan: ClusterPlan, cluster_id: int, now: int) -> None:
         self.plan = plan
         self._variables = cluster_variables(cluster_id, now)
-        self._models: dict[int, tuple[list[Record], set[str], Attributes | None]] = {}
+        self._models: dict[int, tuple[list[StepRecord], set[str], Attributes | None]] = {}
         self.base: Attributes = {}
         self.base = self._from_model(-1, 0)[0].attrs
         del self.base["procid"]
 
-    def start(self, proc: int, base: Attributes) -> Job:
+    def start(self, proc: int, base: Attributes) -> JobBuilder:
         plan = self.plan
         index = bisect_right(plan.starts, proc) - 1
         commands = plan.commands[index]
@@ -150,13 +150,13 @@ class _Maker:
             "process": str(proc),
             **commands.batch.queue.values(proc - plan.starts[index]),
         }
-        return Job(plan.submission, commands, live, base)
+        return JobBuilder(plan.submission, commands, live, base)
 
-    def from_scratch(self, proc: int) -> tuple[Job, list[Record]]:
+    def from_scratch(self, proc: int) -> tuple[JobBuilder, list[StepRecord]]:
         job = self.start(proc, self.base if proc else {})
         return job, [job.run(step) for step in steps(job.commands, job.config)]
 
-    def _from_model(self, index: int, proc: int) -> tuple[Job, list[Record]]:
+    def _from_model(self, index: int, proc: int) -> tuple[JobBuilder, list[StepRecord]]:
         """The job of that number, from the same job of an earlier cluster if there was one."""
         if index in self.plan.models:
             records, base = self.plan.models[index]
@@ -168,7 +168,7 @@ class _Maker:
             self.plan.models[index] = ([record for record in records if record.read], self.base)
         return job, records
 
-    def _model(self, index: int) -> tuple[list[Record], set[str], Attributes | None]:
+    def _model(self, index: int) -> tuple[list[StepRecord], set[str], Attributes | None]:
         """A queue statement's steps, what differs between its jobs, and their attributes if nothing does."""
         if index not in self._models:
             job, records = self._from_model(index, max(self.plan.starts[index], 1))

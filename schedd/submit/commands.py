@@ -31,7 +31,7 @@ def cluster_variables(cluster_id: int, now: int) -> dict[str, str]:
 
 
 @frozen
-class Command:
+class SubmitCommand:
     key: str
     needs: tuple[str, ...]  # the variables that it depends on, each after a `$`
     parts: list[str] | None  # text and variables by turns; None if it must be expanded for each job
@@ -49,9 +49,9 @@ class Commands:
         self.spelt = {key: macro.definition.name for key, macro in batch.table.items()}
         self.spelt |= {key: key for key in batch.queue.variables}
         self._shortcuts = shortcuts
-        self._found: dict[tuple[str, ...], Command | None] = {}
+        self._found: dict[tuple[str, ...], SubmitCommand | None] = {}
 
-    def find(self, names: tuple[str, ...]) -> Command | None:
+    def find(self, names: tuple[str, ...]) -> SubmitCommand | None:
         """The first of a command's spellings that the file gives."""
         try:
             return self._found[names]
@@ -84,8 +84,8 @@ class Commands:
         seed = f"{live['cluster']}.{live['process']} {key}"
         return self._expand(key, live, Env(int(live["submit_time"]), seed))[0]
 
-    def _prepare(self, key: str) -> Command:
-        anything = Command(key, tuple(f"${name}" for name in self._all), None)
+    def _prepare(self, key: str) -> SubmitCommand:
+        anything = SubmitCommand(key, tuple(f"${name}" for name in self._all), None)
         if not self._shortcuts:
             return anything
         try:
@@ -95,9 +95,9 @@ class Commands:
         parts = text.text.split("\0")
         if expander.functions_called or (len(parts) > 1 and "$" in text.text.replace("$$(", "")):
             return anything
-        return Command(key, tuple(f"${name}" for name in parts[1::2]), parts)
+        return SubmitCommand(key, tuple(f"${name}" for name in parts[1::2]), parts)
 
-    def text(self, command: Command, live: Live) -> str:
+    def text(self, command: SubmitCommand, live: Live) -> str:
         if command.parts is not None:
             parts = command.parts.copy()
             for index in range(1, len(parts), 2):

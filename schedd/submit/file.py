@@ -12,7 +12,7 @@ from classad.config import Config
 from classad.config.files import Files
 from classad.config.macros import Definition
 from classad.diagnostics import Diagnostic, InputError, Location
-from schedd.submit.cluster import Cluster, Plan
+from schedd.submit.cluster import Cluster, ClusterPlan
 from schedd.submit.job import Submission
 from schedd.submit.reading import Batch, SubmitReader
 
@@ -22,7 +22,7 @@ class SubmitFile:
 
     def __init__(self, path: str, files: Files, environ: Mapping[str, str]) -> None:
         self.path, self.files, self._environ = path, files, dict(environ)
-        self._plans: dict[tuple[Config, str, str | None, bool], Plan] = {}
+        self._plans: dict[tuple[Config, str, str | None, bool], ClusterPlan] = {}
         self._read(None)  # to report faults of syntax at once
 
     def _read(self, config: Config | None) -> SubmitReader:
@@ -68,7 +68,7 @@ class SubmitFile:
                     group[0].queue.statement, "one-cluster", message, "give each executable its own file"
                 )
             batches = [batch for group in groups for batch in group]
-            self._plans[key] = Plan(reader, batches, self._submission(owner, config, iwd), shortcuts)
+            self._plans[key] = ClusterPlan(reader, batches, self._submission(owner, config, iwd), shortcuts)
         return self._plans[key].cluster(cluster_id, now)
 
     def clusters(
@@ -77,7 +77,7 @@ class SubmitFile:
         """The same, but with a new cluster wherever the executable changes between queue statements."""
         reader = self._read(config.view("SUBMIT"))
         return [
-            Plan(reader, batches, self._submission(owner, config, iwd), True).cluster(cluster_id, now)
+            ClusterPlan(reader, batches, self._submission(owner, config, iwd), True).cluster(cluster_id, now)
             for cluster_id, batches in enumerate(_by_executable(reader), first_id)
         ]
 

@@ -1,4 +1,4 @@
-"""A job ad in the making. Steps read commands and attributes and write attributes, all through `Job`.
+"""A job ad in the making. Steps read commands and attributes and write attributes, all through `JobBuilder`.
 
 What each step read is kept, so the next job repeats only the steps whose inputs differ.
 """
@@ -23,7 +23,7 @@ from classad.syntax.parser import parse
 from classad.values import UNDEFINED, Value, as_int, as_str, fold, is_true
 from schedd.submit.commands import Commands, Live
 
-Step: TypeAlias = Callable[["Job"], None]
+Step: TypeAlias = Callable[["JobBuilder"], None]
 
 
 @define(eq=False)
@@ -41,7 +41,7 @@ class Submission:
 
 
 @define(eq=False)
-class Record:
+class StepRecord:
     """One run of a step."""
 
     step: Step
@@ -53,7 +53,7 @@ def same(one: Expr | None, other: Expr | None) -> bool:
     return type(one) is type(other) and one == other
 
 
-class Job:
+class JobBuilder:
     """As in condor_submit, each job after the first starts from the first one's ad."""
 
     def __init__(self, submission: Submission, commands: Commands, live: Live, base: Attributes) -> None:
@@ -65,12 +65,12 @@ class Job:
         self._read: set[str] = set()
         self._written: Attributes = {}
 
-    def run(self, step: Step) -> Record:
+    def run(self, step: Step) -> StepRecord:
         self._read, self._written, self.source = set(), {}, ""
         step(self)
-        return Record(step, self._read, self._written)
+        return StepRecord(step, self._read, self._written)
 
-    def replay(self, records: list[Record], changed: set[str]) -> list[Record]:
+    def replay(self, records: list[StepRecord], changed: set[str]) -> list[StepRecord]:
         """Take over another job's steps, but run those that read what `changed` names, which then grows."""
         ours, untouched = records.copy(), changed.isdisjoint
         for index, record in enumerate(records):

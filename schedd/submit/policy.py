@@ -11,8 +11,9 @@ from classad.references import reads
 from classad.syntax.nodes import Binary, Node, Parentheses
 from classad.syntax.parser import parse
 from classad.values import as_int, fold
-from schedd.submit.job import Job
-from schedd.submit.program import JAVA, PARALLEL, SCHEDULER, VANILLA, universe_of
+from classad.vocabulary import HELD, IDLE, JAVA, PARALLEL, SCHEDULER, VANILLA
+from schedd.submit.job import JobBuilder
+from schedd.submit.program import universe_of
 from schedd.submit.resources import operand
 
 DEFERRALS: Final = ("DeferralTime", "CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek")
@@ -24,15 +25,15 @@ _SIGNALS: Final = (
 )
 
 
-def status(job: Job) -> None:
+def status(job: JobBuilder) -> None:
     held = job.boolean("hold")
-    job.set("JobStatus", 5 if held else 1)
+    job.set("JobStatus", HELD if held else IDLE)
     if held:
         job.set("HoldReasonCode", 15)
         job.set("HoldReason", "submitted on hold at user's request")
 
 
-def notification(job: Job) -> None:
+def notification(job: JobBuilder) -> None:
     how = fold(
         job.text("notification", "JobNotification") or job.setting("JOB_DEFAULT_NOTIFICATION") or "never"
     )
@@ -41,7 +42,7 @@ def notification(job: Job) -> None:
     job.set("JobNotification", _NOTIFICATIONS.index(how))
 
 
-def rank(job: Job) -> None:
+def rank(job: JobBuilder) -> None:
     suffix = "_VANILLA" * (universe_of(job) == VANILLA)
     text = job.setting(f"APPEND_RANK{suffix}", "APPEND_RANK")
     appended = job.parse(text) if text else None
@@ -52,7 +53,7 @@ def rank(job: Job) -> None:
         job.set("Rank", job.parse(text) if text else 0.0 if appended is None else appended)
 
 
-def retries(job: Job) -> None:
+def retries(job: JobBuilder) -> None:
     job.copy_expr("OnExitHold", "on_exit_hold")
     success = job.integer("success_exit_code", "JobSuccessExitCode")
     until = job.text("retry_until") and _retry_until(job, job.text("retry_until"))
@@ -77,14 +78,14 @@ def retries(job: Job) -> None:
     job.set("OnExitRemove", job.parse(" || ".join(filter(None, reasons))))
 
 
-def _retry_until(job: Job, text: str) -> str:
+def _retry_until(job: JobBuilder, text: str) -> str:
     """A constant is an exit code."""
     expr = job.parse(text)
     code = None if reads(expr).bare or reads(expr).my else number(text)
     return operand(expr, "||") if code is None else f"ExitCode =?= {as_int(code)}"
 
 
-def signals(job: Job) -> None:
+def signals(job: JobBuilder) -> None:
     by_number = {str(code): f"SIG{name}" for code, name in enumerate(_SIGNALS.split(), 1) if name != "-"}
     if universe_of(job) != VANILLA:
         job.set("KillSig", "SIGTERM")
@@ -99,7 +100,7 @@ def signals(job: Job) -> None:
             job.set(name, by_number.get(text, text))
 
 
-def concurrency_limits(job: Job) -> None:
+def concurrency_limits(job: JobBuilder) -> None:
     computed, limits = job.text("concurrency_limits_expr"), split_list(fold(job.text("concurrency_limits")))
     if limits and computed:
         raise job.error("concurrency_limits cannot go with concurrency_limits_expr")
@@ -110,7 +111,7 @@ def concurrency_limits(job: Job) -> None:
         job.set("ConcurrencyLimits", job.parse(computed) if computed else ",".join(sorted(limits)))
 
 
-def accounting(job: Job) -> None:
+def accounting(job: JobBuilder) -> None:
     nice = job.boolean("nice_user", "NiceUser")
     if nice:
         job.set("MaxJobRetirementTime", 0)
@@ -128,14 +129,14 @@ def accounting(job: Job) -> None:
         job.set("AcctGroup", group)
 
 
-def _submitter_name(job: Job, *commands: str) -> str:
+def _submitter_name(job: JobBuilder, *commands: str) -> str:
     name = job.text(*commands)
     if re.search(r"(?a)\s", name):
         raise job.error(f"{commands[0]} cannot have a space in it")
     return name
 
 
-def deferral(job: Job) -> None:
+def deferral(job: JobBuilder) -> None:
     _seconds(job, "DeferralTime", "deferral_time")
     if not job.has(*DEFERRALS):
         return
@@ -147,14 +148,14 @@ def deferral(job: Job) -> None:
     _seconds(job, "DeferralPrepTime", "cron_prep_time", "CronPrepTime", "deferral_prep_time")
 
 
-def _seconds(job: Job, name: str, *commands: str) -> None:
+def _seconds(job: JobBuilder, name: str, *commands: str) -> None:
     job.copy_expr(name, *commands)
     value = job.get(name)
     if value is not None and not isinstance(value, Node) and (type(value) is not int or value < 0):
         raise job.error("expected a number of seconds, or an expression")
 
 
-def remaining_defaults(job: Job) -> None:
+def remaining_defaults(job: JobBuilder) -> None:
     for name, value in (
         ("MinHosts", 1),
         ("MaxHosts", 1),

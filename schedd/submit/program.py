@@ -10,9 +10,9 @@ from typing import Final
 from classad.config.text import SPACE, split_list
 from classad.diagnostics import did_you_mean
 from classad.values import as_int, fold
-from schedd.submit.job import Job, Step
+from classad.vocabulary import GRID, JAVA, LOCAL, PARALLEL, SCHEDULER, VANILLA
+from schedd.submit.job import JobBuilder, Step
 
-VANILLA, SCHEDULER, GRID, JAVA, PARALLEL, LOCAL = 5, 7, 9, 10, 11, 12
 _UNIVERSES: Final = {
     "vanilla": VANILLA,
     "docker": VANILLA,
@@ -43,7 +43,7 @@ def full_path(folder: str, name: str) -> str:
     return re.sub(r"/{2,}", "/", path) if "//" in path else path
 
 
-def size_kib(job: Job, name: str) -> int:
+def size_kib(job: JobBuilder, name: str) -> int:
     """The size of a file that the job names, or 0 if it is not at hand."""
     submission = job.submission
     if not name or url_scheme(name):
@@ -54,11 +54,11 @@ def size_kib(job: Job, name: str) -> int:
     return -(-submission.files.size(path) // 1024)
 
 
-def universe_of(job: Job) -> int:
+def universe_of(job: JobBuilder) -> int:
     return as_int(job.get("JobUniverse"))
 
 
-def universe(job: Job) -> None:
+def universe(job: JobBuilder) -> None:
     name = fold(job.text("universe", "JobUniverse") or job.setting("DEFAULT_UNIVERSE") or "vanilla")
     code = (_UNIVERSES | {str(code): code for code in _UNIVERSES.values()}).get(name)
     if name in ("vm", "13"):
@@ -77,7 +77,7 @@ def universe(job: Job) -> None:
         job.set("GridResource", resource)
 
 
-def _container_kind(job: Job, name: str) -> None:
+def _container_kind(job: JobBuilder, name: str) -> None:
     docker, container = job.text("docker_image", "DockerImage"), job.text("container_image", "ContainerImage")
     if container and (docker or name == "docker"):
         raise job.error("container_image cannot go with docker_image or the docker universe")
@@ -89,7 +89,7 @@ def _container_kind(job: Job, name: str) -> None:
             job.set("WantDockerImage", True)
 
 
-def folder(job: Job) -> None:
+def folder(job: JobBuilder) -> None:
     given = job.text("initialdir", "Iwd", "initial_dir", "job_iwd")
     job.set("Iwd", full_path(job.submission.iwd, given) if given else job.submission.iwd)
     job.set("JobSubmitFile", job.submission.path)
@@ -101,7 +101,7 @@ def image_kind(image: str) -> str:
     )
 
 
-def image(job: Job) -> None:
+def image(job: JobBuilder) -> None:
     if not job.has("WantDocker", "WantContainer"):
         return
     if docker := unquote(job.text("docker_image", "DockerImage")):
@@ -123,7 +123,7 @@ def image(job: Job) -> None:
             job.set(f"{service}_ContainerPort", port)
 
 
-def executable(job: Job) -> None:
+def executable(job: JobBuilder) -> None:
     if job.text("shell"):
         job.set("Cmd", "/bin/sh")
         job.set("TransferExecutable", False)
@@ -146,19 +146,19 @@ def stream(word: str, short: str) -> list[Step]:
     """`input`, `output` or `error`, whose attributes are In, Out and Err. Often only the name varies."""
     transfer, streamed, alias = f"Transfer{short}", f"Stream{short}", f"std{short}"
 
-    def wanted(job: Job) -> None:
+    def wanted(job: JobBuilder) -> None:
         value = job.boolean(f"transfer_{word}", transfer, default=job.flag(transfer, True))
         if not value or job.has(transfer):
             job.set(transfer, value)
 
-    def file(job: Job) -> None:
+    def file(job: JobBuilder) -> None:
         name = job.text(word, alias) or ("" if job.has(short) else "/dev/null")
         if name:
             job.set(short, name)
         if name == "/dev/null":
             job.set(transfer, False)
 
-    def manner(job: Job) -> None:
+    def manner(job: JobBuilder) -> None:
         value = job.boolean(f"stream_{word}", streamed, default=job.flag(streamed))
         if job.flag(transfer, True):
             job.set(streamed, value)
@@ -166,7 +166,7 @@ def stream(word: str, short: str) -> list[Step]:
     return [wanted, file, manner]
 
 
-def parallel(job: Job) -> None:
+def parallel(job: JobBuilder) -> None:
     if job.boolean("WantParallelScheduling"):
         job.set("WantParallelScheduling", True)
     elif universe_of(job) != PARALLEL:
@@ -182,7 +182,7 @@ def parallel(job: Job) -> None:
         job.set("JobRequiresSandbox", True)
 
 
-def credentials(job: Job) -> None:
+def credentials(job: JobBuilder) -> None:
     """Only the names of credentials go into the ad; the files are never opened."""
     environ = job.commands.macros.environ
     proxy = job.text("x509userproxy") or job.boolean("use_x509userproxy") * environ.get("X509_USER_PROXY", "")
@@ -201,7 +201,7 @@ def credentials(job: Job) -> None:
         job.set("OAuthServicesNeeded", ",".join(sorted(names, key=fold)))
 
 
-def _with_handles(job: Job, service: str) -> list[str]:
+def _with_handles(job: JobBuilder, service: str) -> list[str]:
     pattern = rf"(?i){re.escape(service)}_oauth_(?:permissions|resource|options)(?:_(.+))?"
     matches = [found for name in job.commands.spelt.values() if (found := re.fullmatch(pattern, name))]
     job.commands.macros.used.update(fold(found[0]) for found in matches)

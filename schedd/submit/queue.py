@@ -23,7 +23,7 @@ _VARIABLES: Final = re.compile(r"(?a)(?<![\w.])[A-Za-z_][\w.]*+(?:[\s,]++[A-Za-z
 
 
 @frozen
-class Layout:
+class ItemLayout:
     """How a row parts into fields."""
 
     header: int = -1  # the row that names the variables
@@ -46,13 +46,13 @@ class Layout:
 
 
 @frozen
-class Queue:
+class QueueStatement:
     statement: Text
     count: int = 1  # jobs for each item
     variables: tuple[str, ...] = ()
     rows: Sequence[str] = ("",)
     chosen: Sequence[int] = (0,)  # the rows that the slice leaves
-    layout: Layout = Layout()
+    layout: ItemLayout = ItemLayout()
 
     @property
     def size(self) -> int:
@@ -74,11 +74,11 @@ class Queue:
         return values
 
 
-def read_queue(line: Text, arguments: Text, rest: Iterator[Text], reader: Reader) -> Queue:
+def read_queue(line: Text, arguments: Text, rest: Iterator[Text], reader: Reader) -> QueueStatement:
     text = reader.macros.expand(arguments).text.strip(SPACE)
     keyword = _KEYWORD.search(text)
     if not keyword:
-        return Queue(line, _count(line, text, reader))
+        return QueueStatement(line, _count(line, text, reader))
     before, mode = text[: keyword.start()], fold(keyword[1])
     named = _VARIABLES.search(before)
     count = _count(line, before[: named.start()] if named else before, reader)
@@ -92,7 +92,7 @@ def read_queue(line: Text, arguments: Text, rest: Iterator[Text], reader: Reader
         if not all(map(NAME.fullmatch, variables)):
             raise line.error("the table needs a heading row whose fields are names")
         rows = rows[layout.header + 1 + layout.skip :]
-    return Queue(line, count, tuple(map(fold, variables)), rows, range(len(rows))[chosen], layout)
+    return QueueStatement(line, count, tuple(map(fold, variables)), rows, range(len(rows))[chosen], layout)
 
 
 def _count(line: Text, text: str, reader: Reader) -> int:
@@ -104,8 +104,8 @@ def _count(line: Text, text: str, reader: Reader) -> int:
     return max(as_int(count, 2**63), 1)
 
 
-def _qualifiers(line: Text, text: str, mode: str) -> tuple[str, str, Layout, slice]:
-    kind, layout, chosen = "any", Layout(), slice(None)
+def _qualifiers(line: Text, text: str, mode: str) -> tuple[str, str, ItemLayout, slice]:
+    kind, layout, chosen = "any", ItemLayout(), slice(None)
     while found := _QUALIFIER.match(text):
         if found[4] is not None:
             chosen = _slice(line, found[4])
@@ -125,14 +125,14 @@ def _slice(line: Text, text: str) -> slice:
     return slice(*[int(part) if part else None for part in [*text.split(":"), ""][:3]])
 
 
-def _table_layout(options: str) -> Layout:
-    layout = Layout(0, separators=",")
+def _table_layout(options: str) -> ItemLayout:
+    layout = ItemLayout(0, separators=",")
     for option in options.split(","):
         name, _, value = (part.strip(SPACE) for part in option.partition("="))
         amount = as_int(number(value), -1)
         layout = {
-            "standard": Layout(),
-            "csv": Layout(separators=","),
+            "standard": ItemLayout(),
+            "csv": ItemLayout(separators=","),
             "header": evolve(layout, header=amount),
             "skip": evolve(layout, skip=max(amount, 0)),
             "trim": evolve(layout, trim=" \t" * bool(amount)),

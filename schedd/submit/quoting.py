@@ -10,7 +10,7 @@ from typing import Final
 from classad.config.functions import number
 from classad.config.text import SPACE, split_list
 from classad.values import fold, to_bytes
-from schedd.submit.job import Job
+from schedd.submit.job import JobBuilder
 
 _WORD: Final = re.compile(r"(?:[^' \t\r\n]|'(?:[^']|'')*+'?)+")
 _SINGLE_QUOTED: Final = re.compile(r"'((?:[^']|'')*+)'")
@@ -24,7 +24,7 @@ def _words(text: str) -> list[str]:
     ]
 
 
-def _quoted_words(job: Job, text: str) -> list[str]:
+def _quoted_words(job: JobBuilder, text: str) -> list[str]:
     found = re.fullmatch(r'\s*"((?:[^"]|"")*+)"\s*', text)
     if not found:
         raise job.error('a value that starts with " must end with it, and "" stands for one inside')
@@ -40,7 +40,7 @@ def _joined(words: Iterable[str]) -> str:
     return " ".join([_NEEDS_QUOTES.sub(quote, word) or "''" for word in words])
 
 
-def _set_words(job: Job, text: str, plain: str, quoted: str) -> None:
+def _set_words(job: JobBuilder, text: str, plain: str, quoted: str) -> None:
     if text.lstrip(SPACE).startswith('"'):
         job.set(quoted, _joined(_quoted_words(job, text)))
     elif '"' in text.replace('\\"', ""):
@@ -49,7 +49,7 @@ def _set_words(job: Job, text: str, plain: str, quoted: str) -> None:
         job.set(plain, " ".join(_PLAIN_WORD.findall(text.replace('\\"', '"'))))
 
 
-def arguments(job: Job) -> None:
+def arguments(job: JobBuilder) -> None:
     if shell := job.text("shell"):
         job.set("Arguments", _joined(["-c", shell]))
     elif text := job.text("arguments2", "arguments", "Args"):
@@ -58,12 +58,12 @@ def arguments(job: Job) -> None:
         job.set("Arguments", "")
 
 
-def java_arguments(job: Job) -> None:
+def java_arguments(job: JobBuilder) -> None:
     if text := job.text("java_vm_arguments", "java_vm_args", "JavaVMArgs"):
         _set_words(job, text, "JavaVMArgs", "JavaVMArguments")
 
 
-def environment(job: Job) -> None:
+def environment(job: JobBuilder) -> None:
     text = job.text("environment2", "environment", "env")
     if job.base and not text:
         return
@@ -88,11 +88,11 @@ def _plain_entries(text: str) -> list[str]:
     return [entry.lstrip(SPACE) for entry in text.split(delimiter) if entry.strip(SPACE)]
 
 
-def _imported(job: Job) -> list[str]:
+def _imported(job: JobBuilder) -> list[str]:
     """`getenv` is a boolean, or a list of wildcards in which `!` excludes."""
     source, text = job.source, job.text("getenv", "get_env")
     everything = number(text) if text else 0
-    if everything and not job.config.boolean("SUBMIT_ALLOW_GETENV", True):
+    if everything and not job.config.boolean("SUBMIT_ALLOW_GETENV"):
         raise job.error("the configuration forbids getenv = true")
     job.source = source
     if everything == 0:

@@ -17,7 +17,7 @@ from classad.config.templates import Template
 from classad.config.text import Text
 from classad.diagnostics import did_you_mean
 from classad.values import fold
-from schedd.submit.queue import Queue, read_queue
+from schedd.submit.queue import QueueStatement, read_queue
 
 _QUEUE: Final = re.compile(r"(?ai)(?:queue|iter(?:a|at|ate)?(?!\s*=))(?:\s+|$)")
 _FROM_CONFIG: Final = ("arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool")
@@ -49,7 +49,7 @@ class SubmitMacros(MacroSet):
 class Batch:
     """A queue statement, and the commands as they stood there."""
 
-    queue: Queue
+    queue: QueueStatement
     table: dict[str, Macro]
 
     @property

@@ -11,9 +11,10 @@ from classad.syntax.nodes import Expr, Logical, Node, Parentheses, unwrap
 from classad.syntax.parser import parse
 from classad.syntax.printer import name_text, unparse_old
 from classad.values import NUMBER_TYPES, UNDEFINED, as_float, fold
-from schedd.submit.job import Job
+from classad.vocabulary import GRID, JAVA, LOCAL, PARALLEL, VANILLA
+from schedd.submit.job import JobBuilder
 from schedd.submit.policy import DEFERRALS
-from schedd.submit.program import GRID, JAVA, LOCAL, PARALLEL, VANILLA, image_kind, universe_of, url_scheme
+from schedd.submit.program import image_kind, universe_of, url_scheme
 from schedd.submit.resources import cuda_version
 from schedd.submit.transfer import file_list
 
@@ -27,7 +28,7 @@ _ENCRYPTION: Final = (
 _SAME_DOMAIN: Final = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
 
 
-def requirements(job: Job) -> None:
+def requirements(job: JobBuilder) -> None:
     if job.text("MY.Requirements"):
         if job.text("requirements"):
             job.warn(
@@ -55,7 +56,7 @@ def requirements(job: Job) -> None:
     )
 
 
-def _clauses(job: Job, tested: set[str]) -> Iterator[str]:
+def _clauses(job: JobBuilder, tested: set[str]) -> Iterator[str]:
     """`tested` holds the attributes that the user has named, even after `MY.`, which keeps clauses out."""
     yield from _platform(job, tested)
     yield from _sizes(job, tested)
@@ -84,7 +85,7 @@ def _clauses(job: Job, tested: set[str]) -> Iterator[str]:
         yield "TARGET.OCU =?= true"
 
 
-def _platform(job: Job, tested: set[str]) -> Iterator[str]:
+def _platform(job: JobBuilder, tested: set[str]) -> Iterator[str]:
     if universe_of(job) == JAVA:
         yield "TARGET.HasJava"
         return
@@ -111,7 +112,7 @@ def _may_exceed(request: Expr | None, least: int) -> bool:
     return isinstance(value, Node) or type(value) not in NUMBER_TYPES or as_float(value) > least
 
 
-def _sizes(job: Job, tested: set[str]) -> Iterator[str]:
+def _sizes(job: JobBuilder, tested: set[str]) -> Iterator[str]:
     if _may_exceed(job.get("RequestDisk"), 0) or (job.has("RequestDisk") and "disk" in tested):
         yield "(TARGET.Disk >= RequestDisk)"
     elif not job.has("RequestDisk") and "disk" not in tested:
@@ -122,7 +123,7 @@ def _sizes(job: Job, tested: set[str]) -> Iterator[str]:
         yield "(TARGET.Cpus >= RequestCpus)"
 
 
-def _resources(job: Job, tested: set[str]) -> Iterator[str]:
+def _resources(job: JobBuilder, tested: set[str]) -> Iterator[str]:
     """Every attribute named Request<something> asks for a resource, even `+RequestedHours`."""
     candidates = {"requestgpus"}
     if job.config.boolean("SUBMIT_GENERATE_CUSTOM_RESOURCE_REQUIREMENTS"):
@@ -144,7 +145,7 @@ def _resources(job: Job, tested: set[str]) -> Iterator[str]:
             yield f"({offer} >= {request})"
 
 
-def _file_access(job: Job, tested: set[str]) -> Iterator[str]:
+def _file_access(job: JobBuilder, tested: set[str]) -> Iterator[str]:
     should, domain_tested = job.string("ShouldTransferFiles").upper(), "filesystemdomain" in tested
     if should == "NO":
         yield from [_SAME_DOMAIN] * (not domain_tested)
@@ -153,7 +154,7 @@ def _file_access(job: Job, tested: set[str]) -> Iterator[str]:
         yield transfer if should == "YES" or domain_tested else f"({_SAME_DOMAIN} || {transfer})"
 
 
-def _transfer(job: Job, tested: set[str]) -> Iterator[str]:
+def _transfer(job: JobBuilder, tested: set[str]) -> Iterator[str]:
     yield "TARGET.HasJobTransferPlugins" if job.string("TransferPlugins") else "TARGET.HasFileTransfer"
     if job.has(*_ENCRYPTION) and "hasperfileencryption" not in tested:
         yield "TARGET.HasPerFileEncryption"
@@ -167,7 +168,7 @@ def _transfer(job: Job, tested: set[str]) -> Iterator[str]:
             yield f"stringListIMember({unparse_old(method)}, TARGET.HasFileTransferPluginMethods)"
 
 
-def plugin_methods(job: Job) -> None:
+def plugin_methods(job: JobBuilder) -> None:
     """The kinds of URL that the job moves, less those for which it brings its own plugin."""
     own = job.text("requirements")
     tested = reads(job.parse(own)) if own else reads(True)

@@ -15,7 +15,7 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import as_int, fold
-from schedd.submit.job import Job
+from schedd.submit.job import JobBuilder
 
 KIB, MIB = 1024, 1024**2
 STANDARD: Final = ("request_cpus", "request_gpus", "request_memory", "request_disk")
@@ -41,7 +41,7 @@ def size(text: str, unit: int) -> int | None:
     return as_int(as_int((int(found[1] or 0) + fraction) * scale + unit - 1) / unit)
 
 
-def _requested_size(job: Job, text: str, unit: int) -> int | None:
+def _requested_size(job: JobBuilder, text: str, unit: int) -> int | None:
     amount = size(text, unit)
     policy = job.config.text("SUBMIT_REQUEST_MISSING_UNITS")
     if amount is not None and policy and not re.search(r"[A-Za-z]", text):
@@ -52,7 +52,7 @@ def _requested_size(job: Job, text: str, unit: int) -> int | None:
     return amount
 
 
-def _request(job: Job, resource: str) -> str:
+def _request(job: JobBuilder, resource: str) -> str:
     name = f"Request{resource}"
     given = job.text(f"request_{resource}", name)
     no_default = job.has(name) or fold(job.string("GridResource")).startswith("batch")
@@ -60,12 +60,12 @@ def _request(job: Job, resource: str) -> str:
     return "" if fold(text) == "undefined" else text
 
 
-def cpus(job: Job) -> None:
+def cpus(job: JobBuilder) -> None:
     if text := _request(job, "Cpus"):
         job.set("RequestCpus", job.parse(text))
 
 
-def _sized(job: Job, resource: str, unit: int) -> bool:
+def _sized(job: JobBuilder, resource: str, unit: int) -> bool:
     """Set a request, and say whether it is a lone size. Sizes after a comma are for retries."""
     text = _request(job, resource)
     first, _, later = text.partition(",")
@@ -77,11 +77,11 @@ def _sized(job: Job, resource: str, unit: int) -> bool:
     return amount is not None and not later
 
 
-def disk(job: Job) -> None:
+def disk(job: JobBuilder) -> None:
     _sized(job, "Disk", KIB)
 
 
-def memory(job: Job) -> None:
+def memory(job: JobBuilder) -> None:
     if not _sized(job, "Memory", MIB):
         return
     if listed := job.text("retry_request_memory"):
@@ -105,7 +105,7 @@ def memory(job: Job) -> None:
         _retry_with(job, "RequestMemory", [as_int(once)])
 
 
-def _ladder(job: Job, text: str, unit: int) -> list[Expr]:
+def _ladder(job: JobBuilder, text: str, unit: int) -> list[Expr]:
     """Rising sizes, of which the last may be an expression."""
     sizes: list[int] = []
     while (amount := _requested_size(job, text.partition(",")[0], unit)) is not None:
@@ -116,7 +116,7 @@ def _ladder(job: Job, text: str, unit: int) -> list[Expr]:
     return [*sizes, job.parse(text)] if text.strip() else [*sizes]
 
 
-def _retry_with(job: Job, name: str, ladder: list[Expr]) -> None:
+def _retry_with(job: JobBuilder, name: str, ladder: list[Expr]) -> None:
     if len(ladder) > 1:
         job.set(f"Retry{name}", nodes.List(tuple(ladder)))
         index = f"Retry{name}Index"
@@ -128,7 +128,7 @@ def _retry_with(job: Job, name: str, ladder: list[Expr]) -> None:
         )
 
 
-def _on_evict(job: Job, name: str, rules: list[str]) -> None:
+def _on_evict(job: JobBuilder, name: str, rules: list[str]) -> None:
     """The transform that the schedd applies to a job evicted for using more than it asked for."""
     subcode = 102 if name == "RequestMemory" else 104
     when = job.config.text(f"ON_EVICT_CHECK_{name}_REQUIREMENTS") or (
@@ -138,7 +138,7 @@ def _on_evict(job: Job, name: str, rules: list[str]) -> None:
     job.set("TransformOnEvict", " ".join(dict.fromkeys([*job.string("TransformOnEvict").split(), name])))
 
 
-def own_evict_checks(job: Job) -> None:
+def own_evict_checks(job: JobBuilder) -> None:
     """Transforms that the user writes for the same purpose."""
     tags = split_list(job.text("on_evict_checks", "TransformOnEvict"))
     bodies = {tag: job.text(f"transform_body_{tag}", f"TransformBody_{tag}") for tag in tags}
@@ -149,7 +149,7 @@ def own_evict_checks(job: Job) -> None:
         job.set("TransformOnEvict", " ".join(filter(bodies.get, tags)))
 
 
-def gpus(job: Job) -> None:
+def gpus(job: JobBuilder) -> None:
     if text := _request(job, "GPUs"):
         job.set("RequestGPUs", job.parse(text))
     if not job.has("RequestGPUs"):
@@ -172,7 +172,7 @@ def cuda_version(text: str, minor_weight: int) -> int | None:
     return int(found[1]) * 1000 + int(found[2] or 0) * minor_weight if found else None
 
 
-def gpu_constraint(job: Job) -> None:
+def gpu_constraint(job: JobBuilder) -> None:
     """Each limit joins RequireGPUs, unless that already tests the property."""
     if not job.has("RequestGPUs"):
         return
@@ -199,6 +199,6 @@ def operand(expr: Expr, operator: str) -> str:
     return unparse_old(nodes.Parentheses(expr) if looser else expr)
 
 
-def custom(name: str, job: Job) -> None:
+def custom(name: str, job: JobBuilder) -> None:
     if text := job.text(name):
         job.set(f"Request{name[len('request_') :]}", job.parse(text))

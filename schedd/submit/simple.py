@@ -10,7 +10,7 @@ from classad.diagnostics import ExpressionSyntaxError, InputError
 from classad.syntax.nodes import Expr, Record
 from classad.syntax.parser import parse
 from classad.values import ERROR, UNDEFINED, as_int, fold
-from schedd.submit.job import Job
+from schedd.submit.job import JobBuilder
 from schedd.submit.program import full_path, unquote
 
 SIMPLE: Final = {
@@ -126,7 +126,7 @@ SIMPLE: Final = {
 }
 
 
-def simple(kind: str, name: str, commands: tuple[str, ...], job: Job) -> None:
+def simple(kind: str, name: str, commands: tuple[str, ...], job: JobBuilder) -> None:
     text = job.text(*commands)
     if not text:
         return

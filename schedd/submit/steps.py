@@ -10,7 +10,7 @@ from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, fold
 from schedd.submit import policy, program, quoting, requirements, resources, transfer
 from schedd.submit.commands import Commands
-from schedd.submit.job import Job, Step
+from schedd.submit.job import JobBuilder, Step
 from schedd.submit.simple import SIMPLE, extended_commands, simple
 
 _COUNTERS: Final = """CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime
@@ -89,13 +89,13 @@ def steps(commands: Commands, config: Config) -> list[Step]:
     ]
 
 
-def _fresh(job: Job) -> None:
+def _fresh(job: JobBuilder) -> None:
     if not job.base:
         for name, value in FRESH.items():
             job.set(name, value)
 
 
-def _site_attributes(forced: bool, job: Job) -> None:
+def _site_attributes(forced: bool, job: JobBuilder) -> None:
     """SUBMIT_ATTRS. A name after `+` or `MY.` is forced: it beats the commands, though not a `+Name` line."""
     for knob in ("SUBMIT_ATTRS", "SUBMIT_EXPRS", "SYSTEM_SUBMIT_ATTRS"):
         for entry in job.config.list(knob):
@@ -104,7 +104,7 @@ def _site_attributes(forced: bool, job: Job) -> None:
                 job.set(name, job.parse(text))
 
 
-def _custom_attribute(command: str, job: Job) -> None:
+def _custom_attribute(command: str, job: JobBuilder) -> None:
     text = job.text(command)
     name = command[len("MY.") :]
     if not name.isidentifier():
@@ -113,7 +113,7 @@ def _custom_attribute(command: str, job: Job) -> None:
         job.set(name, job.parse(text) if text else UNDEFINED)
 
 
-def _identity(job: Job) -> None:
+def _identity(job: JobBuilder) -> None:
     if not job.base:
         job.set("Owner", job.get("Owner") or job.submission.owner)  # the schedd fills in an undefined one
         job.set("ClusterId", job.variable("cluster"))

@@ -6,8 +6,9 @@ import posixpath
 
 from classad.config.text import SPACE
 from classad.values import as_int
-from schedd.submit.job import Job
-from schedd.submit.program import JAVA, size_kib, universe_of, unquote
+from classad.vocabulary import JAVA
+from schedd.submit.job import JobBuilder
+from schedd.submit.program import size_kib, universe_of, unquote
 from schedd.submit.resources import KIB, size
 
 
@@ -15,7 +16,7 @@ def file_list(text: str, separator: str = ",") -> list[str]:
     return [name for part in text.split(separator) if (name := part.strip(SPACE))]
 
 
-def _size(job: Job, *names: str) -> int | None:
+def _size(job: JobBuilder, *names: str) -> int | None:
     text = job.text(*names)
     amount = size(text, KIB)
     if text and (amount is None or amount < 1):
@@ -23,7 +24,7 @@ def _size(job: Job, *names: str) -> int | None:
     return amount
 
 
-def image_size(job: Job) -> None:
+def image_size(job: JobBuilder) -> None:
     # A program that is not at hand still takes up some room.
     job.default("ExecutableSize", size_kib(job, job.string("Cmd")) or int(bool(job.string("Cmd"))))
     job.set(
@@ -32,7 +33,7 @@ def image_size(job: Job) -> None:
     )
 
 
-def mode(job: Job) -> None:
+def mode(job: JobBuilder) -> None:
     chosen = job.text("ShouldTransferFiles", "should_transfer_files") or job.string("ShouldTransferFiles")
     should = (chosen or job.setting("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES") or "IF_NEEDED").upper()
     should = {"TRUE": "YES", "FALSE": "NO"}.get(should, should)
@@ -57,13 +58,13 @@ def mode(job: Job) -> None:
         job.default("FileSystemDomain", domain)
 
 
-def _set_files(job: Job, name: str, files: list[str]) -> None:
+def _set_files(job: JobBuilder, name: str, files: list[str]) -> None:
     if job.string("ShouldTransferFiles") == "NO":
         raise job.error("these files cannot be transferred with should_transfer_files = NO")
     job.set(name, ",".join(files))
 
 
-def inputs(job: Job) -> None:
+def inputs(job: JobBuilder) -> None:
     image = _container(job) if job.has("WantContainer") else []
     files = file_list(unquote(job.text("transfer_input_files", "TransferInputFiles"))) + image
     listed = bool(files)
@@ -83,7 +84,7 @@ def inputs(job: Job) -> None:
     job.set("TransferInputSizeMB", -(-usage // 1024))
 
 
-def _container(job: Job) -> list[str]:
+def _container(job: JobBuilder) -> list[str]:
     """The image, if it is a file to transfer."""
     image = job.text("container_image", "ContainerImage")
     shared = tuple(file_list(job.config.text("CONTAINER_SHARED_FS") or ""))
@@ -101,7 +102,7 @@ def _container(job: Job) -> list[str]:
     return []
 
 
-def outputs(job: Job) -> None:
+def outputs(job: JobBuilder) -> None:
     if text := job.text("transfer_output_files", "TransferOutputFiles"):
         _set_files(job, "TransferOutput", file_list(unquote(text)))
     if remaps := unquote(job.text("transfer_output_remaps", "TransferOutputRemaps")):

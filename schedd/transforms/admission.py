@@ -18,7 +18,7 @@ from classad.evaluate import Env
 from classad.syntax.nodes import Expr
 from classad.values import NUMBER_TYPES, UNDEFINED, as_str, fold, identity
 from schedd.submit.cluster import Cluster, LazyJobs
-from schedd.transforms.rules import Event, Run, Transform, rescoped
+from schedd.transforms.rules import Transform, TransformEvent, TransformRun, rescoped
 
 _MAX_REMEMBERED: Final = 10_000
 
@@ -45,10 +45,10 @@ class Requirement:
 
 
 @frozen(eq=False)
-class Outcome:
+class Admitted:
     changes: Attributes
     names: dict[str, str]
-    events: tuple[Event, ...]
+    events: tuple[TransformEvent, ...]
     warnings: tuple[Diagnostic, ...]
     refusal: _Refusal | None
 
@@ -64,7 +64,7 @@ class Admission:
         self._env = Env(seed=seed, user_maps=config.user_maps)
         self._domain = config.text("UID_DOMAIN")
         self._trusts_all = config.boolean("QUEUE_ALL_USERS_TRUSTED")
-        self._outcomes: dict[tuple[str, ...], dict[Hashable, Outcome]] = {}
+        self._outcomes: dict[tuple[str, ...], dict[Hashable, Admitted]] = {}
         self.warnings: list[Diagnostic] = []  # settings that the schedd would pass over
         self.transforms = list(filter(None, map(self._transform, self._names("JOB_TRANSFORM"))))
         self.requirements = list(filter(None, map(self._requirement, self._names("SUBMIT_REQUIREMENT"))))
@@ -151,22 +151,22 @@ class Admission:
         layers = _Layers(jobs[0], outcomes[0])
         return [layers.changed(job, outcome) for job, outcome in zip(jobs, outcomes, strict=True)], warnings
 
-    def events(self, job: Ad, now: int) -> tuple[Event, ...]:
+    def events(self, job: Ad, now: int) -> tuple[TransformEvent, ...]:
         """Each step that the job goes through, up to a refusal if there is one."""
         return self._outcome(job, now).events
 
-    def _passed(self, job: Ad, now: int) -> Outcome:
+    def _passed(self, job: Ad, now: int) -> Admitted:
         outcome = self._outcome(job, now)
         if outcome.refusal:
             raise Refused(*outcome.refusal)
         return outcome
 
-    def _outcome(self, job: Ad, now: int) -> Outcome:
+    def _outcome(self, job: Ad, now: int) -> Admitted:
         for keys, outcomes in self._outcomes.items():
             if outcome := outcomes.get(_values(job, keys)):
                 return outcome
         self._env.now = now
-        run = Run(job, self._env, self._config.raw)
+        run = TransformRun(job, self._env, self._config.raw)
         outcome = self._run(run, job)
         if self._shortcuts and run.trail.repeatable:
             keys = tuple(sorted(run.trail.read | ({"owner"} if "user" in run.trail.read else set())))
@@ -176,7 +176,7 @@ class Admission:
             outcomes[_values(job, keys)] = outcome
         return outcome
 
-    def _run(self, run: Run, job: Ad) -> Outcome:
+    def _run(self, run: TransformRun, job: Ad) -> Admitted:
         trail = run.trail
         refusal: _Refusal | None = None
         if "user" not in job:
@@ -192,9 +192,11 @@ class Admission:
         # The queue hears only of what was set or deleted: the old name of a RENAME stays, and a deleted
         # attribute becomes undefined (timelines/schedd-job-transforms).
         changes = {key: run.job.attrs.get(key, UNDEFINED) for key in trail.written if key != "procid"}
-        return Outcome(changes, trail.written, tuple(trail.events), (*trail.warnings, *run.warnings), refusal)
+        return Admitted(
+            changes, trail.written, tuple(trail.events), (*trail.warnings, *run.warnings), refusal
+        )
 
-    def _test(self, requirement: Requirement, run: Run) -> _Refusal | None:
+    def _test(self, requirement: Requirement, run: TransformRun) -> _Refusal | None:
         trail, name, place = run.trail, requirement.name, requirement.location
         value = trail.evaluate(requirement.test, self._schedd_ad, run.job, self._env)
         if type(value) not in NUMBER_TYPES:
@@ -205,7 +207,7 @@ class Admission:
             given = trail.evaluate(requirement.reason, self._schedd_ad, run.job, self._env)
             reason = as_str(given) or f"Submit requirement {name} not met."
         trail.events.append(
-            Event(f"SUBMIT_REQUIREMENT_{name}", f"fails: {reason}" if reason else "is met", place)
+            TransformEvent(f"SUBMIT_REQUIREMENT_{name}", f"fails: {reason}" if reason else "is met", place)
         )
         if reason and requirement.is_warning and type(value) in NUMBER_TYPES:
             trail.warnings.append(Diagnostic(reason, place, "warning", "submit-requirement"))
@@ -221,12 +223,12 @@ def _values(job: Ad, keys: tuple[str, ...]) -> Hashable:
 class _Layers:
     """Puts the first job's changes into a new base, so that the jobs still share one."""
 
-    def __init__(self, first: Ad, outcome: Outcome) -> None:
+    def __init__(self, first: Ad, outcome: Admitted) -> None:
         self._first, self._outcome = first, outcome
         self._base = first.base | outcome.changes
         self._names = outcome.names | dict(first.names)
 
-    def changed(self, job: Ad, outcome: Outcome) -> Ad:
+    def changed(self, job: Ad, outcome: Admitted) -> Ad:
         shared = self._outcome.changes
         if job.base is not self._first.base or not shared.keys() <= outcome.changes.keys() | job.base.keys():
             return Ad(job.attrs | outcome.changes, job.base, outcome.names | dict(job.names))

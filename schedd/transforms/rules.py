@@ -33,7 +33,7 @@ _OLD_PREFIXES: Final = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "ev
 
 
 @frozen
-class Event:
+class TransformEvent:
     """One thing that a transform or submit requirement did to a job."""
 
     rule: str  # the setting's name
@@ -92,7 +92,7 @@ class Trail:
     read: set[str] = Factory(set)
     repeatable: bool = True  # whether another job with the same values there would fare the same
     written: dict[str, str] = Factory(dict)  # key to spelling; deleted attributes too
-    events: list[Event] = Factory(list)
+    events: list[TransformEvent] = Factory(list)
     warnings: list[Diagnostic] = Factory(list)
 
     def evaluate(self, expr: Expr, my: Ad, target: Ad | None, env: Env) -> Value:
@@ -102,7 +102,7 @@ class Trail:
         return evaluate(expr, my, target, env)
 
 
-class Run(Reader):
+class TransformRun(Reader):
     """Takes one job through transforms, which share their macros. Beneath those lie MY.* and `settings`."""
 
     def __init__(self, job: Ad, env: Env, settings: Lookup = lambda key: None) -> None:
@@ -127,7 +127,7 @@ class Run(Reader):
             self.read_lines(iter(transform.lines))
         else:
             what = f"does not apply: {unparse_old(transform.requirements)} is not true"
-            self.trail.events.append(Event(self._name, what, transform.location))
+            self.trail.events.append(TransformEvent(self._name, what, transform.location))
         self.trail.repeatable &= draws == self.macros.env.draws
 
     def command(self, line: Text, rest: Iterator[Text]) -> bool:
@@ -172,7 +172,7 @@ class Run(Reader):
             self._set(new, expr, line, f"{verb} {old} to {new}")
         else:
             self.trail.written[fold(old)] = old
-            self.trail.events.append(Event(self._name, f"DELETE {old}", line.location))
+            self.trail.events.append(TransformEvent(self._name, f"DELETE {old}", line.location))
         if verb != "COPY" and fold(old) != fold(new):
             self.job.discard(fold(old))
 
@@ -188,7 +188,7 @@ class Run(Reader):
     def _set(self, name: str, expr: Expr, line: Text, what: str) -> None:
         self.job[_checked(name, line)] = expr
         self.trail.written[fold(name)] = name
-        self.trail.events.append(Event(self._name, what, line.location))
+        self.trail.events.append(TransformEvent(self._name, what, line.location))
 
 
 def _checked(name: str, line: Text) -> str:
@@ -226,7 +226,7 @@ def on_evict(job: Ad, env: Env) -> dict[str, Expr]:
     tags = as_str(job.get("transformonevict")).replace(",", " ").split()
     if not tags:
         return {}
-    run = Run(job, env)
+    run = TransformRun(job, env)
     for name in [f"TransformBody_{tag}" for tag in tags]:
         run.apply(_carried(name, as_str(job.get(fold(name)))))
     return {name: run.job.attrs[key] for key, name in run.trail.written.items() if key in run.job}

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from classad import memo
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
-from classad.memo import Form, Question, Shaped, Shapes
+from classad.memo import Form, JobSignatures, Question, SignedJob
 from classad.syntax.parser import parse
 
 ROOM = parse("Memory - TARGET.RequestMemory")
@@ -13,7 +13,7 @@ ROOM = parse("Memory - TARGET.RequestMemory")
 
 def asker():
     """Returns a function that asks ROOM, and the list of the answers that had to be worked out."""
-    shapes, form, worked_out = Shapes((), ()), Form(Ad({}), {"memory": "memory"}), []
+    shapes, form, worked_out = JobSignatures((), ()), Form(Ad({}), {"memory": "memory"}), []
     shapes.watch(["requestmemory", "owner"])
 
     def answer(slot, job, env):
@@ -24,7 +24,7 @@ def asker():
 
     def ask(memory, **attributes):
         job = Ad.of(attributes)
-        return form.ask(question, SimpleNamespace(memory=memory), Shaped(job, shapes.of(job)), Env())
+        return form.ask(question, SimpleNamespace(memory=memory), SignedJob(job, shapes.of(job)), Env())
 
     return ask, worked_out
 

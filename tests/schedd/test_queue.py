@@ -2,11 +2,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from classad.ad import EMPTY
-from schedd.autocluster import Shape
+from schedd.autocluster import Autocluster
 from schedd.job import Job
 from schedd.queue import Queue
 
-SHAPES = [Shape(EMPTY, frozenset(), frozenset()) for _ in range(3)]
+SHAPES = [Autocluster(EMPTY, frozenset(), frozenset()) for _ in range(3)]
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.sampled_from(SHAPES))))

@@ -9,7 +9,7 @@ from classad.ad import Ad
 from classad.config import load_config
 from classad.diagnostics import InputError
 from classad.evaluate import Env, evaluate
-from classad.memo import Shaped, Shapes
+from classad.memo import JobSignatures, SignedJob
 from classad.syntax.nodes import Reference
 from classad.syntax.parser import parse
 from classad.values import UNDEFINED
@@ -36,7 +36,7 @@ def startd_with(text, cpus=9):
 
 
 def request(cpus=1, memory=100):
-    return Shaped(Ad.of({"RequestCpus": cpus, "RequestMemory": memory, "RequestDisk": 1}))
+    return SignedJob(Ad.of({"RequestCpus": cpus, "RequestMemory": memory, "RequestDisk": 1}))
 
 
 class Names(RuleBasedStateMachine):
@@ -126,7 +126,7 @@ def test_a_change_does_not_copy_every_sibling(policy, monkeypatch):
     original = publish.own_expr
     monkeypatch.setattr(publish, "own_expr", lambda slot, key: reads.append(key) or original(slot, key))
     startd = startd_with(f"STARTD_SLOT_ATTRS = State, Cpus\nSTART = {policy}", cpus=128)
-    job, shapes = request(memory=1), Shapes((), ())
+    job, shapes = request(memory=1), JobSignatures((), ())
     shapes.watch(job.ad.attrs)
     job.shape = shapes.of(job.ad)
     for _ in range(64):

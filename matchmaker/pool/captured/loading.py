@@ -11,24 +11,25 @@ from typing import Final, NamedTuple
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
 from classad.formats.heap import collector_paused
-from classad.memo import Shaped
+from classad.memo import SignedJob
 from classad.syntax.printer import unparse
 from classad.values import as_int, as_str, fold
+from classad.vocabulary import COMPLETED, REMOVED, VacateReason
 from matchmaker.output.units import time_text
-from matchmaker.pool.behaviour import Conduct
+from matchmaker.pool.behaviour import DrawnBehaviour
 from matchmaker.pool.captured.runtimes import Estimator, RunTimes
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.pool.records import Observer
-from matchmaker.pool.wiring import Lease, Station
+from matchmaker.pool.wiring import ActiveClaim, DaemonTimer
 from matchmaker.snapshot import Snapshot
 from schedd import resume as queues
 from schedd.autocluster import schedd_name
-from schedd.claims import Match
-from schedd.job import COMPLETED, REMOVED, Job, Reason
+from schedd.claims import MatchRecord
+from schedd.job import Job
 from schedd.queue import Queue
 from schedd.schedd import Schedd
 from startd import resume as machines
-from startd.captured import Reader, by_machine
+from startd.captured import CapturedMachineReader, by_machine
 from startd.claim import PREEMPTED, Claim
 from startd.slot import Slot
 from startd.startd import Startd
@@ -113,15 +114,15 @@ class _Loader:
         slots = list(self._add_machines())
         pool.cycles.take_stock()  # so that the jobs are sorted once, by what these slots read
         running = dict(self._add_jobs())
-        for station, slot, ad in slots:
+        for timer, slot, ad in slots:
             if machines.is_claimed(ad):
-                self._resume_claim(station, slot, ad, running.pop(as_str(ad.get("name")), None))
+                self._resume_claim(timer, slot, ad, running.pop(as_str(ad.get("name")), None))
         for schedd, job in running.values():
             self.note("assumed-state", "running jobs whose slots the dump lacks ({}) hold no cores here")
             queues.run_elsewhere(schedd, job)
             pool.at(self._left(job.ad), partial(self._end_elsewhere, schedd, job))
-        for station in dict.fromkeys(station for station, _, _ in slots):
-            pool.wiring.rearm(station)
+        for timer in dict.fromkeys(timer for timer, _, _ in slots):
+            pool.wiring.rearm(timer)
         pool.wiring.deliver()
         pool.cycles.take_stock()
         return [
@@ -137,9 +138,9 @@ class _Loader:
         self.note("assumed-run-time", f"running jobs ({{}}) are assumed to {how}")
         return seconds
 
-    def _add_machines(self) -> Iterator[tuple[Station, Slot, Ad]]:
+    def _add_machines(self) -> Iterator[tuple[DaemonTimer, Slot, Ad]]:
         pool, found = self.pool, by_machine(self.slots)
-        reader = Reader(pool.config, self.snapshot.config)
+        reader = CapturedMachineReader(pool.config, self.snapshot.config)
         for name, settings in reader.settings(found).items():
             startd = Startd(
                 name, settings, self.now, seed=pool.seed, zone=machines.zone_of(found[name][0].ad),
@@ -147,7 +148,7 @@ class _Loader:
             )  # fmt: skip
             pairs = machines.resume(startd, found[name])
             pool.add_startd(startd)
-            station = pool.wiring.machines[name]
+            timer = pool.wiring.machines[name]
             if startd.machine.drain:
                 self.note(
                     "assumed-state", "draining machines ({}) drain gracefully, and resume only for defrag"
@@ -158,22 +159,22 @@ class _Loader:
                         "assumed-state", "dynamic slots whose parents the dump lacks ({}) keep their size"
                     )
                 if slot.family and (give_back := machines.withhold(slot, ad)):
-                    self._give_back_later(station, ad, give_back)
-                yield station, slot, ad
+                    self._give_back_later(timer, ad, give_back)
+                yield timer, slot, ad
         self._note_policy(reader)
 
-    def _give_back_later(self, station: Station, ad: Ad, give_back: Callable[[int], None]) -> None:
+    def _give_back_later(self, timer: DaemonTimer, ad: Ad, give_back: Callable[[int], None]) -> None:
         def act() -> None:
-            if station.daemon.machine.roots:
+            if timer.daemon.machine.roots:
                 give_back(self.pool.loop.now)
-                self.pool.wiring.rearm(station)
+                self.pool.wiring.rearm(timer)
 
         seconds, _ = self.estimator.whole(Ad({}))
         what = "partitionable slots whose dynamic slots the dump lacks ({}) get those resources back"
         self.note("assumed-state", f"{what} after {time_text(max(1, seconds))}")
         self.pool.at(max(1, seconds), act)
 
-    def _note_policy(self, reader: Reader) -> None:
+    def _note_policy(self, reader: CapturedMachineReader) -> None:
         by_count = defaultdict(list)
         for (knob, expr), count in reader.assumed.items():
             by_count[count].append(f"{knob} = {unparse(expr)}")
@@ -198,13 +199,13 @@ class _Loader:
             if name not in pool.wiring.schedds:
                 pool.add_schedd(name)
         if users and "@" in users[0] and not pool.config.is_set("UID_DOMAIN"):
-            for station in pool.wiring.schedds.values():
-                station.daemon.jobs.domain = users[0].rpartition("@")[2]
+            for timer in pool.wiring.schedds.values():
+                timer.daemon.jobs.domain = users[0].rpartition("@")[2]
         for name, ads in self.jobs.items():
             schedd = pool.wiring.schedds[name].daemon
             for job in queues.adopt(schedd, ads):
                 seconds, how = self.estimator.whole(job.ad)
-                job.hidden = Conduct(seconds, 0, 0, 0)
+                job.hidden = DrawnBehaviour(seconds, 0, 0, 0)
                 if queues.was_running(job.ad):
                     slot = as_str(job.ad.get("remotehost"))
                     yield (f"{name}#{job.id}" if slot in taken else slot), (schedd, job)
@@ -212,14 +213,14 @@ class _Loader:
                 else:
                     self.note("assumed-run-time", f"waiting jobs ({{}}) are assumed to {how}")
 
-    def _resume_claim(self, station: Station, slot: Slot, ad: Ad, known: tuple[Schedd, Job] | None) -> None:
-        pool, startd = self.pool, station.daemon
+    def _resume_claim(self, timer: DaemonTimer, slot: Slot, ad: Ad, known: tuple[Schedd, Job] | None) -> None:
+        pool, startd = self.pool, timer.daemon
         if ad.get("activity") == "Idle" and not known:
             self.note("assumed-state", "claims that have no job ({}) are given up at once")
             claim = machines.resume_claim(slot, ad, None)
-            pool.at(1, partial(self._release, station, claim))
+            pool.at(1, partial(self._release, timer, claim))
             return
-        subject = known[1] if known else Shaped(machines.stand_in(slot, ad))
+        subject = known[1] if known else SignedJob(machines.stand_in(slot, ad))
         claim = machines.resume_claim(slot, ad, subject)
         if known:
             schedd, job = known
@@ -230,19 +231,19 @@ class _Loader:
             )
             self.note("assumed-state", what)
             schedd = pool.wiring.schedds[FIRST_SCHEDD].daemon
-            match = Match(Queue("", ""), None, startd.offer(claim), is_closed=True)
-        lease = match.handle = claim.handle = Lease(
-            station, startd, claim, schedd, match, Conduct(0, 0, 0, 0)
+            match = MatchRecord(Queue("", ""), None, startd.offer(claim), is_closed=True)
+        lease = match.handle = claim.handle = ActiveClaim(
+            timer, startd, claim, schedd, match, DrawnBehaviour(0, 0, 0, 0)
         )
         if slot.state == "Preempting":
             self.note("assumed-state", "jobs that are being evicted ({}) leave at once")
-            lease.cause = Reason(*PREEMPTED)
+            lease.cause = VacateReason(*PREEMPTED)
             pool.wiring.exit_at(lease, self.now + 1)
         elif claim.suspended:
             lease.left = self._left(subject.ad)
         else:
             pool.wiring.exit_at(lease, self.now + self._left(subject.ad))
 
-    def _release(self, station: Station, claim: Claim) -> None:
-        station.daemon.release(claim, self.pool.loop.now)
-        self.pool.wiring.rearm(station)
+    def _release(self, timer: DaemonTimer, claim: Claim) -> None:
+        timer.daemon.release(claim, self.pool.loop.now)
+        self.pool.wiring.rearm(timer)

@@ -16,9 +16,9 @@ from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse
 from classad.values import UNDEFINED, as_int, as_str
+from classad.vocabulary import COMPLETED
 from matchmaker.output.units import time_text
 from matchmaker.pool.behaviour import Behaviour, Draws
-from schedd.job import COMPLETED
 
 _LEAST: Final = 60  # seconds that a job is assumed to have left
 _UNKNOWN: Final = 3600

@@ -10,8 +10,9 @@ from attrs import frozen
 from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr
 from classad.values import is_true
-from matchmaker.pool.behaviour import Conduct
-from schedd.job import TRANSFER_INPUT_ERROR, TRANSFER_OUTPUT_ERROR, Job, Reason
+from classad.vocabulary import TRANSFER_INPUT_ERROR, TRANSFER_OUTPUT_ERROR, VacateReason
+from matchmaker.pool.behaviour import DrawnBehaviour
+from schedd.job import Job
 from schedd.records import Attempt
 
 EIO: Final = 5  # as on Linux, whatever this host says
@@ -30,7 +31,7 @@ class Failure:
     lasting: bool = False  # whether a job draws once, and not at each attempt
     seed: str = ""
 
-    def __call__(self, job: Job, run: Attempt) -> Conduct | None:
+    def __call__(self, job: Job, run: Attempt) -> DrawnBehaviour | None:
         """What the job does in place of its own conduct, or None if it is spared."""
         if self.machines is not None and run.machine not in self.machines:
             return None
@@ -40,19 +41,19 @@ class Failure:
             evaluate(self.jobs, job.ad, None, Env(run.started, luck))
         ):
             return None
-        conduct: Conduct = job.hidden
+        conduct: DrawnBehaviour = job.hidden
         if self.kind == "exit":
             return conduct._replace(runtime=min(self.after, conduct.runtime), exit_code=self.code)
         if self.kind == "output":
             return conduct._replace(hold=self._reason(job, run, "sending files to", TRANSFER_OUTPUT_ERROR))
-        return Conduct(
+        return DrawnBehaviour(
             self.after, 0, 0, 0, self._reason(job, run, "receiving files from", TRANSFER_INPUT_ERROR)
         )
 
-    def _reason(self, job: Job, run: Attempt, doing: str, hold_code: int) -> Reason:
+    def _reason(self, job: Job, run: Attempt, doing: str, hold_code: int) -> VacateReason:
         place = f"execution point {run.slot} while {doing} access point {job.facts.schedd}"
         text = f"Transfer {self.kind} files failure at {place}. Details: (errno {self.code})"
-        return Reason(text, hold_code, self.code)
+        return VacateReason(text, hold_code, self.code)
 
 
 def _draw(luck: str) -> float:

@@ -8,10 +8,10 @@ from typing import Final, cast
 
 from classad.ad import Attributes
 from classad.diagnostics import InputError
+from classad.vocabulary import VacateReason
 from matchmaker.pool.pool import Pool
-from matchmaker.pool.wiring import Lease
-from schedd.claims import Match
-from schedd.job import Reason
+from matchmaker.pool.wiring import ActiveClaim
+from schedd.claims import MatchRecord
 from schedd.records import EventName
 from schedd.schedd import Schedd
 from startd.startd import Startd
@@ -34,9 +34,9 @@ class Outage:
         pool, wiring, now = self._pool, self._pool.wiring, self._pool.loop.now
         if self._name in self._collector.stale:
             raise InputError(f"{self._name} is out of reach already")
-        if (station := wiring.machines.get(self._name)) is None:
+        if (timer := wiring.machines.get(self._name)) is None:
             return  # it has been shut down
-        self._startd = startd = station.daemon
+        self._startd = startd = timer.daemon
         self._collector.lose(startd.machine, now)
         for claim in [
             claim for slot in startd.machine.slots.values() for claim in (slot.waiting, slot.claim)
@@ -46,11 +46,11 @@ class Outage:
         if self._is_crash:
             startd.shut_down(now)
             del wiring.machines[self._name]
-        wiring.arm(station)
+        wiring.arm(timer)
         wiring.deliver()
         pool.at(self._forgotten_at(startd), self._forget)
 
-    def _cut(self, lease: Lease) -> None:
+    def _cut(self, lease: ActiveClaim) -> None:
         if isinstance(earlier := cast(object, lease.schedd), _Unheard):
             self._unheard.append(earlier)
         elif lease.match.attempt:
@@ -62,7 +62,7 @@ class Outage:
     def _forgotten_at(self, startd: Startd) -> int:
         """Once in each lifetime the collector drops the ads that are older than that."""
         pool = self._pool
-        lifetime = max(1, pool.config.view("COLLECTOR").integer("CLASSAD_LIFETIME", 900))
+        lifetime = max(1, pool.config.view("COLLECTOR").integer("CLASSAD_LIFETIME"))
         heard = pool.elapsed - (pool.loop.now - startd.machine.started) % startd.settings.update_interval
         return max(pool.elapsed, (heard // lifetime + 2) * lifetime)
 
@@ -90,7 +90,7 @@ class Outage:
 class _Unheard:
     """A job whose shadow hears nothing. This takes the schedd's place in the lease, and keeps the news."""
 
-    def __init__(self, pool: Pool, lease: Lease) -> None:
+    def __init__(self, pool: Pool, lease: ActiveClaim) -> None:
         job, run = lease.match.job, lease.match.attempt
         assert job and run
         self._pool, self._lease, self._schedd, self._job = pool, lease, lease.schedd, job
@@ -105,31 +105,31 @@ class _Unheard:
             lease.startd.settings,
             pool.loop.now - run.started,
         )
-        interval = max(1, settings.config.integer("STARTER_UPDATE_INTERVAL", 300))
+        interval = max(1, settings.config.integer("STARTER_UPDATE_INTERVAL"))
         heard = pool.elapsed - min(age, (age - settings.first_report) % interval)
         silence = _MISSED_UPDATES * interval
-        if (keepalive := config.integer("TCP_KEEPALIVE_INTERVAL", 360)) > 0:
+        if (keepalive := config.integer("TCP_KEEPALIVE_INTERVAL")) > 0:
             silence = min(silence, keepalive + _KEEPALIVE_PROBES)
         self._expires = heard + self._duration
-        self._longest_delay = max(1, config.integer("RECONNECT_BACKOFF_CEILING", 300))
+        self._longest_delay = max(1, config.integer("RECONNECT_BACKOFF_CEILING"))
         pool.at(max(heard + silence, pool.elapsed + _KEEPALIVE_PROBES), self._notice)
         if self._duration > 0:
             pool.at(pool.elapsed + self._duration, self._claim_expires)
 
-    def closed(self, match: Match, now: int) -> None:
+    def closed(self, match: MatchRecord, now: int) -> None:
         self._news.insert(0, partial(self._schedd.closed, match))  # first, so that no job is sent to it
 
-    def suspended(self, match: Match, is_suspended: bool, now: int) -> None:
+    def suspended(self, match: MatchRecord, is_suspended: bool, now: int) -> None:
         self._news.append(partial(self._schedd.suspended, match, is_suspended))
 
-    def uses(self, match: Match, memory: int, now: int) -> Attributes:
+    def uses(self, match: MatchRecord, memory: int, now: int) -> Attributes:
         self._news.append(partial(self._schedd.uses, match, memory))
         return {}
 
-    def exited(self, match: Match, exit_code: int, now: int) -> None:
+    def exited(self, match: MatchRecord, exit_code: int, now: int) -> None:
         self._news.append(partial(self._schedd.exited, match, exit_code))
 
-    def evicted(self, match: Match, cause: Reason, now: int) -> None:
+    def evicted(self, match: MatchRecord, cause: VacateReason, now: int) -> None:
         self._was_evicted = True
 
     def _is_silent(self) -> bool:
@@ -141,7 +141,7 @@ class _Unheard:
         return (
             self._was_evicted
             or not lease.startd.machine.roots
-            or bool(lease.match.stop and not lease.conduct)
+            or bool(lease.match.stop and not lease.behaviour)
         )
 
     def heal(self, now: int) -> None:
@@ -157,11 +157,11 @@ class _Unheard:
     def _release(self) -> None:
         lease = self._lease
         lease.startd.release(lease.claim, self._pool.loop.now)
-        self._pool.wiring.arm(lease.station)
+        self._pool.wiring.arm(lease.timer)
 
     def _log(self, event: EventName, text: str = "") -> None:
         self._schedd.env.now = self._pool.loop.now
-        self._schedd.shadows.log(self._job, event, self._lease.match, Reason(text))
+        self._schedd.shadows.log(self._job, event, self._lease.match, VacateReason(text))
 
     def _notice(self) -> None:
         if self._is_over:
@@ -200,5 +200,5 @@ class _Unheard:
         match, now, self._is_over = self._lease.match, self._pool.loop.now, True
         self._log("reconnect_failed", why)
         self._schedd.closed(match, now)
-        self._schedd.evicted(match, Reason(why, _RECONNECT_FAILED), now)
+        self._schedd.evicted(match, VacateReason(why, _RECONNECT_FAILED), now)
         self._release()

@@ -12,9 +12,9 @@ from typing import Final, TypeAlias
 from attrs import Factory, define
 
 from classad.diagnostics import Diagnostic
+from classad.vocabulary import TRANSFER_INPUT_ERROR, TRANSFER_OUTPUT_ERROR
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
-from schedd.job import TRANSFER_INPUT_ERROR, TRANSFER_OUTPUT_ERROR
 from schedd.records import JobEvent
 
 QUICK: Final = 60  # seconds within which a failure counts as quick

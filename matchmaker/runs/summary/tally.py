@@ -12,7 +12,7 @@ from typing import Any, Final
 from attrs import Factory, define, evolve
 
 from classad.diagnostics import Diagnostic, Location
-from matchmaker.output.sqlite import Row, Table
+from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.runs import schema
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary.figures import Expectation, Party, Summary, TraceSummary, Waits
@@ -44,7 +44,7 @@ class Tally:
         self._warnings: list[Diagnostic] = []
         self._expectations: list[Expectation] = []
 
-    def add(self, rows: Mapping[Table, Iterable[Row]]) -> None:
+    def add(self, rows: Mapping[SqlTable, Iterable[Row]]) -> None:
         for table, some in rows.items():
             if table in _ADDERS:
                 _ADDERS[table](self, some)
@@ -131,7 +131,7 @@ class Tally:
         return evolve(group, quota=sum(quotas) / len(quotas)) if quotas else group
 
 
-_ADDERS: Final[dict[Table, Callable[[Tally, Iterable[Row]], None]]] = {
+_ADDERS: Final[dict[SqlTable, Callable[[Tally, Iterable[Row]], None]]] = {
     schema.JOBS: Tally._add_jobs,
     schema.ATTEMPTS: Tally._add_attempts,
     schema.MACHINE_EVENTS: Tally._add_machines,

@@ -13,21 +13,21 @@ from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr, Record
 from classad.syntax.parser import parse
 from classad.values import ERROR, NUMBER_TYPES, UNDEFINED, Value, as_str, fold
+from classad.vocabulary import HELD, IDLE, job_id
 from matchmaker.output.sqlite import Row
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from matchmaker.runs.summary.figures import Summary
 from matchmaker.scenario.expectations.figures import Peaks, figures_ad
-from matchmaker.scenario.expectations.model import Condition, Expect, HowMany
+from matchmaker.scenario.expectations.model import Expect, ExpectedCondition, HowMany
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import job_id
 
 if TYPE_CHECKING:
     from matchmaker.pool.records import Records
     from matchmaker.scenario.player import Player
 
 _MOST_SHOWN: Final = 3  # ads that a failure lists
-_WAITING: Final = (1, 5)  # idle and held
+_WAITING: Final = (IDLE, HELD)
 
 
 class Finding(NamedTuple):
@@ -96,7 +96,7 @@ def _wording(expect: Expect) -> str:
 class _Census:
     """The ads that one expectation selects, counted by the truth of its condition."""
 
-    def __init__(self, expect: Expect, that: Condition, env: Env) -> None:
+    def __init__(self, expect: Expect, that: ExpectedCondition, env: Env) -> None:
         self.noun = "slot" if expect.slots else "job"
         self._that, self._wanted, self._env = that.expr, expect.count or HowMany(None), env
         chosen = expect.jobs or expect.slots
@@ -172,7 +172,7 @@ def _account(expr: Expr, ad: Ad, env: Env) -> str:
     return "; ".join([text, *(cause.message for cause in told.causes if told.root.inner is ERROR)])
 
 
-def _of_figures(condition: Condition, figures: Ad, env: Env) -> Finding:
+def _of_figures(condition: ExpectedCondition, figures: Ad, env: Env) -> Finding:
     truth = _truth(evaluate(condition.expr, figures, None, env))
     found = _account(condition.expr, figures, env)
     if truth is not None:

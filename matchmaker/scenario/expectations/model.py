@@ -36,7 +36,7 @@ WARNING_CODES: Final = (
 
 
 @frozen
-class Condition:
+class ExpectedCondition:
     expr: Expr
     text: str  # as written
 
@@ -61,11 +61,11 @@ class Expect:
     name: str = ""
     at: Seconds | None = None  # None is the end
     job: str | None = None
-    jobs: Condition | None = None
-    slots: Condition | None = None
-    summary: Condition | None = None
+    jobs: ExpectedCondition | None = None
+    slots: ExpectedCondition | None = None
+    summary: ExpectedCondition | None = None
     warning: Name | None = None
-    that: Condition | None = None
+    that: ExpectedCondition | None = None
     count: HowMany | None = None
 
     def __attrs_post_init__(self) -> None:
@@ -91,10 +91,12 @@ class Expect:
             raise KeyProblem("warning", f"no run warns of {code}{did_you_mean(code, WARNING_CODES)}")
 
 
-def _condition(given: object) -> Condition:
+def _condition(given: object) -> ExpectedCondition:
     if not isinstance(given, str | bool):
         raise ValueError("a ClassAd expression as text, or true")
-    return Condition(expression(given), " ".join(given.split()) if isinstance(given, str) else unparse(given))
+    return ExpectedCondition(
+        expression(given), " ".join(given.split()) if isinstance(given, str) else unparse(given)
+    )
 
 
 def _how_many(given: Any) -> HowMany:
@@ -109,4 +111,7 @@ def _how_many(given: Any) -> HowMany:
     raise ValueError('"all", "none", a number, or a range that leaves some out, such as { min = 1, max = 4 }')
 
 
-EXPECT_READERS: Final[dict[Any, Callable[[object], object]]] = {Condition: _condition, HowMany: _how_many}
+EXPECT_READERS: Final[dict[Any, Callable[[object], object]]] = {
+    ExpectedCondition: _condition,
+    HowMany: _how_many,
+}

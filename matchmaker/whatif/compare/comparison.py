@@ -21,7 +21,7 @@ from matchmaker.output.progress import Progress
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.simulation import simulate
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import Request
+from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.noise import largest_accepted, p_value
 from matchmaker.whatif.compare.outcome import METRICS, Outcome, outcome_of, play
 from matchmaker.whatif.compare.processes import Processes
@@ -183,7 +183,7 @@ def _distinct_warnings(runs: Iterable[Outcome]) -> dict[Diagnostic, None]:
     return dict.fromkeys(warning for run in runs for warning in run.warnings)
 
 
-def seeds_of(request: Request, count: int, settings: int) -> range:
+def seeds_of(request: RunRequest, count: int, settings: int) -> range:
     """Counting up from the request's own."""
     if not 1 <= count * settings <= MAX_RUNS:
         raise InputError(f"there can be from 1 to {MAX_RUNS:,} runs, not {count * settings:,}")
@@ -192,8 +192,8 @@ def seeds_of(request: Request, count: int, settings: int) -> range:
 
 
 def compare(
-    before: Request,
-    after: Request,
+    before: RunRequest,
+    after: RunRequest,
     *,
     seeds: int = 1,
     out: AnyPath | None = None,
@@ -239,11 +239,11 @@ def stored_comparison(folder: AnyPath) -> Comparison:
     return comparison
 
 
-def _play_and_store(request: Request, folder: Path) -> Outcome:
+def _play_and_store(request: RunRequest, folder: Path) -> Outcome:
     simulate(**asdict(request), out=folder)
     return outcome_of(folder)
 
 
-def _label(request: Request) -> str:
+def _label(request: RunRequest) -> str:
     settings = [f"{knob}={value}" for knob, value in request.settings.items()]
     return " + ".join([request.scenario, *request.config, *settings])

@@ -19,9 +19,9 @@ from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import Party, Summary, summary_of
 from matchmaker.runs.summary.tally import NO_GROUP
 from matchmaker.scenario.player import Player
-from matchmaker.scenario.simulation import Run
+from matchmaker.scenario.simulation import RunObserver
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import Request
+from matchmaker.scenario.stage import RunRequest
 
 Figures: TypeAlias = dict[
     str, int | float | None
@@ -84,7 +84,7 @@ class Outcome:
         return self.figures[scope].get(name, {}).get(metric, nothing)
 
 
-def play(request: Request, sources: Sources | None = None, rows: Rows | None = None) -> Outcome:
+def play(request: RunRequest, sources: Sources | None = None, rows: Rows | None = None) -> Outcome:
     """`rows` replace those that the scenario's sections give."""
     player = Player(request, sources or Sources())
     with closing(player.sources):
@@ -116,7 +116,7 @@ class _Troubles(Counter[tuple[str, str, str]]):
                     self[scope, name, "restarts"] += max(0, starts - 1)
 
 
-class _CountingRun(Run):
+class _CountingRun(RunObserver):
     def __init__(self, player: Player) -> None:
         super().__init__(player, None, None)
         self.troubles = _Troubles()

@@ -14,10 +14,10 @@ from classad.config import Config
 from classad.diagnostics import Diagnostic
 from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_int, as_str, fold
+from classad.vocabulary import job_id
 from matchmaker.negotiator import Plan, negotiate
 from matchmaker.scenario.settings import misspelt_settings
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import job_id
 from startd.settings import Settings, depends_on_host
 
 # Where the pool's configuration does not set one of these, `$(START)` stands for the slot's own.
@@ -173,8 +173,10 @@ class _Publisher:
 
 
 def _published(settings: Settings, number: int) -> Ad:
-    kinds = {slot.number: kind for slot, kind in zip(settings.layout.slots, settings.kinds, strict=True)}
-    return kinds.get(number, settings.kinds[0]).outside.base if kinds else EMPTY
+    kinds = {
+        slot.number: kind for slot, kind in zip(settings.layout.slots, settings.slot_configs, strict=True)
+    }
+    return kinds.get(number, settings.slot_configs[0]).published_ad.base if kinds else EMPTY
 
 
 def _differ(one: Expr | None, other: Expr | None) -> bool:

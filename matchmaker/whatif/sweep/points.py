@@ -20,11 +20,11 @@ from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError
 from matchmaker.output.files import AnyPath, output_text
 from matchmaker.output.progress import Progress
-from matchmaker.scenario.stage import Request
+from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.comparison import seeds_of
 from matchmaker.whatif.compare.outcome import Outcome
 from matchmaker.whatif.compare.processes import Processes
-from matchmaker.whatif.sweep.parcel import Parcel, Reply, answer, digest_of, pack, play_parcel
+from matchmaker.whatif.sweep.packed_run import PackedRun, Reply, answer, digest_of, pack, play_parcel
 
 _SIGNATURE: Final = '{"sweep point": 1,'
 _READER: Final = make_converter()
@@ -42,7 +42,7 @@ class Point:
 
 
 def sweep(
-    request: Request,
+    request: RunRequest,
     vary: Mapping[str, Sequence[str]],
     *,
     seeds: int = 1,
@@ -68,7 +68,7 @@ def sweep(
 @define
 class _Task:
     point: Point
-    parcel: Parcel
+    parcel: PackedRun
     path: Path | None
     questions: list[str] = Factory(list)  # about files that the parcel does not cover
 
@@ -83,7 +83,7 @@ class _Runner:
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
 
-    def add(self, request: Request, points: list[Point]) -> None:
+    def add(self, request: RunRequest, points: list[Point]) -> None:
         try:
             parcel = pack(request)
         except InputError as error:

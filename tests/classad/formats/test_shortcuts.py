@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classad.diagnostics import InputError
-from classad.formats import template
+from classad.formats import repeats
 from classad.formats.files import parse_ads, read_ads
 from classad.syntax.parser import parse
 from classad.values import fold, identity
@@ -58,7 +58,7 @@ def dump(count, end="\n", odd=0.0):
 
 @pytest.fixture
 def saved(tmp_path, monkeypatch):
-    monkeypatch.setattr(template, "_LESSON", 2**15)
+    monkeypatch.setattr(repeats, "_LESSON", 2**15)
 
     def save(text):
         (tmp_path / "ads").write_text(text, encoding="utf-8", errors="surrogateescape")

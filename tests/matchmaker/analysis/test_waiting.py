@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from classad.vocabulary import job_id
 from matchmaker.analysis import Verdict, starts, why
 from matchmaker.cli.inputs import Inputs
 from matchmaker.cli.why import COMMAND
 from matchmaker.negotiator import negotiate
-from schedd.autocluster import job_id
 from tests.matchmaker.analysis.pools import NOW, ad, asked, claimed, job, pslot, slot, snapshot, submitted
 from tests.matchmaker.pool.rig import Rig
 

@@ -17,7 +17,7 @@ from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from matchmaker.listing import history
 from matchmaker.listing.order import natural_key
-from matchmaker.listing.table import Table
+from matchmaker.listing.table import AdTable
 from tests.matchmaker.listing import odd_ads
 
 DUMPS = Path(__file__).parents[2] / "recorded" / "dumps"
@@ -96,7 +96,7 @@ def test_the_end_of_a_history_gives_what_all_of_it_would(matchmaker, dump, monke
 def test_evaluating_once_for_alike_ads_changes_nothing(text):
     ads, expr = list(parse_ads(odd_ads.slots(2))), parse(text)
     plain = [unparse(evaluate(expr, ad, None, Env(7))) for ad in ads]
-    assert list(map(unparse, Table(ads, lambda: 7).values(expr))) == plain
+    assert list(map(unparse, AdTable(ads, lambda: 7).values(expr))) == plain
 
 
 @given(st.text("0019a.Zé", max_size=6), st.text("0019a.Zé", max_size=6))

@@ -10,11 +10,12 @@ from classad.columns import Column, Filter, Formula
 from classad.columns.column import Distinct
 from classad.evaluate import Env, attribute, evaluate
 from classad.match import symmetric_match
+from classad.vocabulary import job_id
 from matchmaker.accounting.accountant import Accountant
 from matchmaker.accounting.limits import increments
 from matchmaker.negotiator import Negotiator, Reason
 from matchmaker.negotiator.candidates import Candidates
-from schedd.autocluster import Autoclusters, job_id, submitters_of
+from schedd.autocluster import AutoclusterTable, submitters_of
 from tests.matchmaker.negotiator import pools
 from tests.matchmaker.negotiator.pools import NOW
 
@@ -137,7 +138,7 @@ def test_occupy_stands_for_the_ad_of_a_claimed_slot():
 
 
 def test_shapes_tell_jobs_apart_by_what_a_match_reads():
-    shapes = Autoclusters(["kind"])
+    shapes = AutoclusterTable(["kind"])
     job = pools.jobs("ann", 1, wants="TARGET.Site == Home", Home=1, Kind=1)[0]
     assert shapes.shape(job) is shapes.shape(job.updated({"ProcId": 9, "Args": "x"}))
     others = [job.updated(change) for change in ({"Home": 2}, {"Kind": True}, {"Kind": 1.0})]

@@ -11,7 +11,7 @@ from matchmaker.pool.behaviour import Behaviour
 from matchmaker.pool.pool import Pool
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import Request
+from matchmaker.scenario.stage import RunRequest
 
 EXAMPLE = Path(__file__).parents[3] / "examples/wide-jobs"
 BASE = "DAEMON_LIST = $(DAEMON_LIST), defrag\nMAXJOBRETIREMENTTIME = 9999999\n"
@@ -28,7 +28,7 @@ def busy_pool(settings, machines=14, jobs=None, runtime=999_999):
 
 def draining(pool, t):
     pool.run_until(t)
-    return [name for name, station in pool.wiring.machines.items() if station.daemon.machine.drain]
+    return [name for name, timer in pool.wiring.machines.items() if timer.daemon.machine.drain]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def play(tmp_path, text, config=""):
     )
     (tmp_path / "c").write_text(config)
     (tmp_path / "j").write_text("executable = x\nqueue\n")
-    return Player(Request(str(path)), Sources()).begin(lambda records: None).pool
+    return Player(RunRequest(str(path)), Sources()).begin(lambda records: None).pool
 
 
 def values(pool, t, key):

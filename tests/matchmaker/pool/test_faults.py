@@ -5,7 +5,7 @@ import json
 import pytest
 
 from classad.diagnostics import InputError
-from matchmaker.runs.events import Filter, events
+from matchmaker.runs.events import EventFilter, events
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import summary_of
 from matchmaker.scenario.replay import history_at, snapshot_at
@@ -40,7 +40,7 @@ def play(tmp_path):
 
     def job_events():
         with open_run(tmp_path / "run") as run:
-            return list(events(run, Filter(["job"])))
+            return list(events(run, EventFilter(["job"])))
 
     play.run, play.events = tmp_path / "run", job_events
     play.timeline = lambda: [(event["t"], event["event"]) for event in job_events()][2:]

@@ -13,7 +13,7 @@ from matchmaker.pool.behaviour import Behaviour
 from matchmaker.pool.pool import Pool
 from schedd.claims import would_start
 from schedd.submit import read_submit
-from startd.judgement import refusal
+from startd.claim_checks import refusal
 from tests.matchmaker.pool.rig import Log
 
 CASES = Path(__file__).parents[2] / "recorded" / "field-cases"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from matchmaker.lint import lint
 from matchmaker.scenario.simulation import simulate
-from startd import judgement
+from startd import claim_checks
 from tests.matchmaker.pool.rig import DEFAULTS, QUICK, Rig
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "partition-bypass"
@@ -89,7 +89,7 @@ def test_no_job_starts_where_start_refuses_it():
 
 
 def test_the_oracle_catches_a_startd_that_trusts_a_reused_claim(monkeypatch):
-    monkeypatch.setattr(judgement, "accepts", lambda slot, job, env: True)
+    monkeypatch.setattr(claim_checks, "accepts", lambda slot, job, env: True)
     with pytest.raises(AssertionError, match="defies START"):
         routes_of_starts("Open", "", [("bob", 2, [], 5), ("bob", 2, [], 5)])
 

@@ -243,11 +243,11 @@ def test_the_page_names_every_key_action_and_distribution():
         model.Scenario,
         events.Event,
         submissions.Submit,
-        traces.Trace,
-        members.Machine,
+        traces.TraceSection,
+        members.MachineSection,
         members.Gpu,
         members.Inventory,
-        members.Schedd,
+        members.ScheddSection,
         members.User,
     ]
     keys = {key for table in tables for key in attrs.fields_dict(table)}

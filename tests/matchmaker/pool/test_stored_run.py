@@ -13,7 +13,7 @@ from classad.config import files, load_config
 from classad.diagnostics import InputError
 from classad.formats.old import write_old
 from classad.syntax.parser import parse
-from matchmaker.output.sqlite import Column, Table
+from matchmaker.output.sqlite import SqlColumn, SqlTable
 from matchmaker.pool import pool
 from matchmaker.runs import schema
 from matchmaker.runs.events import events
@@ -24,7 +24,7 @@ from matchmaker.scenario import replay
 from matchmaker.scenario.replay import history_at, snapshot_at
 from matchmaker.scenario.secrets import without_secrets
 from matchmaker.scenario.simulation import simulate
-from matchmaker.traces.jobs import Account
+from matchmaker.traces.jobs import ImportCounts
 from matchmaker.traces.reading import read_trace
 from schedd.eventlog import EVENTS, log_text
 from schedd.records import Attempt, JobEvent, JobFacts
@@ -136,10 +136,10 @@ def test_a_run_of_the_first_format_still_opens_whole():
 
 
 def test_tables_and_columns_that_are_newer_than_a_run(run):
-    wider = Table("run", "", *schema.RUN.columns[1:2], Column("newer", "TEXT", ""))
+    wider = SqlTable("run", "", *schema.RUN.columns[1:2], SqlColumn("newer", "TEXT", ""))
     with open_run(run) as stored:
         assert list(stored.rows(wider)) == [(pool.START, None)]
-        assert list(stored.rows(Table("newer", "", *wider.columns))) == []
+        assert list(stored.rows(SqlTable("newer", "", *wider.columns))) == []
 
 
 def test_no_secret_of_the_configuration_is_stored(run):
@@ -345,6 +345,6 @@ def test_condor_q_reads_a_runs_log(run, condor_env):
 
 
 def test_a_runs_log_is_a_trace(busy):
-    jobs = list(read_trace(busy[0] / "events.log", Account()))
+    jobs = list(read_trace(busy[0] / "events.log", ImportCounts()))
     assert len(jobs) == busy[1].pool.jobs
     assert sum(job.exit_code == 1 for job in jobs) == busy[1].pool.failed > 0

@@ -13,7 +13,7 @@ from classad.syntax.parser import parse
 from classad.values import identity
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import Request
+from matchmaker.scenario.stage import RunRequest
 from tests.matchmaker.pool.rig import Log
 
 CASES = sorted((Path(__file__).parents[2] / "recorded" / "timelines").iterdir())
@@ -22,7 +22,7 @@ FINAL += ["RemoteHost", "LastRemoteHost"]
 
 
 def begin(case, shortcuts=True):
-    player = Player(Request(str(case / "scenario.toml")), Sources())
+    player = Player(RunRequest(str(case / "scenario.toml")), Sources())
     log = Log(player.start)
     return player, player.begin(log, shortcuts).pool, log
 

@@ -10,7 +10,7 @@ import pytest
 from classad.diagnostics import InputError
 from classad.formats.files import read_ads
 from matchmaker.traces.ads import finished_ad
-from matchmaker.traces.jobs import JOBS, Account, TraceJob
+from matchmaker.traces.jobs import JOBS, ImportCounts, TraceJob
 from matchmaker.traces.reading import read_trace
 from tests.matchmaker.pool.damage import damaged
 
@@ -76,7 +76,7 @@ SAMPLES = {"lsf": LSF, "swf": SWF, "eventlog": EVENT_LOG.rpartition("001 ")[0], 
 def read(tmp_path):
     def read(data, format=None):
         (tmp_path / "a trace").write_bytes(data if isinstance(data, bytes) else data.encode())
-        account = Account()
+        account = ImportCounts()
         return list(read_trace(tmp_path / "a trace", account, format)), account
 
     return read
@@ -88,7 +88,7 @@ def test_swf(read):
         "1", "user7", "group2", "1", 1000, 1005, 1105, 100, 200, 4, 4, None, None, 8, "completed", 0
     )
     assert (cancelled.status, failed.exit_code, failed.cpus) == ("removed", 1, 1)
-    assert account == Account("swf", 3, {"no run time": 1}, {"a part of a job's run": 1})
+    assert account == ImportCounts("swf", 3, {"no run time": 1}, {"a part of a job's run": 1})
 
 
 def test_an_event_log(read):
@@ -191,7 +191,7 @@ def test_the_page_gives_the_table():
 
 def test_real_lsf_files_agree_with_each_other(public):
     events, acct, lava = (
-        {job.id: job for job in read_trace(public / "lsf" / name, Account())}
+        {job.id: job for job in read_trace(public / "lsf" / name, ImportCounts())}
         for name in ("lsb.events", "lsb.acct", "lava-1.0.events")
     )
     assert (len(events), len(acct)) == (87, 82)

@@ -7,7 +7,7 @@ import pytest
 from classad.formats.files import write_ads
 from matchmaker.scenario.replay import snapshot_at
 from matchmaker.scenario.simulation import simulate
-from matchmaker.scenario.stage import Request
+from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.comparison import Comparison, stored_comparison
 from matchmaker.whatif.compare.noise import largest_accepted, student_tails
 from matchmaker.whatif.compare.outcome import Outcome, outcome_of, play
@@ -41,7 +41,7 @@ def test_the_quota_is_overrun_and_then_held(matchmaker, tmp_path):
 def test_a_stored_run_has_the_figures_of_a_played_one(tmp_path):
     scenario = write(tmp_path, BUSY)
     simulate(scenario, out=tmp_path / "run")
-    outcome = play(Request(str(scenario)))
+    outcome = play(RunRequest(str(scenario)))
     assert outcome == outcome_of(tmp_path / "run")
     bob = outcome.figures["user"]["bob"]
     assert [bob[key] for key in ("jobs", "never_started", "restarted", "removed")] == [2, 1, 1, 1]
@@ -63,7 +63,7 @@ def test_a_job_that_always_fails(tmp_path, policy, counts):
         "scenario.toml": f'until = "1h"\n{MACHINE}{jobs}{fault}',
         "a.sub": f"executable = a\n{policy}\nqueue 4",
     }
-    pool = play(Request(str(write(tmp_path, files)))).pool
+    pool = play(RunRequest(str(write(tmp_path, files)))).pool
     assert [pool[key] for key in ("succeeded", "failed", "held", "restarted", "restarts")] == counts
 
 

@@ -10,7 +10,7 @@ import pytest
 from attrs import evolve
 
 from classad.diagnostics import InputError
-from matchmaker.scenario.stage import Request
+from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.outcome import play
 from matchmaker.whatif.compare.processes import Processes
 from matchmaker.whatif.sweep.points import sweep
@@ -45,7 +45,7 @@ class AtOnce(Executor):
 def asked(tmp_path, monkeypatch):
     """A request by a relative path, which means nothing to a process elsewhere."""
     monkeypatch.chdir(write(tmp_path / "home", FILES).parent)
-    return Request("scenario.toml")
+    return RunRequest("scenario.toml")
 
 
 def test_a_point_is_what_simulate_plays(asked):

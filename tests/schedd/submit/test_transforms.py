@@ -10,7 +10,7 @@ from classad.formats.files import read_ads
 from classad.values import UNDEFINED
 from schedd.submit import submit_from_text
 from schedd.transforms import Admission, Refused, on_evict
-from schedd.transforms.rules import Run
+from schedd.transforms.rules import TransformRun
 from tests.schedd.submit.comparing import REFUSED, comparable, or_refused, sections
 
 CASES = sections(Path(__file__).with_name("transforms.txt"))
@@ -40,7 +40,7 @@ def test_agrees_with_condor_transform_ads(name, tmp_path, condor_env):
 
     def ours():
         config = load_config([tmp_path / "pool.config"])
-        run = Run(read_ads(tmp_path / "job.ads")[0], Env(), config.raw)
+        run = TransformRun(read_ads(tmp_path / "job.ads")[0], Env(), config.raw)
         for each in Admission(config).transforms:
             run.apply(each)
         return [run.job] if run.trail.events else []

@@ -27,18 +27,18 @@ _ADDED_ON_THE_WAY_OUT: Final = frozenset(map(fold, publish.PUBLISHED_ONLY)) | {
 }
 
 
-class Terms(NamedTuple):
+class ClaimVerdict(NamedTuple):
     willing: bool
     rank: float
     vacate_time: int
 
 
-def terms(slot: Ad, job: Ad, env: Env) -> Terms:
+def terms(slot: Ad, job: Ad, env: Env) -> ClaimVerdict:
     """What a slot says when it is claimed, and again when a job is to start."""
     vacate_time = as_int(attribute(slot, "machinemaxvacatetime", job, env))
     # Without RANK the startd finds the job's Rank in its place (dumps of a real pool show it).
     ranked = rank(slot, job, env) if "rank" in slot else rank(job, slot, env)
-    return Terms(accepts(slot, job, env), ranked, vacate_time)
+    return ClaimVerdict(accepts(slot, job, env), ranked, vacate_time)
 
 
 TERMS: Final = Question(terms, [REQUIREMENTS, Reference("Rank"), Reference("MachineMaxVacateTime")])
@@ -48,7 +48,7 @@ START: Final[Question[Value]] = Question(
 
 
 @frozen
-class Refusal:
+class ClaimRefusal:
     """`slot` and `job` are the ads between which Requirements failed, for whoever explains it further."""
 
     reason: str
@@ -68,12 +68,14 @@ def unseen_attributes(published: Ad, own: Ad, job: Ad) -> tuple[str, ...]:
     return tuple(published.spelling(key) for key in sorted(keys) if key in published and key not in own)
 
 
-def refusal(published: Ad, job: Ad, config: Config, env: Env) -> Refusal | None:
+def refusal(published: Ad, job: Ad, config: Config, env: Env) -> ClaimRefusal | None:
     """Why the startd would turn down this match. Stale cross-slot attributes leave no trace in a dump."""
     slot = own_ad(published)
     unseen = unseen_attributes(published, slot, job)
     if slot.get("partitionableslot") is not True:
-        return None if accepts(slot, job, env) else Refusal("Requirements is not true", slot, job, unseen)
+        return (
+            None if accepts(slot, job, env) else ClaimRefusal("Requirements is not true", slot, job, unseen)
+        )
     custom = as_str(slot.get("machineresources")).split()[len(STANDARD) + 1 :]
     seen = job
     for requests, size in Sizing(config.view("STARTD"), custom).carvings(slot, job, env):
@@ -81,10 +83,10 @@ def refusal(published: Ad, job: Ad, config: Config, env: Env) -> Refusal | None:
         if accepts(slot, seen, env):
             child = _dynamic_slot(slot, size, custom)
             reason = "Requirements is not true in the new dynamic slot"
-            return None if accepts(child, seen, env) else Refusal(reason, child, seen, unseen)
+            return None if accepts(child, seen, env) else ClaimRefusal(reason, child, seen, unseen)
     rounded = not unseen and accepts(slot, job, env)
     reason = "the rounded requests do not fit" if rounded else "Requirements is not true"
-    return Refusal(reason, slot, seen, unseen)
+    return ClaimRefusal(reason, slot, seen, unseen)
 
 
 def _dynamic_slot(parent: Ad, size: Size, custom: list[str]) -> Ad:

@@ -22,15 +22,15 @@ from matchmaker.output.sqlite import Row
 from matchmaker.runs.schema import TRACE_COUNTS
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import Request
+from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.outcome import Outcome, play
 
 Answers: TypeAlias = dict[str, Any]  # by question, as in `Files`
 
 
 @frozen
-class Parcel:
-    request: Request
+class PackedRun:
+    request: RunRequest
     release: str
     inputs: str  # JSON, as a stored run holds them: without comments and secrets
     traces: bytes  # a compressed database
@@ -50,7 +50,7 @@ def digest_of(data: object, more: bytes = b"") -> str:
     return hashlib.sha256(json.dumps(data).encode() + more).hexdigest()[:32]
 
 
-def pack(request: Request) -> Parcel:
+def pack(request: RunRequest) -> PackedRun:
     sources = Sources()
     with closing(sources), closing(sqlite3.connect(":memory:")) as database:
         stage = Player(request, sources).begin(lambda records: None)
@@ -59,7 +59,7 @@ def pack(request: Request) -> Parcel:
             table.insert(database, rows)
         traces = zlib.compress(database.serialize(), 1) if database.total_changes else b""
         inputs = json.dumps(sources.to_store(stage.config()))
-    return Parcel(request, VERSION, inputs, traces, stage.rows.get(TRACE_COUNTS, []))
+    return PackedRun(request, VERSION, inputs, traces, stage.rows.get(TRACE_COUNTS, []))
 
 
 def answer(files: Files, question: str) -> Any:
@@ -81,7 +81,7 @@ class _Noting(Answers):
         return self.setdefault(question, default)
 
 
-def play_parcel(parcel: Parcel, seed: int, late: Answers) -> Reply:
+def play_parcel(parcel: PackedRun, seed: int, late: Answers) -> Reply:
     """On the worker. `late` answers the questions of an earlier reply."""
     if parcel.release != VERSION:
         return Reply(Diagnostic(f"a worker has classad-matchmaker {VERSION}, not {parcel.release}"), [])

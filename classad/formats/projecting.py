@@ -26,7 +26,7 @@ _LIST: Final = rf"\{{ (?:{_MEMBER}(?:,{_MEMBER})*+)? \}}"
 _RECORD: Final = rf"\[ {_NAME} = {_MEMBER}(?:; {_NAME} = {_MEMBER})*+ \]"
 
 
-class Sieve:
+class ProjectingReader:
     def __init__(self, keys: Collection[str]) -> None:
         self._keys = {*map(fold, keys), *SPECIAL, *TARGET_WORDS}  # an attribute can hide `MY`
         self._unwanted = self._pattern()

@@ -32,7 +32,7 @@ _JSON: Final = (
 _EDGE: Final = ""  # stands for the start or end of an ad among its names
 
 
-class Template:
+class RepeatReader:
     def __init__(self, members: Members) -> None:
         self._members = members
         self._lessons = 0

@@ -39,7 +39,7 @@ _OF_HOLDERS: Final[dict[str, _Figure]] = {
 SUPPLIED: Final = frozenset({*_OF_REQUEST, *_OF_HOLDERS, "submitternegotiatinggroup", "submitterautoregroup"})
 
 
-class Standing:
+class SubmitterAttributes:
     def __init__(self, accountant: Accountant) -> None:
         self._accountant = accountant
         self._holders: dict[str, Attributes] = {}

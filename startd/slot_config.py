@@ -73,8 +73,8 @@ class Route(NamedTuple):
     activity: str | None
 
 
-class Kind:
-    """`inside` is the ad in which the startd judges. `outside`, which it publishes, lacks `private`.
+class SlotConfig:
+    """The startd judges in `internal_ad`. `published_ad` lacks `private`.
 
     `given` are attributes set from outside, which replace even those that the startd works out.
     """
@@ -91,8 +91,8 @@ class Kind:
         self.settings, self.ad, self.private, self.slot_type = settings, ad, private, slot_type
         self.consumes = consumes  # it has a consumption policy
         self.given = given or {}
-        self.inside, self.outside = self._forms()
-        base = self.inside.base
+        self.internal_ad, self.published_ad = self._forms()
+        base = self.internal_ad.base
         exprs = {name: self._policy(name) for name in (*_POLLED, *_OTHERS, *settings.latches.values())}
         exprs |= {name: parse(text) for name, text in _OF_THE_JOB.items()}
         self.policies = {name: timed(expr) for name, expr in exprs.items()}
@@ -115,14 +115,14 @@ class Kind:
         self.retires = self.constants.get("MaxJobRetirementTime") != 0
         # The schedd keeps the ad that came with a claim, so it may pick a next job by old values.
         ranks = [Reference("Rank"), Reference("CurrentRank")] if isinstance(base.get("rank"), Node) else []
-        judged = reads_through([Reference("Requirements"), *ranks], self.outside.base)
+        judged = reads_through([Reference("Requirements"), *ranks], self.published_ad.base)
         self.recalled_keys = sorted(
-            set(filter(self.outside.changes, self.outside.getters if judged.unknown else judged.my))
+            set(filter(self.published_ad.changes, self.published_ad.getters if judged.unknown else judged.my))
             - publish.FIXED
         )
         recalled = {key: partial(publish.recalled, key) for key in self.recalled_keys}
-        self.recalled = self.outside.with_getters(recalled) if recalled else self.outside
-        self._variants: dict[Hashable, Kind] = {}
+        self.recalled = self.published_ad.with_getters(recalled) if recalled else self.published_ad
+        self._variants: dict[Hashable, SlotConfig] = {}
 
     def _forms(self) -> tuple[Form, Form]:
         settings = self.settings
@@ -150,19 +150,19 @@ class Kind:
         return forms[0], forms[1]
 
     def _policy(self, name: str) -> Expr:
-        if fold(f"{name}_VANILLA") in self.inside.base:
+        if fold(f"{name}_VANILLA") in self.internal_ad.base:
             return parse(f"TARGET.JobUniverse =?= 5 ? ({name}_VANILLA ?: {name}) : {name}")
-        return Reference(name) if fold(name) in self.inside.base else UNDEFINED
+        return Reference(name) if fold(name) in self.internal_ad.base else UNDEFINED
 
     def _constant(self, expr: Expr) -> Value | None:
-        base = self.inside.base
+        base = self.internal_ad.base
         found = reads_through([expr], base)
         if (
             found.target
             or found.clock
             or found.random
             or found.unknown
-            or any(map(self.inside.changes, found.my))
+            or any(map(self.internal_ad.changes, found.my))
         ):
             return None
         return evaluate(expr, base, None, Env())
@@ -183,31 +183,31 @@ class Kind:
         return Route(tuple(path), rule.to, *path[-1][:2])
 
     def _step(self, rule: states.Rule) -> Step:
-        base, key = self.inside.base, _decided_by(rule)
+        base, key = self.internal_ad.base, _decided_by(rule)
         return _step(rule, base.get(f"{key}_vanilla") or base.get(key))
 
     def _reads_cross_slot(self, found: Reads) -> bool:
         return found.unknown or any(map(self.settings.cross_names.fullmatch, found.my))
 
     @cached_property
-    def child(self) -> Kind:
-        """The kind of a partitionable slot's dynamic slots."""
-        return Kind(self.settings, self.ad, self.private, "Dynamic", self.consumes, self.given)
+    def child(self) -> SlotConfig:
+        """The configuration of a partitionable slot's dynamic slots."""
+        return SlotConfig(self.settings, self.ad, self.private, "Dynamic", self.consumes, self.given)
 
-    def with_attributes(self, given: Mapping[str, Expr]) -> Kind:
-        """This kind with attributes set from outside. Machines that are set alike share it."""
+    def with_attributes(self, given: Mapping[str, Expr]) -> SlotConfig:
+        """This configuration with attributes set from outside. Machines that are set alike share it."""
         key = identity(tuple(given.items()))
         if given and key not in self._variants:
             if len(self._variants) >= _MAX_VARIANTS:
                 self._variants.clear()
-            self._variants[key] = Kind(
+            self._variants[key] = SlotConfig(
                 self.settings, self.ad, self.private, self.slot_type, self.consumes, dict(given)
             )
         return self._variants[key] if given else self
 
     @cached_property
     def job_keys(self) -> set[str]:
-        """What this kind may read of a job."""
+        """What this configuration may read of a job."""
         asked = [*self.settings.sizing.question.jobs]
         of_the_job = [reads(parse(text)).target for text in _OF_THE_JOB.values()]
         return set(self.reads.target).union(reads_through(asked, Ad({})).my, *of_the_job)

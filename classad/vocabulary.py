@@ -1,0 +1,114 @@
+"""HTCondor's numbers and ids: job statuses, universes, hold and vacate codes, and `12.3`.
+
+They are plain integers because they stand in ads (manual: "Job ClassAd Attributes").
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from classad.values import as_int
+
+if TYPE_CHECKING:
+    from classad.ad import Ad
+
+# JobStatus
+IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING_OUTPUT, SUSPENDED, FAILED, BLOCKED = range(1, 10)
+ON_A_SLOT: Final = (RUNNING, TRANSFERRING_OUTPUT, SUSPENDED)
+STATUS_NAMES: Final = {
+    IDLE: "idle",
+    RUNNING: "running",
+    REMOVED: "removed",
+    COMPLETED: "completed",
+    HELD: "held",
+    TRANSFERRING_OUTPUT: "transferring output",
+    SUSPENDED: "suspended",
+}
+
+# JobUniverse. Docker and container jobs are vanilla jobs.
+VANILLA, SCHEDULER, MPI, GRID, JAVA, PARALLEL, LOCAL, VM = 5, 7, 8, 9, 10, 11, 12, 13
+UNIVERSE_NAMES: Final = {
+    VANILLA: "vanilla",
+    SCHEDULER: "scheduler",
+    MPI: "mpi",
+    GRID: "grid",
+    JAVA: "java",
+    PARALLEL: "parallel",
+    LOCAL: "local",
+    VM: "vm",
+}
+ON_NO_SLOT: Final = (SCHEDULER, GRID, LOCAL)
+
+# HoldReasonCode and VacateReasonCode share one series.
+USER_REQUEST: Final = 1
+JOB_POLICY: Final = 3
+TRANSFER_OUTPUT_ERROR: Final = 12
+TRANSFER_INPUT_ERROR: Final = 13
+SUBMITTED_ON_HOLD: Final = 15
+STARTD_HELD_JOB: Final = 21
+SYSTEM_POLICY: Final = 26
+JOB_OUT_OF_RESOURCES: Final = 34
+JOB_DURATION_EXCEEDED: Final = 46
+JOB_EXECUTE_EXCEEDED: Final = 47
+JOB_POLICY_VACATE: Final = 1000
+SYSTEM_POLICY_VACATE: Final = 1001
+FAILED_TO_ACTIVATE_CLAIM: Final = 1006
+RECONNECT_FAILED: Final = 1008
+CLAIM_DEACTIVATED: Final = 1009
+STARTD_PREEMPT_EXPRESSION: Final = 1011
+STARTD_SHUTDOWN: Final = 1013
+STARTD_DRAINING: Final = 1014
+STARTD_RELEASE_COMMAND: Final = 1017
+STARTD_PREEMPTING_CLAIM_RANK: Final = 1018
+STARTD_PREEMPTING_CLAIM_USER_PRIO: Final = 1019
+SCHEDD_VACATE: Final = 1022
+JOB_REMOVED: Final = 1023
+
+# These name the members of NumHoldsByReason and NumVacatesByReason.
+CODE_NAMES: Final = {
+    USER_REQUEST: "UserRequest",
+    JOB_POLICY: "JobPolicy",
+    TRANSFER_OUTPUT_ERROR: "TransferOutputError",
+    TRANSFER_INPUT_ERROR: "TransferInputError",
+    SUBMITTED_ON_HOLD: "SubmittedOnHold",
+    STARTD_HELD_JOB: "StartdHeldJob",
+    SYSTEM_POLICY: "SystemPolicy",
+    JOB_OUT_OF_RESOURCES: "JobOutOfResources",
+    JOB_DURATION_EXCEEDED: "JobDurationExceeded",
+    JOB_EXECUTE_EXCEEDED: "JobExecuteExceeded",
+    JOB_POLICY_VACATE: "JobPolicyVacate",
+    SYSTEM_POLICY_VACATE: "SystemPolicyVacate",
+    FAILED_TO_ACTIVATE_CLAIM: "FailedToActivateClaim",
+    RECONNECT_FAILED: "ReconnectFailed",
+    CLAIM_DEACTIVATED: "ClaimDeactivated",
+    STARTD_PREEMPT_EXPRESSION: "StartdPreemptExpression",
+    STARTD_SHUTDOWN: "StartdShutdown",
+    STARTD_DRAINING: "StartdDraining",
+    STARTD_RELEASE_COMMAND: "StartdReleaseCommand",
+    STARTD_PREEMPTING_CLAIM_RANK: "StartdPreemptingClaimRank",
+    STARTD_PREEMPTING_CLAIM_USER_PRIO: "StartdPreemptingClaimUserPrio",
+    SCHEDD_VACATE: "ScheddVacate",
+    JOB_REMOVED: "JobRemoved",
+}
+
+
+class VacateReason(NamedTuple):
+    """Why a job must stop, as its VacateReason or HoldReason will say."""
+
+    text: str
+    code: int = 0
+    subcode: int = 0
+
+
+_JOB_ID: Final = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,18})?)?")
+
+
+def parse_job_id(word: str) -> tuple[int, int | None] | None:
+    """The cluster and proc of `12.3`, or the cluster alone of `12`."""
+    found = _JOB_ID.fullmatch(word.strip())
+    return (int(found[1]), int(found[2]) if found[2] else None) if found else None
+
+
+def job_id(job: Ad) -> str:
+    return f"{as_int(job.get('clusterid'))}.{as_int(job.get('procid'))}"

@@ -119,9 +119,9 @@ class _Writer:
         general = f"{self.bind(BINARY[operator])}({first}, {second})"
         kind = type(self.variables.get(second, 0))
         if operator in COMPARISONS and kind in (int, float):
-            alike = f"type({first}) is {kind.__name__}" + f" is type({second})" * (
-                second not in self.variables
-            )
+            alike = f"type({first}) is {kind.__name__}"
+            if second not in self.variables:  # it is no constant
+                alike += f" is type({second})"
             return f"{first} {operator} {second} if {alike} else {general}"
         if operator in ("==", "=?=") and kind is str:
             return f"{first} == {second} or {general}"

@@ -1,11 +1,13 @@
 """Remembered answers are shared by all who agree in what is read, and by nobody else."""
 
+import itertools
 from types import SimpleNamespace
 
-from classad import memo
+import pytest
+
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
-from classad.memo import Form, JobSignatures, Question, SignedJob
+from classad.memo import Form, JobSignatures, Question, SignedJob, forms
 from classad.syntax.parser import parse
 
 ROOM = parse("Memory - TARGET.RequestMemory")
@@ -46,7 +48,30 @@ def test_values_that_python_calls_equal_are_kept_apart():
 
 
 def test_a_form_that_has_kept_too_much_starts_again(monkeypatch):
-    monkeypatch.setattr(memo, "_MAX_ANSWERS", 3)
+    monkeypatch.setattr(forms, "_MAX_ANSWERS", 3)
     ask, worked_out = asker()
     assert [ask(memory, RequestMemory=1) for memory in (1, 2, 1, 3, 4, 1)] == [0, 1, 0, 2, 3, 0]
     assert worked_out == [0, 1, 2, 3, 0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time() - Since > 5",
+        "time() - 100 > 5",
+        "105 - time() > 0",
+        "Since - 100 > 2",
+        "time() + Since > 210",
+        "time() - Since + CurrentTime > 108",
+        "(time() - Since) % 2 == 0",
+        "time() % 2 == 0",
+        "time() > Since + 2",
+    ],
+)
+def test_an_answer_is_remembered_by_age_only_if_it_depends_on_nothing_else(text):
+    expr, form = parse(text), Form(Ad({}), {"since": "since"}, stamps=frozenset({"since"}))
+    question = Question(lambda slot, job, env: evaluate(expr, slot, job, env), [expr])
+    job = SignedJob(Ad({}), JobSignatures((), ()).of(Ad({})))
+    for now, age in itertools.product(range(100, 112), (0, 3, 6)):
+        remembered = form.ask(question, SimpleNamespace(since=now - age), job, Env(now))
+        assert remembered == evaluate(expr, Ad({"since": now - age}), None, Env(now)), (now, age)

@@ -9,6 +9,12 @@ from pathlib import Path
 import pytest
 
 import classad
+from classad.compile import compiled
+from classad.evaluate import Env, guarded
+from classad.fuse import fused
+from classad.syntax.nodes import Node
+from classad.syntax.parser import parse
+from classad.syntax.printer import unparse
 
 RECORDED = Path(__file__).parents[1] / "recorded" / "language" / "expressions.jsonl"
 FAMILIES = defaultdict(list)
@@ -57,6 +63,20 @@ def test_gives_what_htcondor_gave(family):
         (case, seen) for case in FAMILIES[family] if not (seen := observed(case)).items() <= case.items()
     ]
     assert wrong == []
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_hot_expression_gives_the_same(family):
+    for case in FAMILIES[family]:
+        if not case.get("syntax_error") and isinstance(node := parse(case["expr"]), Node):
+            my = parse_ad(case.get("my", "[]"))
+            target = parse_ad(case["target"]) if "target" in case else None
+            hot, cold = (unparse(guarded(code(node), my, target, Env())) for code in (fused, compiled))
+            assert hot == cold, case
+
+
+def parse_ad(text):
+    return classad.ClassAd(text).inner
 
 
 @pytest.fixture

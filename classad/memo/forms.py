@@ -1,136 +1,37 @@
 """Answers about a changing ad and a job, remembered by the values that they read.
 
-A simulation asks the same few questions of millions of pairs that differ in almost nothing. Jobs that agree
-in all that is read share a `JobSignature`. A `Form` describes a family of changing ads, such as the slots of
-one type, and builds only the attributes that a question reads. A job with no shape gets the plain way: the
-whole ad is built and the question is answered afresh.
+A `Form` describes a family of changing ads, such as the slots of one type. Asked whether
+`Memory >= TARGET.RequestMemory`, it finds once that it reads a slot's Memory and a job's RequestMemory. Each
+signature then gets a table by Memory, and only a value that is not in it has an ad built and evaluated.
+A job with no signature gets the plain way: the whole ad is built and the question is answered afresh.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any, Final, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Final, Generic, TypeAlias, TypeVar
 
 from attrs import Factory, define, frozen
 
 from classad.ad import EMPTY, Ad, Attributes
 from classad.evaluate import Env, evaluate
-from classad.functions import lookup
+from classad.memo.signatures import JobSchema, JobSignature, Subject, keep
+from classad.memo.walk import MINE, Walk
 from classad.references import Reads, reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
-from classad.values import LITERAL_TYPES, UNDEFINED, as_str, fold, identity, is_true
+from classad.values import LITERAL_TYPES, as_str, identity, is_true
 
 _T = TypeVar("_T")
-_MAX_ENTRIES: Final = 50_000  # a fuller table starts again
-_MAX_ANSWERS: Final = 200_000  # and so does a form that has kept more
-_MAX_WALK: Final = 300  # nodes or references that an analysis follows before it gives up
-_COMPARISONS: Final = frozenset({"<", "<=", ">", ">=", "==", "!="})
-_MINE, _JOB = 0, 1
+_MAX_ANSWERS: Final = 200_000  # a form that has kept more starts again
 _NO_KEY: Final = object()  # of an answer that must not be kept
 _Table: TypeAlias = dict[Hashable, Any]
 _follow: Final = lru_cache(maxsize=4096)(attrgetter)  # a captured pool has thousands of forms
 
 # A path such as "claim.rank" promises values of one type. What a function returns is never remembered.
 Getter: TypeAlias = str | Callable[[Any], Expr | None]
-
-
-@frozen(eq=False)
-class JobSchema:
-    """What shapes have in common if they differ only in literals. It decides what is read."""
-
-    ad: Ad  # with undefined for every literal
-    keys: frozenset[str]
-    stamps: frozenset[str]
-    overlays: dict[Hashable, JobSchema] = Factory(dict)
-
-
-@frozen(eq=False)
-class JobSignature:
-    schema: JobSchema
-    overlays: dict[Hashable, JobSignature] = Factory(dict)
-
-
-class Subject(Protocol):
-    @property
-    def ad(self) -> Ad: ...
-
-    @property
-    def shape(self) -> JobSignature | None: ...
-
-
-@define
-class SignedJob:
-    ad: Ad
-    shape: JobSignature | None = None
-
-
-def overlaid(job: Subject, integers: Attributes) -> SignedJob:
-    """The job with some attributes replaced by whole numbers."""
-    ad, shape = job.ad, job.shape
-    ad = Ad(ad.attrs | integers, ad.base, ad.names)
-    if shape is None:
-        return SignedJob(ad)
-    key = tuple(integers.items())
-    overlay = shape.overlays.get(key)
-    if overlay is None:
-        old = shape.schema
-        new = JobSchema(
-            Ad(old.ad.attrs | dict.fromkeys(integers, UNDEFINED)), old.keys.union(integers), old.stamps
-        )
-        overlay = keep(shape.overlays, key, JobSignature(old.overlays.setdefault(tuple(integers), new)))
-    return SignedJob(ad, overlay)
-
-
-class JobSignatures:
-    """Sorts jobs into shapes. A job keeps its shape while only `loose` attributes change.
-
-    `stamps` are those of them that hold an instant.
-    """
-
-    def __init__(self, loose: Iterable[str], stamps: Iterable[str]) -> None:
-        self._loose, self._stamps = frozenset(loose), frozenset(stamps)
-        self.keys = frozenset[str]()
-        self._order: list[str] = []
-        self._shapes: dict[Hashable, JobSignature] = {}
-        self._schemas: dict[Hashable, JobSchema] = {}
-
-    def watch(self, keys: Iterable[str]) -> bool:
-        """Tell jobs apart by these too, and say if any was new. Reading other keys is right, but slow."""
-        new = set(keys) - self._loose - self.keys
-        if new:
-            self.keys |= new
-            self._order = sorted(self.keys)
-            self._shapes, self._schemas = {}, {}
-        return bool(new)
-
-    def of(self, ad: Ad) -> JobSignature:
-        values = tuple(map(ad.flat().get, self._order))
-        key = identity(values)
-        if shape := self._shapes.get(key):
-            return shape
-        pattern = tuple([value if isinstance(value, Node) else value is None for value in values])
-        schema = self._schemas.get(pattern)
-        if schema is None:
-            attrs: Attributes = {
-                key: value if isinstance(value, Node) else UNDEFINED
-                for key, value in zip(self._order, values, strict=True)
-                if value is not None
-            }
-            if self.watch(reads_through(attrs.values(), ad).my):
-                return self.of(ad)
-            schema = keep(self._schemas, pattern, JobSchema(Ad(attrs), self.keys, self._stamps))
-        return keep(self._shapes, key, JobSignature(schema))
-
-
-def keep(table: dict[Any, _T], key: Hashable, value: _T) -> _T:
-    """Remember a value in a table that may not grow for ever."""
-    if len(table) >= _MAX_ENTRIES:
-        table.clear()
-    table[key] = value
-    return value
 
 
 @frozen(eq=False)
@@ -151,18 +52,18 @@ class _Plan:
 
     question: Question[Any]
     keys: tuple[str, ...] | None  # the changing attributes that it reads; None for all
-    shape_keys: tuple[str, ...] = ()  # what it reads of a job's shape
+    signature_keys: tuple[str, ...] = ()  # what it reads of a job's signature
     job_keys: tuple[str, ...] = ()  # and beyond that
     read: Callable[[Any], Hashable] | None = None  # the other values read, if the changing ad has them all
     key: Callable[[Any, Ad, int], Hashable] = lambda source, job, now: _NO_KEY  # otherwise this gives them
-    tables: dict[Hashable, _Table] = Factory(dict)  # by the values of `shape_keys`
+    tables: dict[Hashable, _Table] = Factory(dict)  # by the values of `signature_keys`
 
-    def for_shape_of(self, job: Ad) -> _Memory:
-        values = identity(tuple(map(job.get, self.shape_keys)))
+    def for_signature_of(self, job: Ad) -> _Memory:
+        values = identity(tuple(map(job.get, self.signature_keys)))
         return self, self.tables[values] if values in self.tables else keep(self.tables, values, {})
 
 
-_Memory: TypeAlias = tuple[_Plan, _Table]  # with the answers for one shape, and those like it
+_Memory: TypeAlias = tuple[_Plan, _Table]  # with the answers for one signature, and those like it
 
 
 class Form:
@@ -232,10 +133,10 @@ class Form:
         return ad
 
     def ask(self, question: Question[_T], source: Any, job: Subject, env: Env) -> _T:
-        shape = job.shape
-        if shape is None:
+        signature = job.shape
+        if signature is None:
             return question.answer(self.ad(source), job.ad, env)
-        plan, table = self._memories.get((question, shape)) or self._memory(question, shape, job.ad)
+        plan, table = self._memories.get((question, signature)) or self._memory(question, signature, job.ad)
         key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
         if key in table:
             return table[key]  # type: ignore[no-any-return]
@@ -243,10 +144,12 @@ class Form:
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
         """Whether a condition is true. Clauses are remembered apart, as few sets of free resources recur."""
-        shape = job.shape
-        if shape is None:
+        signature = job.shape
+        if signature is None:
             return is_true(evaluate(expr, self.ad(source), job.ad, env))
-        for plan, table in self._group_memories.get((expr, shape)) or self._group_memory(expr, shape, job.ad):
+        for plan, table in self._group_memories.get((expr, signature)) or self._group_memory(
+            expr, signature, job.ad
+        ):
             key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
             if not (table[key] if key in table else self._work_out(plan, table, key, source, job.ad, env)):
                 return False
@@ -269,13 +172,13 @@ class Form:
         self._plans, self._groups, self._memories, self._group_memories = {}, {}, {}, {}
         self._answers = 0
 
-    def _memory(self, question: Question[Any], shape: JobSignature, job: Ad) -> _Memory:
-        plan = self._plans.get((question, shape.schema)) or self._plan(question, shape.schema)
-        return keep(self._memories, (question, shape), plan.for_shape_of(job))
+    def _memory(self, question: Question[Any], signature: JobSignature, job: Ad) -> _Memory:
+        plan = self._plans.get((question, signature.schema)) or self._plan(question, signature.schema)
+        return keep(self._memories, (question, signature), plan.for_signature_of(job))
 
-    def _group_memory(self, expr: Expr, shape: JobSignature, job: Ad) -> list[_Memory]:
-        plans = self._groups.get((expr, shape.schema)) or self._group(expr, shape.schema)
-        return keep(self._group_memories, (expr, shape), [plan.for_shape_of(job) for plan in plans])
+    def _group_memory(self, expr: Expr, signature: JobSignature, job: Ad) -> list[_Memory]:
+        plans = self._groups.get((expr, signature.schema)) or self._group(expr, signature.schema)
+        return keep(self._group_memories, (expr, signature), [plan.for_signature_of(job) for plan in plans])
 
     def _reads(self, question: Question[Any], schema: JobSchema) -> Reads:
         mine = reads_through(question.mine, self.base, schema.ad)
@@ -306,7 +209,7 @@ class Form:
             plan.read = _reader(paths.values())
         elif not found.clock:
             plan.key = _key(paths, plan.job_keys, frozenset(), frozenset())
-        elif _Analysis(self, schema).is_timeless(question):
+        elif Walk(self, schema).is_timeless(question.mine, question.jobs):
             plan.key = _key(paths, plan.job_keys, self.stamps, schema.stamps)
         return plan
 
@@ -314,9 +217,9 @@ class Form:
         groups: dict[Hashable, tuple[list[Expr], list[Expr]]] = {}
         whole = self._reads(_all_true([expr], []), schema)
         divisible = not (whole.random or whole.unknown)
-        for clause, side in _Analysis(self, schema).clauses(expr, _MINE) if divisible else [(expr, _MINE)]:
+        for clause, side in Walk(self, schema).clauses(expr, MINE) if divisible else [(expr, MINE)]:
             plan = self._new_plan(
-                _all_true([clause], []) if side == _MINE else _all_true([], [clause]), schema
+                _all_true([clause], []) if side == MINE else _all_true([], [clause]), schema
             )
             groups.setdefault((plan.keys, plan.job_keys, not plan.read), ([], []))[side].append(clause)
         plans = [self._new_plan(_all_true(*group), schema) for group in groups.values()]
@@ -392,89 +295,3 @@ def _key(
         return tuple(values)
 
     return key
-
-
-class _GiveUp(Exception):
-    pass
-
-
-class _Analysis:
-    """Follows names through a form's base and a job's schema."""
-
-    def __init__(self, form: Form, schema: JobSchema) -> None:
-        self.form, self.schema = form, schema
-        self.ads = (form.base, schema.ad)
-        self.steps = 0
-
-    def _varies(self, side: int, key: str) -> bool:
-        return self.form.changes(key) if side == _MINE else key not in self.schema.keys
-
-    def _places(self, expr: Expr, side: int) -> list[tuple[int, str]] | None:
-        """The attributes that a name may turn out to mean; None if the expression is no name."""
-        if type(expr) is nodes.Reference:
-            key = fold(expr.name)
-            sides = [side] if key in self.ads[side] else [side, 1 - side]
-        elif type(expr) is nodes.Select and (word := nodes.scope_of(expr.base)):
-            key, sides = fold(expr.name), [side if word == "my" else 1 - side]
-        else:
-            return None
-        return [(side, key) for side in sides if key in self.ads[side] or self._varies(side, key)]
-
-    def clauses(self, expr: Expr, side: int) -> Iterator[tuple[Expr, int]]:
-        """The operands of `&&`, looking through names such as START."""
-        for clause in nodes.clauses(expr):
-            self.steps += 1
-            places = self._places(clause, side) or []
-            if len(places) == 1 and not self._varies(*places[0]) and self.steps < _MAX_WALK:
-                owner, key = places[0]
-                if isinstance(inner := self.ads[owner].get(key), Node):
-                    yield from self.clauses(inner, owner)
-                    continue
-            yield clause, side
-
-    def is_timeless(self, question: Question[Any]) -> bool:
-        """Whether the answer stays the same if the clock and every instant move on together."""
-        try:
-            sides = [(question.mine, _MINE), (question.jobs, _JOB)]
-            return not any(self._drift(expr, side) for exprs, side in sides for expr in exprs)
-        except _GiveUp:
-            return False
-
-    def _drift(self, expr: Expr | None, side: int) -> int:
-        """By how much a value grows if all moves on by a second."""
-        if not isinstance(expr, Node):
-            return 0
-        self.steps += 1
-        if self.steps > _MAX_WALK:
-            raise _GiveUp
-        if (places := self._places(expr, side)) is not None:
-            return self._drift_of_name(fold(expr.name), places)  # type: ignore[attr-defined]
-        parts = [self._drift(child, side) for child in nodes.children(expr)]
-        match expr:
-            case nodes.Parentheses():
-                return parts[0]
-            case nodes.Binary("+"):
-                return parts[0] + parts[1]
-            case nodes.Binary("-"):
-                return parts[0] - parts[1]
-            case nodes.Binary(operator) if operator in _COMPARISONS and parts[0] == parts[1]:
-                return 0
-            case nodes.Call(name, ()) if fold(name) == "time":
-                return 1
-            case nodes.Call(name) if fold(name) == "eval" or getattr(lookup(name), "clock", False):
-                raise _GiveUp
-        if any(parts) or reads(expr).selected or reads(expr).contexts or type(expr) is nodes.Record:
-            raise _GiveUp
-        return 0
-
-    def _drift_of_name(self, key: str, places: list[tuple[int, str]]) -> int:
-        stamps = (self.form.stamps, self.schema.stamps)
-        drifts = {1} if key == "currenttime" else set()
-        for side, _ in places:
-            if self._varies(side, key):
-                drifts.add(int(key in stamps[side]))
-            if key in self.ads[side]:
-                drifts.add(self._drift(self.ads[side].get(key), side))
-        if len(drifts) > 1:
-            raise _GiveUp
-        return sum(drifts)

@@ -1,0 +1,23 @@
+"""A simulation asks the same few questions of millions of pairs that differ in almost nothing.
+
+`signatures` says which jobs are alike, `forms` remembers the answers, and `walk` says when that is safe.
+"""
+
+from classad.memo.forms import NO_AD, Form, Getter, LiveAd, Question, own
+from classad.memo.signatures import JobSchema, JobSignature, JobSignatures, SignedJob, Subject, keep, overlaid
+
+__all__ = [
+    "NO_AD",
+    "Form",
+    "Getter",
+    "JobSchema",
+    "JobSignature",
+    "JobSignatures",
+    "LiveAd",
+    "Question",
+    "SignedJob",
+    "Subject",
+    "keep",
+    "overlaid",
+    "own",
+]

@@ -15,7 +15,7 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import as_str
 from classad.vocabulary import HELD, IDLE, VANILLA
-from schedd.job import KEPT, Job
+from schedd.job import KEPT, Job, JobAd
 from schedd.transforms import Refused
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class QueueLimits:
 
 
 @define(eq=False)
-class Factory:
+class JobFactory:
     """Makes the jobs of one cluster."""
 
     jobs: Jobs
@@ -93,7 +93,7 @@ class Factory:
     most_idle: float = math.inf  # idle or held
     made: int = 0
     running: int = 0
-    _first: tuple[Attributes, Ad, JobSignature | None] | None = (
+    _first: tuple[Attributes, JobAd, JobSignature | None] | None = (
         None  # a base as submitted, as queued, and its shape
     )
 
@@ -122,8 +122,8 @@ class Factory:
             attrs["globaljobid"] = f"{jobs.name}#{self.cluster}.{proc}#{now}"
             if factory:
                 attrs["enteredcurrentstatus"] = attrs["jobmaterializedate"] = now
-                base.names.update(given.names)  # type: ignore[attr-defined]
-            ad = Ad(attrs, base.attrs, base.names)
+                base.names.update(given.names)
+            ad = JobAd(attrs, base.attrs, base.names)
             if shape and not shape.schema.keys.isdisjoint(attrs):
                 shape = jobs.shape(ad)
             status = HELD if ad.get("jobstatus") == HELD else IDLE
@@ -131,8 +131,8 @@ class Factory:
         self.made += count
         return made
 
-    def _base(self, job: Ad) -> Ad:
+    def _base(self, job: Ad) -> JobAd:
         user = f"{as_str(job.get('owner'))}@{self.jobs.domain}"
         base: Attributes = {"user": user, "enteredcurrentstatus": self.jobs.env.now, **job.base}
         base["totalsubmitprocs"] = len(self.ads)
-        return Ad(base, names={**job.names, **_NAMES})
+        return JobAd(base, names={**job.names, **_NAMES})

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Final
 
-from attrs import define
+from attrs import Factory, define
 
-from classad.ad import Ad, spellings
+from classad.ad import Draft, spellings
 from classad.memo import JobSignature
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
@@ -24,7 +24,7 @@ from classad.vocabulary import (
 
 if TYPE_CHECKING:
     from schedd.claims import MatchRecord
-    from schedd.intake import Factory
+    from schedd.intake import JobFactory
     from schedd.queue import JobRange, Queue
     from schedd.records import JobFacts
 
@@ -55,14 +55,19 @@ KEPT: Final = INSTANTS | spellings(
 
 
 @define(eq=False)
-class Job:
-    """`ad.attrs` is the job's own, and `ad.names` its cluster's. Both may be written to."""
+class JobAd(Draft):
+    """The ad of a queued job, which only its schedd changes. Its cluster shares `base` and `names`."""
 
-    ad: Ad
+    names: dict[str, str] = Factory(dict)
+
+
+@define(eq=False)
+class Job:
+    ad: JobAd
     shape: JobSignature | None
     cluster: int
     proc: int
-    factory: Factory | None  # of a cluster that is materialised late
+    factory: JobFactory | None  # of a cluster that is materialised late
     status: int = IDLE
     hidden: Any = None  # whatever the submitter attached; no policy sees it
     facts: JobFacts = None  # type: ignore[assignment]  # this and the next two are set as it is queued
@@ -83,7 +88,7 @@ class Job:
         return value if type(value) is int else 0 if value is None else as_int(value)
 
     def spell(self, names: Mapping[str, str]) -> None:
-        self.ad.names.update(names)  # type: ignore[attr-defined]
+        self.ad.names.update(names)
 
     def set_status(self, status: int, now: int) -> None:
         attrs = self.ad.attrs

@@ -9,7 +9,7 @@ from classad.memo import LiveAd
 from classad.values import as_int, as_str, fold
 from classad.vocabulary import COMPLETED, HELD, IDLE, ON_A_SLOT, RUNNING, SUSPENDED, VacateReason
 from schedd.claims import MatchRecord
-from schedd.job import KEPT, Job
+from schedd.job import KEPT, Job, JobAd
 from schedd.records import Attempt
 from schedd.schedd import Schedd
 
@@ -25,7 +25,7 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
         if ad.names is not known:
             names.update(known := ad.names)
         cluster, proc = as_int(ad.get("clusterid")), as_int(ad.get("procid"))
-        own = Ad(dict(ad.flat()), names=names)
+        own = JobAd(dict(ad.flat()), names=names)
         status = HELD if ad.get("jobstatus") == HELD else RUNNING if was_running(ad) else IDLE
         job = Job(own, schedd.jobs.shape(own), cluster, proc, None, status)
         schedd.jobs.add(job)

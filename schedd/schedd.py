@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, tzinfo
+from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
 from attrs import evolve
@@ -27,10 +28,11 @@ from classad.vocabulary import (
 )
 from schedd.autocluster import ResourceRequest
 from schedd.claims import MatchRecord, ScheddMessage, first_suitable, limits_of
-from schedd.intake import Factory, Hidden, QueueLimits, completed
+from schedd.intake import Hidden, JobFactory, QueueLimits, completed
 from schedd.job import Job
 from schedd.jobs import Jobs
 from schedd.queue import JobRange, Queue
+from schedd.records import EventName
 from schedd.shadow import ScheddOutbox, Shadows
 from schedd.transforms import Admission
 from schedd.unmodelled import not_modelled
@@ -44,6 +46,7 @@ _HELD_BY_USER: Final = VacateReason("via condor_hold (by user condor)", USER_REQ
 _RELEASED_BY_USER: Final = VacateReason("via condor_release (by user condor)")
 _REMOVED_BY_USER: Final = VacateReason("via condor_rm (by user condor)")
 _VACATED_BY_USER: Final = VacateReason("Job vacated by schedd", SCHEDD_VACATE)
+_idle: Final = attrgetter("idle")
 
 
 def _nothing(job: Ad) -> None:
@@ -84,6 +87,38 @@ class Schedd:
         self._last_asked = now - self._asks_every
         self._limits = QueueLimits(config)
 
+    @property
+    def domain(self) -> str:
+        """What follows the `@` in its users' names."""
+        return self.jobs.domain
+
+    def assume_domain(self, domain: str) -> None:
+        """For a captured queue whose configuration does not tell. Call it before any job is queued."""
+        self.jobs.domain = domain
+
+    def take_warnings(self) -> list[Diagnostic]:
+        """Those that have come up since the last call."""
+        warnings = list(self.warnings)
+        self.warnings.clear()
+        return warnings
+
+    def take_cycle_request(self) -> int | None:
+        """When it asks the negotiator for a cycle, if it has come to want one since the last call."""
+        asked, self.wants_cycle = self.wants_cycle, None
+        return asked
+
+    def queues(self) -> Collection[Queue]:
+        """Every submitter that it has had, as it is now."""
+        return self.jobs.queues.values()
+
+    def has_idle_jobs(self) -> bool:
+        """Whether any job wants a slot."""
+        return any(map(_idle, self.jobs.queues.values()))
+
+    def slot_keys(self) -> set[str] | None:
+        """All the attributes that its jobs read of slots; None if they may read any."""
+        return self.jobs.slot_keys
+
     def ads(self, now: int) -> list[Ad]:
         """The queue, as `condor_q -long` would show it."""
         return [Ad(job.ad.attrs | {"servertime": now}, job.ad.base, job.ad.names) for job in self.jobs]
@@ -97,7 +132,7 @@ class Schedd:
         most, idle = (
             math.inf if n is None or n < 0 else n for n in (cluster.max_materialize, cluster.max_idle)
         )
-        self._take(Factory(self.jobs, number, cluster.jobs, hidden, most or math.inf, idle), owner)
+        self._take(JobFactory(self.jobs, number, cluster.jobs, hidden, most or math.inf, idle), owner)
         self.warnings.update(dict.fromkeys(cluster.schedd_warnings))
         return number
 
@@ -105,7 +140,7 @@ class Schedd:
         """Ready ads as one cluster. Ids, owner and dates are set here, and so are basics that they lack."""
         number = self._new_cluster(now)
         jobs, warnings = self.admission.admit_jobs(completed(ads, number, owner, now), now)
-        self._take(Factory(self.jobs, number, jobs, hidden), owner)
+        self._take(JobFactory(self.jobs, number, jobs, hidden), owner)
         self.warnings.update(dict.fromkeys(warnings))
         return number
 
@@ -114,7 +149,7 @@ class Schedd:
         self.next_cluster += 1
         return self.next_cluster - 1
 
-    def _take(self, factory: Factory, owner: str) -> None:
+    def _take(self, factory: JobFactory, owner: str) -> None:
         count, owned = factory.room(), self.jobs.owned
         self._limits.check(0 if factory.is_late else count, owned.get(owner, 0), self.jobs.count)
         new = factory.make(count)
@@ -187,6 +222,12 @@ class Schedd:
     def suspended(self, match: MatchRecord, is_suspended: bool, now: int) -> None:
         self.env.now = now
         self.shadows.suspended(match, is_suspended)
+
+    def note_connection(self, match: MatchRecord, event: EventName, text: str, now: int) -> None:
+        """The shadow has lost its starter, has found it again, or has given up."""
+        self.env.now = now
+        assert match.job
+        self.shadows.log(match.job, event, match, VacateReason(text))
 
     def uses(self, match: MatchRecord, memory: int, now: int) -> Attributes:
         """The job has this many MiB in use. Returns the attributes that say so."""

@@ -78,7 +78,7 @@ class Shadows:
 
     def retire(self, job: Job) -> None:
         self.jobs.delete(job)
-        self.outbox.finished.append(job.ad)
+        self.outbox.finished.append(Ad(job.ad.attrs, job.ad.base, job.ad.names))
         if job.factory:
             self.materialise(job)
 

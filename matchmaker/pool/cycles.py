@@ -76,8 +76,7 @@ class Cycles:
     def notice_changes(self) -> None:
         """A submission or a release asks for a cycle soon. Any other change waits for the timer."""
         for timer in self.wiring.schedds.values():
-            if (asked := timer.daemon.wants_cycle) is not None:
-                timer.daemon.wants_cycle = None
+            if (asked := timer.daemon.take_cycle_request()) is not None:
                 self.catch_up()
                 self._schedule(min(max(asked, self.last + self.gap), self.last + self.interval))
         if self.next == math.inf and (self.collector.touched or self._any_idle()):
@@ -85,10 +84,10 @@ class Cycles:
             self._schedule(self.last + self.interval)
 
     def queues(self) -> Iterator[Queue]:
-        return (queue for each in self.wiring.schedds.values() for queue in each.daemon.jobs.queues.values())
+        return (queue for each in self.wiring.schedds.values() for queue in each.daemon.queues())
 
     def _any_idle(self) -> bool:
-        return any(any(map(_idle, each.daemon.jobs.queues.values())) for each in self.wiring.schedds.values())
+        return any(each.daemon.has_idle_jobs() for each in self.wiring.schedds.values())
 
     def _run(self, _: object) -> None:
         now = self.loop.now
@@ -111,7 +110,7 @@ class Cycles:
             if self._significant is None or not self._shortcuts or self._any_idle():
                 self._significant = self.negotiator.significant
             submitters = [queue for each in schedds for queue in each.submitters(self._significant)]
-            read = [each.jobs.slot_keys for each in schedds]
+            read = [each.slot_keys() for each in schedds]
             if read == self._read_by_jobs:
                 return submitters
             self._expect(read, now)

@@ -200,7 +200,7 @@ class _Loader:
                 pool.add_schedd(name)
         if users and "@" in users[0] and not pool.config.is_set("UID_DOMAIN"):
             for timer in pool.wiring.schedds.values():
-                timer.daemon.jobs.domain = users[0].rpartition("@")[2]
+                timer.daemon.assume_domain(users[0].rpartition("@")[2])
         for name, ads in self.jobs.items():
             schedd = pool.wiring.schedds[name].daemon
             for job in queues.adopt(schedd, ads):

@@ -160,8 +160,7 @@ class _Unheard:
         self._pool.wiring.arm(lease.timer)
 
     def _log(self, event: EventName, text: str = "") -> None:
-        self._schedd.env.now = self._pool.loop.now
-        self._schedd.shadows.log(self._job, event, self._lease.match, VacateReason(text))
+        self._schedd.note_connection(self._lease.match, event, text, self._pool.loop.now)
 
     def _notice(self) -> None:
         if self._is_over:

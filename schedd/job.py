@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Final
 
-from attrs import Factory, define
+from attrs import define
 
 from classad.ad import Draft, spellings
 from classad.memo import JobSignature
@@ -54,11 +54,11 @@ KEPT: Final = INSTANTS | spellings(
 )
 
 
-@define(eq=False)
 class JobAd(Draft):
     """The ad of a queued job, which only its schedd changes. Its cluster shares `base` and `names`."""
 
-    names: dict[str, str] = Factory(dict)
+    __slots__ = ()
+    names: dict[str, str]
 
 
 @define(eq=False)

@@ -112,3 +112,10 @@ def parse_job_id(word: str) -> tuple[int, int | None] | None:
 
 def job_id(job: Ad) -> str:
     return f"{as_int(job.get('clusterid'))}.{as_int(job.get('procid'))}"
+
+
+# Attributes that a daemon gives to no ordinary client, by key.
+PRIVATE_ATTRIBUTES: Final = frozenset(
+    {"capability", "childclaimids", "claimid", "claimidlist", "claimids", "transferkey"}
+)
+PRIVATE_PREFIX: Final = "_condor_priv"

@@ -25,7 +25,8 @@ from classad.formats.files import parse_chunks, write_ads
 from classad.syntax.nodes import Expr, Node
 from classad.syntax.printer import unparse_old
 from classad.values import from_bytes
-from matchmaker.listing.whole import PRIVATE, PRIVATE_PREFIX
+from classad.vocabulary import PRIVATE_ATTRIBUTES as PRIVATE
+from classad.vocabulary import PRIVATE_PREFIX
 from matchmaker.output.files import output_folder
 
 CONFIG: Final = "pool.config"

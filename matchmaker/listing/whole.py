@@ -4,19 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Final
 
 from classad.ad import Ad, spellings
 from classad.formats.files import FORMS, write_ads
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
+from classad.vocabulary import PRIVATE_ATTRIBUTES, PRIVATE_PREFIX
 from matchmaker.listing.request import ListingRequest, Page
-
-# Whoever holds one of these can use a claim, so condor_status and condor_q never print them.
-PRIVATE: Final = frozenset(
-    {"capability", "childclaimids", "claimid", "claimidlist", "claimids", "transferkey"}
-)
-PRIVATE_PREFIX: Final = "_condor_priv"
 
 
 def kept(request: ListingRequest) -> list[Expr]:
@@ -25,7 +19,9 @@ def kept(request: ListingRequest) -> list[Expr]:
 
 def _public(ads: Sequence[Ad]) -> Iterator[Ad]:
     tables = {id(ad.names): ad.names for ad in ads}.values()
-    hidden = PRIVATE.union(key for names in tables for key in names if key.startswith(PRIVATE_PREFIX))
+    hidden = PRIVATE_ATTRIBUTES.union(
+        key for names in tables for key in names if key.startswith(PRIVATE_PREFIX)
+    )
     for ad in ads:
         if ad.attrs.keys().isdisjoint(hidden) and ad.base.keys().isdisjoint(hidden):
             yield ad

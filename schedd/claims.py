@@ -36,7 +36,6 @@ class MatchRecord:
     slot: LiveAd  # as the schedd last saw it
     limits: str = ""  # the concurrency limits that the negotiator counted for it
     is_leftover: bool = False
-    handle: Any = None  # whatever its owner attached
     attempt: Attempt | None = None  # while a shadow exists
     record: SlotRecord | None = None
     stop: tuple[str, VacateReason] | None = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from attrs import define
 
@@ -56,7 +56,6 @@ class Claim:
     began: int = 0
     ended: bool = False
     is_preempting: bool = False  # whether it had to wait
-    handle: Any = None  # whatever its owner attached
     first_form: Form = NO_AD  # this and the next give the slot's ad as the schedd got it with the claim
     first_attrs: Attributes = EMPTY.attrs
     activations: int = 0

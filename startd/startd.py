@@ -56,6 +56,20 @@ class Startd:
         return ads
 
     @property
+    def job_keys(self) -> set[str]:
+        """The attributes of a job that its policy reads."""
+        return set().union(*(slot.slot_config.job_keys for slot in self.machine.roots))
+
+    @property
+    def has_claims(self) -> bool:
+        return bool(self.machine.claims)
+
+    @property
+    def due(self) -> float:
+        """Nothing changes by itself before this. `next_wake` is the first tick from then on."""
+        return self.machine.due
+
+    @property
     def next_wake(self) -> float:
         machine = self.machine
         if machine.due == NEVER:

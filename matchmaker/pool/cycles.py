@@ -20,6 +20,7 @@ from schedd.claims import MatchRecord
 from schedd.queue import Queue
 from schedd.schedd import Schedd
 from startd.claim import Client
+from startd.startd import Startd
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -126,7 +127,7 @@ class Cycles:
 
     def _hand_over(
         self, matches: Sequence[negotiator.Match]
-    ) -> Iterator[tuple[Schedd, MatchRecord, DaemonTimer, str]]:
+    ) -> Iterator[tuple[Schedd, MatchRecord, DaemonTimer[Startd], str]]:
         wiring, now = self.wiring, self.loop.now
         for made in matches:
             queue = made.submitter

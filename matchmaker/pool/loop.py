@@ -7,13 +7,14 @@ import heapq
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 from classad.diagnostics import InputError
 
 # The phases of one second. A job ends after the cycle, since in a real pool it started just after one.
 POLL, PERIODIC, COMMAND, CYCLE, EXIT, SAMPLE = range(6)
 MAX_AT_ONE_INSTANT: Final = 2_000_000
+_Argument = TypeVar("_Argument")
 _PAGE: Final = 256  # seconds
 _OBJECTS_BETWEEN_COLLECTIONS: Final = 1_000_000
 
@@ -40,7 +41,7 @@ class Loop:
         self._sequence = count()
 
     def call(
-        self, time: int, phase: int, action: Callable[[Any], object], argument: Any, turn: int = 0
+        self, time: int, phase: int, action: Callable[[_Argument], object], argument: _Argument, turn: int = 0
     ) -> None:
         """A `turn` fixes the order within a phase, whenever the call was asked for."""
         page = time // _PAGE
@@ -48,6 +49,11 @@ class Loop:
             self._pages[page] = []
             heapq.heappush(self._page_numbers, page)
         heapq.heappush(self._pages[page], (time, phase, turn << 48 | next(self._sequence), action, argument))
+
+    @property
+    def next_time(self) -> int | None:
+        """When the next thing is to be done."""
+        return self._pages[self._page_numbers[0]][0][0] if self._page_numbers else None
 
     def run_until(self, end: int, after_each: Callable[[], object]) -> None:
         with few_collections():
@@ -71,5 +77,5 @@ class Loop:
         self.now, self.phase = max(self.now, end), SAMPLE
 
 
-def _describe(argument: Any) -> str:
+def _describe(argument: object) -> str:
     return f"the callback {argument.__qualname__}" if hasattr(argument, "__qualname__") else str(argument)

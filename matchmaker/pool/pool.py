@@ -16,10 +16,11 @@ from matchmaker.pool.behaviour import Behaviour, Draws
 from matchmaker.pool.cycles import Cycles
 from matchmaker.pool.loop import COMMAND, PERIODIC, SAMPLE, Loop
 from matchmaker.pool.records import MachineChange, Notice, Observer, Records, Sample
-from matchmaker.pool.wiring import DaemonTimer, Wiring
+from matchmaker.pool.starter import Player
+from matchmaker.pool.wiring import Daemon, DaemonTimer, Wiring
 from matchmaker.snapshot import Snapshot
 from schedd.intake import Hidden
-from schedd.records import Refusal
+from schedd.records import JobEvent, Refusal
 from schedd.schedd import Schedd
 from schedd.transforms import Refused
 from startd.settings import DEFAULT_DISK, Settings, depends_on_host
@@ -60,6 +61,8 @@ class Pool:
         self._history: list[Ad] | None = [] if keep_history else None
         self._settings: dict[object, Settings] = {}
         self._job_keys: set[str] = set()
+        self._listeners: list[Callable[[Sequence[JobEvent]], None]] = []
+        self._told = 0  # how many events of this batch they have had
         self.add_schedd(FIRST_SCHEDD)
         self._warn(*defrag.complaints(config))
         if defrag.is_running(config) and (daemon := defrag.Defrag(config, seed)).interval > 0:
@@ -83,9 +86,23 @@ class Pool:
         self.loop.run_until(self.start + t, self._after_each)
         self._hand_over()
 
+    def listen(self, listener: Callable[[Sequence[JobEvent]], None]) -> None:
+        """A client of the schedds, such as DAGMan, hears of job events as they happen. It acts with `at`."""
+        self._tell_listeners()
+        self._listeners.append(listener)
+
+    def _tell_listeners(self) -> None:
+        events = self.wiring.from_schedds.events
+        if len(events) > self._told:
+            news, self._told = events[self._told :], len(events)
+            for listener in self._listeners:
+                listener(news)
+
     def _after_each(self) -> None:
         wiring = self.wiring
         wiring.deliver()
+        if self._listeners:
+            self._tell_listeners()
         self.cycles.notice_changes()
         if wiring.from_startds.warnings:
             self._warn(*wiring.from_startds.warnings)
@@ -100,6 +117,8 @@ class Pool:
                 self._records.notices.append(Notice(self.loop.now, diagnostic))
 
     def _hand_over(self) -> None:
+        self._tell_listeners()
+        self._told = 0
         records, self._records, outbox = self._records, Records(), self.wiring.from_schedds
         records.slots, records.until = self.wiring.from_startds.take_changes(), self.loop.now
         records.jobs, records.finished, outbox.events, outbox.finished = (
@@ -167,7 +186,7 @@ class Pool:
 
     def _connect(self, machine: Startd) -> Startd:
         self.wiring.machines[machine.name] = self.wiring.timer(machine)
-        with self._machine(machine.name):
+        with self.startd(machine.name):
             return machine
 
     def _note_machine(self, machine: Startd, joined: bool) -> None:
@@ -179,11 +198,11 @@ class Pool:
         )
 
     @contextmanager
-    def _machine(self, name: str) -> Iterator[Startd]:
+    def startd(self, name: str) -> Iterator[Startd]:
         """A startd to give a command to. All that follows from the command happens at the end."""
         timer = _find(self.wiring.machines, name, "machine")
         yield timer.daemon
-        self._job_keys.update(*(slot.slot_config.job_keys for slot in timer.daemon.machine.roots))
+        self._job_keys.update(timer.daemon.job_keys)
         for each in self.wiring.schedds.values():
             each.daemon.watch(self._job_keys)
         self.wiring.rearm(timer)
@@ -191,19 +210,19 @@ class Pool:
 
     def remove_machine(self, name: str) -> None:
         """An orderly fast shutdown: its jobs are evicted."""
-        with self._machine(name) as machine:
+        with self.startd(name) as machine:
             machine.shut_down(self.loop.now)
             self._note_machine(machine, joined=False)
         del self.wiring.machines[name]
 
     def set_attributes(self, machine: str, attributes: Mapping[str, Expr]) -> None:
-        with self._machine(machine) as startd:
+        with self.startd(machine) as startd:
             startd.set_attributes(attributes, self.loop.now)
 
     def drain(
         self, machine: str, how: Literal["graceful", "quick", "fast"] = "graceful", resume: bool = False
     ) -> None:
-        with self._machine(machine) as startd:
+        with self.startd(machine) as startd:
             if not startd.drain(self.loop.now, how, resume):
                 self._warn(
                     Diagnostic(
@@ -212,7 +231,7 @@ class Pool:
                 )
 
     def cancel_drain(self, machine: str) -> None:
-        with self._machine(machine) as startd:
+        with self.startd(machine) as startd:
             startd.cancel_drain(self.loop.now)
 
     def _defragment(self, daemon: defrag.Defrag) -> None:
@@ -221,7 +240,7 @@ class Pool:
         for name in cancelled:
             self.cancel_drain(name)
         for name in chosen:
-            with self._machine(name) as startd:
+            with self.startd(name) as startd:
                 startd.drain(now, daemon.schedule, True, daemon.start, defrag.REASON)
         self.loop.call(now + daemon.interval, PERIODIC, self._defragment, daemon)
 
@@ -234,39 +253,39 @@ class Pool:
             name, config or self.config, now, seed=self.seed, outbox=outbox, shortcuts=self.shortcuts
         )
         self.wiring.schedds[name] = self.wiring.timer(schedd)
-        with self._schedd(name):
+        with self.schedd(name):
             schedd.watch(self._job_keys)
 
     @contextmanager
-    def _schedd(self, name: str | None) -> Iterator[Schedd]:
-        schedd: Schedd = _find(self.wiring.schedds, name or FIRST_SCHEDD, "schedd").daemon
+    def schedd(self, name: str | None = None) -> Iterator[Schedd]:
+        """A schedd to give a command to. All that follows from the command happens at the end."""
+        schedd = _find(self.wiring.schedds, name or FIRST_SCHEDD, "schedd").daemon
         yield schedd
-        self._warn(*schedd.warnings)
-        schedd.warnings.clear()
+        self._warn(*schedd.take_warnings())
         self._after_each()
 
     def submit(
         self,
         file: SubmitFile,
         owner: str,
-        behaviour: Behaviour | Sequence[Behaviour],
+        behaviour: Behaviour | Sequence[Behaviour] | Player,
         schedd: str | None = None,
         name: str = "",
     ) -> int | None:
         """The new cluster's number, or None if refused. `name` is the file's name in a Refusal."""
-        with self._schedd(schedd) as target:
+        with self.schedd(schedd) as target:
             return self._submit(target, partial(target.submit, file), owner, behaviour, name or file.path)
 
     def submit_ads(
         self,
         ads: Sequence[Ad],
         owner: str,
-        behaviour: Behaviour | Sequence[Behaviour],
+        behaviour: Behaviour | Sequence[Behaviour] | Player,
         schedd: str | None = None,
         name: str = "",
     ) -> int | None:
         """Ready job ads as one cluster. Ids, owner, QDate and status are set here, absent basics too."""
-        with self._schedd(schedd) as target:
+        with self.schedd(schedd) as target:
             return self._submit(target, partial(target.submit_ads, ads), owner, behaviour, name)
 
     def _submit(
@@ -274,42 +293,45 @@ class Pool:
         schedd: Schedd,
         submit: Callable[[str, int, Hidden], int],
         owner: str,
-        behaviour: Behaviour | Sequence[Behaviour],
+        behaviour: Behaviour | Sequence[Behaviour] | Player,
         name: str,
     ) -> int | None:
         now = self.loop.now
+        hidden: Hidden = (
+            (lambda _: behaviour)
+            if callable(behaviour)
+            else Draws(behaviour, Env(now, f"{self.seed}/{schedd.name}/{schedd.next_cluster}"))
+        )
         try:
-            return submit(
-                owner, now, Draws(behaviour, Env(now, f"{self.seed}/{schedd.name}/{schedd.next_cluster}"))
-            )
+            return submit(owner, now, hidden)
         except Refused as refused:
             self._records.refusals.append(Refusal(now, schedd.name, owner, name, refused.reason))
             return None
 
     def hold(self, job: str, schedd: str | None = None) -> None:
         """Here and in the next four, `job` is "12.0", or "12" for a whole cluster."""
-        with self._schedd(schedd) as target:
+        with self.schedd(schedd) as target:
             target.hold(job, self.loop.now)
 
     def release(self, job: str, schedd: str | None = None) -> None:
-        with self._schedd(schedd) as target:
+        with self.schedd(schedd) as target:
             target.release(job, self.loop.now)
 
     def remove(self, job: str, schedd: str | None = None) -> None:
-        with self._schedd(schedd) as target:
+        with self.schedd(schedd) as target:
             target.remove(job, self.loop.now)
 
     def vacate(self, job: str, schedd: str | None = None) -> None:
-        with self._schedd(schedd) as target:
+        with self.schedd(schedd) as target:
             target.vacate(job, self.loop.now)
 
     def edit(self, job: str, attributes: Mapping[str, Expr], schedd: str | None = None) -> None:
-        with self._schedd(schedd) as target:
+        with self.schedd(schedd) as target:
             target.edit(job, attributes, self.loop.now)
 
     def set_user(self, name: str, factor: float | None = None, priority: float | None = None) -> None:
         """A submitter's priority factor and real priority. A name without `@` gets the pool's domain."""
-        domain = self.wiring.schedds[FIRST_SCHEDD].daemon.jobs.domain
+        domain = self.wiring.schedds[FIRST_SCHEDD].daemon.domain
         self.cycles.catch_up()
         self.cycles.accountant.set_user(name if "@" in name else f"{name}@{domain}", factor, priority)
 
@@ -334,7 +356,7 @@ def _call(callback: Callable[[], object]) -> None:
     callback()
 
 
-def _find(timers: Mapping[str, DaemonTimer], name: str, what: str) -> DaemonTimer:
+def _find(timers: Mapping[str, DaemonTimer[Daemon]], name: str, what: str) -> DaemonTimer[Daemon]:
     if name not in timers:
         raise InputError(f"there is no {what} named {name}{did_you_mean(name, timers)}")
     return timers[name]

@@ -16,11 +16,11 @@ from classad.syntax.printer import unparse
 from classad.values import as_int, as_str, fold
 from classad.vocabulary import COMPLETED, REMOVED, VacateReason
 from matchmaker.output.units import time_text
-from matchmaker.pool.behaviour import DrawnBehaviour
+from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
 from matchmaker.pool.captured.runtimes import Estimator, RunTimes
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.pool.records import Observer
-from matchmaker.pool.wiring import ActiveClaim, DaemonTimer
+from matchmaker.pool.wiring import DaemonTimer
 from matchmaker.snapshot import Snapshot
 from schedd import resume as queues
 from schedd.autocluster import schedd_name
@@ -138,7 +138,7 @@ class _Loader:
         self.note("assumed-run-time", f"running jobs ({{}}) are assumed to {how}")
         return seconds
 
-    def _add_machines(self) -> Iterator[tuple[DaemonTimer, Slot, Ad]]:
+    def _add_machines(self) -> Iterator[tuple[DaemonTimer[Startd], Slot, Ad]]:
         pool, found = self.pool, by_machine(self.slots)
         reader = CapturedMachineReader(pool.config, self.snapshot.config)
         for name, settings in reader.settings(found).items():
@@ -163,7 +163,7 @@ class _Loader:
                 yield timer, slot, ad
         self._note_policy(reader)
 
-    def _give_back_later(self, timer: DaemonTimer, ad: Ad, give_back: Callable[[int], None]) -> None:
+    def _give_back_later(self, timer: DaemonTimer[Startd], ad: Ad, give_back: Callable[[int], None]) -> None:
         def act() -> None:
             if timer.daemon.machine.roots:
                 give_back(self.pool.loop.now)
@@ -213,7 +213,9 @@ class _Loader:
                 else:
                     self.note("assumed-run-time", f"waiting jobs ({{}}) are assumed to {how}")
 
-    def _resume_claim(self, timer: DaemonTimer, slot: Slot, ad: Ad, known: tuple[Schedd, Job] | None) -> None:
+    def _resume_claim(
+        self, timer: DaemonTimer[Startd], slot: Slot, ad: Ad, known: tuple[Schedd, Job] | None
+    ) -> None:
         pool, startd = self.pool, timer.daemon
         if ad.get("activity") == "Idle" and not known:
             self.note("assumed-state", "claims that have no job ({}) are given up at once")
@@ -232,18 +234,17 @@ class _Loader:
             self.note("assumed-state", what)
             schedd = pool.wiring.schedds[FIRST_SCHEDD].daemon
             match = MatchRecord(Queue("", ""), None, startd.offer(claim), is_closed=True)
-        lease = match.handle = claim.handle = ActiveClaim(
-            timer, startd, claim, schedd, match, DrawnBehaviour(0, 0, 0, 0)
-        )
+        active = pool.wiring.connect(timer, claim, schedd, match)
+        active.process = process = DrawnProcess(active, DrawnBehaviour(0, 0, 0, 0))
         if slot.state == "Preempting":
             self.note("assumed-state", "jobs that are being evicted ({}) leave at once")
-            lease.cause = VacateReason(*PREEMPTED)
-            pool.wiring.exit_at(lease, self.now + 1)
+            active.cause = VacateReason(*PREEMPTED)
+            process.exit_in(1)
         elif claim.suspended:
-            lease.left = self._left(subject.ad)
+            process.left = self._left(subject.ad)
         else:
-            pool.wiring.exit_at(lease, self.now + self._left(subject.ad))
+            process.exit_in(self._left(subject.ad))
 
-    def _release(self, timer: DaemonTimer, claim: Claim) -> None:
+    def _release(self, timer: DaemonTimer[Startd], claim: Claim) -> None:
         timer.daemon.release(claim, self.pool.loop.now)
         self.pool.wiring.rearm(timer)

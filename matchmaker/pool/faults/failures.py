@@ -31,8 +31,8 @@ class Failure:
     lasting: bool = False  # whether a job draws once, and not at each attempt
     seed: str = ""
 
-    def __call__(self, job: Job, run: Attempt) -> DrawnBehaviour | None:
-        """What the job does in place of its own conduct, or None if it is spared."""
+    def __call__(self, job: Job, run: Attempt, behaviour: DrawnBehaviour) -> DrawnBehaviour | None:
+        """What the job does in place of its own behaviour, or None if it is spared."""
         if self.machines is not None and run.machine not in self.machines:
             return None
         attempt = 0 if self.lasting else job.number("numshadowstarts")
@@ -41,11 +41,10 @@ class Failure:
             evaluate(self.jobs, job.ad, None, Env(run.started, luck))
         ):
             return None
-        conduct: DrawnBehaviour = job.hidden
         if self.kind == "exit":
-            return conduct._replace(runtime=min(self.after, conduct.runtime), exit_code=self.code)
+            return behaviour._replace(runtime=min(self.after, behaviour.runtime), exit_code=self.code)
         if self.kind == "output":
-            return conduct._replace(hold=self._reason(job, run, "sending files to", TRANSFER_OUTPUT_ERROR))
+            return behaviour._replace(hold=self._reason(job, run, "sending files to", TRANSFER_OUTPUT_ERROR))
         return DrawnBehaviour(
             self.after, 0, 0, 0, self._reason(job, run, "receiving files from", TRANSFER_INPUT_ERROR)
         )

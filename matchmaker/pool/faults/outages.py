@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Final, cast
+from typing import Final
 
 from classad.ad import Attributes
 from classad.diagnostics import InputError
@@ -13,7 +13,6 @@ from matchmaker.pool.pool import Pool
 from matchmaker.pool.wiring import ActiveClaim
 from schedd.claims import MatchRecord
 from schedd.records import EventName
-from schedd.schedd import Schedd
 from startd.startd import Startd
 
 _RECONNECT_FAILED: Final = 1008
@@ -41,8 +40,8 @@ class Outage:
         for claim in [
             claim for slot in startd.machine.slots.values() for claim in (slot.waiting, slot.claim)
         ]:
-            if claim.handle:
-                self._cut(claim.handle)
+            if active := wiring.claims.get(claim):
+                self._cut(active)
         if self._is_crash:
             startd.shut_down(now)
             del wiring.machines[self._name]
@@ -51,7 +50,7 @@ class Outage:
         pool.at(self._forgotten_at(startd), self._forget)
 
     def _cut(self, lease: ActiveClaim) -> None:
-        if isinstance(earlier := cast(object, lease.schedd), _Unheard):
+        if isinstance(earlier := lease.shadow, _Unheard):
             self._unheard.append(earlier)
         elif lease.match.attempt:
             self._unheard.append(_Unheard(self._pool, lease))
@@ -97,7 +96,8 @@ class _Unheard:
         self._news: list[Callable[[int], object]] = []
         self._was_evicted = self._is_noticed = self._is_over = False
         self._tries, self._duration = 0, job.number("jobleaseduration")
-        lease.schedd, lease.match.handle = cast(Schedd, self), None
+        lease.shadow = self
+        del pool.wiring.starters[lease.match]
 
         # The lease runs from the starter's last update. The shadow learns of the loss from its socket.
         config, settings, age = (
@@ -141,7 +141,7 @@ class _Unheard:
         return (
             self._was_evicted
             or not lease.startd.machine.roots
-            or bool(lease.match.stop and not lease.behaviour)
+            or bool(lease.match.stop and not lease.process)
         )
 
     def heal(self, now: int) -> None:
@@ -189,7 +189,8 @@ class _Unheard:
 
     def _resume(self, now: int) -> None:
         lease, self._is_over = self._lease, True
-        lease.schedd, lease.match.handle = self._schedd, lease
+        lease.shadow = self._schedd
+        self._pool.wiring.starters[lease.match] = lease
         if lease.match.stop:
             lease.startd.deactivate(lease.claim, now)
         for tell in self._news:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby, pairwise
 from operator import is_, itemgetter
-from typing import Final
+from typing import Final, NamedTuple
 
 from attrs import Factory, define
 
@@ -60,6 +60,15 @@ class ResourceRequest:
     jobs: Sequence[Ad] = ()  # in order; a schedd that gives out the slots itself may leave them out
 
 
+class SubmitterAd(NamedTuple):
+    """A submitter's counts, as its schedd last sent them to the collector."""
+
+    idle: int = 0  # IdleJobs: also those that the schedd does not offer, as when they cool down
+    running: int = 0
+    idle_weight: float = 0.0  # WeightedIdleJobs
+    running_weight: float = 0.0
+
+
 @define(eq=False)
 class Submitter:
     """What one schedd has for one submitter. List it while it has jobs that are idle or running."""
@@ -69,6 +78,8 @@ class Submitter:
     requests: Sequence[ResourceRequest] = Factory(list)
     running: int = 0
     running_weight: float = 0.0  # of the slots that those jobs hold
+    advertised: SubmitterAd | None = None  # None if there are only the present counts, as of a dump
+    last_heard_from: int = 0  # when the collector got that ad
 
     def shapes(self) -> Mapping[Autocluster, int]:
         """How many jobs of each shape are in `requests`."""

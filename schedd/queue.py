@@ -32,6 +32,8 @@ class Queue(Submitter):
     requests: list[JobRange] = Factory(list)
     idle: int = 0
     counts: dict[Autocluster, int] = Factory(dict)
+    waiting: int = 0  # its idle jobs, with those that have a match or are kept from the negotiator
+    waiting_weight: int = 0
 
     def shapes(self) -> Mapping[Autocluster, int]:
         return self.counts

@@ -1,77 +1,75 @@
-"""The ClassAd language, under the names of HTCondor's own bindings, and the policy library.
+"""The ClassAd language, under the names of HTCondor's own bindings, and the policy library."""
 
-Every import from this package runs this file, so each name is loaded when it is first used.
-"""
-
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = [
-    "AdCollection",
-    "Attribute",
-    "ClassAd",
-    "ClassAdEnumError",
-    "ClassAdEvaluationError",
-    "ClassAdException",
-    "ClassAdInternalError",
-    "ClassAdOSError",
-    "ClassAdParseError",
-    "ClassAdTypeError",
-    "ClassAdValueError",
-    "Dependencies",
-    "ExprTree",
-    "Function",
-    "InputError",
-    "Literal",
-    "Parser",
-    "ParserType",
-    "Policies",
-    "Policy",
-    "Value",
-    "constraint",
-    "lastError",
-    "load_policies",
-    "parseAds",
-    "parseNext",
-    "parseOne",
-    "quote",
-    "register",
-    "unquote",
-    "version",
-]
+from classad.doors import lazy
+from classad.release import VERSION
 
-_HOMES = (
-    "diagnostics",
-    "api.errors",
-    "api.classad2",
-    "api.parsing",
-    "api.builders",
-    "policy",
-)  # cheapest first
+__version__ = VERSION
 
 if TYPE_CHECKING:
-    from classad.api.builders import Attribute, Function, Literal, register
-    from classad.api.classad2 import ClassAd, ExprTree, Value
-    from classad.api.errors import (
-        ClassAdEnumError,
-        ClassAdEvaluationError,
-        ClassAdInternalError,
-        ClassAdOSError,
-        ClassAdTypeError,
-        ClassAdValueError,
-        lastError,
-    )
-    from classad.api.parsing import Parser, ParserType, parseAds, parseNext, parseOne, quote, unquote, version
-    from classad.diagnostics import ClassAdException, ClassAdParseError, InputError
-    from classad.policy import AdCollection, Dependencies, Policies, Policy, constraint, load_policies
+    from classad.api.builders import Attribute as Attribute
+    from classad.api.builders import Function as Function
+    from classad.api.builders import Literal as Literal
+    from classad.api.builders import register as register
+    from classad.api.classad2 import ClassAd as ClassAd
+    from classad.api.classad2 import ExprTree as ExprTree
+    from classad.api.classad2 import Value as Value
+    from classad.api.errors import ClassAdEnumError as ClassAdEnumError
+    from classad.api.errors import ClassAdEvaluationError as ClassAdEvaluationError
+    from classad.api.errors import ClassAdInternalError as ClassAdInternalError
+    from classad.api.errors import ClassAdOSError as ClassAdOSError
+    from classad.api.errors import ClassAdTypeError as ClassAdTypeError
+    from classad.api.errors import ClassAdValueError as ClassAdValueError
+    from classad.api.errors import lastError as lastError
+    from classad.api.parsing import Parser as Parser
+    from classad.api.parsing import ParserType as ParserType
+    from classad.api.parsing import parseAds as parseAds
+    from classad.api.parsing import parseNext as parseNext
+    from classad.api.parsing import parseOne as parseOne
+    from classad.api.parsing import quote as quote
+    from classad.api.parsing import read_ads as read_ads
+    from classad.api.parsing import unquote as unquote
+    from classad.api.parsing import version as version
+    from classad.config import Config as Config
+    from classad.config import load_config as load_config
+    from classad.diagnostics import ClassAdException as ClassAdException
+    from classad.diagnostics import ClassAdParseError as ClassAdParseError
+    from classad.diagnostics import InputError as InputError
+    from classad.policy import AdCollection as AdCollection
+    from classad.policy import Dependencies as Dependencies
+    from classad.policy import Policies as Policies
+    from classad.policy import Policy as Policy
+    from classad.policy import constraint as constraint
+    from classad.policy import load_policies as load_policies
 else:
-
-    def __getattr__(name):
-        for home in _HOMES if name in __all__ else ():
-            found = getattr(import_module(f"classad.{home}"), name, None)
-            if getattr(found, "__module__", "").startswith("classad."):
-                return globals().setdefault(name, found)
-        raise AttributeError(f"module 'classad' has no attribute {name!r}")
-
-    def __dir__():
-        return __all__
+    __all__, __getattr__, __dir__ = lazy(
+        globals(),
+        {
+            "api.builders": ["Attribute", "Function", "Literal", "register"],
+            "api.classad2": ["ClassAd", "ExprTree", "Value"],
+            "api.errors": [
+                "ClassAdEnumError",
+                "ClassAdEvaluationError",
+                "ClassAdInternalError",
+                "ClassAdOSError",
+                "ClassAdTypeError",
+                "ClassAdValueError",
+                "lastError",
+            ],
+            "api.parsing": [
+                "Parser",
+                "ParserType",
+                "parseAds",
+                "parseNext",
+                "parseOne",
+                "quote",
+                "read_ads",
+                "unquote",
+                "version",
+            ],
+            "config": ["Config", "load_config"],
+            "diagnostics": ["ClassAdException", "ClassAdParseError", "InputError"],
+            "policy": ["AdCollection", "Dependencies", "Policies", "Policy", "constraint", "load_policies"],
+        },
+    )

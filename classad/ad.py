@@ -5,11 +5,12 @@ Attributes are kept under their key, which is the name in lower case (`values.fo
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Final, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Final, TypeAlias
 
 from attrs import Factory, define
 
+import classad
 from classad.syntax.nodes import Expr
 from classad.values import fold
 
@@ -23,7 +24,7 @@ def spellings(*names: str) -> dict[str, str]:
     return {fold(name): name for name in names}
 
 
-@define(eq=False)
+@define(eq=False, repr=False)
 class Ad:
     """An ad that nobody changes, in two layers: its own attributes hide those of a shared base.
 
@@ -46,7 +47,7 @@ class Ad:
         return self.base.get(key) if expr is None else expr
 
     def __contains__(self, key: str) -> bool:
-        return key in self.attrs or key in self.base
+        return key in self.attrs or key in self.base or (not key.islower() and fold(key) in self.flat())
 
     def flat(self) -> Attributes:
         """Both layers as one dictionary, which the caller must not change."""
@@ -76,8 +77,40 @@ class Ad:
             ad = ad.parent
         return ad
 
+    # Programs meet this class in results, such as a snapshot's slots. To them it reads as a ClassAd does.
 
-@define(eq=False)
+    def __getitem__(self, name: str) -> Any:
+        return classad.ClassAd.wrap(self)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(classad.ClassAd.wrap(self))
+
+    def __len__(self) -> int:
+        return len(self.flat())
+
+    def __bool__(self) -> bool:
+        return True  # even if empty, so that `ad or other` asks only whether there is an ad
+
+    def __repr__(self) -> str:
+        return repr(classad.ClassAd.wrap(self))
+
+    def keys(self) -> Iterable[str]:
+        return classad.ClassAd.wrap(self).keys()
+
+    def items(self) -> Iterable[tuple[str, Any]]:
+        return classad.ClassAd.wrap(self).items()
+
+    def values(self) -> Iterable[Any]:
+        return classad.ClassAd.wrap(self).values()
+
+    def eval(self, name: str) -> Any:
+        return classad.ClassAd.wrap(self).eval(name)
+
+    def lookup(self, name: str) -> classad.ExprTree:
+        return classad.ClassAd.wrap(self).lookup(name)
+
+
+@define(eq=False, repr=False)
 class Draft(Ad):
     """An ad that its one owner changes; everyone else gets `freeze()`.
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final
 from classad.ad import Ad
 from classad.compile import Code, compiled
 from classad.fuse import entry
-from classad.limits import MAX_REFERENCE_DEPTH, MAX_STEPS, make_room
+from classad.limits import MAX_REFERENCE_DEPTH, MAX_STEPS, make_room, with_room
 from classad.syntax.nodes import Expr, Node
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, Value
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Nearly every evaluation ends within this many steps, and so pays nothing for the guard.
 QUICK_STEPS: Final = 64
+_DEEP: Final = 30  # references inside one another
 _TOO_MANY_STEPS: Final = f"more than {MAX_STEPS:,} evaluation steps"
 
 
@@ -82,7 +83,6 @@ class Env:
             raise Abandoned(_TOO_MANY_STEPS)
 
     def _start_guard(self) -> None:
-        make_room()
         self._active.clear()
         self._finished.clear()
 
@@ -100,6 +100,8 @@ class Env:
             raise Abandoned(f"a chain of more than {MAX_REFERENCE_DEPTH:,} references")
         if self.steps > MAX_STEPS:
             raise Abandoned(_TOO_MANY_STEPS)
+        if len(active) == _DEEP:
+            make_room()
         active[place], draws = my.spelling(key), self.draws
         value = self.code(node)(my, target, self)
         del active[place]
@@ -134,10 +136,13 @@ def evaluate(expr: Expr, my: Ad, target: Ad | None, env: Env) -> Value:
 
 def guarded(code: Code, my: Ad, target: Ad | None, env: Env) -> Value:
     """Run a closure with the guard on from its first step."""
-    make_room()
-    env.steps = QUICK_STEPS
-    try:
+
+    def run() -> Value:
+        env.steps = QUICK_STEPS
         return code(my, target, env)
+
+    try:
+        return with_room(run)
     except Abandoned as reason:
         env.failure = str(reason)
     except RecursionError:

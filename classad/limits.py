@@ -1,6 +1,8 @@
 """Bounds on the work that one expression can cause. docs/limits.md lists them for users."""
 
 import sys
+from collections.abc import Callable
+from typing import TypeVar
 
 MAX_NESTING = 2_000  # brackets and operators inside one another; a chain of && or || counts once
 MAX_REFERENCE_DEPTH = 2_000  # attributes that are each defined by the next
@@ -14,8 +16,18 @@ MAX_MATCH_SCAN = 2**30  # the length of the string, times those places
 MAX_MATCH_MEMORY = 64 * 2**20  # bytes that a regular expression uses for backtracking
 
 _STACK_FRAMES = 20_000
+_T = TypeVar("_T")
 
 
 def make_room() -> None:
     """Let Python recurse as deep as the limits above allow. Only unusually deep input calls this."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
+
+
+def with_room(work: Callable[[], _T]) -> _T:
+    """Do work that can be done twice, and make room only if it turns out to need some."""
+    try:
+        return work()
+    except RecursionError:
+        make_room()
+        return work()

@@ -15,7 +15,7 @@ from classad.ad import Ad
 from classad.compile import compiled
 from classad.evaluate import Abandoned, Env, evaluate
 from classad.functions import lookup
-from classad.limits import MAX_REFERENCE_DEPTH, MAX_STEPS, make_room
+from classad.limits import MAX_REFERENCE_DEPTH, MAX_STEPS, with_room
 from classad.operators import BINARY, truth
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, map_children, unwrap
@@ -34,7 +34,10 @@ def partial(expr: Expr, my: Ad, target: Ad | None, env: Env) -> Expr:
 
     Parts that need only the ads given become values, and the other attributes of `my` are written out.
     """
-    make_room()
+    return with_room(lambda: _partial(expr, my, target, env))
+
+
+def _partial(expr: Expr, my: Ad, target: Ad | None, env: Env) -> Expr:
     filler = _Filler(my, target, env, inline=True)
     filled = filler.fill(expr)
     if filler.size(filled) > filler.size(expr) + MAX_GROWTH:
@@ -172,9 +175,8 @@ def _is_a_test(expr: Expr) -> bool:
 
 def flatten(expr: Expr, ad: Ad, env: Env) -> Expr | Value:
     """What `ClassAd.flatten` gives in HTCondor's bindings: a value, or a Node if something stays open."""
-    make_room()
     try:
-        return _Flattener(env).flatten(expr, ad)  # type: ignore[no-any-return]
+        return with_room(lambda: _Flattener(env).flatten(expr, ad))  # type: ignore[no-any-return]
     except (Abandoned, RecursionError):
         return ERROR
 

@@ -11,11 +11,11 @@ _CALENDAR_CYCLE = 146_097 * 86_400  # the calendar repeats every 400 years
 
 _ZONE = r"(?a)(?:(?<=.)[Zz]\s*|(?<=.)([+-])(\d\d):?(\d\d))\Z"
 # After the year, each field is the next digit and whatever character follows it.
-_DATE = r"(?as)\D*+(\d.{3})" + r"(?:\D*+(\d.))?+" * 5 + r"\D*+"
+_DATE = r"(?as)\D*+(\d.{3})" + r"(?>\D*+(\d.))?+" * 5 + r"\D*+"
 # Read from the right, so that "1:30" has no hours.
 _REVERSED_SPAN = (
-    r"(?ai)\s*+(?:(?:s\s*+|(?=\d))(\d*+(?:\.\d*+)?+))?+\s*+(?:[m:]\s*+(\d*+))?+\s*+(?:[h:]\s*+(\d*+))?+"
-    r"\s*+(?:[d+]\s*+(\d*+))?+\s*+(-?)\s*+"
+    r"(?ai)\s*+(?>(?:s\s*+|(?=\d))(\d*+(?>\.\d*+)?+))?+\s*+(?>[m:]\s*+(\d*+))?+\s*+(?>[h:]\s*+(\d*+))?+"
+    r"\s*+(?>[d+]\s*+(\d*+))?+\s*+(-?)\s*+"
 )
 
 

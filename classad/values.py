@@ -6,8 +6,9 @@ True is an int to Python. A string stands for bytes: UTF-8, with `surrogateescap
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, Final, TypeAlias, final
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar, final
 
 from attrs import define, frozen
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from classad.evaluate import Env
     from classad.syntax.nodes import Node
 
+_T = TypeVar("_T")
 INT_MAX: Final = 2**63 - 1
 INT_MIN: Final = -(2**63)
 
@@ -138,3 +140,10 @@ def as_float(value: Any, default: float = 0.0) -> float:
 
 def as_str(value: object, default: str = "") -> str:
     return value if type(value) is str else default
+
+
+def as_literal(value: _T) -> _T | RelTime:
+    """A relative time loses its fraction when it goes back into an expression, though not in arithmetic."""
+    if type(value) is RelTime and math.isfinite(value.seconds):
+        return RelTime(float(int(value.seconds)))
+    return value

@@ -1,1 +1,40 @@
-"""The central manager, the simulated pool and the `matchmaker` command."""
+"""HTCondor's negotiator, a simulated pool, and the answers that they give."""
+
+from typing import TYPE_CHECKING
+
+from classad.doors import lazy
+from classad.release import VERSION
+
+__version__ = VERSION
+
+if TYPE_CHECKING:
+    from matchmaker.analysis import why as why
+    from matchmaker.analysis import why_submit as why_submit
+    from matchmaker.negotiator import Negotiator as Negotiator
+    from matchmaker.negotiator import negotiate as negotiate
+    from matchmaker.negotiator import negotiate_ads as negotiate_ads
+    from matchmaker.runs.reading import open_run as open_run
+    from matchmaker.runs.summary import summary_of as summary_of
+    from matchmaker.scenario.simulation import simulate as simulate
+    from matchmaker.snapshot import Snapshot as Snapshot
+    from matchmaker.snapshot import dump_time as dump_time
+    from matchmaker.traces.reading import read_trace as read_trace
+    from matchmaker.whatif.compare.comparison import compare as compare
+    from matchmaker.whatif.report.page import write_report as write_report
+    from matchmaker.whatif.sweep.points import sweep as sweep
+else:
+    __all__, __getattr__, __dir__ = lazy(
+        globals(),
+        {
+            "analysis": ["why", "why_submit"],
+            "negotiator": ["Negotiator", "negotiate", "negotiate_ads"],
+            "runs.reading": ["open_run"],
+            "runs.summary": ["summary_of"],
+            "scenario.simulation": ["simulate"],
+            "snapshot": ["Snapshot", "dump_time"],
+            "traces.reading": ["read_trace"],
+            "whatif.compare.comparison": ["compare"],
+            "whatif.report.page": ["write_report"],
+            "whatif.sweep.points": ["sweep"],
+        },
+    )

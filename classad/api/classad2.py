@@ -6,12 +6,13 @@ Scripts tell the two versions of the bindings apart by `"classad2" in str(type(a
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from numbers import Integral, Real
+from os import PathLike, fspath
 from time import time
-from typing import Any, Final, Self
+from typing import Any, Final, Self, TypeAlias
 
 from classad import values
 from classad.ad import EMPTY, Ad, Draft
@@ -110,7 +111,7 @@ class ExprTree(Arithmetic):
             else:
                 my = scope._ad
         except AttributeError:
-            raise ClassAdTypeError("scope and target must each be a ClassAd") from None
+            my, other = EMPTY if scope is None else _ad_in(scope), None if target is None else _ad_in(target)
         return _evaluate(self.inner, my, other)
 
     def sameAs(self, other: object) -> bool:
@@ -174,7 +175,7 @@ class ClassAd(MutableMapping[str, Any]):
 
     _ad: Ad  # a Draft from the first change until someone else gets to see it
 
-    def __init__(self, input: str | dict[str, Any] | ClassAd | None = None) -> None:
+    def __init__(self, input: str | dict[str, Any] | ClassAd | Ad | None = None) -> None:
         if input is None:
             self._ad = EMPTY
         elif isinstance(input, ClassAd):
@@ -183,6 +184,8 @@ class ClassAd(MutableMapping[str, Any]):
             self._ad = _draft_of(input, 0)
         elif isinstance(input, str):
             self._ad = _parse_ad(input)
+        elif isinstance(input, Ad) or _is_official(input, "ClassAd"):
+            self._ad = inner_ad(input)
         else:
             raise ClassAdTypeError("input must be None, str, or dict")
 
@@ -346,17 +349,51 @@ def _string(text: str) -> str:
         raise ClassAdValueError("this string is not valid Unicode") from None
 
 
-def _ad_in(cover: ClassAd) -> Ad:
+def _ad_in(cover: Any) -> Ad:
     try:
         return cover._ad
     except AttributeError:
-        raise ClassAdTypeError("ad must be a ClassAd") from None
+        if isinstance(cover, Ad) or _is_official(cover, "ClassAd"):
+            return inner_ad(cover)
+        raise ClassAdTypeError("an ad must be a ClassAd") from None
+
+
+AdLike: TypeAlias = ClassAd | Ad | Mapping[str, Any]
+
+
+def inner_ad(ad: AdLike | None) -> Ad:
+    """Whatever a program gives as an ad: one of ours, one of the official bindings, or a dict."""
+    if isinstance(ad, Ad):
+        return ad
+    if ad is None:
+        return EMPTY
+    if isinstance(ad, ClassAd):
+        return ad.inner
+    if _is_official(ad, "ClassAd"):
+        return _parse_ad(repr(ad))
+    if isinstance(ad, Mapping):
+        return ClassAd(dict(ad)).inner
+    raise ClassAdTypeError(f"expected a ClassAd or a dict, not {type(ad).__name__}")
+
+
+def _is_official(value: object, name: str) -> bool:
+    """Whether it is of that class of HTCondor's own bindings, which we never import."""
+    return any(
+        kind.__name__ == name and kind.__module__.startswith("classad2") for kind in type(value).__mro__
+    )
+
+
+def given_expr(value: object) -> Expr | None:
+    """The tree of an `ExprTree` of ours, or of the official bindings."""
+    if isinstance(value, ExprTree):
+        return value.inner
+    return ExprTree(repr(value)).inner if _is_official(value, "ExprTree") else None
 
 
 def _inner(expr: ExprTree) -> Expr:
-    if not isinstance(expr, ExprTree):
+    if (tree := given_expr(expr)) is None:
         raise ClassAdTypeError("expr must be an ExprTree")
-    return expr.inner
+    return tree
 
 
 def _parse_ad(text: str) -> Ad:
@@ -407,16 +444,22 @@ def to_expr(value: Any, depth: int = 0) -> Expr:
         return UNDEFINED
     if value is Value.Error:
         return ERROR
+    if type(value) is not int and _is_official(value, "Value"):  # an integer to Python, as ours is
+        return to_expr(Value[value.name])
     if type(value) is int or isinstance(value, Integral):
         if not INT_MIN <= int(value) <= INT_MAX:
             raise ClassAdValueError("this integer does not fit in 64 bits")
         return int(value)
-    if isinstance(value, ExprTree):
-        return value.inner
-    if isinstance(value, ClassAd):
-        return _record_of(value._ad)
+    if (tree := given_expr(value)) is not None:
+        return tree
+    if isinstance(value, ClassAd | Ad) or _is_official(value, "ClassAd"):
+        return _record_of(_ad_in(value))
     if isinstance(value, Real):
         return float(value)
+    if isinstance(value, PathLike):
+        return to_expr(fspath(value))
+    if getattr(value, "ndim", None) == 0:  # a scalar of numpy
+        return to_expr(value.item())
     if isinstance(value, bytes):
         return _string(values.from_bytes(value))
     if isinstance(value, datetime):
@@ -466,4 +509,4 @@ def _member(expr: Expr, scope: ClassAd | None) -> Any:
 def _value_as_expr(value: values.Value | Node) -> Expr:
     if type(value) is ListValue:
         return nodes.List(tuple([_value_as_expr(item) for item in value.items]))
-    return _record_of(value) if isinstance(value, Ad) else value  # type: ignore[return-value]
+    return _record_of(value) if isinstance(value, Ad) else values.as_literal(value)  # type: ignore[return-value]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from os import PathLike
 from typing import IO, Any, Final, TypeAlias
 from weakref import WeakKeyDictionary, proxy
 
@@ -9,12 +10,12 @@ from classad.ad import Ad
 from classad.api.classad2 import ClassAd, ExprTree
 from classad.api.errors import ClassAdEnumError, ClassAdTypeError, ClassAdValueError, unreadable
 from classad.diagnostics import ClassAdParseError
-from classad.formats.files import Form, parse_ads, parse_chunks
+from classad.formats.files import Form, iter_ads, parse_ads, parse_chunks
 from classad.formats.source import CHUNK
 from classad.syntax import printer
 from classad.values import from_bytes
 
-Input: TypeAlias = str | bytes | IO[Any] | Iterable[str]
+Input: TypeAlias = str | bytes | PathLike[str] | IO[Any] | Iterable[str]
 
 _EXACT: Final = 2**18  # characters through which `parseAds` reads no further than the ad that it gives
 _LAST_LINE: Final = ("]", "}", "],", "},", "</c>")
@@ -91,6 +92,8 @@ def _ads(input: Any, parser: int, in_bulk: bool) -> Iterator[Ad]:
     form = _FORMS[parser]
     if isinstance(input, str | bytes):
         return parse_ads(_text(input), form=form)
+    if isinstance(input, PathLike):
+        return iter_ads(input)
     if not hasattr(input, "readline"):
         return parse_chunks((_text(part).removesuffix("\n") + "\n" for part in input), "<strings>", form)
     reading = _readings.get(input)
@@ -136,6 +139,11 @@ def parseOne(input: Input, parser: ParserType = ParserType.Auto) -> ClassAd:
         for name, expr in ad.inner.spelt_items():
             merged[name] = expr
     return ClassAd.wrap(merged)
+
+
+def read_ads(path: str | PathLike[str]) -> list[ClassAd]:
+    """All the ads of a file in any form, gzipped or not. A fault is an `InputError` with its line."""
+    return list(map(ClassAd.wrap, iter_ads(path)))
 
 
 def quote(input: str) -> str:

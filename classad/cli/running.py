@@ -11,6 +11,12 @@ from classad.diagnostics import ClassAdException, Diagnostic, Location
 
 DONE, FINDINGS, BAD_INPUT = 0, 1, 2
 INTERRUPTED, CUT_OFF, TERMINATED = 130, 141, 143  # as a shell reports SIGINT, SIGPIPE and SIGTERM
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
+
+
+def collect_rarely() -> None:
+    """For a process of our own. Looking for cycles, of which we make few, takes a fifth of the time."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def warn(diagnostics: Iterable[Diagnostic]) -> None:
@@ -28,6 +34,8 @@ def run_command(work: Callable[[], int]) -> int:
         stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")  # type: ignore[union-attr]
     # Unwinding removes half-written results, which the default death would leave behind.
     earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    thresholds = gc.get_threshold()
+    collect_rarely()
     try:
         status = work()
         sys.stdout.flush()
@@ -47,8 +55,13 @@ def run_command(work: Callable[[], int]) -> int:
             ]
         )
         return BAD_INPUT
+    except MemoryError as error:
+        error.__traceback__ = None  # its frames hold the memory
+        warn([Diagnostic("out of memory", fix="give a smaller input or a shorter run, or raise the limit")])
+        return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
     finally:
         signal.signal(signal.SIGTERM, earlier)
+        gc.set_threshold(*thresholds)
     return status

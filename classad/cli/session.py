@@ -21,6 +21,7 @@ SIDES: Final = ("my", "target")
 
 _COMMAND: Final = r"(?s)\s*:(\S*)\s*(.*?)\s*"
 _ASSIGNMENT: Final = r"(?ais)\s*(?:(my|target)\s*\.\s*)?(\w+)\s*=(?!=|[?!]=)(.*)"
+_WORDS: Final = {"help": "help", "?": "help", "exit": "quit", "quit": "quit"}  # that need no colon
 _LISTED: Final = 40
 
 
@@ -54,10 +55,17 @@ class Session:
             raise InputError(error.strerror or str(error), Location(str(error.filename))) from None
 
     def _dispatch(self, line: str) -> str:
-        if line.lstrip()[:1] in ("", "#") or re.fullmatch(r"\s*//.*\s*", line):
+        if line.lstrip()[:1] in ("", "#") or re.fullmatch(r"\s*(?://|-- Schedd:).*\s*", line):
             return ""
         if found := re.fullmatch(_COMMAND, line.rstrip()):
             return _command(found[1]).run(self, found[2])
+        if (word := fold(line.strip().removesuffix("()"))) in _WORDS and word not in self.my:
+            return _command(_WORDS[word]).run(self, "")
+        if found := re.fullmatch(r"(?i)\s*help\s+(:?\w+)\s*", line):
+            return self.help(found[1])
+        if pasted := _long_ad(line):
+            self._replace("my", self.my.updated(dict(pasted.spelt_items())))
+            return ""
         if (found := re.fullmatch(_ASSIGNMENT, line)) and is_identifier(found[2]):
             side = fold(found[1] or "my")
             self._replace(side, self.chosen.get(side, EMPTY).updated({found[2]: parse(found[3])}))
@@ -197,6 +205,19 @@ class Session:
 
     def quit(self, _: str) -> str:
         raise Quit
+
+
+def _long_ad(text: str) -> Ad | None:
+    """Several lines that are pasted at once, in the form of `condor_q -long`."""
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("-- ")]
+    if len(lines) < 2 or not all(re.match(r"\s*[\w.-]+ *=(?!=|[?!]=)", line) for line in lines):
+        return None
+    from classad.formats.files import parse_ads
+
+    first, *others = parse_ads(text, "<input>", "old")
+    if others:
+        raise InputError("paste one ad at a time, or save them in a file and :load it")
+    return first
 
 
 def _needed(text: str, what: str) -> str:

@@ -30,7 +30,7 @@ Source: TypeAlias = Literal["file", "environment", "default"]
 _REFERENCE: Final = re.compile(
     r"""(?ax) \$\$\w*
     | \$(?P<env>ENV)?\( (?P<name>[\w./]*+)
-        (?::(?P<default>(?:\([^)]{0,4096}+\)|[\w./$ ,\\:]){0,4096}+))? \)
+        (?::(?P<default>(?>\([^)]{0,4096}+\)|[\w./$ ,\\:]){0,4096}+))? \)
     | \$(?P<function>F(?i:[pnxdqabfwu]*)|RANDOM_CHOICE|RANDOM_INTEGER|CHOICE|SUBSTR|INT|REAL|STRING|EVAL
         |BASENAME|DIRNAME) \( (?P<arguments>[^)]{0,16384}+) \)"""
 )

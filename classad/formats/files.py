@@ -10,7 +10,6 @@ from typing import IO, Any, Final, Literal, TypeAlias
 
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, InputError, Location
-from classad.formats.heap import collector_paused
 from classad.formats.old import read_old, write_old_list
 from classad.formats.source import BANNER, CHUNK, Source, read_brackets
 
@@ -23,7 +22,7 @@ PROMPT: Final = (
     r'(?:[^\n="]{0,200}?[$%#>\u276f] ?|\u279c[^\n="]{0,200}? )(?:sudo |\w{1,99}=[^\s"]{0,200} ){0,9}'
     r"[\w./]{0,99}(?:condor|matchmaker|classad|cat )[^\n]*|Last login: [^\n]*"
 )
-_PREAMBLE: Final = rf"(?s)(?:[\s\ufeff]++|{BANNER}|#[^\n]*+|//[^\n]*+|/\*.*?\*/|{PROMPT})*+"
+_PREAMBLE: Final = rf"(?s)(?>[\s\ufeff]++|{BANNER}|#[^\n]*+|//[^\n]*+|/\*.*?\*/|{PROMPT})*+"
 
 
 def iter_ads(path: str | os.PathLike[str], keys: Collection[str] | None = None) -> Iterator[Ad]:
@@ -44,8 +43,7 @@ def iter_ads(path: str | os.PathLike[str], keys: Collection[str] | None = None) 
 
 def read_ads(path: str | os.PathLike[str], keys: Collection[str] | None = None) -> list[Ad]:
     """All the ads of `iter_ads`, or an error."""
-    with collector_paused():
-        return list(iter_ads(path, keys))
+    return list(iter_ads(path, keys))
 
 
 def parse_ads(text: str, file: str = "<string>", form: Form | None = None) -> Iterator[Ad]:

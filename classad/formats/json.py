@@ -80,11 +80,11 @@ def _member(piece: str) -> tuple[str, Expr]:
 
 
 JSON: Final = Brackets(
-    gap=rf"(?:[\s,\ufeff]++|{BANNER})*+",
+    gap=rf"(?>[\s,\ufeff]++|{BANNER})*+",
     start=r"\{",
     opening=r"\[",
     closing=r"\]",
-    step=r'(?s)(?:[^\[\]{}"]++|"(?:[^"\\]++|\\.)*+")*+(?:([\[{])|([\]}]))',
+    step=r'(?s)(?>[^\[\]{}"]++|"(?>[^"\\]++|\\.)*+")*+(?:([\[{])|([\]}]))',
     whole=lambda text, members: Ad.of(_attributes(text)),
     member=_member,
     layout=('{\n  "', ',\n  "', "\n}"),

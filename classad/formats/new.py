@@ -13,10 +13,10 @@ from classad.syntax.parser import is_identifier, parse
 from classad.syntax.printer import name_text, unparse
 
 _COMMENT: Final = r"//[^\n]*+|/\*.*?\*/"
-_OPAQUE: Final = rf""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|{_COMMENT}|/(?!\*)"""
-_FLAT: Final = rf"""(?:[^\[\]"'/]++|{_OPAQUE})*+"""
+_OPAQUE: Final = rf""""(?>[^"\\]++|\\.)*+"|'(?>[^'\\]++|\\.)*+'|{_COMMENT}|/(?!\*)"""
+_FLAT: Final = rf"""(?>[^\[\]"'/]++|{_OPAQUE})*+"""
 # The text up to a semicolon that is in no string or nested ad. What has none gives an empty piece.
-_PIECE: Final = rf"""(?s)[\s;]*+(?:((?:[^;\[\]"'/]++|{_OPAQUE}|\[{_FLAT}\])++);|.++)"""
+_PIECE: Final = rf"""(?s)[\s;]*+(?:((?>[^;\[\]"'/]++|{_OPAQUE}|\[{_FLAT}\])++);|.++)"""
 
 
 def record_of(text: str) -> Record:
@@ -45,7 +45,7 @@ def _whole(text: str, members: Members) -> Ad:
 
 
 NEW: Final = Brackets(
-    gap=rf"(?s)(?:[\s,\ufeff]++|{_COMMENT}|#[^\n]*+|{BANNER})*+",
+    gap=rf"(?s)(?>[\s,\ufeff]++|{_COMMENT}|#[^\n]*+|{BANNER})*+",
     start=r"\[",
     opening=r"\{",
     closing=r"\}",

@@ -8,12 +8,12 @@ from typing import Final
 
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, Diagnostic, ExpressionSyntaxError, Location
-from classad.formats.heap import collector_paused
 from classad.formats.members import Irregular, Lines, Members
 from classad.formats.source import BANNER, CHUNK, Source
 from classad.syntax.nodes import Expr, Record
 from classad.syntax.parser import is_identifier, parse
 from classad.syntax.printer import quote, unparse_old
+from classad.values import fold
 
 # Wider than an identifier: pools publish `slot1.1_State` and `big-mem1_Cpus`.
 _NAME: Final = r"""(?!\*\*\*|/[/*])[^\x00-\x20="'#;,!<>()\[\]{}\ufeff]+"""
@@ -25,6 +25,8 @@ _NO_NAME: Final = ""  # a remark counts as an attribute of this name until its a
 _DUMPED: Final = 20  # an ad with this many attributes was not typed
 _MISSED: Final = 10  # so many attributes do not go missing from the end of an ad by chance
 _LONG: Final = 5_000  # lines, after which a dump is worth learning
+_IDENTITY: Final = frozenset({"mytype", "name", "procid", "globaljobid"})
+_REPEATED: Final = 2  # attributes
 _MAX_SPARE_NAMES: Final = 5_000
 
 
@@ -54,14 +56,20 @@ class _Reader(Members):
         self[line] = entry = (key, value)
         return entry
 
-    def ads(self, lines: list[str], file: str = "", first_number: int = 1) -> Iterator[Ad]:
+    def ads(
+        self, lines: list[str], file: str = "", first_number: int = 1, apart: bool = False
+    ) -> Iterator[Ad]:
+        """With `apart`, two ads with no blank line between them are a fault."""
         unread = iter(lines)
-        while length_hint(unread):
+        while left := length_hint(unread):
             try:
                 ad = self.ad(unread)
             except (Irregular, ExpressionSyntaxError) as error:
                 index = len(lines) - length_hint(unread) - 1
                 raise _fault(error, lines[index], file, first_number + index) from None
+            if apart and len(ad.attrs) < left - length_hint(unread) - (not lines[-length_hint(unread) - 1]):
+                start = len(lines) - left
+                _require_one_ad(lines[start : len(lines) - length_hint(unread)], file, first_number + start)
             ad.attrs.pop(_NO_NAME, None)
             if ad.attrs:
                 yield ad
@@ -84,33 +92,33 @@ def read_old(source: Source, keys: Collection[str] | None = None, from_file: boo
 
 
 def _read(source: Source, reader: _Reader, keys: Collection[str] | None, from_file: bool) -> Iterator[Ad]:
-    sieve, template, whole = None, None, ""
+    projecting, repeats, whole = None, None, ""
+    ads_of = partial(reader.ads, apart=from_file)
     if keys is not None:
         from classad.formats.projecting import ProjectingReader
 
-        sieve = ProjectingReader(keys)
+        projecting = ProjectingReader(keys)
     while True:
         if (end := _end_of_whole_ads(source)) > source.pos:
             whole = source.take(end)
-            ads = sieve.read(whole, reader.ads) if sieve else None
-            if template and not ads:
-                with collector_paused():
-                    ads = template.read(whole)
+            ads = projecting.read(whole, ads_of) if projecting else None
+            if repeats and not ads:
+                ads = repeats.read(whole)
             if ads:
                 yield from ads
             else:
-                yield from reader.ads(whole.split("\n"), source.file, source.line)
-                if template:
-                    template.learn(whole)
+                yield from ads_of(whole.split("\n"), source.file, source.line)
+                if repeats:
+                    repeats.learn(whole)
                 elif source.line > _LONG and len(whole) > CHUNK // 2:
                     from classad.formats.repeats import RepeatReader
 
-                    template = RepeatReader(reader)
+                    repeats = RepeatReader(reader)
             source.line += whole.count("\n")
         if not source.more():
             break
     lines = source.take(len(source.text)).split("\n")
-    for last in reader.ads(lines, source.file, source.line):
+    for last in ads_of(lines, source.file, source.line):
         if from_file and _looks_cut(last, list(reader.ads(whole.split("\n"))), whole_line=not lines[-1]):
             raise ClassAdParseError(
                 "the file ends in the middle of an ad; if it is complete, add a blank line at its end",
@@ -135,6 +143,22 @@ def _looks_cut(last: Ad, earlier: list[Ad], whole_line: bool) -> bool:
         return False
     following = keys[keys.index(own[-1]) + 1 :]
     return len(following) >= (_MISSED if whole_line else 1) and last.attrs.keys().isdisjoint(following)
+
+
+def _require_one_ad(lines: list[str], file: str, first_number: int) -> None:
+    """An ad may set an attribute twice. But it has one type and one name, and repeats little."""
+    seen: set[str] = set()
+    again: list[tuple[int, str]] = []
+    for index, line in enumerate(lines):
+        if found := re.match(_ASSIGNMENT, line):
+            if (key := fold(found[1] or found[2])) in seen:
+                again.append((index, key))
+            seen.add(key)
+    if any(key in _IDENTITY for _, key in again) or len(again) >= max(_REPEATED, len(seen) / 2):
+        line = lines[again[0][0]]
+        place = Location(file, first_number + again[0][0], 1, len(line), line)
+        message = "this attribute is given again, so two ads seem to run together"
+        raise ClassAdParseError(Diagnostic(message, place, fix="put a blank line between the ads"))
 
 
 def _fault(error: Exception, line: str, file: str, number: int) -> ClassAdParseError:

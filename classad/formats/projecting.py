@@ -22,13 +22,14 @@ _MAX_KEYS: Final = 500  # beyond this, as when each slot lists its own GPUs, rea
 _LITERAL: Final = r'(?:"[^"\\\n\0]*+"|-?(?:[1-9]\d{0,17}+|0)(?:\.\d++(?:E[-+]\d++)?)?|true|false|undefined)'
 _NAME: Final = rf"(?!(?i:{'|'.join(WORDS)})\b)[A-Za-z_]\w*+"
 _MEMBER: Final = f"(?:{_LITERAL}|{_NAME})"
-_LIST: Final = rf"\{{ (?:{_MEMBER}(?:,{_MEMBER})*+)? \}}"
-_RECORD: Final = rf"\[ {_NAME} = {_MEMBER}(?:; {_NAME} = {_MEMBER})*+ \]"
+_LIST: Final = rf"\{{ (?:{_MEMBER}(?>,{_MEMBER})*+)? \}}"
+_RECORD: Final = rf"\[ {_NAME} = {_MEMBER}(?>; {_NAME} = {_MEMBER})*+ \]"
 
 
 class ProjectingReader:
     def __init__(self, keys: Collection[str]) -> None:
-        self._keys = {*map(fold, keys), *SPECIAL, *TARGET_WORDS}  # an attribute can hide `MY`
+        # An attribute can hide `MY`, and a second MyType shows that two ads have run together.
+        self._keys = {*map(fold, keys), *SPECIAL, *TARGET_WORDS, "mytype"}
         self._unwanted = self._pattern()
 
     def _pattern(self) -> Any:
@@ -38,7 +39,7 @@ class ProjectingReader:
         wanted = "|".join(sorted(key for key in self._keys if key.isascii() and key.isidentifier()))
         start = r"[A-Za-z_]\w*+ = "
         unwanted = rf"\n(?!(?i:{wanted}) ){start}(?>{_LITERAL}|{_LIST}|{_RECORD})$"
-        return pcre2.compile(rf"(*LF)(?m)^{start}.*+\K(?:{unwanted})++".encode(), jit=True)
+        return pcre2.compile(rf"(*LF)(?m)^{start}.*+\K(?>{unwanted})++".encode(), jit=True)
 
     def read(self, text: str, ads_of: Callable[[list[str]], Iterable[Ad]]) -> list[Ad] | None:
         """The ads of the text, or None if it must be read in full."""

@@ -26,7 +26,7 @@ _MAX_LESSONS: Final = 20
 _FRESH: Final = 0.1  # with this share of distinct values, parsing each beats looking it up
 # The literals that mean the same in JSON.
 _JSON: Final = (
-    r'"(?:[^"\\\x00-\x1f]++|\\"(?!\n))*+"'
+    r'"(?>[^"\\\x00-\x1f]++|\\"(?!\n))*+"'
     r"|-?(?:0|[1-9][0-9]*+)\.[0-9]++(?:E[-+][0-9]++)?|-?[1-9][0-9]{0,17}|0"
 )
 _EDGE: Final = ""  # stands for the start or end of an ad among its names
@@ -104,7 +104,7 @@ class RepeatReader:
         parts, fields, gaps, groups = [], [], [], count(1)
         for earlier, name in pairwise((_EDGE, *anchors, _EDGE)):
             if self._before[name] != {earlier}:
-                parts.append(rf"((?:(?!{name} = )\w[\w.-]*+ = .*+\n)*+)")
+                parts.append(rf"((?>(?!{name} = )\w[\w.-]*+ = .*+\n)*+)")
                 gaps.append(next(groups))
             if name in self._constant:
                 parts.append(re.escape(f"{name} = {self._constant[name]}\n"))

@@ -9,7 +9,7 @@ from attrs import frozen
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, ExpressionSyntaxError, Location
 from classad.formats.members import Irregular, Members
-from classad.limits import MAX_NESTING, make_room
+from classad.limits import MAX_NESTING, with_room
 from classad.syntax.nodes import Expr, Node
 
 CHUNK: Final = 2**16
@@ -139,10 +139,8 @@ def _in_any_layout(source: Source, end: int, form: Brackets, members: Members) -
 
 def converted(convert: Callable[[], Mapping[str, Expr]], text: str) -> Mapping[str, Expr]:
     """The attributes that a library's reading of the text gives, within our limit on nesting."""
-    if len(text) > MAX_NESTING // 10:
-        make_room()
     try:
-        attributes = convert()
+        attributes = with_room(convert)
     except RecursionError:
         raise ExpressionSyntaxError(TOO_DEEP, text, 0) from None
     if any(isinstance(expr, Node) and expr.height > MAX_NESTING for expr in attributes.values()):

@@ -116,11 +116,11 @@ def _member(piece: str) -> tuple[str, Expr]:
 
 
 XML: Final = Brackets(
-    gap=rf"(?s)(?:[\s\ufeff]++|<\?[^>]*+>|<!--.*?-->|<!DOCTYPE[^\[>]*+>|<classads\s*/>|{BANNER})*+",
+    gap=rf"(?s)(?>[\s\ufeff]++|<\?[^>]*+>|<!--.*?-->|<!DOCTYPE[^\[>]*+>|<classads\s*/>|{BANNER})*+",
     start=r"<c\s*/?>",
     opening=r"<classads(?:\s[^>]*)?>",
     closing=r"</classads\s*>",
-    step=r"(?s)(?:[^<]++|<!--.*?-->|<!\[CDATA\[.*?\]\]>|<(?!!|/?c\s*/?>))*+(?:(<c\s*>)|(</c\s*>)|<c\s*/>)",
+    step=r"(?s)(?>[^<]++|<!--.*?-->|<!\[CDATA\[.*?\]\]>|<(?!!|/?c\s*/?>))*+(?:(<c\s*>)|(</c\s*>)|<c\s*/>)",
     whole=lambda text, members: Ad.of(_attributes(text)),
     member=_member,
     layout=('<c>\n    <a n="', '</a>\n    <a n="', "</a>\n</c>"),

@@ -18,7 +18,7 @@ from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
 from classad.syntax.parser import parse
 from classad.syntax.printer import pretty, unparse
-from classad.values import ERROR, UNDEFINED, ListValue, Value, fold, is_true, to_bytes
+from classad.values import ERROR, UNDEFINED, ListValue, Value, as_literal, fold, is_true, to_bytes
 
 if TYPE_CHECKING:
     from classad.evaluate import Env
@@ -109,7 +109,13 @@ def _in_each_context(sub: Compiler, expr: Expr, ads: Expr, finish: Callable[[Val
 def eval_in_each_context(sub: Compiler, expression: Expr, ads: Expr) -> Code:
     """The list of the expression's values in each of the ads. If the expression is the name of an attribute
     that exists, that attribute's expression is what is evaluated."""
-    return _in_each_context(sub, expression, ads, lambda results: results)
+
+    def as_literals(results: Value) -> Value:
+        if type(results) is ListValue:
+            return ListValue(tuple(map(as_literal, results.items)), results.scope)
+        return results
+
+    return _in_each_context(sub, expression, ads, as_literals)
 
 
 @builtin(

@@ -24,8 +24,8 @@ from classad.functions.string_lists import items
 from classad.values import ERROR, ListValue, Undefined, Value, to_bytes
 
 _SPACE: Final = " \t\n\r"
-_QUOTED: Final = r"'((?:[^']++|'')*+)'"
-_WORD: Final = rf"(?:[^'{_SPACE}]++|'[^']*+')++"
+_QUOTED: Final = r"'((?>[^']++|'')*+)'"
+_WORD: Final = rf"(?>[^'{_SPACE}]++|'[^']*+')++"
 _OTHER_DELIMITERS: Final = "!#$%&*+,-/:;<>?@^`|~\x1f"  # a version 1 environment may start with its own
 
 

@@ -14,8 +14,8 @@ from classad.values import ERROR, UNDEFINED, Value, fold, from_bytes, to_bytes
 if TYPE_CHECKING:
     from classad.evaluate import Env
 
-_WORD: Final = r'[ \t]*+(?:"((?:[^"\\]|\\.?)*+)"?|([^ \t]++))'
-_PATTERN: Final = r"[ \t]*+/((?:[^/\\]|\\.?)*+)/?([iU]*+)"
+_WORD: Final = r'[ \t]*+(?:"((?>[^"\\]|\\.?)*+)"?|([^ \t]++))'
+_PATTERN: Final = r"[ \t]*+/((?>[^/\\]|\\.?)*+)/?([iU]*+)"
 _LINE: Final = rf"{_WORD}(?>{_PATTERN}|{_WORD}){_WORD}"
 
 

@@ -10,9 +10,9 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 from classad.ad import Ad
-from classad.api.classad2 import ClassAd, ExprTree, to_python
+from classad.api.classad2 import AdLike, ClassAd, ExprTree, inner_ad, to_python
 from classad.evaluate import Env
-from classad.policy.expression import PLAIN, AdLike, Clock, Policy, Result, inner_ad, inner_expr
+from classad.policy.expression import PLAIN, Clock, Policy, Result, inner_expr
 from classad.syntax.parser import parse
 from classad.values import NUMBER_TYPES, AbsTime, RelTime, fold, to_bytes
 
@@ -47,7 +47,7 @@ class AdCollection(Sequence[ClassAd]):
 
         from classad.columns import Table
 
-        self._table = Table(ads, Env(seed=seed, zone=None))
+        self._table = Table(ads, Env(seed=None if seed is None else int(seed), zone=None))
         self._rows: Rows = np.arange(len(self._table))
         self._whole = True  # whether the rows are the table's own, in order
         self._clock = clock

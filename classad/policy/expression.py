@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from attrs import frozen
 
-from classad.ad import EMPTY, Ad
-from classad.api.classad2 import ClassAd, ExprTree, Value, to_expr, to_python
+from classad.api.classad2 import AdLike, ClassAd, ExprTree, Value, given_expr, inner_ad, to_expr, to_python
 from classad.api.errors import ClassAdTypeError, ClassAdValueError, unreadable
 from classad.diagnostics import ClassAdParseError, Location
 from classad.evaluate import Env, evaluate
@@ -26,28 +25,19 @@ from classad.values import fold, is_true
 if TYPE_CHECKING:
     from classad.explain import Explanation
 
-AdLike: TypeAlias = ClassAd | Mapping[str, Any]
 Result: TypeAlias = bool | int | float | str | Value | datetime | list[Any] | ClassAd
 Clock: TypeAlias = Callable[[], float]
 
 PLAIN: Final = frozenset({bool, int, float, str})
-_PLACEHOLDER: Final = r"""(?s)"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|(\$\w+)"""
-
-
-def inner_ad(ad: AdLike | None) -> Ad:
-    if ad is None:
-        return EMPTY
-    if isinstance(ad, ClassAd):
-        return ad.inner
-    if isinstance(ad, Mapping):
-        return ClassAd(dict(ad)).inner
-    raise ClassAdTypeError(f"expected a ClassAd or a dict, not {type(ad).__name__}")
+_PLACEHOLDER: Final = r"""(?s)"(?>[^"\\]|\\.)*+"|'(?>[^'\\]|\\.)*+'|(\$\w+)"""
 
 
 def inner_expr(expression: str | ExprTree | Policy) -> Expr:
-    if isinstance(expression, Policy | ExprTree):
+    if isinstance(expression, Policy):
         return expression.inner
     if not isinstance(expression, str):
+        if (tree := given_expr(expression)) is not None:
+            return tree
         raise ClassAdTypeError(f"expected text, an ExprTree or a Policy, not {type(expression).__name__}")
     try:
         return parse(expression)
@@ -79,7 +69,7 @@ class Policy:
     ) -> None:
         self.inner: Expr = inner_expr(expression)
         self.clock = clock
-        self.seed = seed
+        self.seed = None if seed is None else int(seed)
         self.location = location  # where a configuration file defines it
         self._idle: list[Env] = []  # an evaluation borrows one, so no two threads share it
 

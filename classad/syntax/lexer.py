@@ -11,11 +11,11 @@ from typing import Any, Final
 from classad.diagnostics import ExpressionSyntaxError
 from classad.values import ERROR, INT_MAX, INT_MIN, UNDEFINED, from_bytes, to_bytes
 
-_SPACE = r"(?:\s+|//[^\n]*|/\*.*?\*/)*+"
+_SPACE = r"(?>\s+|//[^\n]*|/\*.*?\*/)*+"
 _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _OPERATOR = r"=\?=|=!=|>>>|<<|>>|[<>=!]=|&&|\|\||\?:|/\*"
-_NEW_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"(?:\s*(?="))?)+|(?:'(?:[^'\\]|\\.)*+'(?:\s*(?='))?)+"""
-_OLD_QUOTED = r""""(?:[^"\\]|\\"(?!\s*\Z)|\\)*+"|'(?:[^'\\]|\\'(?!\s*\Z)|\\)*+'"""
+_NEW_QUOTED = r"""(?:"(?>[^"\\]|\\.)*+"(?:\s*(?="))?)+|(?:'(?>[^'\\]|\\.)*+'(?:\s*(?='))?)+"""
+_OLD_QUOTED = r""""(?>[^"\\]|\\"(?!\s*\Z)|\\)*+"|'(?>[^'\\]|\\'(?!\s*\Z)|\\)*+'"""
 _TOKEN: Final = {
     old: rf"(?as){_SPACE}([A-Za-z_]\w*|{_NUMBER}|{quoted}|{_OPERATOR}|.|\Z)"
     for old, quoted in ((False, _NEW_QUOTED), (True, _OLD_QUOTED))
@@ -118,7 +118,7 @@ def _unquote(word: str) -> str:
     quote = word[0]
     if "\\" not in word and word.count(quote) == 2:
         return word[1:-1]
-    pieces = re.findall(rf"(?s){quote}((?:[^{quote}\\]|\\.)*+){quote}", word)
+    pieces = re.findall(rf"(?s){quote}((?>[^{quote}\\]|\\.)*+){quote}", word)
     return re.sub(r"(?s)\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)", _escaped, "".join(pieces))
 
 

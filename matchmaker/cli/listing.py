@@ -16,7 +16,6 @@ from classad.cli.options import Arguments, Command, Given, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import Diagnostic, InputError, Location, printable
 from classad.formats.files import iter_ads, read_ads
-from classad.formats.heap import collector_paused
 from classad.values import from_bytes, to_bytes
 from matchmaker.cli.inputs import POOL_OPTIONS, Inputs
 from matchmaker.listing.masks import MaskLayout, Renderer
@@ -205,6 +204,5 @@ def _print(page: Page) -> None:
 
 def show(make: Callable[[], Page]) -> int:
     """Print a listing: byte for byte to a pipe or file, and harmless and in colour to a terminal."""
-    with collector_paused():  # until the ads are gone, so that the collector never walks them
-        _print(make())
+    _print(make())
     return DONE

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import sys
 import time
@@ -50,14 +49,8 @@ def _run(arguments: Arguments) -> int:
 
 
 def _timed(snapshot: Snapshot) -> tuple[Plan, float]:
-    collecting = gc.isenabled()
-    gc.disable()  # a cycle leaves little garbage, and each collection would walk all the ads
-    try:
-        start = time.process_time()
-        return negotiate(snapshot), time.process_time() - start
-    finally:
-        if collecting:
-            gc.enable()
+    start = time.process_time()
+    return negotiate(snapshot), time.process_time() - start
 
 
 def _as_json(plan: Plan) -> dict[str, Any]:

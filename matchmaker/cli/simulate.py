@@ -8,10 +8,8 @@ from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON
 from matchmaker.cli.playing import setting, times_given
 from matchmaker.output.progress import progress_bar
-from matchmaker.pool.loop import few_collections
 
 
-@few_collections()
 def run(arguments: Arguments) -> int:
     from matchmaker.runs.summary.text import summary_text
     from matchmaker.scenario.simulation import simulate

@@ -13,7 +13,6 @@ from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError
 from classad.evaluate import Env, evaluate
 from classad.formats.files import read_ads
-from classad.formats.heap import collector_paused
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import UNDEFINED, is_true
@@ -27,8 +26,7 @@ def _run(arguments: Arguments) -> int:
     if not (inputs.paths("slots") or inputs.simulated):
         raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
     files = [word for word in arguments.words if _is_file(word)]
-    with collector_paused():
-        report = _of_file(inputs, files[0]) if files else _of_queue(inputs)
+    report = _of_file(inputs, files[0]) if files else _of_queue(inputs)
     if any(option in arguments for option in ("estimate", "span", "runtime", "history")):
         report = _estimated(inputs, report)
     warn(report.warnings)

@@ -23,7 +23,7 @@ from matchmaker.lint.written import Role, Written, brief
 MAX_EXPRESSION: Final = 200_000  # characters
 _MAX_TRIES: Final = 20  # places where a bracket may be missing
 _CURLY: Final = "\u201c\u201d\u2018\u2019"
-_STRING: Final = r'"(?:[^"\\]|\\.)*+"'
+_STRING: Final = r'"(?>[^"\\]|\\.)*+"'
 
 
 def written(title: str, text: Text, role: Role, site: Site) -> Written | Diagnostic:

@@ -16,7 +16,7 @@ INTEGER_LETTERS: Final = frozenset("diouxXcTY")
 REAL_LETTERS: Final = frozenset("eEfFgG")
 
 LAST_DATE: Final = 32_503_680_000  # the year 3000, after which localtime() fails on Windows
-_CONVERSION: Final = r"(?s)((?:[^%]|%%)*+)%([-#0 +']*)(\d*)(?:\.(\d*))?[hlLqjzt]*([diouxXceEfFgGsvVrRTY])(.*)"
+_CONVERSION: Final = r"(?s)((?>[^%]|%%)*+)%([-#0 +']*)(\d*)(?:\.(\d*))?[hlLqjzt]*([diouxXceEfFgGsvVrRTY])(.*)"
 _ESCAPES: Final = dict(zip("abfnrtv\\'\"?", "\a\b\f\n\r\t\v\\'\"?", strict=True))
 
 

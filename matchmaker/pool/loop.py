@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import heapq
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from itertools import count
 from typing import Any, Final, TypeVar
 
@@ -16,18 +14,6 @@ POLL, PERIODIC, COMMAND, CYCLE, EXIT, SAMPLE = range(6)
 MAX_AT_ONE_INSTANT: Final = 2_000_000
 _Argument = TypeVar("_Argument")
 _PAGE: Final = 256  # seconds
-_OBJECTS_BETWEEN_COLLECTIONS: Final = 1_000_000
-
-
-@contextmanager
-def few_collections() -> Iterator[None]:
-    """A run makes almost no cycles of garbage, and looking for them would take a fifth of its time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(max(thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS))
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 class Loop:
@@ -56,8 +42,7 @@ class Loop:
         return self._pages[self._page_numbers[0]][0][0] if self._page_numbers else None
 
     def run_until(self, end: int, after_each: Callable[[], object]) -> None:
-        with few_collections():
-            self._run_until(end, after_each)
+        self._run_until(end, after_each)
 
     def _run_until(self, end: int, after_each: Callable[[], object]) -> None:
         pages, numbers, limit = self._pages, self._page_numbers, self.steps + MAX_AT_ONE_INSTANT

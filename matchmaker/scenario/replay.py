@@ -15,7 +15,6 @@ from classad.diagnostics import Diagnostic, InputError
 from matchmaker.output.progress import progress_bar
 from matchmaker.output.sqlite import Row, storable
 from matchmaker.output.units import time_text
-from matchmaker.pool.loop import few_collections
 from matchmaker.runs import schema
 from matchmaker.runs.reading import StoredRun, open_run
 from matchmaker.scenario.sources import Sources, stored_pool_config
@@ -48,7 +47,6 @@ def iter_history(folder: str | PathLike[str], when: str | int | None = None) -> 
         yield from run.history(run.moment(when))
 
 
-@few_collections()
 def replay(run: StoredRun, t: int) -> Snapshot:
     from matchmaker.scenario.player import Player
     from matchmaker.scenario.stage import RunRequest

@@ -13,7 +13,6 @@ from classad.release import VERSION
 from matchmaker.output.files import AnyPath
 from matchmaker.output.progress import Progress
 from matchmaker.output.units import time_text
-from matchmaker.pool.loop import few_collections
 from matchmaker.pool.records import Records
 from matchmaker.runs import schema
 from matchmaker.runs.ledger import Ledger, Rows, warning_row
@@ -26,7 +25,6 @@ from matchmaker.scenario.sources import Sources
 from matchmaker.scenario.stage import RunRequest, Stage
 
 
-@few_collections()
 def simulate(
     scenario: AnyPath,
     *,

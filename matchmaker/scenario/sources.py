@@ -12,7 +12,6 @@ from classad.ad import Ad
 from classad.config import Config, load_config
 from classad.config.files import Files
 from classad.formats.files import iter_ads
-from classad.formats.heap import collector_paused
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.runs.packing import ADS_IN_A_BLOCK, pack, unpack
 from matchmaker.runs.schema import TRACE_ATTRIBUTES, TRACE_JOBS
@@ -49,18 +48,14 @@ class Sources:
 
         name = json.dumps([path, keys])
         if name not in self._ads:
-            with collector_paused():
-                if self._stored is not None:
-                    ads = [
-                        ad for block in self._stored["ads"][name] for ad in unpack(base64.b64decode(block))
-                    ]
-                elif keys:
-                    ads = [
-                        Ad({k: v for k in keys if (v := ad.get(k)) is not None})
-                        for ad in iter_ads(path, keys)
-                    ]
-                else:
-                    ads = list(cleaned(iter_ads(path), set()))
+            if self._stored is not None:
+                ads = [ad for block in self._stored["ads"][name] for ad in unpack(base64.b64decode(block))]
+            elif keys:
+                ads = [
+                    Ad({k: v for k in keys if (v := ad.get(k)) is not None}) for ad in iter_ads(path, keys)
+                ]
+            else:
+                ads = list(cleaned(iter_ads(path), set()))
             self._ads[name] = ads
         return self._ads[name]
 

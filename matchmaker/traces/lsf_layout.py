@@ -103,7 +103,7 @@ LAYOUT: Final[dict[str, tuple[str | Counted | When, ...]]] = {
     ),
 }
 
-_TOKEN: Final = re.compile(r'"(?:[^"]++|"")*+"|\S+')
+_TOKEN: Final = re.compile(r'"(?>[^"]++|"")*+"|\S+')
 
 
 class BadField(Exception):

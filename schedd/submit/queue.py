@@ -19,7 +19,7 @@ from classad.values import as_int, fold
 
 _KEYWORD: Final = re.compile(r"(?ai)(?<![^\s(])(in|from|matching)(?:\s+|(?=\())")
 _QUALIFIER: Final = re.compile(r"(?ai)(?:(files|dirs|any)\s|(table)(?:\(([^)]*)\)|\s)|\[([^]]*)\]?)\s*")
-_VARIABLES: Final = re.compile(r"(?a)(?<![\w.])[A-Za-z_][\w.]*+(?:[\s,]++[A-Za-z_][\w.]*+){0,999}+[\s,]*+$")
+_VARIABLES: Final = re.compile(r"(?a)(?<![\w.])[A-Za-z_][\w.]*+(?>[\s,]++[A-Za-z_][\w.]*+){0,999}+[\s,]*+$")
 
 
 @frozen

@@ -12,8 +12,8 @@ from classad.config.text import SPACE, split_list
 from classad.values import fold, to_bytes
 from schedd.submit.job import JobBuilder
 
-_WORD: Final = re.compile(r"(?:[^' \t\r\n]|'(?:[^']|'')*+'?)+")
-_SINGLE_QUOTED: Final = re.compile(r"'((?:[^']|'')*+)'")
+_WORD: Final = re.compile(r"(?:[^' \t\r\n]|'(?>[^']|'')*+'?)+")
+_SINGLE_QUOTED: Final = re.compile(r"'((?>[^']|'')*+)'")
 _NEEDS_QUOTES: Final = re.compile(r"[ \t\r\n']+")
 _PLAIN_WORD: Final = re.compile(r"[^ \t\r\n]+")
 
@@ -25,7 +25,7 @@ def _words(text: str) -> list[str]:
 
 
 def _quoted_words(job: JobBuilder, text: str) -> list[str]:
-    found = re.fullmatch(r'\s*"((?:[^"]|"")*+)"\s*', text)
+    found = re.fullmatch(r'\s*"((?>[^"]|"")*+)"\s*', text)
     if not found:
         raise job.error('a value that starts with " must end with it, and "" stands for one inside')
     if found[1].count("'") % 2:

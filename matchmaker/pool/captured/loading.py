@@ -10,7 +10,6 @@ from typing import Final, NamedTuple
 
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
-from classad.formats.heap import collector_paused
 from classad.memo import SignedJob
 from classad.syntax.printer import unparse
 from classad.values import as_int, as_str, fold
@@ -61,8 +60,7 @@ def start_from(
 
 def load(pool: Pool, snapshot: Snapshot, times: RunTimes = _NOTHING_KNOWN) -> list[Diagnostic]:
     """The same into a new pool, whose configuration may differ. Returns the assumptions."""
-    with collector_paused():
-        return _Loader(pool, snapshot, times).load()
+    return _Loader(pool, snapshot, times).load()
 
 
 class _Loader:

@@ -81,7 +81,7 @@ def _scan(arguments: Arguments) -> Scan:
 
 def _from_run(folder: str, arguments: Arguments, may_stop_early: bool) -> Iterator[ListingSource]:
     """Ever more of a stored run's latest jobs, so that the latest few need no more of it."""
-    from matchmaker.scenario.replay import iter_history
+    from matchmaker.runs.moments import iter_history
 
     history, ads = iter_history(folder, arguments.get("when")), list[Ad]()
     while may_stop_early and (more := list(islice(history, max(1000, 7 * len(ads))))):

@@ -82,7 +82,7 @@ class Inputs:
         folder = self.arguments.get("sim")
         if folder is None:
             return None
-        from matchmaker.scenario.replay import snapshot_at
+        from matchmaker.runs.moments import snapshot_at
 
         return snapshot_at(Path(folder), self.arguments.get("when"))
 

@@ -16,7 +16,7 @@ from classad.formats.files import read_ads, write_ads
 from classad.syntax.parser import parse
 from matchmaker.pool.captured import RunTimes, load, start_from
 from matchmaker.pool.pool import Pool
-from matchmaker.scenario.replay import snapshot_at
+from matchmaker.runs.moments import snapshot_at
 from matchmaker.scenario.simulation import simulate
 from matchmaker.snapshot import Snapshot, dump_time
 

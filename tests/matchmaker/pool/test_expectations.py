@@ -6,11 +6,11 @@ from pathlib import Path
 import attrs
 import pytest
 
+from matchmaker.runs.moments import snapshot_at
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import summary_of
 from matchmaker.scenario.expectations.figures import Peaks, figures_ad
 from matchmaker.scenario.expectations.model import WARNING_CODES, Expect
-from matchmaker.scenario.replay import snapshot_at
 from matchmaker.scenario.simulation import simulate
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 

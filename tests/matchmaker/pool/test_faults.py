@@ -6,9 +6,9 @@ import pytest
 
 from classad.diagnostics import InputError
 from matchmaker.runs.events import EventFilter, events
+from matchmaker.runs.moments import history_at, snapshot_at
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import summary_of
-from matchmaker.scenario.replay import history_at, snapshot_at
 from matchmaker.scenario.simulation import simulate
 from tests.matchmaker.pool.scenarios import write
 

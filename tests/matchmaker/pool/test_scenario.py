@@ -9,10 +9,10 @@ import pytest
 from classad.diagnostics import InputError
 from classad.formats.old import write_old
 from matchmaker.output import units
+from matchmaker.runs.moments import snapshot_at
 from matchmaker.runs.reading import open_run
 from matchmaker.scenario import draws, events, members, model, submissions, traces
 from matchmaker.scenario.reading import ScenarioFile
-from matchmaker.scenario.replay import snapshot_at
 from matchmaker.scenario.simulation import simulate
 from tests.matchmaker.pool.damage import damaged
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write

@@ -17,11 +17,10 @@ from matchmaker.output.sqlite import SqlColumn, SqlTable
 from matchmaker.pool import pool
 from matchmaker.runs import schema
 from matchmaker.runs.events import events
+from matchmaker.runs.moments import history_at, snapshot_at
 from matchmaker.runs.packing import pack, unpack
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import Waits, summary_of
-from matchmaker.scenario import replay
-from matchmaker.scenario.replay import history_at, snapshot_at
 from matchmaker.scenario.secrets import without_secrets
 from matchmaker.scenario.simulation import simulate
 from matchmaker.traces.jobs import ImportCounts
@@ -64,11 +63,8 @@ def all_events(folder):
         return list(events(stored))
 
 
-def test_a_replay_gives_what_was_kept_and_reads_no_file(run, monkeypatch):
+def test_any_moment_opens_with_no_file_at_hand(run, monkeypatch):
     monkeypatch.setattr(files, "_read", None)
-    for t in (350, 1800):
-        with open_run(run) as stored:
-            assert texts(replay.replay(stored, t)) == texts(snapshot_at(run, t))
     assert "Suspended" in [slot.get("activity") for slot in snapshot_at(run, "5m51s").slots]
 
 
@@ -77,24 +73,6 @@ def test_keeping_storing_and_ending_early_change_nothing(busy, tmp_path):
     assert simulate(scenario) == busy[1] == summary_of(busy[0])
     simulate(scenario, out=tmp_path / "run", until=1000, keep=range(1, 1000, 77))
     assert all_events(tmp_path / "run") == [event for event in all_events(busy[0]) if event["t"] <= 1000]
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        "UPDATE job_events SET slot = 'elsewhere' WHERE event = 'execute'",
-        "DELETE FROM slot_changes WHERE rowid = 4",
-        "INSERT INTO job_events SELECT * FROM job_events LIMIT 1",
-        "UPDATE inputs SET json = replace(json, 'seed = 3', 'seed = 4')",
-        "UPDATE inputs SET json = replace(json, 'seed = 3', 'retired_key = 3')",
-    ],
-)
-def test_a_replay_that_differs_is_refused_and_the_rest_still_opens(run, tmp_path, change):
-    altered(run, tmp_path, change)
-    with pytest.raises(InputError, match=r"(?s)cannot show 15m: .*stored whole \(5m50s, 30m\)"):
-        snapshot_at(tmp_path, 900)
-    assert texts(snapshot_at(tmp_path)) == texts(snapshot_at(run))
-    assert len(history_at(tmp_path, 900)) == len(history_at(run, 900)) > 0
 
 
 def test_history_at_any_moment(run):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from classad.formats.files import write_ads
-from matchmaker.scenario.replay import snapshot_at
+from matchmaker.runs.moments import snapshot_at
 from matchmaker.scenario.simulation import simulate
 from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.comparison import Comparison, stored_comparison

@@ -61,8 +61,8 @@ def _of_queue(inputs: Inputs) -> Report:
     if folder is None:
         return _explained(inputs, chosen(snapshot.jobs, words))
     from matchmaker.analysis.history import with_history
+    from matchmaker.runs.moments import history_at
     from matchmaker.runs.reading import open_run
-    from matchmaker.scenario.replay import history_at
 
     absent = [word for word in words if not named(snapshot.jobs, word)]
     gone = chosen(history_at(folder, inputs.arguments.get("when")), absent) if absent else []

@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 
 PUBLISHED: Final = ("Start", "Rank", "MaxJobRetirementTime", "MachineMaxVacateTime", "SlotWeight", "CpuBusy")
 _KNOBS: Final = {name: "SLOT_WEIGHT" if name == "SlotWeight" else name for name in (*PUBLISHED, *POLICY)}
-_DYNAMIC: Final = re.compile(r"(.+)[_.]([1-9][0-9]{0,4})")
 _BY_VALUE: Final = (*map(fold, _KNOBS), "requirements", "machineresources")
 _OF_A_CLAIM: Final = (
     "clientmachine",
@@ -78,23 +77,17 @@ def facts_of(ad: Ad, attrs: Attributes) -> SimpleNamespace:
     return SimpleNamespace(**attrs, Ad=ad, Entered=None)
 
 
-def split_name(ad: Ad) -> tuple[str, str]:
-    """A slot's label, and its startd's name. A machine of one slot may have no label."""
-    label, at, startd = as_str(ad.get("name")).partition("@")
-    return (label, startd) if at else ("slot1", label)
-
-
 def by_machine(slots: Iterable[Ad]) -> dict[str, list[Found]]:
     """A dynamic slot whose parent is missing stands alone."""
     labelled: defaultdict[str, dict[str, Found]] = defaultdict(dict)
     for ad in slots:
-        label, startd = split_name(ad)
+        label, startd = names.split_name(as_str(ad.get("name")))
         labelled[startd][label] = Found(ad, label)
     for found in labelled.values():
         for label, slot in list(found.items()):
-            parts = slot.ad.get("dynamicslot") is True and _DYNAMIC.fullmatch(label)
-            if parts and (parent := found.get(parts[1])) and parent.is_partitionable:
-                parent.children[int(parts[2])] = found.pop(label).ad
+            parts = slot.ad.get("dynamicslot") is True and names.parent_of(label)
+            if parts and (parent := found.get(parts[0])) and parent.is_partitionable:
+                parent.children[parts[1]] = found.pop(label).ad
     return {startd: list(found.values()) for startd, found in labelled.items()}
 
 
@@ -117,7 +110,7 @@ def devices_of(ads: Sequence[Ad], resources: Sequence[Resource]) -> Devices:
 
 
 def _resources(ads: Sequence[Ad]) -> Iterator[Resource]:
-    listed = spellings(*as_str(ads[0].get("machineresources"), "GPUs" * ("gpus" in ads[0])).split())
+    listed = spellings(*as_str(ads[0].get("machineresources"), "GPUs" if "gpus" in ads[0] else "").split())
     for key, name in sorted(listed.items()):
         if key not in ("cpus", "memory", "disk", "swap"):
             devices: dict[str, Device] = {}
@@ -201,7 +194,7 @@ class _Alike:
 
 
 def _getters(own: dict[str, str], slot_type: str) -> dict[str, Getter]:
-    root = "parent." * (slot_type == "Dynamic")
+    root = "parent." if slot_type == "Dynamic" else ""
     measured: dict[str, Getter] = {name: partial(_load, fold(name)) for name in _MEASURED}
     return measured | {name: f"{root}facts.{key}" for key, name in own.items()}
 
@@ -373,6 +366,7 @@ def _job_attributes(slots: Iterable[Found]) -> dict[str, str]:
 def _cross_slot_keys(ad: Ad, labels: Sequence[str]) -> dict[str, str]:
     """The keys that STARTD_SLOT_ATTRS made, each with the attribute that it copies."""
     prefixes = tuple(f"{fold(label)}{mark}" for label in labels for mark in "_.")
-    pattern = rf"(?i:{'|'.join(labels)})(?:[_.][0-9]+)?_([A-Za-z_]\w*)"
-    found = {key: re.fullmatch(pattern, ad.spelling(key)) for key in ad.flat() if key.startswith(prefixes)}
-    return {key: parts[1] for key, parts in found.items() if parts}
+    found = {
+        key: names.copied_attribute(ad.spelling(key), labels) for key in ad.flat() if key.startswith(prefixes)
+    }
+    return {key: name for key, name in found.items() if name}

@@ -1,7 +1,17 @@
-"""How a startd judges a claim, as functions of ads. `refusal` asks the same of a published ad."""
+"""How a startd judges a claim, as functions of its own ad and the job's.
+
+A match is only the negotiator's proposal. The startd evaluates the slot's Requirements again, in an ad of its
+own that lacks what is added on the way to the collector: when the schedd claims the slot, and again before
+each job. A partitionable slot does so with the job's requests rounded, and then the new dynamic slot does.
+
+So with `START = Cpus >= 4`, a job of one core is matched with a free machine of eight and passes there, but
+fails in its dynamic slot, whose Cpus is 1. It is refused in every cycle, and no ad shows why. A
+`ClaimRefusal` keeps the two ads for whoever explains it.
+"""
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from attrs import frozen
@@ -47,14 +57,29 @@ START: Final[Question[Value]] = Question(
 )
 
 
+class Refused(Enum):
+    REQUIREMENTS = "Requirements is not true"
+    DYNAMIC_SLOT = "Requirements is not true in the new dynamic slot"
+    ROUNDING = "the rounded requests do not fit"
+    RESOURCES = "the slot has too little left of what the job needs"
+    OWNER = "IS_OWNER is true with this job"
+    RANK = "the slot ranks another claim higher"
+    PREEMPTING = "the slot is evicting its job"
+
+
 @frozen
 class ClaimRefusal:
-    """`slot` and `job` are the ads between which Requirements failed, for whoever explains it further."""
+    """`slot` and `job` are the ads that the startd judged."""
 
-    reason: str
+    why: Refused
     slot: Ad
     job: Ad
     unseen: tuple[str, ...] = ()  # attributes that Requirements reads and only the published ad has
+    stale: tuple[str, ...] = ()  # and those that are left over from other slots
+
+    @property
+    def reason(self) -> str:
+        return self.why.value
 
 
 def own_ad(published: Ad) -> Ad:
@@ -73,20 +98,18 @@ def refusal(published: Ad, job: Ad, config: Config, env: Env) -> ClaimRefusal | 
     slot = own_ad(published)
     unseen = unseen_attributes(published, slot, job)
     if slot.get("partitionableslot") is not True:
-        return (
-            None if accepts(slot, job, env) else ClaimRefusal("Requirements is not true", slot, job, unseen)
-        )
+        return None if accepts(slot, job, env) else ClaimRefusal(Refused.REQUIREMENTS, slot, job, unseen)
     custom = as_str(slot.get("machineresources")).split()[len(STANDARD) + 1 :]
     seen = job
     for requests, size in Sizing(config.view("STARTD"), custom).carvings(slot, job, env):
         seen = with_requests(job, requests)
         if accepts(slot, seen, env):
             child = _dynamic_slot(slot, size, custom)
-            reason = "Requirements is not true in the new dynamic slot"
-            return None if accepts(child, seen, env) else ClaimRefusal(reason, child, seen, unseen)
+            return (
+                None if accepts(child, seen, env) else ClaimRefusal(Refused.DYNAMIC_SLOT, child, seen, unseen)
+            )
     rounded = not unseen and accepts(slot, job, env)
-    reason = "the rounded requests do not fit" if rounded else "Requirements is not true"
-    return ClaimRefusal(reason, slot, seen, unseen)
+    return ClaimRefusal(Refused.ROUNDING if rounded else Refused.REQUIREMENTS, slot, seen, unseen)
 
 
 def _dynamic_slot(parent: Ad, size: Size, custom: list[str]) -> Ad:

@@ -146,17 +146,22 @@ class CrossSlot:
     def check(self, slot: Slot, policy: str, value: Value) -> None:
         """Warn if a policy has this value only because of a leftover."""
         (expr,), job = slot.slot_config.policies[policy].mine, slot.claim.job.ad
-        if not slot.slot_config.reads_cross_slot or not (keys := self.stale_among(slot, [expr], job)):
+        if policy not in slot.slot_config.cross_slot_policies or not (
+            keys := self.stale_among(slot, [expr], job)
+        ):
             return
         ad = slot.slot_config.internal_ad.ad(slot)
         clean = Ad({key: each for key, each in ad.attrs.items() if key not in keys}, ad.base)
         if is_true(evaluate(expr, clean, job, Env(self.machine.env.now))) != is_true(value):
-            self.warn(keys, f"{policy} is {'true' if is_true(value) else 'false'}", policy)
+            self.warn(
+                map(self.names.__getitem__, keys),
+                f"{policy} is {'true' if is_true(value) else 'false'}",
+                policy,
+            )
 
-    def warn(self, keys: Iterable[str], outcome: str, knob: str) -> None:
-        names = ", ".join(self.names[key] for key in keys)
+    def warn(self, names: Iterable[str], outcome: str, knob: str) -> None:
         self.machine.warn(
-            f"{outcome} only because the startd keeps the last value of {names}, "
+            f"{outcome} only because the startd keeps the last value of {', '.join(names)}, "
             "which condor_status no longer shows",
             "stale-cross-slot",
             knob,

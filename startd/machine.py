@@ -13,7 +13,7 @@ from classad.evaluate import Env
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
-from classad.values import NUMBER_TYPES, as_int, as_str
+from classad.values import NUMBER_TYPES, Value, as_int, as_str, is_true
 from classad.vocabulary import STARTD_HELD_JOB, VacateReason
 from startd import claim as causes
 from startd import states
@@ -71,7 +71,7 @@ class Machine:
             )  # fmt: skip
             self.slots[slot.name] = slot
             self.roots.append(slot)
-        self._choose_kinds()
+        self._choose_slot_configs()
         for slot in self.roots:
             self.apply(slot, states.BORN)
         self.refresh_siblings()
@@ -81,7 +81,7 @@ class Machine:
             Diagnostic(message, self.settings.config.location(knob), "warning", code, fix)
         )
 
-    def _choose_kinds(self) -> None:
+    def _choose_slot_configs(self) -> None:
         """Give every slot the attributes set from outside, and those of draining."""
         given = self.given
         if self.drain:
@@ -96,7 +96,7 @@ class Machine:
         self.coupled = self.drain is not None or any(slot.slot_config.coupled for slot in self.roots)
 
     def reconfigure(self) -> None:
-        self._choose_kinds()
+        self._choose_slot_configs()
         self.stir()
         if self.watches_siblings:
             self.cross.dirty |= dict.fromkeys(self.slots.values())
@@ -164,33 +164,60 @@ class Machine:
 
     def next_rule(self, slot: Slot) -> Rule | None:
         """The first rule that applies now. If none does, the slot is due when one first might."""
-        slot.due = NEVER
-        slot_config, claim = slot.slot_config, slot.claim
-        if self.settings.latches:
-            self._latch(slot)
-        if claim.job_start is not None and (slot_config.retires or claim.retirement):
-            retirement = slot.promised_retirement()
-            if retirement != claim.retirement:
-                claim.retirement = retirement
-                self.touch(slot)
+        slot_config = slot.slot_config
+        due = self._latch(slot) if self.settings.latches else NEVER
+        if slot.claim.job_start is not None and (slot_config.retires or slot.claim.retirement):
+            due = min(due, self._promise_retirement(slot))
         for rule in slot_config.rules[slot.phase]:
-            if (rule.when is None or rule.when(slot)) and (
-                not rule.policy or slot.holds(rule.policy) == rule.wanted
-            ):
+            if rule.when:
+                holds, until = rule.when(slot)
+                if until < due:
+                    due = until
+                if not holds:
+                    continue
+            for policy, wanted in slot_config.undecided[rule]:
+                value, until = self.ask(slot, policy)
+                if until < due:
+                    due = until
+                if is_true(value) != wanted:
+                    break
+            else:
+                slot.due = NEVER
                 return rule
-        if slot.due < self.due:
-            self.due = slot.due
+        slot.due = due
+        if due < self.due:
+            self.due = due
         return None
 
-    def _latch(self, slot: Slot) -> None:
-        """STARTD_LATCH_EXPRS: note when each of these values last changed."""
-        slot.latches = latches = slot.latches or {}
+    def ask(self, slot: Slot, policy: str) -> tuple[Value, float]:
+        """As `Slot.ask`, for a value that is acted on: it warns if a stale attribute decides it."""
+        answer = slot.ask(policy)
+        if self.cross.stale:
+            self.cross.check(slot, policy, answer[0])
+        return answer
+
+    def holds(self, slot: Slot, policy: str) -> bool:
+        return is_true(self.ask(slot, policy)[0])
+
+    def _promise_retirement(self, slot: Slot) -> float:
+        """Returns when the promise can next change."""
+        retirement, until = slot.promised_retirement()
+        if retirement != slot.claim.retirement:
+            slot.claim.retirement = retirement
+            self.touch(slot)
+        return until
+
+    def _latch(self, slot: Slot) -> float:
+        """STARTD_LATCH_EXPRS: note when each of these values last changed. Returns when one next can."""
+        due = NEVER
         for name in self.settings.latches.values():
-            value = slot.value(name)
+            (value, until), latches = self.ask(slot, name), slot.latches or {}
+            due = min(due, until)
             number = as_int(value) if type(value) in NUMBER_TYPES else None
             if number != latches.get(name, (None,))[0]:
-                latches[name] = (number, self.env.now)
+                slot.latches = latches | {name: (number, self.env.now)}
                 self.touch(slot)
+        return due
 
     def leave_for_poll(self, slot: Slot) -> None:
         """Outside Idle and Retiring, a rule that applies waits for the next poll."""
@@ -227,13 +254,13 @@ class Machine:
     def _interrupt(self, slot: Slot, rule: Rule) -> Rule:
         """What a transition means for the job that runs in the slot."""
         claim = slot.claim
-        if rule is states.PREEMPT:
+        if rule is states.PREEMPT or rule is states.PREEMPT_SUSPENDED:
             claim.preempt_was_true, claim.may_unretire = True, False
             claim.cause = causes.PREEMPTED
         elif rule is states.RETIREMENT_OVER:
-            if claim.preempt_was_true and not slot.holds("WANT_VACATE"):
+            if claim.preempt_was_true and not self.holds(slot, "WANT_VACATE"):
                 rule = states.NO_VACATE
-            claim.preempt_was_true = claim.preempt_was_true or slot.holds("PREEMPT")
+            claim.preempt_was_true = claim.preempt_was_true or self.holds(slot, "PREEMPT")
         elif rule.to == states.BUSY:
             claim.cause = None
         if claim.suspended:
@@ -251,20 +278,21 @@ class Machine:
         if claim.job_start is None:
             return self.end_claim(slot)
         claim.account(self.env.now, running=False)
-        kind = "vacate" if slot.phase == states.VACATING else "kill"
-        self.outbox.messages.append(StartdMessage(kind, claim, self._cause(slot), slot.vacate_time()))  # type: ignore[arg-type]
+        cause, grace = self._cause(slot), slot.vacate_time()
+        is_gentle = slot.phase == states.VACATING
+        self.outbox.messages.append(StartdMessage("vacate" if is_gentle else "kill", claim, cause, grace))
         self.leave_for_poll(slot)
         return None
 
     def _cause(self, slot: Slot) -> VacateReason:
         claim = slot.claim
-        if claim.preempt_was_true and slot.holds("WANT_HOLD"):
+        if claim.preempt_was_true and self.holds(slot, "WANT_HOLD"):
             policy = unparse_old(slot.slot_config.internal_ad.base.get("want_hold") or False)
-            reason = as_str(slot.value("WANT_HOLD_REASON")) or (
+            reason = as_str(slot.ask("WANT_HOLD_REASON")[0]) or (
                 "The startd put this job on hold. "
                 f"(At preemption time, WANT_HOLD evaluated to true: WANT_HOLD = {policy})"
             )
-            return VacateReason(reason, STARTD_HELD_JOB, as_int(slot.value("WANT_HOLD_SUBCODE")))
+            return VacateReason(reason, STARTD_HELD_JOB, as_int(slot.ask("WANT_HOLD_SUBCODE")[0]))
         if claim.cause is None and slot.has_preempting_claim():
             return causes.OUTRANKED if slot.waiting.rank > claim.rank else causes.OUTPRIORITISED
         return claim.cause or causes.DRAINED

@@ -10,6 +10,7 @@ from attrs import Factory, define
 from classad.diagnostics import Diagnostic
 from classad.vocabulary import VacateReason
 from startd.claim import Claim
+from startd.claim_checks import ClaimRefusal
 from startd.records import SlotChange, Step
 from startd.slot import Slot
 
@@ -31,6 +32,7 @@ class StartdOutbox:
     messages: deque[StartdMessage] = Factory(deque)
     changes: list[SlotChange] = Factory(list)  # take it with `take_changes`
     warnings: list[Diagnostic] = Factory(list)
+    refusals: list[ClaimRefusal] | None = None  # give it a list to hear why claims and jobs are refused
     touched: dict[Slot, None] = Factory(dict)  # slots whose ads have changed, deleted ones too
     _instant: int = 0
     _of_instant: dict[Slot, SlotChange] = Factory(dict)  # those to which more steps may yet be added

@@ -322,8 +322,12 @@ def advertised(slot: Slot, keys: list[str] | None = None) -> Ad:
 
 def published(slot: Slot, keys: list[str] | None = None) -> Ad:
     """The ad as `condor_status -long` prints it."""
-    ad, machine = advertised(slot, keys), slot.machine
-    attrs = ad.attrs
+    return with_numbers(slot, advertised(slot, keys))
+
+
+def with_numbers(slot: Slot, ad: Ad) -> Ad:
+    """A new ad of this slot, with the clocks that the startd counts stopped at the present."""
+    attrs, machine = ad.attrs, slot.machine
     for key in [key for key, expr in attrs.items() if isinstance(expr, Node) and is_clocked(expr)]:
         if machine.cross.copies_a_clock(slot, key):
             attrs[key] = as_expr(evaluate(attrs[key], EMPTY, None, machine.env))

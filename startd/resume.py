@@ -25,12 +25,9 @@ from startd.statistics import since
 
 _DAY: Final = 24 * 60  # minutes
 _USAGE: Final = ("imagesize", "residentsetsize", "memoryusage")  # the startd hears of these first
-_TO_IDLE_STATE: Final = {
-    "Owner": states.POLICY[states.UNCLAIMED][-1],
-    "Unclaimed": states.POLICY[states.OWNER][0],
-}
+_TO_IDLE_STATE: Final = {"Owner": states.OWNER_RETURNS, "Unclaimed": states.OWNER_LEAVES}
 _FROM_BUSY: Final = {
-    "Suspended": next(rule for rule in states.POLICY[states.BUSY] if rule.to == states.SUSPENDED),
+    "Suspended": states.SUSPEND,
     "Retiring": states.PREEMPT,
     "Vacating": states.RETIREMENT_OVER,
     "Killing": states.KILL,
@@ -96,9 +93,9 @@ def _carve(parent: Slot, children: dict[int, Ad]) -> Iterator[tuple[Slot, Ad]]:
 def _rest(machine: Machine, slot: Slot, ad: Ad) -> None:
     state = as_str(ad.get("state"))
     if state == "Drained":
-        machine.move(slot, states.POLICY[states.OWNER][-1])
+        machine.move(slot, states.DRAIN)
         if ad.get("activity") == "Idle":
-            machine.move(slot, states.POLICY[states.DRAINING][-1])
+            machine.move(slot, states.DRAIN_COMPLETE)
     elif state in _TO_IDLE_STATE and state != slot.state:
         machine.move(slot, _TO_IDLE_STATE[state])
 
@@ -111,7 +108,9 @@ def _restore_times(slot: Slot, ad: Ad) -> None:
         slot.family.changed = number(ad, "numdynamicslotstime", now)
     for phase in filter(None, states.POLICY):
         seconds = number(ad, "totaltime" + fold(phase.replace("/", "")))
-        if seconds := max(0, seconds - (now - slot.entered_activity) * (phase == slot.phase)):
+        if phase == slot.phase:
+            seconds -= now - slot.entered_activity
+        if seconds > 0:
             slot.times[phase] = seconds
 
 
@@ -192,7 +191,7 @@ def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
         claim.job_suspend_time = number(ad, "totaljobsuspendtime")
         claim.job_run_time = max(0, now - claim.job_start - claim.job_suspend_time)
         claim.run_time = max(claim.job_run_time, number(ad, "totalclaimruntime"))
-        claim.retirement = slot.promised_retirement()
+        claim.retirement, _ = slot.promised_retirement()
     machine.touch(slot)
     return claim
 

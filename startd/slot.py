@@ -1,4 +1,4 @@
-"""One slot: its resources, its claim, and the questions that the state table asks of it."""
+"""One slot: its resources, its claim, and the values of its policies."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from attrs import Factory, define
 
-from classad.values import Value, as_int, is_true
+from classad.values import Value, as_int
 from startd.claim import NO_CLAIM, Claim
 from startd.names import joined
 from startd.resources import Device, Size
@@ -59,25 +59,15 @@ class Slot:
     def is_draining(self) -> bool:
         return self.machine.drain is not None
 
-    def value(self, policy: str) -> Value:
-        """A policy's value for the present job. The slot falls due when that can next change."""
+    def ask(self, policy: str) -> tuple[Value, float]:
+        """A policy's value for the present job, and the first second at which the clock could change it."""
         slot_config = self.slot_config
         constant = slot_config.constants.get(policy)
         if constant is not None:
-            return constant
+            return constant, NEVER
         env = self.machine.env
         value, lasts = slot_config.internal_ad.ask(slot_config.policies[policy], self, self.claim.job, env)
-        if env.now + lasts < self.due:
-            self.due = env.now + lasts
-        if self.machine.cross.stale:
-            self.machine.cross.check(self, policy, value)
-        return value
-
-    def holds(self, policy: str) -> bool:
-        value = self.slot_config.constants.get(policy)
-        if value is None:
-            value = self.value(policy)
-        return value is True or (value is not False and is_true(value))
+        return value, env.now + lasts
 
     def has_preempting_claim(self) -> bool:
         return self.waiting is not NO_CLAIM
@@ -85,21 +75,17 @@ class Slot:
     def in_retirement(self) -> bool:
         return self.waiting is not NO_CLAIM or not self.claim.may_unretire or self.machine.drain is not None
 
-    def worklife_is_over(self) -> bool:
-        claim = self.claim
-        if not claim.activations or (worklife := as_int(self.value("CLAIM_WORKLIFE"), -1)) < 0:
-            return False
-        if claim.began + worklife < self.due:
-            self.due = claim.began + worklife + 1
-        return self.machine.env.now - claim.began > worklife
+    def promised_retirement(self) -> tuple[int, float]:
+        """In seconds, with its deadline as in `ask`. A job may ask for less than the machine offers."""
+        value, until = self.ask("MaxJobRetirementTime")
+        if not (offered := as_int(value)):
+            return 0, until
+        asked, asked_until = self.ask("job's retirement")
+        return min(offered, as_int(asked, offered)), min(until, asked_until)
 
-    def promised_retirement(self) -> int:
-        """A job may ask for less than the machine offers."""
-        offered = as_int(self.value("MaxJobRetirementTime"))
-        return offered and min(offered, as_int(self.value("job's retirement"), offered))
-
-    def _wanted_vacate_time(self) -> int:
-        return as_int(self.value("job's vacate time"), self.claim.pledged_vacate_time)
+    def wanted_vacate_time(self) -> tuple[int, float]:
+        asked, until = self.ask("job's vacate time")
+        return as_int(asked, self.claim.pledged_vacate_time), until
 
     def vacate_time(self) -> int:
         """A job gets more than the machine's vacate time only out of its retirement."""
@@ -107,20 +93,7 @@ class Slot:
         if claim.job_start is None:
             return 0
         most = max(claim.pledged_vacate_time, claim.retirement_left(self.machine.env.now))
-        return min(self._wanted_vacate_time(), most)
-
-    def retirement_is_over(self) -> bool:
-        """Retirement includes the vacate time. Draining lets a job stay while it waits for another."""
-        machine = self.machine
-        now = machine.env.now
-        own = left = self.claim.retirement_left(now)
-        if not own:
-            return True
-        if machine.drain and (self.claim.accepted_while_draining or self.holds("Start")):
-            left = machine.drain_time_left()
-        if self.claim.running or machine.drain:
-            self.due = min(self.due, now + max(1, min(own, left - self._wanted_vacate_time())))
-        return left <= max(0, self.vacate_time())
+        return min(self.wanted_vacate_time()[0], most)
 
     def carve(self, size: Size, devices: Devices) -> Slot:
         """Give part of a partitionable slot to a new dynamic slot, which takes the lowest free number."""

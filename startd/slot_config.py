@@ -1,9 +1,19 @@
-"""What the slots of one type share: the fixed part of their ads, and all that can be decided from it."""
+"""What the slots of one type share: the fixed part of their ads, and all that can be decided from it.
+
+A slot's ad has some 150 attributes, and only a few dozen ever change. A `SlotConfig` holds the others once,
+with a getter for each that does (`publish.py`), and works out at the start what no slot or job can alter:
+which policies are constants, which rules of `states.py` can therefore never apply, and what the rest read.
+
+Take the default policy with `PREEMPT = TotalJobRunTime > 3600`. IS_OWNER, WANT_SUSPEND and KILL are in
+`constants`. So the `rules` of Claimed/Busy have lost SUSPEND, `undecided` leaves one policy to evaluate, and
+the `route` of a claim's end runs on from Owner to Unclaimed with no question asked. PREEMPT reads nothing of
+another slot, so the machine is not `coupled`, and a job's start wakes no other slot.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from classad.ad import Ad
@@ -55,11 +65,6 @@ def timed(expr: Expr) -> Question[tuple[Value, float]]:
     return Question(answer, [expr])
 
 
-@cache
-def _decided_by(rule: states.Rule) -> str:
-    return fold(rule.policy or next((name for name in _OTHERS if name in rule.because), ""))
-
-
 @lru_cache(maxsize=4096, typed=True)
 def _step(rule: states.Rule, policy: Expr | None) -> Step:
     state, _, activity = rule.to.partition("/")
@@ -100,10 +105,18 @@ class SlotConfig:
             name: value for name, expr in exprs.items() if (value := self._constant(expr)) is not None
         }
         self.rules = {phase: tuple(filter(self._can_apply, rules)) for phase, rules in states.POLICY.items()}
+        self.undecided = {
+            rule: [each for each in rule.policies if each[0] not in self.constants] for rule in _EVERY_RULE
+        }
         self.routes = {rule: self._route(rule) for rule in _EVERY_RULE}
         self.reads = reads_through(base.attrs.values(), base)
         polled = reads_through([exprs[name] for name in (*_POLLED, *settings.latches.values())], base)
         self.reads_cross_slot = bool(settings.slot_attrs) and self._reads_cross_slot(self.reads)
+        self.cross_slot_policies = {
+            name
+            for name, expr in exprs.items()
+            if self.reads_cross_slot and self._reads_cross_slot(reads_through([expr], base))
+        }
         # Whether a change to one slot can make a rule apply to another.
         self.coupled = (
             self.reads_cross_slot
@@ -170,20 +183,21 @@ class SlotConfig:
     def _can_apply(self, rule: states.Rule) -> bool:
         if rule.dynamic is not None and rule.dynamic != (self.slot_type == "Dynamic"):
             return False
-        return rule.policy not in self.constants or is_true(self.constants[rule.policy]) == rule.wanted
+        constants = self.constants
+        return all(is_true(constants[name]) == wanted for name, wanted in rule.policies if name in constants)
 
     def _route(self, rule: states.Rule) -> Route:
         """A transition, and those that are sure to follow it at once."""
         path = [self._step(each) for each in ((states.BORN, rule) if rule is states.CARVED else (rule,))]
         while rule.to in (states.OWNER, states.UNCLAIMED):
             following = self.rules[rule.to][0]
-            if following.when or (following.policy and following.policy not in self.constants):
+            if following.when or self.undecided[following]:
                 break
             path.append(self._step(rule := following))
         return Route(tuple(path), rule.to, *path[-1][:2])
 
     def _step(self, rule: states.Rule) -> Step:
-        base, key = self.internal_ad.base, _decided_by(rule)
+        base, key = self.internal_ad.base, fold(rule.decided_by)
         return _step(rule, base.get(f"{key}_vanilla") or base.get(key))
 
     def _reads_cross_slot(self, found: Reads) -> bool:

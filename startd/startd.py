@@ -4,26 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, tzinfo
-from typing import Literal
+from typing import Literal, cast
 
 from attrs import evolve
 
 from classad.ad import Ad, Attributes
+from classad.api.classad2 import AdLike, inner_ad
 from classad.diagnostics import InputError, did_you_mean
 from classad.evaluate import Env
-from classad.match import accepts
 from classad.memo import LiveAd, SignedJob, Subject, overlaid
 from classad.syntax.nodes import Expr
 from classad.vocabulary import VacateReason
 from startd import claim as causes
-from startd import publish, states
+from startd import guards, publish, states
 from startd.claim import NO_CLAIM, NO_JOB, Claim, Client
-from startd.claim_checks import REQUIREMENTS, TERMS, unseen_attributes
+from startd.claim_checks import REQUIREMENTS, TERMS, Refused
 from startd.machine import Drain, Machine
 from startd.messages import StartdMessage, StartdOutbox
+from startd.refusals import Refusals
 from startd.resources import Size
 from startd.settings import Settings
 from startd.slot import NEVER, Devices, Slot
+from startd.statistics import since
 
 
 class Startd:
@@ -45,7 +47,7 @@ class Startd:
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=settings.config.user_maps)
         self.machine = Machine(name, settings, self.env, self.outbox, shortcuts)
         self._reconfigured = NEVER  # a second after a reconfiguration come a poll and an update
-        self._explained: set[object] = set()
+        self._refusals = Refusals(self.machine)
 
     def ads(self, now: int) -> list[Ad]:
         """The slots, as `condor_status -long` would show them."""
@@ -54,6 +56,38 @@ class Startd:
         ads = list(publish.all_published(slot for root in machine.roots for slot in (root, *root.children())))
         self.env.now = latest
         return ads
+
+    def offer_of(self, slot_name: str) -> LiveAd | None:
+        """A slot's ad as it goes to a schedd with a match; None if the slot has gone."""
+        slot = self.machine.slots.get(slot_name)
+        return slot and LiveAd(slot.slot_config.published_ad, slot)
+
+    def claims(self) -> list[Claim]:
+        """Those that wait for a slot too."""
+        both = [claim for slot in self.machine.slots.values() for claim in (slot.waiting, slot.claim)]
+        return [claim for claim in both if claim is not NO_CLAIM]
+
+    def advertise(self, now: int) -> None:
+        """Send every slot's ad to the collector."""
+        self.env.now = now
+        self.machine.advertise()
+
+    def last_update(self, now: int) -> int:
+        """When it last sent all its ads by the UPDATE_INTERVAL."""
+        return now - (now - self.machine.started) % self.settings.update_interval
+
+    @property
+    def is_up(self) -> bool:
+        return bool(self.machine.roots)
+
+    @property
+    def is_draining(self) -> bool:
+        return self.machine.drain is not None
+
+    @property
+    def attributes(self) -> Mapping[str, Expr]:
+        """What `set_attributes` has been given."""
+        return self.machine.given
 
     @property
     def job_keys(self) -> set[str]:
@@ -93,31 +127,32 @@ class Startd:
             machine.advertise()
         machine.poll()
 
-    def request_claim(self, slot_name: str, job: Subject, client: Client, now: int) -> Claim | None:
+    def request_claim(self, slot_name: str, job: Subject | AdLike, client: Client, now: int) -> Claim | None:
         """None if refused. If the claim `is_preempting`, a `granted` or `closed` message follows in time."""
-        self.env.now = now
+        self.env.now, job = now, _as_subject(job)
         slot = self.machine.slots.get(slot_name)
         if slot is None:
             raise InputError(f"{self.name} has no {slot_name}{did_you_mean(slot_name, self.machine.slots)}")
         if slot.family:
             return self._claim_part(slot, job, client)
         if slot.state == "Preempting":
+            self._refusals.note(Refused.PREEMPTING, slot, job)
             return None
         willing, rank, _ = slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env)
         if not willing and not slot.parent:
-            self._explain(slot, job)
+            self._refusals.note(Refused.REQUIREMENTS, slot, job)
             return None
         claim = Claim(slot, client, job, rank)
         return self._wait(slot, claim) if slot.is_claimed else self._grant(slot, claim)
 
     def _claim_part(self, parent: Slot, job: Subject, client: Client) -> Claim | None:
         """START must hold in the partitionable slot, and again in the new dynamic slot."""
-        form = parent.slot_config.internal_ad
+        form, seen = parent.slot_config.internal_ad, job
         for requests, size in form.ask(self.settings.sizing.question, parent, job, self.env):
             seen = overlaid(job, requests)
             if form.holds(REQUIREMENTS, parent, seen, self.env):
                 return self._carve(parent, size, seen, client)
-        self._explain(parent, job)
+        self._refusals.note_of_parent(parent, job, seen)
         return None
 
     def _carve(self, parent: Slot, size: Size, job: Subject, client: Client) -> Claim | None:
@@ -129,6 +164,7 @@ class Startd:
             or size.memory > parent.memory
             or size.disk > parent.disk
         ):
+            self._refusals.note(Refused.RESOURCES, parent, job)
             return None
         slot = parent.carve(size, devices)
         machine.slots[slot.name] = slot
@@ -139,7 +175,7 @@ class Startd:
             machine.cross.refresh()
         willing, rank, _ = slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env)
         if not willing:
-            self._explain(slot, job)
+            self._refusals.note(Refused.DYNAMIC_SLOT, slot, job)
         elif claim := self._grant(slot, Claim(slot, client, job, rank)):
             return claim
         machine.delete(slot)
@@ -162,7 +198,8 @@ class Startd:
     def _grant(self, slot: Slot, claim: Claim) -> Claim | None:
         machine = self.machine
         slot.claim = claim
-        if slot.slot_config.constants.get("IS_OWNER") is not False and slot.holds("IS_OWNER"):
+        if slot.slot_config.constants.get("IS_OWNER") is not False and machine.holds(slot, "IS_OWNER"):
+            self._refusals.note(Refused.OWNER, slot, claim.job)
             slot.claim = NO_CLAIM
             return None
         machine.begin_claim(slot, claim)
@@ -174,6 +211,7 @@ class Startd:
     def _wait(self, slot: Slot, claim: Claim) -> Claim | None:
         machine, earlier = self.machine, slot.waiting
         if claim.rank < slot.claim.rank or (earlier is not NO_CLAIM and claim.rank < earlier.rank):
+            self._refusals.note(Refused.RANK, slot, claim.job)
             return None
         if earlier is not NO_CLAIM:
             machine.close(earlier)
@@ -185,27 +223,6 @@ class Startd:
         if rule := machine.next_rule(slot):
             machine.apply(slot, rule)
         return claim
-
-    def _explain(self, slot: Slot, job: Subject) -> None:
-        """Warn of a refusal that the published ad gave no sign of."""
-        machine, cross = self.machine, self.machine.cross
-        occasion = (slot.slot_config, job.shape or id(job.ad.base), len(cross.stale))
-        if occasion in self._explained:
-            return
-        self._explained.add(occasion)
-        own, shown = slot.slot_config.internal_ad.ad(slot), publish.published(slot)
-        if not accepts(shown, job.ad, Env(self.env.now)):
-            cause = "START is false in the new dynamic slot, whose Cpus and Memory are the job's own"
-            if slot.parent and not slot.phase:
-                machine.warn(f"a match is refused: {cause}", "claim-refused", "START")
-        elif stale := cross.stale_among(slot, [REQUIREMENTS], job.ad):
-            cross.warn(stale, "a match is refused", "START")
-        elif unseen := unseen_attributes(shown, own, job.ad):
-            cause = f"START reads {', '.join(unseen)}, which only the published ad has"
-            machine.warn(f"a match is refused: {cause}", "claim-refused", "START")
-        elif slot.family and self.settings.sizing.must_modify:
-            cause = "the rounded requests do not fit"
-            machine.warn(f"a match is refused: {cause}", "claim-refused", "MUST_MODIFY_REQUEST_EXPRS")
 
     def leftovers(self, claim: Claim) -> LiveAd | None:
         """What remains of the partitionable slot that a new claim came from, if its schedd may have it."""
@@ -222,16 +239,16 @@ class Startd:
         """Kill several claims to make room for one larger job, unless one of them is still in retirement."""
         self.env.now = now
         slots = [self.machine.slots[name] for name in names if name in self.machine.slots]
-        if not all(slot.retirement_is_over() for slot in slots):
+        if not all(guards.retirement_is_over(slot)[0] for slot in slots):
             return False
         for slot in slots:
             self._end(slot, states.KILL, causes.OUTPRIORITISED)
         return True
 
-    def activate(self, claim: Claim, job: Subject, now: int) -> bool:
+    def activate(self, claim: Claim, job: Subject | AdLike, now: int) -> bool:
         """Start a job under an idle claim, if Requirements holds for this job too."""
         machine, slot = self.machine, claim.slot
-        self.env.now = now
+        self.env.now, job = now, _as_subject(job)
         if slot.claim is not claim or slot.phase != states.IDLE:
             return False
         ad = job.ad
@@ -244,7 +261,7 @@ class Startd:
             TERMS, slot, job, self.env
         )
         if not willing:
-            self._explain(slot, job)
+            self._refusals.note(Refused.REQUIREMENTS, slot, job)
             claim.job = NO_JOB
             return False
         claim.rank, claim.job_start, claim.since, claim.running = rank, now, now, True
@@ -268,7 +285,7 @@ class Startd:
         if claim.job_start is not None:
             grace = slot.vacate_time() if graceful else 0
             self.outbox.messages.append(StartdMessage("vacate", claim, causes.DEACTIVATED, grace))
-            if slot.in_retirement() or slot.worklife_is_over():
+            if slot.in_retirement() or guards.worklife_is_over(slot)[0]:
                 self._end(slot, states.CLOSE, causes.DEACTIVATED)
 
     def job_exited(self, claim: Claim, now: int) -> None:
@@ -308,6 +325,11 @@ class Startd:
         """Every slot has these from now on, in place of any that the startd works out."""
         self.env.now, self._reconfigured = now, now + 1
         self.machine.set_attributes(attributes)
+
+    def set_keyboard(self, idle_since: int | None, now: int) -> None:
+        """When the owner last touched it; None while the owner types."""
+        self.machine.keyboard_idle = 0 if idle_since is None else since(idle_since)
+        self.set_attributes({}, now)
 
     def drain(
         self,
@@ -362,6 +384,11 @@ class Startd:
             slot.claim = slot.waiting = NO_CLAIM
             machine.apply(slot, states.SHUT_DOWN)
         machine.due, machine.roots = NEVER, []
+
+
+def _as_subject(job: Subject | AdLike) -> Subject:
+    """A schedd's job has a signature, by which answers are remembered. Any other ad is judged afresh."""
+    return cast(Subject, job) if hasattr(job, "shape") else SignedJob(inner_ad(cast(AdLike, job)))
 
 
 def _is_awaited(slot: Slot) -> bool:

@@ -1,17 +1,31 @@
 """Every way in which a slot changes state (manual: "Machine States", "State and Activity Transitions").
 
-The startd tries a phase's `POLICY` rules in order at each poll, and at once on becoming Idle or Retiring.
-The first that applies wins. `EVENTS` holds what commands and jobs cause. `machine.py` carries out both.
+A slot is always in one phase, which is a state and an activity. It is born Owner, and becomes Unclaimed as
+soon as IS_OWNER is false. A schedd's claim makes it Claimed/Idle, and each job Claimed/Busy. When a job
+exits the claim stays, for the schedd's next job, until the schedd releases it or CLAIM_WORKLIFE is over.
+
+Three things can want a running job gone: PREEMPT, a better claim, and draining. Each first moves the slot to
+Claimed/Retiring, where the job has what is left of MaxJobRetirementTime. Only PREEMPT cannot be taken back.
+In Preempting/Vacating the job has been asked to go, and in Preempting/Killing it is killed. Once it has gone
+the better claim takes over, or else the slot is Owner again. From there a dynamic slot is deleted, and a slot
+of a draining machine is Drained.
+
+`POLICY` lists for each phase the rules that the startd tries by itself: at each poll, and at once on becoming
+Idle or Retiring. The first that applies wins. `EVENTS` lists what commands and jobs cause. Choosing a rule
+changes nothing (`guards.py`); `machine.py` carries it out.
+
+With `PREEMPT = TotalJobRunTime > 3600` and no retirement, the first poll after a job's hour finds `PREEMPT`
+in the rules of Busy. Retiring is tried at once and gives `RETIREMENT_OVER`, so the job is told to go in that
+same second. Its exit brings `CLAIM_END`, and the rules of Owner do the rest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Final
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
-from startd.slot import Slot
+from startd import guards
 
 ABSENT: Final = ""  # before a slot's birth and after its deletion
 OWNER: Final = "Owner/Idle"
@@ -31,89 +45,68 @@ PREEMPTING: Final = (VACATING, KILLING)
 
 @frozen(eq=False)
 class Rule:
-    """It applies if `when` holds and `policy` evaluates to `wanted`."""
+    """It applies if its guard holds, and each of its policies has the wanted truth."""
 
     to: str
     because: str
-    when: Callable[[Slot], bool] | None = None
-    policy: str = ""
-    wanted: bool = True
+    when: guards.Guard | None = None
+    policies: tuple[tuple[str, bool], ...] = ()
     dynamic: bool | None = None  # True if only for dynamic slots, False if never for them
+    decided_by: str = field()  # the policy whose text the log shows
+
+    @decided_by.default
+    def _last_policy(self) -> str:
+        return self.policies[-1][0] if self.policies else ""
 
 
-def _retired(slot: Slot) -> bool:
-    return slot.in_retirement() and slot.retirement_is_over()
+_IS_OWNER: Final = (("IS_OWNER", True),)
+_CONTINUE: Final = (("CONTINUE", True),)
 
-
-def _wants_suspend(slot: Slot) -> bool:
-    return slot.holds("WANT_SUSPEND")
-
-
-def _may_preempt(slot: Slot) -> bool:
-    return not slot.claim.preempt_was_true and (slot.phase == SUSPENDED or not slot.holds("WANT_SUSPEND"))
-
-
-def _unretired(slot: Slot) -> bool:
-    return not slot.in_retirement()
-
-
-def _draining(slot: Slot) -> bool:
-    return slot.is_draining
-
-
-def _idle_while_draining(slot: Slot) -> bool:
-    return slot.claim.activations > 0 and slot.is_draining
-
-
-def _not_draining(slot: Slot) -> bool:
-    return not slot.is_draining
-
-
-def _all_drained(slot: Slot) -> bool:
-    return all(other.state == "Drained" for other in slot.machine.slots.values())
-
-
-RETIREMENT_OVER: Final = Rule(VACATING, "retirement is over", _retired)
-NO_VACATE: Final = Rule(
-    KILLING, "retirement is over and WANT_VACATE is false", policy="WANT_VACATE", wanted=False
+OWNER_LEAVES: Final = Rule(UNCLAIMED, "IS_OWNER is false", policies=(("IS_OWNER", False),))
+OWNER_RETURNS: Final = Rule(OWNER, "IS_OWNER is true", policies=_IS_OWNER)
+RETIREMENT_OVER: Final = Rule(VACATING, "retirement is over", guards.retired)
+NO_VACATE: Final = Rule(KILLING, "retirement is over and WANT_VACATE is false", decided_by="WANT_VACATE")
+PREEMPT: Final = Rule(
+    RETIRING, "PREEMPT is true", guards.not_yet_preempted, (("WANT_SUSPEND", False), ("PREEMPT", True))
 )
-PREEMPT: Final = Rule(RETIRING, "PREEMPT is true", _may_preempt, "PREEMPT")
-_SUSPEND: Final = Rule(SUSPENDED, "SUSPEND is true", _wants_suspend, "SUSPEND")
-_DELETE: Final = Rule(ABSENT, "the dynamic slot has no claim", dynamic=True)
-_DRAIN: Final = Rule(DRAINING, "the machine is draining", _draining, dynamic=False)
-_RESUME: Final = Rule(OWNER, "draining has ended", _not_draining)
+PREEMPT_SUSPENDED: Final = evolve(PREEMPT, policies=(("PREEMPT", True),))
+SUSPEND: Final = Rule(SUSPENDED, "SUSPEND is true", policies=(("WANT_SUSPEND", True), ("SUSPEND", True)))
+DELETE: Final = Rule(ABSENT, "the dynamic slot has no claim", dynamic=True)
+DRAIN: Final = Rule(DRAINING, "the machine is draining", guards.draining, dynamic=False)
+DRAIN_COMPLETE: Final = Rule(DRAINED, "draining is complete", guards.all_drained)
+RESUME: Final = Rule(OWNER, "draining has ended", guards.not_draining)
 
 POLICY: Final[dict[str, tuple[Rule, ...]]] = {
-    OWNER: (Rule(UNCLAIMED, "IS_OWNER is false", policy="IS_OWNER", wanted=False), _DELETE, _DRAIN),
-    UNCLAIMED: (_DELETE, _DRAIN, Rule(OWNER, "IS_OWNER is true", policy="IS_OWNER")),
+    OWNER: (OWNER_LEAVES, DELETE, DRAIN),
+    UNCLAIMED: (DELETE, DRAIN, OWNER_RETURNS),
     IDLE: (
-        Rule(VACATING, "a better claim is waiting", Slot.has_preempting_claim),
-        Rule(VACATING, "IS_OWNER is true", policy="IS_OWNER"),
-        Rule(VACATING, "CLAIM_WORKLIFE is over", Slot.worklife_is_over),
-        Rule(VACATING, "the machine is draining", _idle_while_draining),
+        Rule(VACATING, "a better claim is waiting", guards.better_claim_waits),
+        Rule(VACATING, "IS_OWNER is true", policies=_IS_OWNER),
+        Rule(VACATING, "CLAIM_WORKLIFE is over", guards.worklife_is_over, decided_by="CLAIM_WORKLIFE"),
+        Rule(VACATING, "the machine is draining", guards.used_and_draining),
     ),
     BUSY: (
         RETIREMENT_OVER,  # which becomes NO_VACATE where that applies
         PREEMPT,
-        _SUSPEND,
-        Rule(RETIRING, "a better claim is waiting", Slot.has_preempting_claim),
+        SUSPEND,
+        Rule(RETIRING, "a better claim is waiting", guards.better_claim_waits),
     ),
     RETIRING: (
         RETIREMENT_OVER,
         PREEMPT,
-        Rule(BUSY, "nothing waits for the slot any more", _unretired),
-        _SUSPEND,
+        Rule(BUSY, "nothing waits for the slot any more", guards.not_in_retirement),
+        SUSPEND,
     ),
     SUSPENDED: (
         RETIREMENT_OVER,
-        PREEMPT,
-        Rule(BUSY, "CONTINUE is true", _unretired, "CONTINUE"),
-        Rule(RETIRING, "CONTINUE is true", Slot.in_retirement, "CONTINUE"),
+        PREEMPT_SUSPENDED,
+        Rule(BUSY, "CONTINUE is true", guards.not_in_retirement, _CONTINUE),
+        Rule(RETIRING, "CONTINUE is true", guards.in_retirement, _CONTINUE),
     ),
-    VACATING: (Rule(KILLING, "KILL is true", policy="KILL"),),
+    VACATING: (Rule(KILLING, "KILL is true", policies=(("KILL", True),)),),
     KILLING: (),
-    DRAINING: (_RESUME, Rule(DRAINED, "draining is complete", _all_drained)),
-    DRAINED: (_RESUME,),
+    DRAINING: (RESUME, DRAIN_COMPLETE),
+    DRAINED: (RESUME,),
     ABSENT: (),
 }
 

@@ -1,22 +1,16 @@
 """A startd with no pool around it: claim a slot, run a job, and see the policy evict it."""
 
-from classad.ad import Ad
-from classad.config import load_config
-from classad.memo import SignedJob
-from startd.claim import Client
-from startd.settings import Settings
-from startd.startd import Startd
+from classad import ClassAd, load_config
+from startd import Client, Settings, Startd
 
 config = load_config([]).with_text("PREEMPT = TotalJobRunTime > 3600\nMachineMaxVacateTime = 60")
 startd = Startd("node1.example.org", Settings(config, cpus=8, memory=16384))
 
-job = SignedJob(
-    Ad.of({"ClusterId": 1, "ProcId": 0, "RequestCpus": 2, "RequestMemory": 1000, "RequestDisk": 1})
-)
+job = ClassAd({"ClusterId": 1, "ProcId": 0, "RequestCpus": 2, "RequestMemory": 1000, "RequestDisk": 1})
 claim = startd.request_claim("slot1@node1.example.org", job, Client("alice@example.org"), now=10)
 startd.activate(claim, job, now=10)
 for ad in startd.ads(now=10):
-    print(ad.get("name"), ad.get("state"), ad.get("cpus"), "cores", ad.get("memory"), "MiB")
+    print(ad["Name"], ad["State"], ad["Cpus"], "cores", ad["Memory"], "MiB")
 
 # Nothing polls: the startd says when it next has to look.
 while not startd.outbox.messages:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
-from classad.memo import LiveAd
 from classad.values import as_str
 from matchmaker import negotiator
 from matchmaker.accounting.accountant import Accountant
@@ -121,7 +120,7 @@ class Cycles:
         self._read_by_jobs = read
         if any([self.collector.want(keys) for keys in read]):  # noqa: C419 (each must be told)
             for timer in self.wiring.machines.values():
-                timer.daemon.machine.advertise()
+                timer.daemon.advertise(now)
             self.collector.update(now)
         self.negotiator.expect(key for keys in read for key in keys or ())
 
@@ -137,7 +136,7 @@ class Cycles:
             if machine in self.collector.stale:
                 continue  # the claim finds nobody there, and the job stays idle
             timer = wiring.machines[machine]
-            slot = timer.daemon.machine.slots.get(made.slot)
+            slot = timer.daemon.offer_of(made.slot)
             if slot is None:
                 continue
             first = (
@@ -145,9 +144,7 @@ class Cycles:
                 or (queue.requests and queue.requests[0] is made.request)
                 or made.dynamic_slots
             )
-            match = owner.match(
-                queue, LiveAd(slot.slot_config.published_ad, slot), now, made.request if first else None
-            )
+            match = owner.match(queue, slot, now, made.request if first else None)
             if match and made.dynamic_slots:
                 timer.daemon.preempt_dynamic_slots(made.dynamic_slots, now)
                 wiring.deliver()

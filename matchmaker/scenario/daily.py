@@ -15,7 +15,6 @@ from classad.values import UNDEFINED
 from matchmaker.scenario.draws import Distribution
 from matchmaker.scenario.stage import Cue, Stage
 from matchmaker.scenario.values import Attributes, KeyProblem, Name
-from startd.statistics import since
 
 Day = Literal["thu", "fri", "sat", "sun", "mon", "tue", "wed"]  # the epoch was a Thursday
 _DAYS: Final = get_args(Day)
@@ -74,6 +73,6 @@ class Daily:
         stage.on_joining.setdefault(name, {})[self] = partial(self._switch, stage, name, is_on, t)
         if timer := pool.wiring.machines.get(name):
             if self.keyboard and t is not None:
-                timer.daemon.machine.keyboard_idle = 0 if is_on else since(pool.start + t)
+                timer.daemon.set_keyboard(None if is_on else pool.start + t, pool.loop.now)
             now, other = (self.attrs, self.otherwise) if is_on else (self.otherwise, self.attrs)
             pool.set_attributes(name, dict.fromkeys(other.exprs, UNDEFINED) | now.exprs)

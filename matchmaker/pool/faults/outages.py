@@ -37,9 +37,7 @@ class Outage:
             return  # it has been shut down
         self._startd = startd = timer.daemon
         self._collector.lose(startd.machine, now)
-        for claim in [
-            claim for slot in startd.machine.slots.values() for claim in (slot.waiting, slot.claim)
-        ]:
+        for claim in startd.claims():
             if active := wiring.claims.get(claim):
                 self._cut(active)
         if self._is_crash:
@@ -49,20 +47,20 @@ class Outage:
         wiring.deliver()
         pool.at(self._forgotten_at(startd), self._forget)
 
-    def _cut(self, lease: ActiveClaim) -> None:
-        if isinstance(earlier := lease.shadow, _Unheard):
+    def _cut(self, active: ActiveClaim) -> None:
+        if isinstance(earlier := active.shadow, _Unheard):
             self._unheard.append(earlier)
-        elif lease.match.attempt:
-            self._unheard.append(_Unheard(self._pool, lease))
+        elif active.match.attempt:
+            self._unheard.append(_Unheard(self._pool, active))
         else:
-            lease.schedd.closed(lease.match, self._pool.loop.now)
-            lease.startd.release(lease.claim, self._pool.loop.now)
+            active.schedd.closed(active.match, self._pool.loop.now)
+            active.startd.release(active.claim, self._pool.loop.now)
 
     def _forgotten_at(self, startd: Startd) -> int:
         """Once in each lifetime the collector drops the ads that are older than that."""
         pool = self._pool
         lifetime = max(1, pool.config.view("COLLECTOR").integer("CLASSAD_LIFETIME"))
-        heard = pool.elapsed - (pool.loop.now - startd.machine.started) % startd.settings.update_interval
+        heard = pool.elapsed - (pool.loop.now - startd.last_update(pool.loop.now))
         return max(pool.elapsed, (heard // lifetime + 2) * lifetime)
 
     def _forget(self) -> None:
@@ -77,32 +75,32 @@ class Outage:
         self._collector.regain(self._name)
         if self._is_crash:
             pool.start_startd(self._name, startd.settings)
-            if startd.machine.given:
-                pool.set_attributes(self._name, startd.machine.given)
+            if startd.attributes:
+                pool.set_attributes(self._name, startd.attributes)
         else:
-            startd.machine.advertise()
+            startd.advertise(now)
             for each in self._unheard:
                 each.heal(now)
             pool.wiring.deliver()
 
 
 class _Unheard:
-    """A job whose shadow hears nothing. This takes the schedd's place in the lease, and keeps the news."""
+    """A job whose shadow hears nothing. This takes the schedd's place in the claim, and keeps the news."""
 
-    def __init__(self, pool: Pool, lease: ActiveClaim) -> None:
-        job, run = lease.match.job, lease.match.attempt
+    def __init__(self, pool: Pool, active: ActiveClaim) -> None:
+        job, run = active.match.job, active.match.attempt
         assert job and run
-        self._pool, self._lease, self._schedd, self._job = pool, lease, lease.schedd, job
+        self._pool, self._active, self._schedd, self._job = pool, active, active.schedd, job
         self._news: list[Callable[[int], object]] = []
         self._was_evicted = self._is_noticed = self._is_over = False
         self._tries, self._duration = 0, job.number("jobleaseduration")
-        lease.shadow = self
-        del pool.wiring.starters[lease.match]
+        active.shadow = self
+        del pool.wiring.starters[active.match]
 
         # The lease runs from the starter's last update. The shadow learns of the loss from its socket.
         config, settings, age = (
             self._schedd.config.view("SHADOW"),
-            lease.startd.settings,
+            active.startd.settings,
             pool.loop.now - run.started,
         )
         interval = max(1, settings.config.integer("STARTER_UPDATE_INTERVAL"))
@@ -133,16 +131,12 @@ class _Unheard:
         self._was_evicted = True
 
     def _is_silent(self) -> bool:
-        return self._lease.startd.name in self._pool.cycles.collector.stale
+        return self._active.startd.name in self._pool.cycles.collector.stale
 
     def _is_gone(self) -> bool:
         """Whether there is nothing to reconnect to. A starter whose job has exited waits to say so."""
-        lease = self._lease
-        return (
-            self._was_evicted
-            or not lease.startd.machine.roots
-            or bool(lease.match.stop and not lease.process)
-        )
+        active = self._active
+        return self._was_evicted or not active.startd.is_up or bool(active.match.stop and not active.process)
 
     def heal(self, now: int) -> None:
         """A connection outlives a break that ends before the shadow notices."""
@@ -155,12 +149,12 @@ class _Unheard:
             self._release()
 
     def _release(self) -> None:
-        lease = self._lease
-        lease.startd.release(lease.claim, self._pool.loop.now)
-        self._pool.wiring.arm(lease.timer)
+        active = self._active
+        active.startd.release(active.claim, self._pool.loop.now)
+        self._pool.wiring.arm(active.timer)
 
     def _log(self, event: EventName, text: str = "") -> None:
-        self._schedd.note_connection(self._lease.match, event, text, self._pool.loop.now)
+        self._schedd.note_connection(self._active.match, event, text, self._pool.loop.now)
 
     def _notice(self) -> None:
         if self._is_over:
@@ -188,16 +182,16 @@ class _Unheard:
             self._pool.at(self._pool.elapsed + delay, self._try)
 
     def _resume(self, now: int) -> None:
-        lease, self._is_over = self._lease, True
-        lease.shadow = self._schedd
-        self._pool.wiring.starters[lease.match] = lease
-        if lease.match.stop:
-            lease.startd.deactivate(lease.claim, now)
+        active, self._is_over = self._active, True
+        active.shadow = self._schedd
+        self._pool.wiring.starters[active.match] = active
+        if active.match.stop:
+            active.startd.deactivate(active.claim, now)
         for tell in self._news:
             tell(now)
 
     def _give_up(self, why: str) -> None:
-        match, now, self._is_over = self._lease.match, self._pool.loop.now, True
+        match, now, self._is_over = self._active.match, self._pool.loop.now, True
         self._log("reconnect_failed", why)
         self._schedd.closed(match, now)
         self._schedd.evicted(match, VacateReason(why, _RECONNECT_FAILED), now)

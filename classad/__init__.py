@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from classad.api.parsing import read_ads as read_ads
     from classad.api.parsing import unquote as unquote
     from classad.api.parsing import version as version
+    from classad.api.parsing import write_ads as write_ads
     from classad.config import Config as Config
     from classad.config import load_config as load_config
     from classad.diagnostics import ClassAdException as ClassAdException
@@ -67,6 +68,7 @@ else:
                 "read_ads",
                 "unquote",
                 "version",
+                "write_ads",
             ],
             "config": ["Config", "load_config"],
             "diagnostics": ["ClassAdException", "ClassAdParseError", "InputError"],

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from matchmaker.scenario.simulation import simulate as simulate
     from matchmaker.snapshot import Snapshot as Snapshot
     from matchmaker.snapshot import dump_time as dump_time
+    from matchmaker.traces.export import write_job_ads as write_job_ads
+    from matchmaker.traces.export import write_table as write_table
+    from matchmaker.traces.jobs import ImportCounts as ImportCounts
     from matchmaker.traces.reading import read_trace as read_trace
     from matchmaker.whatif.compare.comparison import compare as compare
     from matchmaker.whatif.report.page import write_report as write_report
@@ -32,6 +35,8 @@ else:
             "runs.summary": ["summary_of"],
             "scenario.simulation": ["simulate"],
             "snapshot": ["Snapshot", "dump_time"],
+            "traces.export": ["write_job_ads", "write_table"],
+            "traces.jobs": ["ImportCounts"],
             "traces.reading": ["read_trace"],
             "whatif.compare.comparison": ["compare"],
             "whatif.report.page": ["write_report"],

@@ -113,6 +113,9 @@ class Secrets:
             self._read.add(name)
             pending += self._read_by_secret.pop(name, ())
 
+    def is_read(self, key: str) -> bool:
+        return key in self._read
+
     def ads(self, ads: Iterable[Ad]) -> Iterator[Ad]:
         """The ads without their secrets. One that has none comes back itself."""
         bases: dict[int, tuple[Attributes, Attributes]] = {}  # the original stays, so that its id does

@@ -7,9 +7,10 @@ from typing import IO, Any, Final, TypeAlias
 from weakref import WeakKeyDictionary, proxy
 
 from classad.ad import Ad
-from classad.api.classad2 import ClassAd, ExprTree
+from classad.api.classad2 import AdLike, ClassAd, ExprTree, inner_ad
 from classad.api.errors import ClassAdEnumError, ClassAdTypeError, ClassAdValueError, unreadable
 from classad.diagnostics import ClassAdParseError
+from classad.formats import files
 from classad.formats.files import Form, iter_ads, parse_ads, parse_chunks
 from classad.formats.source import CHUNK
 from classad.syntax import printer
@@ -144,6 +145,13 @@ def parseOne(input: Input, parser: ParserType = ParserType.Auto) -> ClassAd:
 def read_ads(path: str | PathLike[str]) -> list[ClassAd]:
     """All the ads of a file in any form, gzipped or not. A fault is an `InputError` with its line."""
     return list(map(ClassAd.wrap, iter_ads(path)))
+
+
+def write_ads(ads: Iterable[AdLike], form: Form = "old") -> Iterator[str]:
+    """The pieces of what the tools print for `-long`, `-long:new`, `-json` or `-xml`."""
+    if form not in files.FORMS:
+        raise ClassAdValueError(f"form must be one of {', '.join(files.FORMS)}, not {form!r}")
+    return files.write_ads(map(inner_ad, ads), form)
 
 
 def quote(input: str) -> str:

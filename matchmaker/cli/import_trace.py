@@ -3,26 +3,32 @@
 import json
 from collections import deque
 from pathlib import PurePath
-from typing import Any, Final
+from typing import Any, Final, get_args
 
 from classad.cli.options import Arguments, Command, Option
-from classad.cli.running import DONE
-from classad.diagnostics import InputError, printable
+from classad.cli.running import DONE, warn
+from classad.diagnostics import Diagnostic, InputError, printable
 from matchmaker.cli.inputs import JSON
 from matchmaker.output.text import many
 from matchmaker.runs.summary.text import causes_text
 from matchmaker.traces.export import write_job_ads, write_table
-from matchmaker.traces.jobs import ImportCounts
+from matchmaker.traces.jobs import ImportCounts, MemoryUnit
 from matchmaker.traces.reading import FORMATS, read_trace
 
 _WRITERS: Final = {"sqlite": write_table, "ads": write_job_ads}
 
 
 def run(arguments: Arguments) -> int:
-    if len(arguments.words) != 1:
-        raise InputError("import needs one trace file")
-    file, out, account = arguments.words[0], arguments.get("out"), ImportCounts()
-    jobs = read_trace(file, account, _choice(arguments, "format", FORMATS))
+    if not arguments.words:
+        raise InputError("import needs a trace file")
+    files, out, account = arguments.words, arguments.get("out"), ImportCounts()
+    jobs = read_trace(
+        files,
+        account,
+        _choice(arguments, "format", FORMATS),
+        memory_unit=_choice(arguments, "memory-unit", get_args(MemoryUnit)),
+        skip_damaged="skip-damaged" in arguments,
+    )
     form = _choice(arguments, "to", tuple(_WRITERS))
     if out is not None:
         _WRITERS[form or _form_of(out)](jobs, out)
@@ -31,15 +37,27 @@ def run(arguments: Arguments) -> int:
     else:
         deque(jobs, maxlen=0)
     problems, skipped = dict(account.problems.most_common()), dict(account.skipped.most_common())
+    left_out = sorted(account.left_out)
+    warn(Diagnostic(text, None, "warning") for text in account.warnings)
     if "json" in arguments:
         print(
             json.dumps(
-                {"format": account.format, "jobs": account.jobs, "problems": problems, "skipped": skipped}
+                {
+                    "format": account.format,
+                    "jobs": account.jobs,
+                    "problems": problems,
+                    "skipped": skipped,
+                    "left_out": left_out,
+                    "warnings": account.warnings,
+                }
             )
         )
     else:
-        lines = [f"{file} ({account.format}): {many(account.jobs, 'job')}"]
+        read = files[0] if len(files) == 1 else many(len(files), "file")
+        lines = [f"{read} ({account.format}): {many(account.jobs, 'job')}"]
         lines += [*causes_text("cannot be played", problems), *causes_text("skipped", skipped)]
+        if left_out:
+            lines.append(f"  left out as private: {', '.join(left_out)}")
         print(printable("\n".join(lines)))
     return DONE
 
@@ -59,7 +77,7 @@ def _choice(arguments: Arguments, option: str, known: tuple[str, ...]) -> Any:
 
 
 COMMAND = Command(
-    "matchmaker import TRACE [OPTION...]",
+    "matchmaker import TRACE... [OPTION...]",
     "Reads condor_history output, a job event log, SWF, lsb.events or lsb.acct, and accounts for every job.",
     (
         Option("out", "FILE", "write the jobs here"),
@@ -67,6 +85,10 @@ COMMAND = Command(
             "to", "FORM", "sqlite, a table named jobs; or ads, for history -file; default: ads for FILE.ads"
         ),
         Option("format", "FORMAT", f"{', '.join(FORMATS)}; default: whichever the file looks like"),
+        Option(
+            "memory-unit", "UNIT", "KB, MB or GB, for requests that name none; default: MB in LSF, KB in SWF"
+        ),
+        Option("skip-damaged", help="count a damaged record and go on"),
         JSON,
     ),
     "matchmaker import lsb.events -out jobs.sqlite",

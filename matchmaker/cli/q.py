@@ -8,7 +8,7 @@ from typing import Final
 from attrs import evolve
 
 from classad.cli.options import Arguments, Option
-from classad.diagnostics import InputError
+from classad.diagnostics import Diagnostic, InputError
 from matchmaker.cli import listing
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS
 from matchmaker.cli.main import command
@@ -20,7 +20,13 @@ _TIMES: Final = {"cputime": "cpu", "cumulative-time": "cumulative", "currentrun"
 _LIVE: Final = listing.refused(
     "pool/1 name/1 direct/1 global/1 address/1 schedd-constraint/5 autocluster/2 group-by/2"
 )
-_UNSUPPORTED: Final = listing.refused("factory/4 goodput/2 grid/2 io/2 jobset/5 unmatchable/5 userlog/1")
+_UNSUPPORTED: Final = listing.refused(
+    "factory/4 goodput/2 grid/2 io/2 jobset/5 unmatchable/5 userlog/1 reverse-analyze/3"
+)
+_ELSEWHERE: Final = {
+    "userlog": "matchmaker import LOG -out jobs.ads; matchmaker history -file jobs.ads",
+    "reverse-analyze": "matchmaker why MACHINE says why a machine takes no job",
+}
 _DUMP: Final = "condor_q {} -allusers -long > jobs.ads; matchmaker q -jobads jobs.ads"
 _OPTIONS: Final = (
     JSON,
@@ -61,7 +67,7 @@ _OPTIONS: Final = (
     Option(
         "analyze",
         help="say why jobs wait, as `matchmaker why` does",
-        aliases=("better-analyze", "analyse", "better-analyse", "reverse-analyze"),
+        aliases=("better-analyze", "analyse", "better-analyse"),
         shortest=2,
         modifiers=True,
     ),
@@ -111,6 +117,11 @@ def _analyze(arguments: Arguments) -> int:
 
 
 def run(arguments: Arguments) -> int:
+    for option, fix in _ELSEWHERE.items():
+        if option in arguments:
+            raise InputError(Diagnostic(f"-{option} is not supported", fix=fix))
+    if any(given.name == "analyze" and "rev" in given.modifiers for given in arguments.given):
+        raise InputError(Diagnostic("-analyze:reverse is not supported", fix=_ELSEWHERE["reverse-analyze"]))
     listing.refuse(arguments, _LIVE, _UNSUPPORTED, _DUMP)
     if "analyze" in arguments:
         return _analyze(arguments)

@@ -16,6 +16,7 @@ from typing import Final, Literal
 from attrs import Factory, frozen
 
 from classad.ad import Ad
+from classad.diagnostics import Diagnostic, Location
 from classad.values import to_bytes
 from matchmaker.output.sqlite import Row
 from matchmaker.output.units import Seconds
@@ -23,6 +24,7 @@ from matchmaker.pool.behaviour import Behaviour
 from matchmaker.runs.schema import TRACE_ATTRIBUTES, TRACE_COUNTS, TRACE_JOBS
 from matchmaker.scenario.stage import Cue, Stage
 from matchmaker.scenario.values import Attributes, FileName, KeyProblem, Name
+from matchmaker.secrets import Secrets
 from matchmaker.traces.ads import UNKNOWN_OWNER, submitted_ad
 from matchmaker.traces.jobs import ImportCounts, TraceJob
 
@@ -50,12 +52,15 @@ class TraceSection:
     owner: Name = Name(UNKNOWN_OWNER)
     attrs: Attributes = Factory(lambda: Attributes({}))
     schedd: Name | None = None
+    memory_unit: Literal["KB", "MB", "GB"] | None = None
+    skip_damaged: bool = False
 
     def prepare(self, stage: Stage) -> Iterable[Cue]:
         database, number = stage.sources.new_trace()
         account = ImportCounts()
         if not stage.sources.sealed:
-            self._load(stage.path(self.file), database, number, account)
+            self._load(stage, database, number, account)
+            stage.warn(Diagnostic(text, Location(self.file), "warning", "trace") for text in account.warnings)
         query = database.execute
         (first,) = query("SELECT min(submitted) FROM trace_jobs WHERE trace = ?", (number,)).fetchone()
         since = (first or 0) + self.skip
@@ -73,10 +78,13 @@ class TraceSection:
         stage.count_jobs(dict(placed).get("", 0))
         return self._cues(stage, _in_order(database, window), self.at - since)
 
-    def _load(self, path: str, database: sqlite3.Connection, number: int, account: ImportCounts) -> None:
+    def _load(self, stage: Stage, database: sqlite3.Connection, number: int, account: ImportCounts) -> None:
         from matchmaker.traces.reading import read_trace
 
         numbers: dict[bytes, int] = {}
+        path, secrets = stage.path(self.file), Secrets()
+        for definition in stage.config().definitions:
+            secrets.note_setting(definition.name, definition.written.text)
 
         def row(job: TraceJob) -> Row:
             job = job._replace(memory=job.memory or job.memory_used)  # or the default request would kill it
@@ -87,7 +95,14 @@ class TraceSection:
             return (number, *(getattr(job, name) for name in _COLUMNS), numbers[digest])
 
         try:
-            jobs = read_trace(f"./{path}" if path == "-" else path, account, self.format)
+            jobs = read_trace(
+                f"./{path}" if path == "-" else path,
+                account,
+                self.format,
+                memory_unit=self.memory_unit,
+                skip_damaged=self.skip_damaged,
+                secrets=secrets,
+            )
             TRACE_JOBS.insert(database, (row(job) for job in jobs if not job.problem))
         except OSError as error:
             raise KeyProblem("file", f"cannot read {path}: {error.strerror}") from None

@@ -52,6 +52,9 @@ def finished_ad(job: TraceJob) -> Ad:
         "ExitCode": job.exit_code,
         "MemoryUsage": job.memory_used,
         "LastRemoteHost": job.host,
+        "NumHolds": job.holds,
+        "LastHoldReason": job.hold_reason,
+        "LastHoldReasonCode": job.hold_code,
     }
     # HTCondor's tools list no job that lacks these.
     basics: dict[str, Expr] = {

@@ -5,56 +5,101 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Final
 
-from classad.ad import Ad
+from classad.ad import Ad, Attributes
 from classad.evaluate import Env, attribute
 from classad.formats.old import write_old
+from classad.syntax.nodes import Binary, Reference
 from classad.values import NUMBER_TYPES, as_float, as_str
 from classad.vocabulary import COMPLETED, ON_NO_SLOT, REMOVED, STATUS_NAMES, UNIVERSE_NAMES
-from matchmaker.traces.jobs import LARGEST, ImportCounts, TraceJob
+from matchmaker.traces.jobs import LARGEST, LISTED_TWICE, TraceJob, TraceReading
 
-# What a run leaves in an ad, and what is private to the job or has a column of its own.
-_NOT_REPLAYED: Final = re.compile(
-    r"""(?x) cumulative | committed | match_ | machineattr | activation | autocluster | shadow | startd
-    | last(?:hold|job|match|public|rej|release|remote|susp|vacate|ckpt|checkpoint|shadow|execute|max)
-    | num(?:ckpts|holds|job|restarts|shadow|system|vacates|input|output) | total(?:submit|susp)
-    | remote(?:sys|user|wall|host|slot|pool) | exit(?:by|code|signal|status|reason) | orig(?:maxhosts|iwd)
-    | (?:hold|remove|release|vacate)reason | (?:recent)?(?:block(?:read|write)|stats(?:life|tick|last))
-    | job(?:current|finished|start|last|runcount|status|disconnected|submitfile|materialize) | recentwindow
-    | transfer(?:in$|input$|out|err|.*(?:stats|started|finished|queued|counts)$|ring) | firstjob | initialwait
-    | (?:memory|disk|cpus|gpus|gpusmemory|gpusaverage)usage | residentset | proportionalset | scratchdir
-    | .*(?:provisioned|_raw)$ | assigned | executedir | terminationpending | completiondate | enteredcurrent
-    | (?:clusterid|procid|globaljobid|qdate|servertime|currenthosts|owner|user|osuser|leavejobinqueue)$
-    | (?:toe|iowait|bytessent|bytesrecvd|dagmanjobid|dagnodename)$ | dagparent
-    | (?:env|environment|args|arguments|in|out|err|userlog|notifyuser|capability|transferkey)$
-    | .*(?:claimid|token|secret|password) | x509"""
+# What the schedd and a run leave in an ad, and what has a column of its own. A user's own attribute may
+# begin as these do, so each is matched whole.
+_NOT_SUBMITTED: Final = re.compile(
+    r"""(?x) clusterid | procid | globaljobid | qdate | servertime | currenthosts | owner | user | osuser
+    | jobstatus | enteredcurrentstatus | completiondate | leavejobinqueue | jobsubmitfile | origmaxhosts
+    | autocluster(?:id|attrs) | totalsubmitprocs | jobmaterialize\w+ | firstjobmatchdate | initialwaitduration
+    | dagmanjobid | dagnodename | dagparentnodenames | dagmannodes(?:log|mask) | submiteventnotes | origiwd
+    | match_\w+ | machineattr\w+\d | \w+_raw | \w+provisioned | assignedgpus | activation\w*duration
+    | (?:cumulative|committed)(?:slot|suspension|transfer)?time | cumulativeremote(?:sys|user)cpu
+    | (?:last)?remote(?:syscpu|usercpu|wallclocktime|hosts?|slotid|pool) | (?:last)?(?:public)?claimids?
+    | (?:last)?(?:hold|remove|release|vacate|requeue)reason(?:code|subcode)? | lastrejmatch\w+
+    | last(?:jobstatus|jobleaserenewal|matchtime|suspensiontime|vacatetime|ckpttime|shadowexception)
+    | num(?:ckpts|restarts|systemholds|(?:holds|vacates)(?:byreason)?(?:preexecution)?)
+    | num(?:in|out)puttransferstarts
+    | numjob(?:starts|matches|completions|reconnects|cooldowns) | numshadow(?:starts|exceptions) | numpids
+    | totalsuspensions | shadowbday | startd(?:principal|ipaddr|sendsalives) | toe | terminationpending
+    | exit(?:bysignal|code|signal|status|reason) | jobcurrent\w+ | job(?:last)?startdate | jobruncount
+    | job(?:finishedhookdone|disconnecteddate|cooldownexpiration|checkpointnumber) | jobcoredumped
+    | (?:recent)?(?:block(?:read|write)(?:s|k?bytes)|stats(?:lifetime|ticktime|lastupdatetime)starter)
+    | recentwindowmaxstarter | iowait | bytes(?:sent|recvd) | scratchdirfilecount | executedirwasencrypted
+    | transfer(?:in|out)(?:put)?(?:stats|started|finished|queued|filecounts) | transferqueued
+    | transferring(?:in|out)put | (?:memory|disk|cpus|gpus|gpusmemory|gpusaverage)usage
+    | residentsetsize | proportionalsetsizekb"""
+)
+# These differ from job to job and tell much of the user's work. They stay only if an expression reads them.
+_PRIVATE: Final = re.compile(
+    "env|environment|args|arguments|in|out|err|userlog|notifyuser|transfer(?:in|out|err|input|output(?:remaps)?)"
+    "|x509userproxy(?:subject|email|expiration)?"
 )
 _ON_NO_SLOT: Final = {universe: UNIVERSE_NAMES[universe] for universe in ON_NO_SLOT}
 _STATUS: Final = {status: STATUS_NAMES[status] for status in (REMOVED, COMPLETED)}
+_IDENTITY: Final = ("globaljobid", "clusterid", "procid", "qdate", "owner", "jobstatus")
+_CRON: Final = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")
+_MOST_TEXTS: Final = 10_000
 _ENV: Final = Env()
 
 
-def read_history(ads: Iterable[Ad], account: ImportCounts) -> Iterator[TraceJob]:
+def read_history(ads: Iterable[Ad], reading: TraceReading) -> Iterator[TraceJob]:
+    account, secrets = reading.account, reading.secrets
     texts: dict[tuple[object, ...], str] = {}
+    listed: set[int] = set()
     for ad in ads:
         if "clusterid" not in ad:
             account.skipped["an ad that is no job's"] += 1
             continue
-        if len(texts) > 10_000:
-            texts.clear()
         flat = ad.flat()
-        keys = _replayed(tuple(flat))
+        identity = hash(tuple(map(flat.get, _IDENTITY)))
+        if identity in listed:
+            account.skipped[LISTED_TWICE] += 1
+            continue
+        listed.add(identity)
+        if "deferraltime" in flat:
+            flat = _deferred_from_submission(flat)
+        if len(texts) > _MOST_TEXTS:
+            texts.clear()
+        keys, private = _submitted(tuple(flat))
         values = tuple(map(flat.__getitem__, keys))
-        shape = (keys, values, tuple(map(type, values)))
-        if shape not in texts:
-            texts[shape] = write_old(Ad(dict(zip(keys, values, strict=True)), names=ad.names))
-        yield _job(ad, texts[shape])
+        alike = (keys, values, tuple(map(type, values)), private)
+        if alike not in texts:
+            secrets.note_ads([Ad(dict(zip(keys, values, strict=True)))])
+            account.left_out.update([ad.spelling(key) for key in private if not secrets.is_read(key)])
+        read = {key: flat[key] for key in filter(secrets.is_read, private)}
+        if read or alike not in texts:
+            texts[alike] = write_old(
+                Ad(secrets.attributes(dict(zip(keys, values, strict=True)) | read, ad), names=ad.names)
+            )
+        yield _job(ad, texts[alike])
 
 
 @lru_cache(maxsize=1024)
-def _replayed(keys: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(key for key in keys if not _NOT_REPLAYED.match(key))
+def _submitted(keys: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those that the job was submitted with: the ordinary ones, and the private ones."""
+    own = list(filterfalse(_NOT_SUBMITTED.fullmatch, keys))
+    return tuple(filterfalse(_PRIVATE.fullmatch, own)), tuple(filter(_PRIVATE.fullmatch, own))
+
+
+def _deferred_from_submission(attrs: Attributes) -> Attributes:
+    """The job is played at another date, and must wait as long there. A cron job gets its time anew."""
+    when, submitted = attrs["deferraltime"], attrs.get("qdate")
+    if any(key in attrs for key in _CRON):
+        return {key: expr for key, expr in attrs.items() if key != "deferraltime"}
+    if type(when) is int and type(submitted) is int:
+        return attrs | {"deferraltime": Binary("+", Reference("QDate"), when - submitted)}
+    return attrs
 
 
 def _job(ad: Ad, attributes: str) -> TraceJob:
@@ -77,6 +122,13 @@ def _job(ad: Ad, attributes: str) -> TraceJob:
             runtime = committed - (number("committedsuspensiontime") or 0)
         elif started and ended:
             runtime = number("lastremotewallclocktime") or ended - started
+    if (
+        started
+        and (early := (number("deferraltime") or 0) - started) > 0
+        and (ended or LARGEST) >= started + early
+    ):
+        started += early  # the starter held the slot and waited, which the ad counts as running
+        runtime = runtime and max(0, runtime - early)
     universe = _ON_NO_SLOT.get(number("jobuniverse") or 0)
     return TraceJob(
         id=f"{number('clusterid') or 0}.{number('procid') or 0}",
@@ -96,4 +148,7 @@ def _job(ad: Ad, attributes: str) -> TraceJob:
         host=text("lastremotehost").rpartition("@")[2],
         problem=f"{universe} universe, which uses no slot" if universe else "",
         attributes=attributes,
+        holds=number("numholds"),
+        hold_reason=text("holdreason") or text("lastholdreason"),
+        hold_code=number("holdreasoncode") or number("lastholdreasoncode"),
     )

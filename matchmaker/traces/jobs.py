@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple, TypeAlias
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve, frozen
 
+from classad.diagnostics import InputError
 from matchmaker.output.sqlite import SqlColumn, SqlTable
+from matchmaker.secrets import Secrets
+
+MemoryUnit: TypeAlias = Literal["KB", "MB", "GB"]
+NumberedLine: TypeAlias = tuple[str, int, str]  # a file's name, and the number and text of one of its lines
 
 LARGEST: Final = 10**15  # of any number in a trace
+MEBIBYTES: Final = {"KB": 1 / 1024, "MB": 1, "GB": 1024, "TB": 1024**2}
+LISTED_TWICE: Final = "a job that is listed twice"
+_DAMAGED: Final = "a damaged record"
+_SKIP: Final = "mend the record, or go on without it: -skip-damaged, or skip_damaged in a scenario"
 
 
 class TraceJob(NamedTuple):
@@ -34,6 +43,9 @@ class TraceJob(NamedTuple):
     host: str = ""
     problem: str = ""
     attributes: str = ""
+    holds: int | None = None
+    hold_reason: str = ""
+    hold_code: int | None = None
 
 
 JOBS: Final = SqlTable(
@@ -58,6 +70,9 @@ JOBS: Final = SqlTable(
     SqlColumn("host", "TEXT", "where it last ran"),
     SqlColumn("problem", "TEXT", "why a scenario cannot play it; empty if it can"),
     SqlColumn("attributes", "TEXT", "from condor_history: what else it was submitted with, as `-long` lines"),
+    SqlColumn("holds", "INTEGER", "how often it was held"),
+    SqlColumn("hold_reason", "TEXT", "that of its last hold"),
+    SqlColumn("hold_code", "INTEGER", "and its HoldReasonCode"),
 )
 
 
@@ -69,6 +84,25 @@ class ImportCounts:
     jobs: int = 0
     problems: Counter[str] = Factory(Counter)  # jobs that a scenario cannot play, by cause
     skipped: Counter[str] = Factory(Counter)  # records, or parts of them, that gave no job, by cause
+    left_out: set[str] = Factory(set)  # attributes that jobs were submitted with, and that are private
+    warnings: list[str] = Factory(list)
+
+
+@frozen
+class TraceReading:
+    """What one reading of a trace was asked for, and its account so far."""
+
+    account: ImportCounts
+    memory_unit: MemoryUnit | None  # None for the format's own
+    skip_damaged: bool
+    secrets: Secrets
+
+    def damaged(self, error: InputError) -> None:
+        if not self.skip_damaged:
+            raise InputError(evolve(error.diagnostic, fix=error.diagnostic.fix or _SKIP)) from None
+        if not self.account.skipped[_DAMAGED]:
+            self.account.warnings.append(f"the first damaged record: {str(error).splitlines()[0]}")
+        self.account.skipped[_DAMAGED] += 1
 
 
 def problem_of(job: TraceJob) -> str:

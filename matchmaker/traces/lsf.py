@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Final
 
 from classad.diagnostics import InputError, Location
-from matchmaker.traces.jobs import ImportCounts, TraceJob
+from matchmaker.traces.jobs import MEBIBYTES, NumberedLine, TraceJob, TraceReading
 from matchmaker.traces.lsf_layout import LAYOUT, BadField, Record, is_lsf, read_record
 
 TYPE: Final = re.compile(r'\s*"([A-Z][A-Z0-9_]{0,60})"\s+"')
@@ -17,38 +17,42 @@ _LIMITS_IN_KB: Final = 0x80000000
 _MOST_ELEMENTS: Final = 1_000_000
 
 
-def read_lsf(lines: Iterable[str], file: str, account: ImportCounts) -> Iterator[TraceJob]:
+def read_lsf(lines: Iterable[NumberedLine], reading: TraceReading) -> Iterator[TraceJob]:
     jobs: dict[str, TraceJob] = {}
-    for number, line in enumerate(lines, 1):
+    account = reading.account
+    for file, number, line in lines:
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         found = TYPE.match(line)
         if not found:
             place = Location(file, number, source=line.rstrip("\n"))
-            raise InputError('expected a record such as "JOB_NEW" "10.108" ...', place)
+            reading.damaged(InputError('expected a record such as "JOB_NEW" "10.108" ...', place))
+            continue
         if found[1] not in LAYOUT:
             account.skipped[f"record type {found[1]}"] += 1
             continue
         try:
             record, has_more = read_record(found[1], line)
-            yield from _take(record, jobs, account)
+            yield from _take(record, jobs, reading)
         except BadField as fault:
-            raise InputError(f"this {found[1]} record {fault}", Location(file, number)) from None
+            reading.damaged(InputError(f"this {found[1]} record {fault}", Location(file, number)))
+            continue
         if has_more:
             account.skipped[f"trailing fields of {found[1]}"] += 1
     yield from jobs.values()
 
 
-def _take(record: Record, jobs: dict[str, TraceJob], account: ImportCounts) -> Iterator[TraceJob]:
+def _take(record: Record, jobs: dict[str, TraceJob], reading: TraceReading) -> Iterator[TraceJob]:
+    account, unit = reading.account, reading.memory_unit or "MB"
     kind, id, now = record["type"], _id(record, int(record["idx"])), int(record["eventTime"])
     if kind == "JOB_NEW":
         for index in _elements(record):
-            new = _submitted(record, _id(record, index))
+            new = _submitted(record, _id(record, index), unit)
             if new.id in jobs:  # job numbers wrap around
                 yield jobs[new.id]
             jobs[new.id] = new
     elif kind == "JOB_FINISH":
-        job = jobs.pop(id, None) or _submitted(record, id)
+        job = jobs.pop(id, None) or _submitted(record, id, unit)
         yield _ended(_started(job, record, int(record["startTime"])), record, now)
     elif kind == "JOB_STATUS" and int(record["status"]) & _POST_PROCESSED and id not in jobs:
         account.skipped["status after post-processing"] += 1
@@ -76,7 +80,7 @@ def _elements(record: Record) -> list[int]:
     return [index for indices in ranges for index in indices] or [0]
 
 
-def _submitted(record: Record, id: str) -> TraceJob:
+def _submitted(record: Record, id: str, unit: str) -> TraceJob:
     limit = int(record.get("runLimit", -1))
     return TraceJob(
         id,
@@ -86,16 +90,16 @@ def _submitted(record: Record, id: str) -> TraceJob:
         submitted=int(record["submitTime"]) or None,
         time_limit=limit if limit > 0 else None,
         cpus=int(record["numProcessors"]),
-        memory=_memory(record),
+        memory=_memory(record, unit),
     )
 
 
-def _memory(record: Record) -> int | None:
-    """What the job reserves, in MB unless it says otherwise, or else its limit."""
+def _memory(record: Record, unit: str) -> int | None:
+    """What the job reserves, in the site's unit unless it names one, or else its limit."""
     if reserved := re.search(
         r"(?i)rusage\[[^\]]{0,999}?\bmem=(\d{1,9}(?:\.\d+)?)([KMGT]?)", record["resReq"]
     ):
-        return math.ceil(float(reserved[1]) * 1024.0 ** ("KMGT".index(reserved[2].upper() or "M") - 1))
+        return math.ceil(float(reserved[1]) * MEBIBYTES[f"{reserved[2].upper()}B" if reserved[2] else unit])
     in_kibibytes = is_lsf(record["version"]) or int(record["options"]) & _LIMITS_IN_KB
     return _mebibytes(record.get("memoryLimit", -1)) if in_kibibytes else None
 

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator
 from typing import Final
 
 from classad.diagnostics import InputError, Location
-from matchmaker.traces.jobs import LARGEST, ImportCounts, TraceJob
+from matchmaker.traces.jobs import LARGEST, MEBIBYTES, NumberedLine, TraceJob, TraceReading
 
 _FIELDS: Final = 18
 _PART_OF_A_JOB: Final = (2, 3, 4)  # statuses of lines that come beside the whole job's own
 _FAILED, _CANCELLED = 0, 5
 
 
-def read_swf(lines: Iterable[str], file: str, account: ImportCounts) -> Iterator[TraceJob]:
-    start = 0
-    for number, line in enumerate(lines, 1):
+def read_swf(lines: Iterable[NumberedLine], reading: TraceReading) -> Iterator[TraceJob]:
+    start, account, unit = 0, reading.account, MEBIBYTES[reading.memory_unit or "KB"]
+    for file, number, line in lines:
         words = line.split()
         if not words or words[0].startswith((";", "#")):
             found = re.match(r"(?ai)\s*;\s*UnixStartTime:\s*(\d{1,12})", line)
@@ -27,13 +27,14 @@ def read_swf(lines: Iterable[str], file: str, account: ImportCounts) -> Iterator
         if len(fields) < _FIELDS:
             fault = "is missing" if len(fields) == len(words) else "is not a number"
             place = Location(file, number, source=line.rstrip("\n"))
-            raise InputError(f"field {len(fields) + 1} of {_FIELDS} {fault}", place)
+            reading.damaged(InputError(f"field {len(fields) + 1} of {_FIELDS} {fault}", place))
+            continue
         if len(words) > _FIELDS:
             account.skipped["fields after the 18th"] += 1
         if fields[10] in _PART_OF_A_JOB:
             account.skipped["a part of a job's run"] += 1
         else:
-            yield _job(fields, start)
+            yield _job(fields, start, unit)
 
 
 def _numbers(words: list[str]) -> list[int | None]:
@@ -49,7 +50,7 @@ def _numbers(words: list[str]) -> list[int | None]:
     return numbers
 
 
-def _job(fields: list[int | None], start: int) -> TraceJob:
+def _job(fields: list[int | None], start: int, unit: float) -> TraceJob:
     id, submit, wait, runtime, got, _, used, asked, limit, memory, status, user, group, _, queue, *_ = fields
     cpus = asked or got
     submitted = None if submit is None else start + submit
@@ -65,13 +66,13 @@ def _job(fields: list[int | None], start: int) -> TraceJob:
         runtime=runtime,
         time_limit=limit,
         cpus=cpus,
-        memory=_mebibytes(memory, cpus),
-        memory_used=_mebibytes(used, cpus),
+        memory=_mebibytes(memory, cpus, unit),
+        memory_used=_mebibytes(used, cpus, MEBIBYTES["KB"]),
         status="removed" if status == _CANCELLED else "completed",
         exit_code=None if status in (None, _CANCELLED) else int(status == _FAILED),
         problem="no run time" if runtime is None else "" if cpus else "no cores",
     )
 
 
-def _mebibytes(kibibytes_each: int | None, cpus: int | None) -> int | None:
-    return min(LARGEST, math.ceil(kibibytes_each * cpus / 1024)) if kibibytes_each and cpus else None
+def _mebibytes(each: int | None, cpus: int | None, unit: float) -> int | None:
+    return min(LARGEST, math.ceil(each * cpus * unit)) if each and cpus else None

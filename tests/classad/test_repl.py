@@ -259,3 +259,14 @@ def test_convert_spells_out_control_characters_on_a_terminal_only(classad, monke
 @pytest.mark.parametrize(("value", "status"), [(r'"a\nB = 1"', 2), (r'{"c:\\", "d"}', 2), (r'"c:\\"', 0)])
 def test_convert_refuses_what_the_old_form_would_change(classad, value, status):
     assert classad("convert", "-to", "old", stdin=f"[A = {value}]".encode()).status == status
+
+
+def test_the_words_that_newcomers_type(classad):
+    done = classad(stdin=b"help\nhelp toUpper\nexit\n1 + 1\n")
+    assert ":load FILE" in done.out and "upper case" in done.out and not done.out.endswith("2\n")
+
+
+def test_a_pasted_long_ad_is_read_in_its_own_syntax():
+    session = Session()
+    session.execute('\n-- Schedd: ap1 : <127.0.0.1>\nIwd = "C:\\new"\nHelp = Cpus * 2\nCpus = 4\n')
+    assert answers(session, "size(Iwd)", "help") == ["6", "8"]

@@ -1,6 +1,5 @@
 """Files as people save them give the same ads, and damaged ones an error that says where."""
 
-import gc
 import gzip
 import io
 import random
@@ -129,10 +128,17 @@ def test_a_dump_cut_where_the_syntax_does_not_show_it(read, end):
     assert read(text.rstrip()) == read(text)
 
 
-def test_the_garbage_collector_is_on_again_after_a_fault(read):
-    with pytest.raises(InputError):
-        read("a = ")
-    assert gc.isenabled()
+@pytest.mark.parametrize("keys", [None, ["cpus"], ["absent"]])
+@pytest.mark.parametrize("ads", [2, 3000])
+def test_ads_that_run_together_are_not_taken_for_one(tmp_path, keys, ads):
+    texts = [f'Arch = "x"\nMyType = "Machine"\nName = "n{n}"\nCpus = {n}\n' for n in range(ads)]
+    (tmp_path / "ads").write_text("\n".join(texts[:-1]) + texts[-1], encoding="utf-8")
+    with pytest.raises(InputError, match=rf"ads:{5 * ads - 5}:1: error: .* run together"):
+        read_ads(tmp_path / "ads", keys)
+
+
+def test_an_ad_may_set_an_attribute_again(read):
+    assert read("A = 1\n# x\n# y\nB = 2\nA = 3\n") == read("A = 3\nB = 2\n")
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -96,7 +96,7 @@ def test_an_event_log(read):
     assert (job.id, job.host, job.ended - job.submitted, job.runtime) == ("7.0", "node1", 130, 40)
     assert (job.cpus, job.memory, job.memory_used, job.exit_code) == (3, 2000, 700, 137)
     assert account.problems == {"had not ended": 1}
-    assert account.skipped == {"event 006": 1, "the last event, which is cut short": 1}
+    assert account.skipped == {"the last event, which is cut short": 1}
 
 
 def test_history_keeps_what_was_submitted_and_no_secrets(read):
@@ -182,6 +182,87 @@ def test_a_fault_late_in_a_trace_leaves_no_result(matchmaker, tmp_path):
     for name in ("t.db", "t.ads"):
         assert matchmaker("import", tmp_path / "bad.swf", "-out", tmp_path / name).status == 2
     assert [path.name for path in tmp_path.iterdir()] == ["bad.swf"]
+
+
+def test_an_event_log_gives_memory_and_holds(read):
+    held = """\
+006 (008.000.000) 01/01 00:03:00 Image size of job updated: 3000000
+\t2900  -  MemoryUsage of job (MB)
+...
+012 (008.000.000) 01/01 00:04:00 Job was held.
+\tcannot fetch https://ada:hunter2@example.org/x
+\tCode 13 Subcode 2
+...
+"""
+    (_, job), _ = read(SAMPLES["eventlog"] + held)
+    assert (job.memory_used, job.holds, job.hold_code) == (2900, 1, 13)
+    assert finished_ad(job)["LastHoldReason"] == "cannot fetch https://removed@example.org/x"
+
+
+@pytest.mark.parametrize(("between", "hours"), [("02/28", 1), ("02/29", 25)])
+def test_a_year_has_a_leap_day_only_if_the_log_shows_it(read, between, hours):
+    events = [("001", "02/28 23:30"), ("006", f"{between} 23:40"), ("005", "03/01 00:30")]
+    (job,), account = read("".join(f"{kind} (001.000.000) {when}:00 x\n...\n" for kind, when in events))
+    assert job.runtime == hours * 3600
+    assert "no years" in account.warnings[0]
+
+
+@pytest.mark.parametrize("format", SAMPLES)
+def test_a_job_that_two_files_list_counts_once(read, tmp_path, format):
+    jobs, _ = read(SAMPLES[format].replace(") 12/", ") 2026-12-").replace(") 01/", ") 2027-01-"))
+    (tmp_path / "empty").touch()
+    account = ImportCounts()
+    assert list(read_trace([tmp_path / name for name in ("a trace", "empty", "a trace")], account)) == jobs
+    assert account.skipped["a job that is listed twice"] >= len(jobs)
+
+
+def test_a_job_may_end_in_the_next_file(read, tmp_path):
+    start, mark, end = SAMPLES["eventlog"].partition("010 (")
+    (tmp_path / "old").write_text(start, encoding="utf-8")
+    (tmp_path / "new").write_text(mark + end, encoding="utf-8")
+    assert (
+        list(read_trace([tmp_path / "old", tmp_path / "new"], ImportCounts())) == read(SAMPLES["eventlog"])[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("format", "damage"),
+    [
+        ("swf", "4 30 0\n"),
+        ("lsf", '"JOB_NEW" "40" 1\n'),
+        ("history", "\nA = (\n\n"),
+        ("eventlog", "x\ny\n...\n"),
+    ],
+)
+def test_damaged_records_are_skipped_on_request(read, tmp_path, format, damage):
+    clean, _ = read(SAMPLES[format])
+    with pytest.raises(InputError):
+        read(damage + SAMPLES[format], format)
+    account = ImportCounts()
+    assert list(read_trace(tmp_path / "a trace", account, format, skip_damaged=True)) == clean
+    assert account.skipped["a damaged record"] == 1
+
+
+def test_a_site_s_unit_of_memory(read, tmp_path):
+    first = "".join(line for line in LSF.splitlines(True) if " 101 " in line)
+    _, account = read(first.replace("mem=4000", "mem=4096000"))
+    assert "-memory-unit" in account.warnings[0]
+    account = ImportCounts()
+    (job,) = read_trace(tmp_path / "a trace", account, memory_unit="KB")
+    assert (job.memory, account.warnings) == (4000, [])
+
+
+def test_history_keeps_a_user_s_attributes_and_what_is_read(read):
+    own = 'AssignedProject = "ice"\nShadowTest = 1\nMaxTokens = 7\nArgs = "-v"\nRank = Args == "-v"\n'
+    (job, _), account = read(own + HISTORY)
+    assert set(own.splitlines()) <= set(job.attributes.splitlines())
+    assert account.left_out == {"Environment"}
+
+
+def test_a_deferred_job_waits_as_long_again(read):
+    (job, _), _ = read("DeferralTime = 130\n" + HISTORY)
+    assert (job.started, job.runtime) == (130, 25)
+    assert "DeferralTime = QDate + 30" in job.attributes
 
 
 def test_the_page_gives_the_table():

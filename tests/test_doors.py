@@ -41,7 +41,8 @@ def test_reading_and_evaluating_leave_the_host_alone():
     program = """
 import gc, sys, classad
 gc.disable = gc.enable = gc.freeze = gc.set_threshold = sys.setrecursionlimit = None
-ad, = classad.parseAds('[{' + ', '.join(f'"a{n}": "\\\\/Expr({n} + b)\\\\/"' for n in range(200)) + ', "b": 1}]')
+members = ', '.join(f'"a{n}": "\\/Expr({n} + b)\\/"' for n in range(200))
+ad, = classad.parseAds('[{' + members + ', "b": 1}]')
 total = classad.ExprTree("sum({" + ", ".join(f"a{n}" for n in range(200)) + "})")
 print(total.eval(ad), ad.flatten(classad.ExprTree("a1 + x")), classad.Policy("a1 + TARGET.x").partial(ad))
 """

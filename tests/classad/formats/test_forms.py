@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from classad import ClassAd
@@ -69,7 +69,7 @@ VALUES = strategies.expressions(strategies.literals, max_leaves=4).map(lambda ex
 NAMES = strategies.names | st.sampled_from(["slot1.1_State", "a b", "true", 'é"<', "#x", "a=b"])
 
 
-@settings(max_examples=100, phases=["generate"])
+@settings(max_examples=100, phases=[Phase.generate])
 @given(st.dictionaries(NAMES, VALUES, min_size=1, max_size=3))
 def test_every_form_round_trips(attributes):
     ad = ClassAd.wrap(Ad.of(attributes))

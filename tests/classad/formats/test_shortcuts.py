@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from classad.diagnostics import InputError
@@ -67,7 +67,7 @@ def saved(tmp_path, monkeypatch):
     return save
 
 
-@settings(max_examples=400, phases=["generate"])
+@settings(max_examples=400, phases=[Phase.generate])
 @given(st.lists(st.sampled_from(PIECES), max_size=6), st.sampled_from(["{}", '"{}"', "[ a = {} ]"]))
 def test_a_value_reads_as_the_parser_reads_it(pieces, around):
     value = around.format("".join(pieces))

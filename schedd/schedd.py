@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Final
 from attrs import evolve
 
 from classad.ad import Ad, Attributes, spellings
+from classad.config.unmodelled import Unmodelled
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env
 from classad.memo import LiveAd
@@ -35,7 +36,6 @@ from schedd.queue import JobRange, Queue
 from schedd.records import EventName
 from schedd.shadow import ScheddOutbox, Shadows
 from schedd.transforms import Admission
-from schedd.unmodelled import not_modelled
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -86,6 +86,7 @@ class Schedd:
         self._asks_every = config.integer("SCHEDD_MIN_INTERVAL")
         self._last_asked = now - self._asks_every
         self._limits = QueueLimits(config)
+        self._unmodelled = Unmodelled(self.config)
 
     @property
     def domain(self) -> str:
@@ -154,8 +155,7 @@ class Schedd:
         self._limits.check(0 if factory.is_late else count, owned.get(owner, 0), self.jobs.count)
         new = factory.make(count)
         self.shadows.enqueue(new)
-        if new:
-            self.warnings.update(dict.fromkeys(not_modelled(new[0])))
+        self.warnings.update(dict.fromkeys(self._unmodelled.warnings([job.ad for job in new])))
         self._has_new_work()
 
     def _has_new_work(self) -> None:

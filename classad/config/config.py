@@ -17,6 +17,7 @@ from classad.config.functions import number
 from classad.config.loading import ConfigReader
 from classad.config.macros import Definition, Expander, Macro, MacroSet
 from classad.config.text import Piece, Text, split_list
+from classad.config.unmodelled import setting_warnings
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
@@ -150,12 +151,14 @@ class Config:
     def _expander(self) -> Expander:
         return Expander(self.macros)
 
+    @property
+    def readers(self) -> builtins.list[Config]:
+        """This, and each daemon's view if that may differ by more than a prefix."""
+        return [self, *map(self.view, DAEMONS)] if self._conditional else [self]
+
     @cached_property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        from classad.config.policy import unmodelled
-
-        readers = [self, *map(self.view, DAEMONS)] if self._conditional else [self]
-        found = [warning for config in readers for warning in (*config._warnings, *unmodelled(config._read))]
+        found = [each for config in self.readers for each in (*config._warnings, *setting_warnings(config))]
         return tuple(dict.fromkeys(found))
 
     @property

@@ -50,6 +50,11 @@ def tables() -> str:
     parts.append(_table("### Templates", ["`use`", "Meaning"], modelled))
     warned = [[_code(knob.name), _prose(knob.meaning)] for knob in entries if not knob.modelled]
     warned += [
+        [f"{kind} attribute {_code(name)}", row.meaning]
+        for kind in ("job", "slot")
+        for name, row in knobs.bearings(kind).items()
+    ]
+    warned += [
         [_code(f"use {template.name}"), template.unmodelled] for template in public if template.unmodelled
     ]
     return "".join(

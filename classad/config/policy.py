@@ -1,28 +1,17 @@
-"""The part of a configuration that bears on matching and policy, and how much of it we model."""
+"""The part of a configuration that bears on matching and policy."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from attrs import evolve
 
 from classad.config import knobs
 from classad.config.macros import Expander, Macro, MacroSet, names_used
 from classad.config.text import Text, split_list
-from classad.diagnostics import Diagnostic, InputError
+from classad.diagnostics import InputError
 from classad.values import fold
-
-
-def unmodelled(macros: MacroSet) -> Iterator[Diagnostic]:
-    """A warning for each setting that would change a real pool's decisions and does not change ours."""
-    for key, macro in macros.table.items():
-        knob, definition = knobs.find_knob(key), macro.definition
-        if knob is None or knob.modelled or definition.template:  # a template has its own warning
-            continue
-        if fold(macro.value.text).strip() not in ("", fold(knob.default), fold(knob.fallback)):
-            message = f"{definition.name} is not modelled: {knob.meaning}"
-            yield Diagnostic(message, definition.location, "warning", "unmodelled")
 
 
 def policy_text(tool: MacroSet, daemons: Sequence[MacroSet]) -> str:

@@ -1,8 +1,11 @@
-"""The settings that bear on matching and policy: one TOML file for each daemon.
+"""Every setting of HTCondor, and the attributes that its daemons act on, each in one class.
 
-`[modelled]` lists those that we follow. `[unmodelled]` lists those that we do not, and setting one
-gives a warning. `[defaults]` holds values that others' macros often use. In a name, `<n>` stands for
-a number and any other `<word>` for anything.
+    modelled         `[modelled]` in the daemon's own file. Add a row there, and it wins over the other lists.
+    not modelled     unmodelled.toml
+    without bearing  names.toml, which also has the other daemons' settings. names.py reads it, for lint.
+
+`[defaults]` holds values that others' macros often use. In a name, `<n>` stands for a number and any other
+`<word>` for anything.
 
 `default` is what `condor_config_val` prints when no file sets the knob. `fallback` is a value built into
 the daemon: only the typed lookups give it.
@@ -14,7 +17,7 @@ import re
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from attrs import frozen
 
@@ -26,14 +29,30 @@ SLOT_PREFIX: Final = re.compile(r"^(?:slot_type_\d+_|slot\d+_)")
 
 
 @frozen
+class Bearing:
+    """When something that is not modelled matters. classad/config/unmodelled.py describes the fields."""
+
+    meaning: str
+    stage: str = ""
+    waiting: bool = False
+    needs: str = ""
+    where: str = ""
+    reads: str = ""
+
+
+@frozen
 class Knob:
     name: str
     daemon: str
-    modelled: bool
     meaning: str
     type: str = "text"  # or integer, real, boolean, expression, list; `knobs` is a list of other settings
     default: str = ""
     fallback: str = ""
+    bearing: Bearing | None = None  # of one that is not modelled
+
+    @property
+    def modelled(self) -> bool:
+        return self.bearing is None
 
 
 @frozen
@@ -44,15 +63,28 @@ class _Table:
 
 
 @cache
+def read_tables(name: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _not_modelled(name: str, daemon: str, row: dict[str, Any]) -> Knob:
+    of_knob = {field: row[field] for field in ("type", "default", "fallback") if field in row}
+    bearing = Bearing(**{field: value for field, value in row.items() if field not in of_knob})
+    return Knob(name, daemon, bearing.meaning, **of_knob, bearing=bearing)
+
+
+@cache
 def _table() -> _Table:
     knobs: dict[str, Knob] = {}
-    defaults: dict[str, str] = {}
+    unmodelled = read_tables("unmodelled")
+    defaults: dict[str, str] = dict(unmodelled["defaults"])
     for daemon in DAEMONS:
-        tables = tomllib.loads(Path(__file__).with_name(f"{daemon}.toml").read_text(encoding="utf-8"))
+        tables = read_tables(daemon)
         defaults |= tables.get("defaults", {})
-        for section in ("modelled", "unmodelled"):
-            for name, fields in tables.get(section, {}).items():
-                knobs[fold(name)] = Knob(name, daemon, section == "modelled", **fields)
+        knobs |= {fold(name): Knob(name, daemon, **row) for name, row in tables["modelled"].items()}
+    for daemon in DAEMONS:
+        for name, row in unmodelled.get(daemon, {}).items():
+            knobs.setdefault(fold(name), _not_modelled(name, daemon, row))
     defaults |= {knob.name: knob.default for knob in knobs.values() if knob.default}
     return _Table(knobs, {fold(name): text for name, text in defaults.items()}, spellings(*defaults))
 
@@ -60,6 +92,11 @@ def _table() -> _Table:
 def knobs() -> dict[str, Knob]:
     """Every entry, by its name in lower case."""
     return _table().knobs
+
+
+def bearings(kind: str) -> dict[str, Bearing]:
+    """What is not modelled of each "universe", or of the attributes of a "job" or "slot"."""
+    return {name: Bearing(**row) for name, row in read_tables("unmodelled")[kind].items()}
 
 
 def defaults() -> dict[str, str]:

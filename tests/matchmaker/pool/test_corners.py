@@ -166,10 +166,10 @@ def test_the_rollup_can_be_turned_off_and_a_consumption_policy_has_claims():
     assert [pool.slot("slot1@n1").get(key) for key in keys] == [1, None, None, 4]
 
 
-@pytest.mark.parametrize("command", ["deferral_time = 1900000000", "cron_minute = 5", "noop_job = true"])
+@pytest.mark.parametrize("command", ["skip_if_dataflow = true", '+FlockTo = "cm2"'])
 def test_a_command_that_is_not_modelled_is_named(command):
     pool = Rig()
-    pool.queue("noop_job = false")
+    pool.queue("skip_if_dataflow = false")
     assert not pool.warnings
     pool.queue(command)
     assert [warning.code for warning in pool.warnings] == ["unmodelled"]
@@ -187,9 +187,3 @@ def test_jobs_that_differ_only_in_a_literal_keep_their_own_exit_policy():
     for wish in ("false", "true"):
         pool.queue(f"on_exit_hold = {wish}", runtime=10)
     assert [pool.timeline(job, 50)[-1][1] for job in ("1.0", "2.0")] == ["terminated", "held"]
-
-
-def test_a_substitution_from_the_slot_that_could_hold_the_job_is_named():
-    pool = Rig()
-    pool.queue("arguments = $$(Site) $$(Rack:none) $$(DOLLARDOLLAR)")
-    assert [warning.message.split()[0] for warning in pool.warnings] == ["$$(Site)"]

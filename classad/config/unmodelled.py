@@ -1,0 +1,289 @@
+"""What is not modelled and bears on this job, in this configuration, with these slots.
+
+`why` says "cannot tell" of such a job, and a run warns once. knobs/unmodelled.toml lists the settings, by
+daemon, and the universes, job attributes and slot attributes. Besides its `meaning`, a row may have:
+
+    stage    the first step from submission to a start that it can change: submit, offer (whether the schedd
+             asks for a slot), match, share (who gets the slots that match) or claim. A row with none changes
+             only the course of a run, and takes away no verdict.
+    waiting  true if it can only start a job that we would leave waiting
+    needs    an expression of settings that must hold for it to change anything
+    where    an expression that must hold for the job (MY) and its slot (TARGET)
+    reads    a pattern of names, one of which an expression must use. A call is `name(`, and a call of a
+             function that we lack is `?(`.
+
+With `FLOCK_TO = cm2`, a job that starts here keeps its verdict and one that would wait does not. With
+`NEGOTIATOR_CROSS_SLOT_PRIOS = true` both keep theirs, unless something reads `slot2_RemoteUserPrio`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, Final
+
+from attrs import field, frozen
+
+from classad import functions
+from classad.ad import EMPTY, Ad, Attributes
+from classad.config import knobs
+from classad.config.functions import constant
+from classad.config.knobs import Bearing, Knob
+from classad.config.macros import Macro
+from classad.diagnostics import Diagnostic, InputError, Location
+from classad.evaluate import Env, evaluate
+from classad.syntax.nodes import Expr, Node
+from classad.syntax.parser import parse
+from classad.syntax.printer import unparse
+from classad.values import ERROR, fold, is_true
+from classad.vocabulary import UNIVERSE_NAMES
+
+if TYPE_CHECKING:
+    from classad.config.config import Config
+
+# For each file of knobs, the prefixes under which its settings take effect. The first is its own daemon's.
+_READERS: Final = {
+    "negotiator": ("negotiator",),
+    "schedd": ("schedd", "shadow", "job_router"),
+    "startd": ("startd", "starter", "master"),
+    "submit": ("submit", "schedd"),
+}
+_SUBSYSTEMS: Final = {"collector", "tool", "defrag", "dagman"}.union(*_READERS.values())
+_WORD: Final = re.compile(r"(?<![\w$])([a-z_]\w*)\s*(\(?)")
+
+
+@frozen
+class Gap:
+    """One thing that is not modelled, and is in use."""
+
+    name: str
+    effect: str  # what happens here in its place
+    stage: str = ""
+    location: Location | None = None
+    code: str = "unmodelled"
+
+    def __str__(self) -> str:
+        return f"{self.name} is not modelled: {self.effect}"
+
+    def warning(self) -> Diagnostic:
+        return Diagnostic(str(self), self.location, "warning", self.code)
+
+    def to_json(self) -> dict[str, Any]:
+        place = self.location or Location("")
+        return {
+            "name": self.name,
+            "effect": self.effect,
+            "file": place.file or None,
+            "line": place.line or None,
+        }
+
+
+@frozen
+class _Rule:
+    """A gap, and what must still be so for it to bear on a job."""
+
+    gap: Gap
+    waiting: bool = False
+    where: Expr = True
+    reads: str = ""
+    is_told: bool = field(default=False, kw_only=True)  # by the template that made the setting
+
+    def holds(self, my: Ad, target: Ad | None) -> bool:
+        if self.where is not True:
+            value = evaluate(self.where, my, target, Env())
+            if not (is_true(value) or value is ERROR):
+                return False
+        ads = (my, target or EMPTY)
+        return not self.reads or any(_mention(ad.flat(), self.reads) for ad in ads)
+
+
+class Unmodelled:
+    """Make one for a configuration, and ask it about every job."""
+
+    def __init__(self, config: Config, slots: Sequence[Ad] = ()) -> None:
+        self._config, self._slots = config, slots
+        self._of_jobs, self._of_slots = _attribute_rules("job"), _attribute_rules("slot")
+        self._universes: dict[Expr | None, Gap] = {
+            number: Gap(
+                f"the {UNIVERSE_NAMES[number]} universe",
+                row.meaning,
+                row.stage,
+                None,
+                "universe-not-modelled",
+            )
+            for number, row in ((int(name), row) for name, row in knobs.bearings("universe").items())
+        }
+
+    def bearing(self, job: Ad, slot: Ad | None = None, *, is_new: bool = False) -> tuple[Gap, ...]:
+        """What puts our verdict on an idle job in doubt. `slot` is where we would start it, if anywhere.
+
+        `is_new` says that we have put the job through submission ourselves.
+        """
+        rules = self._for_waiting if slot is None else self._for_starting
+        is_plain = self._is_plain(job) and (slot is None or not _has_any(slot, self._of_slots))
+        if is_plain and not rules:
+            return ()
+        found = [rule for rule in rules if rule.holds(job, slot)]
+        if not is_plain:
+            found += _holding(self._of_jobs, job, slot)
+            found += _holding(self._of_slots, slot or EMPTY, job)
+            found += [_Rule(gap) for gap in [self._universes.get(job.get("jobuniverse"))] if gap]
+        return tuple(
+            rule.gap for rule in found if _is_reached(rule, slot) and (is_new or rule.gap.stage != "submit")
+        )
+
+    def warnings(self, jobs: Iterable[Ad]) -> list[Diagnostic]:
+        """For a run: what these jobs add to the configuration's own warnings."""
+        unread = [rule for rule in self._settings if rule.reads]
+        found: dict[Gap, None] = {}
+        for job in jobs:
+            if not self._is_plain(job):
+                found |= {rule.gap: None for rule in _holding(self._of_jobs, job, None)}
+                found |= {gap: None for gap in [self._universes.get(job.get("jobuniverse"))] if gap}
+            for rule in unread:
+                if rule.gap not in found and rule.holds(job, None):
+                    found[rule.gap] = None
+        return [gap.warning() for gap in found]
+
+    def _is_plain(self, job: Ad) -> bool:
+        return job.get("jobuniverse") not in self._universes and not _has_any(job, self._of_jobs)
+
+    @cached_property
+    def _settings(self) -> list[_Rule]:
+        return list({rule.gap: rule for view in self._config.readers for rule in _rules(view)}.values())
+
+    @cached_property
+    def _for_starting(self) -> list[_Rule]:
+        return [rule for rule in self._settings if _is_reached(rule, EMPTY)]
+
+    @cached_property
+    def _for_waiting(self) -> list[_Rule]:
+        """A job that waits could have had any slot, so what one slot has or reads bears on it."""
+        rules = [
+            _Rule(rule.gap, rule.waiting, rule.where)
+            if rule.reads and any(_mention(slot.flat(), rule.reads) for slot in self._slots)
+            else rule
+            for rule in self._settings
+            if _is_reached(rule, None)
+        ]
+        for key, rule in self._of_slots.items():
+            if _is_reached(rule, None) and any(
+                key in slot and rule.holds(slot, None) for slot in self._slots
+            ):
+                rules.append(_Rule(rule.gap))
+        return rules
+
+
+def setting_warnings(config: Config) -> Iterator[Diagnostic]:
+    """One for each setting that is not modelled, unless only a job could make it matter."""
+    return (rule.gap.warning() for rule in _rules(config) if not (rule.reads or rule.is_told))
+
+
+def _is_reached(rule: _Rule, slot: Ad | None) -> bool:
+    if slot is None:
+        return rule.gap.stage not in ("", "claim")
+    return bool(rule.gap.stage) and not rule.waiting
+
+
+def _has_any(ad: Ad, rules: dict[str, _Rule]) -> bool:
+    keys = rules.keys()
+    return not (keys.isdisjoint(ad.attrs.keys()) and keys.isdisjoint(ad.base.keys()))
+
+
+def _holding(rules: dict[str, _Rule], my: Ad, target: Ad | None) -> list[_Rule]:
+    return [rule for key, rule in rules.items() if key in my and rule.holds(my, target)]
+
+
+@lru_cache
+def _attribute_rules(kind: str) -> dict[str, _Rule]:
+    return {
+        fold(name): _Rule(
+            Gap(f"the {kind} attribute {name}", row.meaning, row.stage),
+            row.waiting,
+            parse(row.where or f"{name} =!= undefined"),
+            row.reads,
+        )
+        for name, row in knobs.bearings(kind).items()
+    }
+
+
+def _rules(config: Config) -> Iterator[_Rule]:
+    """For the settings in force, as this one reader sees them."""
+    table = config.macros.table
+    for key, macro in table.items():
+        knob = knobs.find_knob(key)
+        if knob is None or knob.bearing is None or not _is_read(key, knob, table):
+            continue
+        row, definition = knob.bearing, macro.definition
+        if _is_default(config, key, knob) or (row.needs and _condition(config, row.needs) is False):
+            continue
+        yield _Rule(
+            Gap(definition.name, knob.meaning, row.stage, definition.location),
+            row.waiting,
+            _condition(config, row.where) if row.where else True,
+            "" if _is_read_by_settings(row, table) else row.reads,
+            is_told=bool(definition.template),
+        )
+
+
+def _is_read(key: str, knob: Knob, table: dict[str, Macro]) -> bool:
+    """Not if it is for another daemon, or its own daemon has another value. A local name could be anyone."""
+    readers = _READERS.get(knob.daemon)
+    prefix, dot, _ = key.partition(".")
+    if readers is None:
+        return True
+    return prefix in readers or prefix not in _SUBSYSTEMS if dot else f"{readers[0]}.{key}" not in table
+
+
+def _is_default(config: Config, key: str, knob: Knob) -> bool:
+    try:
+        given = (config.text(key) or "").strip()
+    except InputError:  # the real daemon would not start, which is not our verdict either
+        return False
+    default = config.expand(knobs.defaults().get(key.rpartition(".")[2], ""))
+    if not given:
+        return not default or knob.type in ("integer", "real", "boolean")
+    return any(_is_same(given, usual, knob.type) for usual in (default, knob.fallback) if usual)
+
+
+def _is_same(one: str, other: str, kind: str) -> bool:
+    if fold(one).replace(",", " ").split() == fold(other).replace(",", " ").split():
+        return True
+    if kind in ("integer", "real", "boolean"):
+        return constant(one) == constant(other)
+    return kind == "expression" and "".join(fold(one).split()) == "".join(fold(other).split())
+
+
+def _condition(config: Config, text: str) -> Expr:
+    """With the settings' values in it, and worked out if nothing else is. One that is broken may hold."""
+    try:
+        expr = parse(config.expand(text), True)
+    except InputError:
+        return True
+    value = evaluate(expr, EMPTY, None, Env())
+    return value if type(value) is bool and not _words(expr) - {"true", "false"} else expr
+
+
+def _is_read_by_settings(row: Bearing, table: dict[str, Macro]) -> bool:
+    texts = (macro.value.text for macro in table.values()) if row.reads else ()
+    return any(re.fullmatch(row.reads, word) for text in texts for word in _words_of_text(text))
+
+
+def _mention(attributes: Attributes, pattern: str) -> bool:
+    return any(_mentions(expr, pattern) for expr in attributes.values() if isinstance(expr, Node))
+
+
+@lru_cache(maxsize=4096)
+def _mentions(expr: Node, pattern: str) -> bool:
+    return any(re.fullmatch(pattern, word) for word in _words(expr))
+
+
+def _words(expr: Expr) -> set[str]:
+    return _words_of_text(unparse(expr))
+
+
+def _words_of_text(text: str) -> set[str]:
+    """The names in an expression, in lower case."""
+    words = _WORD.findall(re.sub(r'"(?:[^"\\]|\\.)*"', "", fold(text)))
+    return {"?(" if call and not functions.lookup(name) else name + call for name, call in words}

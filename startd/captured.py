@@ -207,10 +207,13 @@ def _load(key: str, slot: Slot) -> Expr | None:
 
 
 class CapturedMachineReader:
-    """`config` is what the machines are to run under, and `before` what they ran under."""
+    """`config` is what the machines are to run under, and `before` what they ran under.
 
-    def __init__(self, config: Config, before: Config) -> None:
-        self._config, self._before = config, before
+    With `as_dumped`, a policy that an ad shows stands even where the configuration has another.
+    """
+
+    def __init__(self, config: Config, before: Config, as_dumped: bool = False) -> None:
+        self._config, self._before, self._as_dumped = config, before, as_dumped
         self._configured: dict[Hashable, _Configured] = {}
         self._shared: dict[Hashable, tuple[Settings, frozenset[str]]] = {}
         self._alike: dict[object, _Alike] = {}
@@ -295,6 +298,8 @@ class CapturedMachineReader:
     ) -> tuple[tuple[str, ...], frozenset[str]]:
         """Returns the names of what it set, and the keys that are not published."""
         facts, (policy, attrs), earlier = slot.facts, configured.says(plan), before.says(plan)[1]
+        if self._as_dumped:
+            policy = {name: expr for name, expr in policy.items() if fold(name) not in facts}
         given = {
             name: expr for name, expr in attrs.items() if fold(name) not in facts or expr != earlier.get(name)
         }

@@ -203,6 +203,10 @@ ONLY_IF_CLAIMED: Final = frozenset(map(fold, (*_OF_THE_CLAIM, "JobStart", "JobId
 MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE | _of_probes(PROBES))) | {
     fold(name) for name in PUBLISHED_ONLY if name.startswith("Expected")
 }
+# What a claim can change in its own slot or in the others, at once.
+MOVED_BY_CLAIMS: Final = MACHINE_WIDE.union(map(fold, _COMMON)).difference(
+    map(fold, (*_IDENTITY, *_CLOCKS, "LoadAvg", "CondorLoadAvg"))
+)
 _SAME_IN_EVERY_SLOT: Final = MACHINE_WIDE.union(map(fold, (*_CLOCKS, *PUBLISHED_ONLY)))
 
 

@@ -99,9 +99,16 @@ class Cycles:
         plan = self.negotiator.cycle(now, submitters)
         if self._took_leftovers:
             self._warn_of_overruns()
-        self._took_leftovers = self.wiring.claim(list(self._hand_over(plan.matches)), self._client)
+        self.hand_over(plan.matches)
         if plan.matches or not self._shortcuts or any(map(_idle, submitters)) or self.negotiator.reads_clock:
             self._schedule(now + self.interval)
+
+    def explained_plan(self) -> negotiator.Plan:
+        """What a cycle would decide at this instant, with its reasons. `hand_over` carries it out."""
+        return self.negotiator.cycle(self.loop.now, self._gather(self.loop.now), explain=True)
+
+    def hand_over(self, matches: Sequence[negotiator.Match]) -> None:
+        self._took_leftovers = self.wiring.claim(list(self._to_schedds(matches)), self._client)
 
     def _gather(self, now: int) -> list[Queue]:
         schedds: list[Schedd] = [timer.daemon for timer in self.wiring.schedds.values()]
@@ -124,9 +131,9 @@ class Cycles:
             self.collector.update(now)
         self.negotiator.expect(key for keys in read for key in keys or ())
 
-    def _hand_over(
+    def _to_schedds(
         self, matches: Sequence[negotiator.Match]
-    ) -> Iterator[tuple[Schedd, MatchRecord, DaemonTimer[Startd], str]]:
+    ) -> Iterator[tuple[Schedd, MatchRecord, DaemonTimer[Startd] | None, str]]:
         wiring, now = self.wiring, self.loop.now
         for made in matches:
             queue = made.submitter
@@ -135,8 +142,9 @@ class Cycles:
             machine = made.slot.partition("@")[2]
             if machine in self.collector.stale:
                 continue  # the claim finds nobody there, and the job stays idle
-            timer = wiring.machines[machine]
-            slot = timer.daemon.offer_of(made.slot)
+            timer = wiring.machines.get(machine)
+            offering = timer.daemon if timer else wiring.unbuilt
+            slot = offering.offer_of(made.slot) if offering else None
             if slot is None:
                 continue
             first = (
@@ -145,7 +153,7 @@ class Cycles:
                 or made.dynamic_slots
             )
             match = owner.match(queue, slot, now, made.request if first else None)
-            if match and made.dynamic_slots:
+            if match and timer and made.dynamic_slots:
                 timer.daemon.preempt_dynamic_slots(made.dynamic_slots, now)
                 wiring.deliver()
             if match:

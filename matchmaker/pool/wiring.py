@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Final, Generic, TypeVar
+from typing import Final, Generic, Protocol, TypeVar
 
 from attrs import define
 
 from classad.diagnostics import Diagnostic
+from classad.memo import LiveAd
 from classad.vocabulary import JOB_OUT_OF_RESOURCES, STARTD_HELD_JOB, VacateReason
 from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
 from matchmaker.pool.loop import PERIODIC, POLL, Loop
@@ -45,11 +46,21 @@ class DaemonTimer(Generic[Daemon]):
     due: float = math.inf  # of a startd: unless it falls due sooner, that wake-up is soon enough
 
 
+class UnbuiltMachines(Protocol):
+    """Machines that are known only by their ads."""
+
+    def offer_of(self, slot: str) -> LiveAd: ...
+
+    def startd_for(self, slot: str, schedd: Schedd, match: MatchRecord) -> DaemonTimer[Startd] | None:
+        """None if the claim is sure to be granted, and nobody can use its leftovers."""
+
+
 class Wiring:
     def __init__(self, loop: Loop, warn: Callable[[Diagnostic], None]) -> None:
         self.loop, self.warn = loop, warn
         self.from_startds, self.from_schedds = StartdOutbox(), ScheddOutbox()
         self.machines: dict[str, DaemonTimer[Startd]] = {}
+        self.unbuilt: UnbuiltMachines | None = None
         self.schedds: dict[str, DaemonTimer[Schedd]] = {}
         self.claims: dict[Claim, ActiveClaim] = {}  # where a startd's messages go
         self.starters: dict[MatchRecord, Starter] = {}  # where a schedd's go
@@ -108,13 +119,18 @@ class Wiring:
 
     def claim(
         self,
-        requests: Iterable[tuple[Schedd, MatchRecord, DaemonTimer[Startd], str]],
+        requests: Iterable[tuple[Schedd, MatchRecord, DaemonTimer[Startd] | None, str]],
         client: Callable[[MatchRecord], Client],
     ) -> set[str]:
         """Claim the slots of one cycle's matches, and then their leftovers. Returns who got any of those."""
         pending, now, takers = deque(requests), self.loop.now, set()
         while pending:
             schedd, match, timer, slot = pending.popleft()
+            if timer is None and self.unbuilt:
+                timer = self.unbuilt.startd_for(slot, schedd, match)
+            if timer is None:
+                schedd.granted(match, match.slot, now)
+                continue
             startd = timer.daemon
             assert match.job
             claim = startd.request_claim(slot, match.job, client(match), now)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Final, NamedTuple
 
@@ -34,6 +34,7 @@ from startd.slot import Slot
 from startd.startd import Startd
 
 _NOTHING_KNOWN: Final = RunTimes()
+_IDLE_CLAIMS_LAST: Final = 2  # seconds, so that the first cycle sees them as the dump does
 _LAYOUT_KNOBS: Final = ("NUM_CPUS", "NUM_SLOTS", "MEMORY", "MACHINE_RESOURCE_", "SLOT_TYPE_")
 
 
@@ -60,13 +61,14 @@ def start_from(
 
 def load(pool: Pool, snapshot: Snapshot, times: RunTimes = _NOTHING_KNOWN) -> list[Diagnostic]:
     """The same into a new pool, whose configuration may differ. Returns the assumptions."""
-    return _Loader(pool, snapshot, times).load()
+    return Loader(pool, snapshot, times).load()
 
 
-class _Loader:
+class Loader:
     def __init__(self, pool: Pool, snapshot: Snapshot, times: RunTimes) -> None:
         self.pool, self.snapshot, self.now = pool, snapshot, pool.loop.now
         self.noted = Counter[tuple[str, str]]()
+        self.unnumbered: list[Ad] = []  # jobs that are left out for want of an id of their own
         self.slots = self._usable_slots()
         self.jobs = self._usable_jobs()
         ages = [(ad, self._age(ad)) for ads in self.jobs.values() for ad in ads if queues.was_running(ad)]
@@ -96,10 +98,12 @@ class _Loader:
             id = (ad.get("clusterid"), ad.get("procid"))
             if type(id[0]) is not int or type(id[1]) is not int or id[0] < 1 or id[1] < 0:
                 self.note("left-out", "ads with no job id ({}) are left out")
+                self.unnumbered.append(ad)
             elif ad.get("jobstatus") in (COMPLETED, REMOVED):
                 self.note("left-out", "completed and removed jobs ({}) are left out")
             elif queued[schedd_name(ad) or FIRST_SCHEDD].setdefault(id, ad) is not ad:
                 self.note("left-out", "jobs that repeat an earlier id ({}) are left out")
+                self.unnumbered.append(ad)
         return {name: list(ads.values()) for name, ads in queued.items()}
 
     def load(self) -> list[Diagnostic]:
@@ -109,7 +113,9 @@ class _Loader:
             self.note("assumed-state", "the dump has no slots, so it adds no machines")
         elif not self.snapshot.userprio:
             self.note("assumed-state", "with no dump of priorities, every user starts with the best")
-        slots = list(self._add_machines())
+        reader = CapturedMachineReader(pool.config, self.snapshot.config)
+        slots = list(self._add_machines(self.slots, reader))
+        self._note_policy(reader)
         pool.cycles.take_stock()  # so that the jobs are sorted once, by what these slots read
         running = dict(self._add_jobs())
         for timer, slot, ad in slots:
@@ -136,9 +142,10 @@ class _Loader:
         self.note("assumed-run-time", f"running jobs ({{}}) are assumed to {how}")
         return seconds
 
-    def _add_machines(self) -> Iterator[tuple[DaemonTimer[Startd], Slot, Ad]]:
-        pool, found = self.pool, by_machine(self.slots)
-        reader = CapturedMachineReader(pool.config, self.snapshot.config)
+    def _add_machines(
+        self, ads: Sequence[Ad], reader: CapturedMachineReader
+    ) -> Iterator[tuple[DaemonTimer[Startd], Slot, Ad]]:
+        pool, found = self.pool, by_machine(ads)
         for name, settings in reader.settings(found).items():
             startd = Startd(
                 name, settings, self.now, seed=pool.seed, zone=machines.zone_of(found[name][0].ad),
@@ -159,7 +166,6 @@ class _Loader:
                 if slot.family and (give_back := machines.withhold(slot, ad)):
                     self._give_back_later(timer, ad, give_back)
                 yield timer, slot, ad
-        self._note_policy(reader)
 
     def _give_back_later(self, timer: DaemonTimer[Startd], ad: Ad, give_back: Callable[[int], None]) -> None:
         def act() -> None:
@@ -189,9 +195,8 @@ class _Loader:
             if is_layout and self.slots and now.text(knob) != before.text(knob):
                 self.note("left-out", f"{knob} does not change the captured machines, which keep their slots")
 
-    def _add_jobs(self) -> Iterator[tuple[str, tuple[Schedd, Job]]]:
-        """Yields the running jobs, by slot."""
-        pool, taken = self.pool, set()
+    def _add_schedds(self) -> None:
+        pool = self.pool
         users = [as_str(ads[0].get("user")) for ads in self.jobs.values() if ads]
         for name in self.jobs:
             if name not in pool.wiring.schedds:
@@ -199,6 +204,11 @@ class _Loader:
         if users and "@" in users[0] and not pool.config.is_set("UID_DOMAIN"):
             for timer in pool.wiring.schedds.values():
                 timer.daemon.assume_domain(users[0].rpartition("@")[2])
+
+    def _add_jobs(self) -> Iterator[tuple[str, tuple[Schedd, Job]]]:
+        """Yields the running jobs, by slot."""
+        pool, taken = self.pool, set()
+        self._add_schedds()
         for name, ads in self.jobs.items():
             schedd = pool.wiring.schedds[name].daemon
             for job in queues.adopt(schedd, ads):
@@ -216,15 +226,14 @@ class _Loader:
     ) -> None:
         pool, startd = self.pool, timer.daemon
         if ad.get("activity") == "Idle" and not known:
-            self.note("assumed-state", "claims that have no job ({}) are given up at once")
-            claim = machines.resume_claim(slot, ad, None)
-            pool.at(1, partial(self._release, timer, claim))
+            self._resume_idle_claim(timer, machines.resume_claim(slot, ad, None), ad)
             return
         subject = known[1] if known else SignedJob(machines.stand_in(slot, ad))
         claim = machines.resume_claim(slot, ad, subject)
         if known:
             schedd, job = known
-            match = queues.resume(schedd, job, startd.offer(claim), self.now - self._age(job.ad))
+            match = job.match or queues.resume(schedd, job, startd.offer(claim), self.now - self._age(job.ad))
+            match.slot = startd.offer(claim)
         else:
             what = (
                 "claims whose jobs the dump lacks ({}) end with those jobs, which no figure of the run counts"
@@ -242,6 +251,28 @@ class _Loader:
             process.left = self._left(subject.ad)
         else:
             process.exit_in(self._left(subject.ad))
+
+    def _holder(self, slot: Ad) -> tuple[Schedd, Queue] | None:
+        """Whose a claim is, if the dump has jobs of that submitter."""
+        submitter = as_str(slot.get("accountinggroup") or slot.get("remoteuser"))
+        schedds, name = self.pool.wiring.schedds, as_str(slot.get("remotescheddname"))
+        for timer in [schedds.get(name, schedds[FIRST_SCHEDD])] if name else schedds.values():
+            for queue in timer.daemon.queues():
+                if queue.name == submitter:
+                    return timer.daemon, queue
+        return None
+
+    def _resume_idle_claim(self, timer: DaemonTimer[Startd], claim: Claim, ad: Ad) -> None:
+        what = "claims that have no job ({}) take their submitter's next, or end after the first cycle"
+        self.note("assumed-state", what)
+        if holder := self._holder(ad):
+            schedd, queue = holder
+            limits = fold(as_str(ad.get("concurrencylimits")))
+            match = MatchRecord(queue, None, timer.daemon.offer(claim), limits, keep_idle=_IDLE_CLAIMS_LAST)
+            self.pool.wiring.connect(timer, claim, schedd, match)
+            schedd.shadows.reuse(match)
+        else:
+            self.pool.at(_IDLE_CLAIMS_LAST, partial(self._release, timer, claim))
 
     def _release(self, timer: DaemonTimer[Startd], claim: Claim) -> None:
         timer.daemon.release(claim, self.pool.loop.now)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from classad.api.parsing import unquote as unquote
     from classad.api.parsing import version as version
     from classad.api.parsing import write_ads as write_ads
+    from classad.config import Audience as Audience
     from classad.config import Config as Config
     from classad.config import load_config as load_config
     from classad.diagnostics import ClassAdException as ClassAdException
@@ -70,7 +71,7 @@ else:
                 "version",
                 "write_ads",
             ],
-            "config": ["Config", "load_config"],
+            "config": ["Audience", "Config", "load_config"],
             "diagnostics": ["ClassAdException", "ClassAdParseError", "InputError"],
             "policy": ["AdCollection", "Dependencies", "Policies", "Policy", "constraint", "load_policies"],
         },

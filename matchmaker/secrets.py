@@ -20,7 +20,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import filterfalse
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad, Attributes
 from classad.config.knobs import SLOT_PREFIX, find_knob
@@ -29,6 +29,9 @@ from classad.references import reads
 from classad.syntax.nodes import Expr, Node, Record, map_children, walk
 from classad.values import fold
 from classad.vocabulary import PRIVATE_ATTRIBUTES, PRIVATE_PREFIX
+
+if TYPE_CHECKING:
+    from classad.config import Config
 
 REMOVED: Final = "removed"  # stands where a part of a value was
 
@@ -102,6 +105,11 @@ class Secrets:
         for _, key, text in _assignments(name, value):
             code = text if "eval(" in fold(text) else _STRING.sub("", text)
             self._note(key, [*names_used(text), *_words(code)], _is_secret_setting(key, text))
+
+    def note_config(self, config: Config) -> None:
+        """The same for all that has been read of a configuration. Then take `as_read(self.setting)`."""
+        for name, value in dict.fromkeys(config.settings_read()):
+            self.note_setting(name, value)
 
     def _note(self, key: str, names: Iterable[str], is_secret: bool) -> None:
         if is_secret and key not in self._read:

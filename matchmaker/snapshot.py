@@ -11,11 +11,13 @@ from classad.ad import Ad
 
 if TYPE_CHECKING:
     from classad.config import Config
+    from matchmaker.doubts import Doubt
 
 # Attributes that a daemon or tool stamps with the present time as it hands an ad over.
 _STAMPS = ("mycurrenttime", "lastheardfrom", "servertime", "lastupdate")
 _FALLBACK_STAMPS = ("enteredcurrentstatus", "qdate", "enteredcurrentactivity")
 TIME_KEYS = _STAMPS + _FALLBACK_STAMPS
+SAME_SITTING = 3600  # seconds between the dumps of one pool, at most
 
 
 @frozen
@@ -25,13 +27,18 @@ class Snapshot:
     slots: Sequence[Ad] = ()
     jobs: Sequence[Ad] = ()
     userprio: Sequence[Ad] = ()  # as `condor_userprio -long` prints them, with or without `-modular`
+    daemons: Sequence[Ad] = ()  # the negotiator's, the schedds' and defrag's own ads, and the submitters'
+    users: Sequence[Ad] = ()  # as `condor_qusers -long` prints them, with a ScheddName added
+    doubts: Sequence[Doubt] = ()  # what a capture could not get
 
 
 def dump_time(*dumps: Sequence[Ad]) -> int | None:
-    """When the first of these dumps that tells its time was taken."""
+    """When these dumps were taken. An ad may be minutes old, so that is the latest time that any tells.
+
+    A dump that is much later than the first that tells its time is from another day, and does not count.
+    """
     for keys in (_STAMPS, _FALLBACK_STAMPS):
-        for ads in dumps:
-            stamps = [stamp for key in keys for ad in ads if type(stamp := ad.get(key)) is int]
-            if stamps:
-                return max(stamps)
+        found = [[stamp for key in keys for ad in ads if type(stamp := ad.get(key)) is int] for ads in dumps]
+        if latest := [max(stamps) for stamps in found if stamps]:
+            return max(time for time in latest if time <= latest[0] + SAME_SITTING)
     return None

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Final
 
 from attrs import define
@@ -31,8 +33,8 @@ class _Block:
 class Conditions:
     """The blocks that are open in one file."""
 
-    def __init__(self, macros: MacroSet) -> None:
-        self._macros = macros
+    def __init__(self, ask: Callable[[Callable[[MacroSet], bool]], bool]) -> None:
+        self._ask = ask
         self._blocks: list[_Block] = []
         self.uses_macros = False
 
@@ -58,7 +60,8 @@ class Conditions:
         if block.past_else:
             raise line.error(f"{keyword} cannot follow else")
         block.past_else = keyword == "else"
-        block.active = not block.settled and (block.past_else or holds(line.slice(found.end()), self._macros))
+        test = partial(holds, line.slice(found.end()))
+        block.active = not block.settled and (block.past_else or self._ask(test))
         block.settled |= block.active
         return True
 

@@ -5,135 +5,170 @@ from __future__ import annotations
 import builtins
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from classad.config import knobs
 from classad.config.files import BYTE_ORDER_MARK, Files
 from classad.config.functions import number
+from classad.config.layers import EVERYONE, HOST_NAMES, ROLES, Audience, Layer, Outcome, Reading, Step
 from classad.config.loading import ConfigReader
-from classad.config.macros import Definition, Expander, Macro, MacroSet
+from classad.config.macros import Definition, Expander, MacroSet
+from classad.config.policy import known_keys, policy_text, reached
 from classad.config.text import Piece, Text, split_list
 from classad.config.unmodelled import setting_warnings
 from classad.diagnostics import Diagnostic, InputError, Location
-from classad.evaluate import Env
 from classad.syntax.nodes import Expr
 from classad.values import as_int, fold
 
 if TYPE_CHECKING:
+    from classad.config.recorded import Assignment
     from classad.functions.users import UserMap
 
 DAEMONS: Final = ("NEGOTIATOR", "STARTD", "SCHEDD", "SUBMIT", "DEFRAG")
-_KINDS: Final = "master collector negotiator schedd shadow startd starter submit tool"
-
-
-@frozen
-class _Step:
-    """One thing that was read: a `path`, a named `text`, a knob's `value` or the `environment`."""
-
-    kind: str
-    name: str = ""
-    text: str = ""
-
-
-@frozen
-class _Reading:
-    """Who reads, and what is known before the first file."""
-
-    files: Files
-    environ: Mapping[str, str]
-    host: Mapping[str, str]
-    subsystem: str = "TOOL"
-    local_name: str = ""
 
 
 class Config:
     """Immutable. Knob names are case-blind, and HTCondor's defaults lie beneath what the files set.
 
-    What a file sets can depend on who reads it, so a view reads the same files again, from memory.
+    What is set can depend on who reads it, so each daemon takes its own `view`. That of a captured pool is
+    the configuration which that daemon had.
     """
 
-    def __init__(self, reading: _Reading, parent: Config | None = None, steps: Iterable[_Step] = ()) -> None:
-        self._reading, self._parent, self._steps = reading, parent, tuple(steps)
-        self._views: dict[tuple[str, str], Config] = {}
+    def __init__(self, reading: Reading, layer: Layer, views: dict[Hashable, Config] | None = None) -> None:
+        self._reading, self._layer, self._outcome = reading, layer, layer.read(reading)
+        self._views = {} if views is None else views  # all views of one layer share this
         self._expansions: dict[str, Text | None] = {}
-        self._read: MacroSet = _copy(parent._read) if parent else _no_macros(reading)
-        self.findings: tuple[Diagnostic, ...] = parent.findings if parent else ()  # for lint alone
-        self.paths: tuple[str, ...] = parent.paths if parent else ()  # of the files read, in order
-        self._warnings: tuple[Diagnostic, ...] = parent._warnings if parent else ()
-        self._conditional: bool = parent._conditional if parent else False
-        for step in self._steps:
-            reader = ConfigReader(self._read, reading.files)
-            _take(step, reader)
-            self.findings += tuple(reader.findings)
-            self.paths += tuple(reader.paths)
-            self._conditional |= reader.conditional
-            self._warnings += tuple(reader.warnings)
-
-    def _all_steps(self) -> tuple[_Step, ...]:
-        return (*self._parent._all_steps(), *self._steps) if self._parent else self._steps
+        self.findings = self._outcome.findings  # for lint alone
+        self.paths = self._outcome.paths  # of the files read, in order
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Config, (self._reading, None, self._all_steps())
+        return _of_steps, (self._reading, self._layer.all_steps())
 
-    def extended(self, paths: Iterable[str | os.PathLike[str]]) -> Config:
+    def _then(self, steps: Iterable[Step], reading: Reading | None = None) -> Config:
+        reading = reading or self._reading
+        return Config(reading, Layer(self._layer, steps, reading.files))
+
+    def extended(self, paths: Iterable[str | os.PathLike[str]], audience: Audience = EVERYONE) -> Config:
+        """With more files, read last. Lay a change for some hosts on the pool's Config, not on a view."""
         reading = self._reading
         if reading.files.sealed:
             reading = evolve(reading, files=Files(dict(reading.files.answers)))
-        return Config(reading, self, [_Step("path", os.fspath(path)) for path in paths])
+        return self._then([Step("path", os.fspath(path), "", audience) for path in paths], reading)
 
-    def with_text(self, text: str, name: str = "<text>") -> Config:
-        return Config(self._reading, self, [_Step("text", name, text)])
+    def with_text(self, text: str, name: str = "<text>", audience: Audience = EVERYONE) -> Config:
+        return self._then([Step("text", name, text, audience)])
 
-    def with_values(self, values: Mapping[str, str]) -> Config:
-        return Config(self._reading, self, [_Step("value", knob, text) for knob, text in values.items()])
+    def with_values(self, values: Mapping[str, str], audience: Audience = EVERYONE) -> Config:
+        return self._then([Step("value", knob, text, audience) for knob, text in values.items()])
+
+    def with_steps(self, steps: Iterable[Step]) -> Config:
+        return self._then(steps)
 
     def above(self, values: Mapping[str, str]) -> Config:
         """As if these had been set before the first file was read."""
-        first = [_Step("value", knob, text) for knob, text in values.items()]
-        return Config(self._reading, None, [*first, *self._all_steps()])
+        first = [Step("value", knob, text) for knob, text in values.items()]
+        return _of_steps(self._reading, [*first, *self._layer.all_steps()])
 
     def on_host(self, facts: Mapping[str, str]) -> Config:
         """As read where DETECTED_CPUS, HOSTNAME and the like are these, so that each `if` sees them."""
-        host = {**self._reading.host, **{fold(name): text for name, text in facts.items()}}
-        return Config(evolve(self._reading, host=host), None, self._all_steps())
+        return self.view(self.subsystem, self._reading.local_name, facts=facts)
 
-    def view(self, subsystem: str, local_name: str = "") -> Config:
-        """As a daemon such as STARTD reads it."""
-        who = (subsystem.upper(), local_name)
-        if who == (self._reading.subsystem, self._reading.local_name):
+    def view(
+        self, subsystem: str, local_name: str = "", *, host: str = "", facts: Mapping[str, str] | None = None
+    ) -> Config:
+        """As a daemon such as STARTD reads it. `host` is that daemon's name; `facts` are as for `on_host`.
+
+        Machines get one and the same view if nothing that a startd reads differs between them.
+        """
+        own = self._reading
+        known = {**own.facts, **{fold(name): text for name, text in facts.items()}} if facts else own.facts
+        subsystem, host = subsystem.upper(), host or own.name
+        if (subsystem, local_name, host, known) == (own.subsystem, own.local_name, own.name, own.facts):
             return self
-        if who not in self._views:
-            reading = evolve(self._reading, subsystem=who[0], local_name=local_name)
-            self._views[who] = Config(reading, self._parent and self._parent.view(*who), self._steps)
-        return self._views[who]
+        who = (subsystem, local_name, *known.items())
+        if (host, who) not in self._views:
+            reading = evolve(own, subsystem=subsystem, local_name=local_name, name=host, facts=known)
+            outcome = self._layer.read(reading)
+            is_shared = host and subsystem in ROLES["startd"] and not _reads_host_name(outcome, reading)
+            alike = (outcome if is_shared else host, who)
+            if alike not in self._views:
+                self._views[alike] = Config(reading, self._layer, self._views)
+            self._views[host, who] = self._views[alike]
+        return self._views[host, who]
+
+    @property
+    def subsystem(self) -> str:
+        return self._reading.subsystem
+
+    @property
+    def host(self) -> str:
+        """The name of a daemon that has this view; empty if it is no host's in particular."""
+        return self._reading.name
+
+    @property
+    def has_roles(self) -> bool:
+        """Whether some of it is for some daemons only, as in a capture."""
+        return any(step.audience != EVERYONE for step in self._layer.all_steps())
+
+    def views(self, subsystem: str) -> builtins.list[Config]:
+        """The subsystem's view on no host in particular, and on a host of each set that has its own files."""
+        audiences = [step.audience for step in self._layer.all_steps()]
+        hosts = [who.hosts[0] for who in audiences if who.hosts and who.includes(subsystem, who.hosts[0])]
+        return builtins.list(dict.fromkeys([self.view(subsystem, host=host) for host in ("", *hosts)]))
 
     def embedded(self) -> dict[str, Any]:
         """Data, fit for JSON, from which `from_embedded` gives this again with no file at hand."""
-        for daemon in DAEMONS:
-            with contextlib.suppress(InputError):  # a run that needs the map reports that
-                _ = self.view(daemon).user_maps
+        for view in [view for daemon in DAEMONS for view in self.views(daemon)]:
+            view._map_texts()
         reading = self._reading
         return {
             "files": dict(reading.files.answers),
             "environ": dict(reading.environ),
-            "host": dict(reading.host),
-            "steps": [[step.kind, step.name, step.text] for step in self._all_steps()],
+            "host": dict(reading.facts),
+            "steps": [step.to_json() for step in self._layer.all_steps()],
         }
 
     @classmethod
     def from_embedded(cls, data: Mapping[str, Any]) -> Config:
-        reading = _Reading(Files(data["files"], sealed=True), data["environ"], data["host"])
-        return cls(reading, None, [_Step(*step) for step in data["steps"]])
+        reading = Reading(Files(data["files"], sealed=True), data["environ"], data["host"])
+        return _of_steps(reading, [Step.from_json(*step) for step in data["steps"]])
+
+    def as_read(self, change: Callable[[str, str], str] = lambda name, value: value) -> Config:
+        """Just what has been read of this so far, as each daemon and host read it. It needs no files.
+
+        `change` is given each name and value, and returns the value to keep.
+        """
+        from classad.config.recorded import steps_for
+
+        return _of_steps(Reading(Files(sealed=True), {}, {}), steps_for(self._read_by_each(), change))
+
+    def settings_read(self) -> Iterator[tuple[str, str]]:
+        """The names and values that `as_read` would keep."""
+        distinct = {id(found): found[1] for found in self._read_by_each().values()}
+        return ((name, value) for assignments in distinct.values() for name, value, *_ in assignments)
+
+    def _read_by_each(self) -> dict[tuple[str, str], tuple[tuple[str, ...], builtins.list[Assignment]]]:
+        from classad.config.recorded import assignments_read, map_assignments
+
+        for subsystem in [subsystem for subsystems in ROLES.values() for subsystem in subsystems]:
+            self.views(subsystem)
+        readers, found = dict(self._layer.readers), {}
+        for (subsystem, host), outcome in readers.items():
+            if outcome not in found:
+                reading = evolve(self._reading, subsystem=subsystem, name=host)
+                view, macros = self.view(subsystem, host=host), _in_force(outcome, reading)
+                assignments = assignments_read(outcome, macros, {*reading.looked_up, *known_keys(macros)})
+                found[outcome] = outcome.paths, [*assignments, *map_assignments(view._map_texts())]
+        return {who: found[outcome] for who, outcome in readers.items()}
 
     def policy_text(self) -> str:
         """A configuration of just what bears on matching and policy, with the macros that it uses."""
-        from classad.config.policy import policy_text
-
-        return policy_text(self._read, [self.view(daemon)._read for daemon in DAEMONS])
+        tool, *daemons = (view._outcome.macros(view._reading) for view in (self, *map(self.view, DAEMONS)))
+        return policy_text(tool, daemons)
 
     @property
     def files(self) -> Files:
@@ -143,9 +178,7 @@ class Config:
     @cached_property
     def macros(self) -> MacroSet:
         """The macros in force, which the caller must not change."""
-        macros = _copy(self._read)
-        ConfigReader(macros, self.files).use_automatic_templates()
-        return macros
+        return _in_force(self._outcome, self._reading)
 
     @cached_property
     def _expander(self) -> Expander:
@@ -154,11 +187,15 @@ class Config:
     @property
     def readers(self) -> builtins.list[Config]:
         """This, and each daemon's view if that may differ by more than a prefix."""
-        return [self, *map(self.view, DAEMONS)] if self._conditional else [self]
+        if not self._outcome.conditional:
+            return [self]
+        return [self, *(view for daemon in DAEMONS for view in self.views(daemon))]
 
     @cached_property
     def warnings(self) -> tuple[Diagnostic, ...]:
-        found = [each for config in self.readers for each in (*config._warnings, *setting_warnings(config))]
+        found = [
+            each for config in self.readers for each in (*config._outcome.warnings, *setting_warnings(config))
+        ]
         return tuple(dict.fromkeys(found))
 
     @property
@@ -168,7 +205,8 @@ class Config:
 
     def definition(self, knob: str) -> Definition | None:
         """The assignment in force, if there is one."""
-        macro = self.macros.macro(fold(knob))
+        self._reading.looked_up.add(key := fold(knob))
+        macro = self.macros.macro(key)
         return macro.definition if macro and macro.definition.source != "default" else None
 
     def is_set(self, knob: str) -> bool:
@@ -189,7 +227,8 @@ class Config:
 
     def raw(self, knob: str) -> Text | None:
         """The value with its macros not expanded."""
-        return self.macros.lookup(fold(knob))
+        self._reading.looked_up.add(key := fold(knob))
+        return self.macros.lookup(key)
 
     def expansion(self, knob: str) -> Text | None:
         """The expanded value, which knows where its pieces were written. An empty one is None."""
@@ -220,8 +259,18 @@ class Config:
         """The maps that this daemon gives to `userMap()`, for an `Env`."""
         from classad.functions.users import UserMap
 
-        names = self.list(f"{self._reading.subsystem}_CLASSAD_USER_MAP_NAMES")
-        return {name: UserMap(self._map_text(name)) for name in names}
+        return {name: UserMap(self._map_text(name)) for name in self.map_names}
+
+    @property
+    def map_names(self) -> builtins.list[str]:
+        return self.list(f"{self.subsystem}_CLASSAD_USER_MAP_NAMES")
+
+    def _map_texts(self) -> dict[str, str]:
+        texts = {}
+        with contextlib.suppress(InputError):  # a run that needs the map reports that
+            for name in self.map_names:
+                texts[name] = self._map_text(name)
+        return texts
 
     def _map_text(self, name: str) -> str:
         file = self.expansion(f"CLASSAD_USER_MAPFILE_{name}")
@@ -239,7 +288,7 @@ class Config:
         if value and value.text.strip():
             return value
         entry = knobs.knobs().get(fold(knob))
-        built_in = entry and (entry.fallback or entry.default * or_default)
+        built_in = entry and (entry.fallback or (entry.default if or_default else ""))
         return self._expander.expand(Text.line("<default>", 0, built_in)) if built_in else None
 
     def expr(self, knob: str) -> Expr | None:
@@ -275,40 +324,26 @@ def load_config(
     local_name: str = "",
 ) -> Config:
     """Read files and folders in order. `environ` serves `$ENV()`; its `_CONDOR_` variables beat them."""
-    steps = [_Step("path", os.fspath(path)) for path in paths]
-    reading = _Reading(Files(), dict(environ or {}), {}, subsystem.upper(), local_name)
-    return Config(reading, None, [*steps, _Step("environment")])
+    steps = [Step("path", os.fspath(path)) for path in paths]
+    reading = Reading(Files(), dict(environ or {}), {}, subsystem.upper(), local_name)
+    return _of_steps(reading, [*steps, Step("environment")])
 
 
-def _take(step: _Step, reader: ConfigReader) -> None:
-    if step.kind == "path":
-        reader.read_path(step.name)
-    elif step.kind == "text":
-        reader.read_text(step.text, step.name)
-    elif step.kind == "value":
-        line = Text.line("<setting>", 0, f"{step.name} = {step.text}")
-        reader.assign(line.slice(0, len(step.name)), line.slice(len(step.name) + 3).strip())
-    else:
-        reader.read_environment(reader.macros.environ)
+def _of_steps(reading: Reading, steps: Iterable[Step]) -> Config:
+    return Config(reading, Layer(None, steps, reading.files))
 
 
-def _no_macros(reading: _Reading) -> MacroSet:
-    names = [name for name in (reading.local_name, reading.subsystem) if name]
-    facts = {f"is{kind}": str(kind == fold(reading.subsystem)).lower() for kind in _KINDS.split()}
-    facts |= {"subsystem": reading.subsystem, "localname": names[0], **reading.host}
-    return MacroSet(partial(_default, facts), tuple(f"{fold(name)}." for name in names), reading.environ)
+def _in_force(outcome: Outcome, reading: Reading) -> MacroSet:
+    macros = outcome.macros(reading)
+    ConfigReader(macros, reading.files).use_automatic_templates()
+    return macros
 
 
-def _default(facts: Mapping[str, str], key: str) -> Text | None:
-    text = facts.get(key) or knobs.defaults().get(key)
-    return _default_text(text) if text else None
-
-
-@cache
-def _default_text(text: str) -> Text:
-    return Text.line("<default>", 0, text)
-
-
-def _copy(macros: MacroSet) -> MacroSet:
-    table: dict[str, Macro] = dict(macros.table)
-    return evolve(macros, table=table, definitions=list(macros.definitions), env=Env())
+def _reads_host_name(outcome: Outcome, reading: Reading) -> bool:
+    """Whether a setting of the startd's does. Many others do, such as CONDOR_ADMIN, and decide nothing."""
+    if outcome.reads_host_name is None:
+        macros = _in_force(outcome, reading)
+        own = known_keys(macros, ("general", "startd"))
+        keys = reached(macros, [key for key in own if "local_config_" not in key])  # those have been followed
+        outcome.reads_host_name = not HOST_NAMES.isdisjoint(keys)
+    return outcome.reads_host_name

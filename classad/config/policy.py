@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import evolve
 
@@ -16,27 +16,33 @@ from classad.values import fold
 
 def policy_text(tool: MacroSet, daemons: Sequence[MacroSet]) -> str:
     """What a daemon reads differently from a tool is written again, under that daemon's prefix."""
-    wanted = set().union(*map(_bearing, [tool, *daemons]))
+    wanted = set().union(*[reached(each, known_keys(each)) for each in (tool, *daemons)])
+    set_by_any = set().union(*[each.table for each in (tool, *daemons)])
     plain_first = sorted(wanted & tool.table.keys(), key=lambda key: ("." in key, key))
     lines = [_assignment(tool.table[key].definition.name, tool.table[key]) for key in plain_first]
     for daemon in daemons:
         prefix = daemon.prefixes[-1]
-        for key in sorted({key.removeprefix(prefix) for key in wanted}):
+        for key in sorted({key.removeprefix(prefix) for key in wanted & set_by_any}):
             ours, theirs = daemon.macro(key), tool.table.get(prefix + key) or tool.table.get(key)
             if (ours and ours.value.text) != (theirs and theirs.value.text):
                 lines.append(_assignment((prefix + key).upper(), ours))
     return "".join(lines)
 
 
-def _bearing(macros: MacroSet) -> set[str]:
-    """The keys of the knobs, of the settings that they list, and of the macros that any of those use."""
+def known_keys(macros: MacroSet, daemons: Sequence[str] = knobs.DAEMONS) -> list[str]:
+    """The keys of these daemons' knobs that have a value."""
+    named = [key for key in macros.table if (knob := knobs.find_knob(key)) and knob.daemon in daemons]
+    return named + [key for key, knob in knobs.knobs().items() if knob.default and knob.daemon in daemons]
+
+
+def reached(macros: MacroSet, keys: Iterable[str]) -> set[str]:
+    """These keys, those of the settings that they list, and those of the macros that any of them use."""
     by_bare_name: dict[str, list[str]] = {}
     for key in macros.table:
         bare = key.partition(".")[2] or key
         for name in {key, bare, knobs.SLOT_PREFIX.sub("", bare)}:
             by_bare_name.setdefault(name, []).append(key)
-    pending = [key for key in macros.table if knobs.find_knob(key)]
-    pending += [key for key, knob in knobs.knobs().items() if knob.default]
+    pending = list(keys)
 
     def noting(key: str) -> Text | None:
         pending.append(key)
@@ -59,7 +65,7 @@ def _bearing(macros: MacroSet) -> set[str]:
                 expanded = expander.expand(value).text
                 if knob and knob.type == "knobs":
                     pending += split_list(fold(expanded).replace("+", ""))
-    return seen & macros.table.keys()
+    return seen
 
 
 def _assignment(name: str, macro: Macro | None) -> str:

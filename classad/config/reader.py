@@ -7,8 +7,9 @@ adds its own by overriding `Reader.command`. No statement ever runs a program.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import Final
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Final, TypeVar
 
 from attrs import evolve
 
@@ -26,6 +27,8 @@ MAX_INCLUDES: Final = 10_000  # in all
 NAME: Final = re.compile(r"[A-Za-z0-9_./]+")
 _HIDDEN_SPACE: Final = re.compile(r"[\w.+]*+[ \t]*+\xa0", re.ASCII)  # as in text copied from a web page
 _STATEMENT: Final = re.compile(r"(?as)([^\s=:]*+)\s*+([^=:@]*+)(=|:|@=)\s*+")
+
+Answer = TypeVar("Answer")
 
 
 class Reader:
@@ -45,6 +48,17 @@ class Reader:
 
     def command(self, line: Text, rest: Iterator[Text]) -> bool:
         """Obey a statement of the dialect's own, which may take more lines. False if this is none."""
+        return False
+
+    def ask(self, question: Callable[[MacroSet], Answer]) -> Answer:
+        """Find out what a statement leads to. A configuration notes the answers that depend on the host."""
+        return question(self.macros)
+
+    def varies_by_host(self, name: Text) -> bool:
+        return False
+
+    def is_of_no_host(self, name: Text) -> bool:
+        """Whether this names a file of each host's own, while we read as no host in particular."""
         return False
 
     def template(self, category: str, name: Text) -> templates.Template:
@@ -102,7 +116,7 @@ class Reader:
             yield Text.join(parts)
 
     def read_lines(self, lines: Iterator[Text]) -> None:
-        conditions = Conditions(self.macros)
+        conditions = Conditions(self.ask)
         for line in lines:
             if _is_blank(line) or conditions.take(line):
                 continue
@@ -155,15 +169,23 @@ class Reader:
         if not words:
             raise options.error("include takes only ifexist, command and into")
         saved = words[3] is not None
-        name = self.macros.expand(options.slice(*words.span(3)) if saved else target).text.strip(SPACE)
-        runs = bool(words[2]) or name.endswith("|")
-        path = self.resolve(name) if saved or not runs else ""
-        if path and self.files.text(path) is not None:
+        named = options.slice(*words.span(3)) if saved else target
+        is_pipe, path = self.ask(partial(self._included_file, named)) if saved or not words[2] else (True, "")
+        if path and (saved or not is_pipe):
             self.include(path, target)
-        elif runs:
+        elif words[2] or is_pipe:
             raise program_refusal(target, "include that file in its place")
-        elif not words[1]:
-            raise target.error(f"cannot include {name}: no such file")
+        elif not words[1] and not self.is_of_no_host(named):
+            raise target.error(f"cannot include {self.macros.expand(named).text.strip(SPACE)}: no such file")
+
+    def _included_file(self, named: Text, macros: MacroSet) -> tuple[bool, str]:
+        """Whether this is a program to run, and the path of the file, if there is one."""
+        name = macros.expand(named).text.strip(SPACE)
+        return name.endswith("|"), self.existing(name)
+
+    def existing(self, name: str) -> str:
+        path = self.resolve(name)
+        return path if path and self.files.text(path) is not None else ""
 
     def include(self, path: str, line: Text) -> None:
         self._enter(self.files.absolute(path), line)

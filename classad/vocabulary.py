@@ -46,14 +46,16 @@ JOB_POLICY: Final = 3
 TRANSFER_OUTPUT_ERROR: Final = 12
 TRANSFER_INPUT_ERROR: Final = 13
 SUBMITTED_ON_HOLD: Final = 15
+MISSED_DEFERRAL_TIME: Final = 20
 STARTD_HELD_JOB: Final = 21
+INVALID_CRON_SETTINGS: Final = 25
 SYSTEM_POLICY: Final = 26
 JOB_OUT_OF_RESOURCES: Final = 34
 JOB_DURATION_EXCEEDED: Final = 46
 JOB_EXECUTE_EXCEEDED: Final = 47
 JOB_POLICY_VACATE: Final = 1000
 SYSTEM_POLICY_VACATE: Final = 1001
-FAILED_TO_ACTIVATE_CLAIM: Final = 1006
+JOB_SHOULD_REQUEUE: Final = 1005
 RECONNECT_FAILED: Final = 1008
 CLAIM_DEACTIVATED: Final = 1009
 STARTD_PREEMPT_EXPRESSION: Final = 1011
@@ -64,6 +66,7 @@ STARTD_PREEMPTING_CLAIM_RANK: Final = 1018
 STARTD_PREEMPTING_CLAIM_USER_PRIO: Final = 1019
 SCHEDD_VACATE: Final = 1022
 JOB_REMOVED: Final = 1023
+ACTIVATION_REFUSED_NO_MATCH: Final = 1027
 
 # These name the members of NumHoldsByReason and NumVacatesByReason.
 CODE_NAMES: Final = {
@@ -72,14 +75,16 @@ CODE_NAMES: Final = {
     TRANSFER_OUTPUT_ERROR: "TransferOutputError",
     TRANSFER_INPUT_ERROR: "TransferInputError",
     SUBMITTED_ON_HOLD: "SubmittedOnHold",
+    MISSED_DEFERRAL_TIME: "MissedDeferredExecutionTime",
     STARTD_HELD_JOB: "StartdHeldJob",
+    INVALID_CRON_SETTINGS: "InvalidCronSettings",
     SYSTEM_POLICY: "SystemPolicy",
     JOB_OUT_OF_RESOURCES: "JobOutOfResources",
     JOB_DURATION_EXCEEDED: "JobDurationExceeded",
     JOB_EXECUTE_EXCEEDED: "JobExecuteExceeded",
     JOB_POLICY_VACATE: "JobPolicyVacate",
     SYSTEM_POLICY_VACATE: "SystemPolicyVacate",
-    FAILED_TO_ACTIVATE_CLAIM: "FailedToActivateClaim",
+    JOB_SHOULD_REQUEUE: "JobShouldRequeue",
     RECONNECT_FAILED: "ReconnectFailed",
     CLAIM_DEACTIVATED: "ClaimDeactivated",
     STARTD_PREEMPT_EXPRESSION: "StartdPreemptExpression",
@@ -90,6 +95,7 @@ CODE_NAMES: Final = {
     STARTD_PREEMPTING_CLAIM_USER_PRIO: "StartdPreemptingClaimUserPrio",
     SCHEDD_VACATE: "ScheddVacate",
     JOB_REMOVED: "JobRemoved",
+    ACTIVATION_REFUSED_NO_MATCH: "ActivationRefusedNoMatch",
 }
 
 
@@ -99,6 +105,11 @@ class VacateReason(NamedTuple):
     text: str
     code: int = 0
     subcode: int = 0
+
+    @property
+    def asks_for_hold(self) -> bool:
+        """When it comes from the slot. A subcode of -1000 or less turns a hold into an eviction."""
+        return 0 < self.code < JOB_POLICY_VACATE and self.subcode > -JOB_POLICY_VACATE
 
 
 _JOB_ID: Final = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,18})?)?")

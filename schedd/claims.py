@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Final, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
 from attrs import define
 
@@ -19,6 +19,10 @@ from schedd.job import Job
 from schedd.queue import Queue
 from schedd.records import Attempt
 
+if TYPE_CHECKING:
+    from schedd.restrictions import Restrictions
+
+# If the startd has no RANK, its ad has none here, and `Rank` is the job's own (timelines/rank-unset-*).
 SUITS: Final = parse("Requirements && TARGET.Requirements && (Rank < CurrentRank) =!= true")
 _LIMITS: Final = Question(
     lambda slot, job, env: fold(as_str(attribute(job, "concurrencylimits", slot, env))),
@@ -29,7 +33,10 @@ _LIMITS: Final = Question(
 
 @define(eq=False)
 class MatchRecord:
-    """A slot that the schedd has been given, and the job that has it for now."""
+    """A slot that the schedd has been given, and the job that has it for now.
+
+    A job that runs on the access point has one too, which `is_local` and was closed from the start.
+    """
 
     queue: Queue
     job: Job | None
@@ -45,6 +52,13 @@ class MatchRecord:
     keep_idle: int = 0  # seconds for which it is kept with no job
     idle_until: int = 0
     is_closed: bool = False
+    is_local: bool = False
+    has_starter: bool = True  # or else the job is only known to run somewhere
+    is_throttled: bool = False  # its job waits for JOB_START_DELAY
+    has_executed: bool = False  # in this attempt
+
+    def slot_ad(self) -> Ad:
+        return self.slot.form.ad(self.slot.source)
 
 
 @define
@@ -71,16 +85,24 @@ def would_start(job: Ad, slot: Ad, env: Env) -> bool:
     return suits(SignedJob(job), LiveAd.of(slot), fold(as_str(slot.get("concurrencylimits"))), env)
 
 
-def first_suitable(queue: Queue, slot: LiveAd, limits: str | None, env: Env) -> Job | None:
-    """One refusal rules out a whole autocluster."""
+def first_suitable(
+    queue: Queue, slot: LiveAd, limits: str | None, env: Env, restrictions: Restrictions
+) -> Job | None:
+    """One refusal by the slot rules out a whole autocluster."""
     refused = set()
     for run in queue.requests:
-        if run.shape not in refused:
-            if suits(run.members[0], slot, limits, env):
-                return run.members[0]
+        if run.shape in refused:
+            continue
+        if not suits(run.members[0], slot, limits, env):
             refused.add(run.shape)
             if len(refused) == len(queue.counts):
                 break
+        elif not restrictions.apply:
+            return run.members[0]
+        else:
+            for job in restrictions.candidates(queue, run):
+                if restrictions.admits(job, slot):
+                    return job
     return None
 
 

@@ -53,6 +53,8 @@ def _execute(event: JobEvent) -> str:
     run = event.attempt
     assert run
     # 192.0.2.0/24 is set aside for documentation, so no tool that reads the log is led to a real host.
+    if not run.slot:
+        return f"Job executing on host: <192.0.2.1:9618?alias={event.facts.schedd}>\n"
     return f"Job executing on host: <192.0.2.2:9618?alias={run.machine}>\n\tSlotName: {run.slot}\n"
 
 
@@ -66,6 +68,8 @@ def _evicted(event: JobEvent) -> str:
 
 
 def _exit(code: int) -> str:
+    if code < 0:
+        return f"\t(0) Abnormal termination (signal {-code})\n\t(0) No core file\n"
     return f"\t(1) Normal termination (return value {code})\n"
 
 

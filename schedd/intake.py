@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 
 from attrs import define
 
@@ -16,11 +16,13 @@ from classad.syntax.parser import parse
 from classad.values import as_str
 from classad.vocabulary import HELD, IDLE, VANILLA
 from schedd.job import KEPT, Job, JobAd
+from schedd.match_macros import any_macro
+from schedd.rounding import Rounding
 from schedd.transforms import Refused
 
 if TYPE_CHECKING:
     from classad.config import Config
-    from schedd.jobs import Jobs
+    from schedd.jobs import Jobs, UserRecord
 
 Hidden: TypeAlias = Callable[[Ad], Any]  # gives each job, in order, what no policy may see
 
@@ -74,6 +76,10 @@ class QueueLimits:
         self._config = config
         knobs = ("MAX_JOBS_PER_SUBMISSION", "MAX_JOBS_PER_OWNER", "MAX_JOBS_SUBMITTED")
         self._most = {knob: config.integer(knob) for knob in knobs}
+        self.per_owner = self._most["MAX_JOBS_PER_OWNER"]
+        self.per_late_cluster = min(
+            config.integer("MAX_MATERIALIZED_JOBS_PER_CLUSTER"), self._most["MAX_JOBS_PER_SUBMISSION"]
+        )
 
     def check(self, new: int, owned: int, queued: int) -> None:
         for (knob, most), count in zip(self._most.items(), (new, owned + new, queued + new), strict=True):
@@ -81,29 +87,57 @@ class QueueLimits:
                 raise Refused(f"Number of submitted jobs would exceed {knob}", self._config.location(knob))
 
 
+class ClusterNumbers:
+    def __init__(self, config: Config) -> None:
+        self._first = self.next = max(1, config.integer("SCHEDD_CLUSTER_INITIAL_VALUE"))
+        self._step = max(1, config.integer("SCHEDD_CLUSTER_INCREMENT_VALUE"))
+        self._last = max(0, config.integer("SCHEDD_CLUSTER_MAXIMUM_VALUE")) or math.inf
+        self.highest = 0  # that has been given
+
+    def take(self) -> int:
+        number = self.next
+        self.note(number)
+        return number
+
+    def note(self, number: int) -> None:
+        """That number is in use."""
+        self.highest = max(self.highest, number)
+        if number >= self.next:
+            self.next = number + self._step if number + self._step <= self._last else self._first
+
+
+class _Shared(NamedTuple):
+    """What the jobs of a cluster have in common."""
+
+    submitted: Attributes
+    ad: JobAd
+    shape: JobSignature | None
+    has_macros: bool
+
+
 @define(eq=False)
 class JobFactory:
     """Makes the jobs of one cluster."""
 
     jobs: Jobs
+    rounding: Rounding
     cluster: int
     ads: Sequence[Ad]
     hidden: Hidden
+    user: UserRecord
+    is_late: bool = False
     most: float = math.inf  # in the queue at once
     most_idle: float = math.inf  # idle or held
+    most_owned: float = math.inf  # by its user
     made: int = 0
     running: int = 0
-    _first: tuple[Attributes, JobAd, JobSignature | None] | None = (
-        None  # a base as submitted, as queued, and its shape
-    )
-
-    @property
-    def is_late(self) -> bool:
-        return min(self.most, self.most_idle) < math.inf
+    _shared: _Shared | None = None
 
     def room(self) -> int:
+        """HTCondor counts the cluster's own jobs twice against the owner's limit."""
         queued = len(self.jobs.clusters.get(self.cluster, ()))
-        return int(min(len(self.ads) - self.made, self.most - queued, self.most_idle - queued + self.running))
+        most = min(self.most, self.most_owned - self.user.jobs, self.most_idle + self.running)
+        return int(max(0, min(len(self.ads) - self.made, most - queued)))
 
     def stop(self) -> None:
         self.made = len(self.ads)
@@ -114,20 +148,24 @@ class JobFactory:
         made = []
         for proc in range(self.made, self.made + count):
             given = self.ads[proc]
-            if self._first is None or given.base is not self._first[0]:
+            if self._shared is None or given.base is not self._shared.submitted:
                 base = self._base(given)
-                self._first = (given.base, base, jobs.shape(base))
-            _, base, shape = self._first
+                self._shared = _Shared(given.base, base, jobs.shape(base), any_macro(base.attrs.values()))
+            _, base, shape, has_macros = self._shared
             attrs = given.attrs.copy()
+            if len(attrs) > 1:  # more than its ProcId
+                attrs |= self.rounding.changes(attrs)
+                has_macros = has_macros or any_macro(attrs.values())
             attrs["globaljobid"] = f"{jobs.name}#{self.cluster}.{proc}#{now}"
             if factory:
                 attrs["enteredcurrentstatus"] = attrs["jobmaterializedate"] = now
+                base.attrs["jobmaterializenextprocid"] = proc + 1
                 base.names.update(given.names)
             ad = JobAd(attrs, base.attrs, base.names)
             if shape and not shape.schema.keys.isdisjoint(attrs):
                 shape = jobs.shape(ad)
             status = HELD if ad.get("jobstatus") == HELD else IDLE
-            made.append(Job(ad, shape, self.cluster, proc, factory, status, self.hidden(ad)))
+            made.append(Job(ad, shape, self.cluster, proc, factory, status, self.hidden(ad), has_macros))
         self.made += count
         return made
 
@@ -135,4 +173,5 @@ class JobFactory:
         user = f"{as_str(job.get('owner'))}@{self.jobs.domain}"
         base: Attributes = {"user": user, "enteredcurrentstatus": self.jobs.env.now, **job.base}
         base["totalsubmitprocs"] = len(self.ads)
-        return JobAd(base, names={**job.names, **_NAMES})
+        base |= self.rounding.changes(base)
+        return JobAd(base, names={**self.rounding.names, **job.names, **_NAMES})

@@ -14,17 +14,17 @@ from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_int
 from classad.vocabulary import (
     CODE_NAMES,
-    FAILED_TO_ACTIVATE_CLAIM,
     HELD,
     IDLE,
     RUNNING,
-    TRANSFER_INPUT_ERROR,
+    SCHEDULER,
     VacateReason,
 )
 
 if TYPE_CHECKING:
     from schedd.claims import MatchRecord
     from schedd.intake import JobFactory
+    from schedd.jobs import Place
     from schedd.queue import JobRange, Queue
     from schedd.records import JobFacts
 
@@ -43,14 +43,10 @@ KEPT: Final = INSTANTS | spellings(
     *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "ReleaseReason", "RemoveReason", "RequeueReason"),
     *("LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode", "LastReleaseReason"),
     *("VacateReason", "VacateReasonCode", "VacateReasonSubCode"),
-    *(
-        "ResidentSetSize",
-        "ImageSize",
-        "MemoryUsage",
-        "CpusProvisioned",
-        "MemoryProvisioned",
-        "DiskProvisioned",
-    ),
+    *("NumVacatesByReasonPreExecution", "NumJobCoolDowns", "ExitSignal", "JobMaterializeNextProcId"),
+    *("JobLastCheckpointTime", "CheckpointNumber"),
+    *("ResidentSetSize", "ResidentSetSize_RAW", "ImageSize", "ImageSize_RAW", "MemoryUsage"),
+    *("CpusProvisioned", "MemoryProvisioned", "DiskProvisioned"),
 )
 
 
@@ -70,11 +66,15 @@ class Job:
     factory: JobFactory | None  # of a cluster that is materialised late
     status: int = IDLE
     hidden: Any = None  # whatever the submitter attached; no policy sees it
-    facts: JobFacts = None  # type: ignore[assignment]  # this and the next two are set as it is queued
+    may_have_macros: bool = True  # any `$$()`
+    place: Place = None  # type: ignore[assignment]  # this and the next three are set as it is queued
+    facts: JobFacts = None  # type: ignore[assignment]
     queue: Queue = None  # type: ignore[assignment]
     order: tuple[tuple[int, ...], int, int] = ((), 0, 0)
     run: JobRange | None = None  # while it waits for a match
     match: MatchRecord | None = None
+    counted_as: int = 0  # the status under which the schedd's counts have it; 0 for none
+    weight: int | None = None  # what it adds to its submitter's idle jobs, while it is one of them
     quiet_until: float = 0  # no periodic rule fires before this, unless the ad changes
     due: int = 0  # when its periodic policy is next evaluated; 0 for never
 
@@ -103,21 +103,22 @@ class Job:
             self.ad.attrs[key] = UNDEFINED
         return old
 
-    def tally(self, total: str, code: int) -> None:
+    def tally(self, total: str, by_reason: str, code: int, times: int = 1) -> None:
         """Count a hold or an eviction, in all and by its reason."""
         attrs, name = self.ad.attrs, CODE_NAMES.get(code, "Unspecified")
-        earlier = self.ad.get(f"{total}byreason")
+        earlier = self.ad.get(by_reason)
         counts = (
             dict(zip(earlier.names, earlier.values, strict=True)) if type(earlier) is nodes.Record else {}
         )
-        counts[name] = as_int(counts.get(name)) + 1
-        attrs[total] = self.number(total) + 1
-        attrs[f"{total}byreason"] = nodes.Record(tuple(counts), tuple(counts.values()))
+        counts[name] = as_int(counts.get(name)) + times
+        attrs[total] = self.number(total) + times
+        attrs[by_reason] = nodes.Record(tuple(counts), tuple(counts.values()))
 
-    def note_hold(self, reason: VacateReason, now: int) -> None:
+    def note_hold(self, reason: VacateReason, now: int, times: int = 1) -> None:
+        """The schedd counts each time that it is told the code, and a shadow may tell it several `times`."""
         if self.status != HELD:
             self.set_status(HELD, now)
-            self.tally("numholds", reason.code)
+            self.tally("numholds", "numholdsbyreason", reason.code, times)
         self._keep_as_last("releasereason")
         self.ad.attrs.update(zip(("holdreason", "holdreasoncode", "holdreasonsubcode"), reason, strict=True))
 
@@ -129,36 +130,50 @@ class Job:
         if key in self.ad and (old := self.discard(key)) is not None:
             self.ad.attrs[f"last{key}"] = old
 
-    def note_vacate(self, reason: VacateReason, now: int) -> None:
-        self.tally("numvacates", reason.code)
+    def note_vacate(self, reason: VacateReason, now: int, has_executed: bool, times: int = 1) -> None:
+        self.tally("numvacates", "numvacatesbyreason", reason.code, times)
+        if not has_executed:
+            self.tally("numvacatespreexecution", "numvacatesbyreasonpreexecution", reason.code, times)
         self.ad.attrs.update(
             zip(("vacatereason", "vacatereasoncode", "vacatereasonsubcode"), reason, strict=True)
         )
         self.ad.attrs["lastvacatetime"] = now
-        if reason.code in (TRANSFER_INPUT_ERROR, FAILED_TO_ACTIVATE_CLAIM):
-            self.ad.attrs["numvacatespreexecution"] = self.number("numvacatespreexecution") + 1
+
+    def note_exit(self, exit_code: int) -> None:
+        """A negative code is the signal that ended it."""
+        attrs = self.ad.attrs
+        if exit_code < 0 or "exitsignal" in attrs:
+            self.discard("exitcode")
+            self.discard("exitsignal")
+        attrs["exitsignal" if exit_code < 0 else "exitcode"] = abs(exit_code)
+        attrs["exitbysignal"] = exit_code < 0
 
     def note_launch(self, slot: str, now: int) -> None:
         """The shadow is born. The job counts as started only once the startd has agreed."""
         attrs = self.ad.attrs
         self.set_status(RUNNING, now)
-        if "numshadowstarts" in attrs or "numshadowstarts" in self.ad.base:
+        if "jobruncount" in attrs or "jobruncount" in self.ad.base:
             attrs["joblaststartdate"] = self.number("jobcurrentstartdate")
-            starts = self.number("numshadowstarts") + 1
+            starts = self.number("jobruncount") + 1
             for key in ("vacatereason", "vacatereasoncode", "vacatereasonsubcode"):
                 self.discard(key)
         else:
-            attrs["jobstartdate"], starts = now, 1
-        attrs["shadowbday"] = attrs["jobcurrentstartdate"] = attrs["lastmatchtime"] = now
-        attrs["numshadowstarts"] = attrs["jobruncount"] = attrs["numjobmatches"] = starts
-        attrs["remotehost"], attrs["currenthosts"] = slot, 1
+            attrs["jobstartdate"], starts = now, self.number("numshadowstarts") + 1
+        attrs["shadowbday"] = attrs["jobcurrentstartdate"] = now
+        attrs["jobruncount"], attrs["currenthosts"] = starts, 1
+        if self.place.universe != SCHEDULER:
+            attrs["numshadowstarts"] = starts
+        if slot:
+            attrs["remotehost"], attrs["lastmatchtime"], attrs["numjobmatches"] = slot, now, starts
 
     def note_landing(self, seconds: int, weight: float) -> None:
         """The shadow has gone."""
         attrs = self.ad.attrs
-        del attrs["shadowbday"], attrs["remoteslotid"]
-        attrs["lastremotehost"], attrs["currenthosts"] = attrs.pop("remotehost"), 0
-        attrs["lastremotewallclocktime"] = float(seconds)
+        del attrs["shadowbday"]
+        if "remotehost" in attrs:
+            attrs["lastremotehost"] = attrs.pop("remotehost")
+            attrs.pop("remoteslotid", None)
+        attrs["lastremotewallclocktime"], attrs["currenthosts"] = float(seconds), 0
         attrs["remotewallclocktime"] = self._real("remotewallclocktime") + seconds
         attrs["cumulativeslottime"] = self._real("cumulativeslottime") + seconds * weight
 

@@ -1,26 +1,34 @@
-"""All the jobs of a schedd: where each waits, and when its periodic policy is next looked at."""
+"""All the jobs of a schedd: where each waits, how it is counted, and when it is next looked at."""
 
 from __future__ import annotations
 
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final, NamedTuple
 
-from classad.ad import Ad, Attributes
-from classad.evaluate import Env, attribute
+from attrs import Factory, define
+
+from classad.ad import Ad, Attributes, spellings
+from classad.evaluate import Env, attribute, evaluate
 from classad.memo import NO_AD, JobSignature, JobSignatures, Question, keep, own
 from classad.references import reads_through
+from classad.syntax.nodes import Expr, Logical, Parentheses
 from classad.values import as_int, as_str
-from classad.vocabulary import IDLE
-from schedd import autocluster, runnable
-from schedd.autocluster import AutoclusterTable
+from classad.vocabulary import BLOCKED, COMPLETED, IDLE, LOCAL, REMOVED, RUNNING, SCHEDULER, VANILLA
+from schedd import autocluster, deferral, runnable
+from schedd.advertising import SubmitterAds
+from schedd.autocluster import Autocluster, AutoclusterTable
 from schedd.claims import SUITS
 from schedd.job import INSTANTS, KEPT, Job
 from schedd.policy import JobPolicy, PolicyRule
 from schedd.queue import Queue
 from schedd.records import JobFacts
+from schedd.runnable import NotRunnable
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -31,42 +39,86 @@ _PLACING: Final = (
     *autocluster.PRIORITY_KEYS,
     *autocluster.SUBMITTER_KEYS,
     "acctgroup",
-    *(key for key in runnable.KEYS if key != "jobstatus"),
+    *runnable.LASTING_KEYS,
+    *deferral.CRON_KEYS,
 )
+_DEFERRAL_TIME: Final = spellings("DeferralTime")
 _ID: Final = attrgetter("cluster", "proc")
 
 
-class _Place(NamedTuple):
+def _by_status() -> list[int]:
+    """How many jobs have each JobStatus. A suspended one counts as running."""
+    return [0] * (BLOCKED + 1)
+
+
+@define(eq=False)
+class UserRecord:
+    """One owner, as `condor_qusers` shows it."""
+
+    max_running: float = math.inf
+    jobs: int = 0
+    by_status: list[int] = Factory(_by_status)
+    schedulers_by_status: list[int] = Factory(_by_status)  # scheduler universe jobs, which count apart
+
+    @property
+    def room(self) -> float:
+        return self.max_running - self.by_status[RUNNING]
+
+
+class Place(NamedTuple):
+    """What follows from a job's ad, whatever its status. Jobs that are alike share one."""
+
     facts: JobFacts
     queue: Queue
     priority: tuple[int, ...]
-    uses_a_slot: bool
+    readiness: runnable.Readiness
+    universe: int
+    is_local: bool  # it runs on the access point
+    is_cron: bool
+    weight: int | None  # where SLOT_WEIGHT does not give it
+    user: UserRecord
+    tallies: tuple[list[int], ...]  # the counts by status that it is part of
 
 
 class Jobs:
     def __init__(self, name: str, config: Config, env: Env, shortcuts: bool) -> None:
         self.name, self.env, self.shortcuts = name, env, shortcuts
         self.domain = config.text("UID_DOMAIN") or "example.org"
+        self._accounting_domain = (
+            config.text("ACCOUNTING_DOMAIN") if config.is_set("ACCOUNTING_DOMAIN") else None
+        )
         self.policy = JobPolicy(config)
         self.interval = config.integer("PERIODIC_EXPR_INTERVAL")
         self._first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL")
+        self._slot_weight = config.expr("SLOT_WEIGHT") or 1
+        self._job_weight = config.expr("SCHEDD_SLOT_WEIGHT")
+        if not config.boolean("SCHEDD_USE_SLOT_WEIGHT"):
+            self._job_weight = own("RequestCpus")[0]
         self.started = env.now
         self.clusters: dict[int, dict[int, Job]] = {}
         self.queues: dict[str, Queue] = {}  # by submitter
+        self.local_queues = {universe: Queue("", name) for universe in (LOCAL, SCHEDULER)}
+        self.ads = SubmitterAds(config, env)
         self.count = 0
-        self.owned: dict[str, int] = {}  # how many jobs each owner has
+        self.totals = {
+            universe: _by_status() for universe in (VANILLA, LOCAL, SCHEDULER)
+        }  # all others: vanilla
+        self.users = defaultdict[str, UserRecord](UserRecord)  # by owner
+        self.users_of = defaultdict[Queue, set[UserRecord]](set)
+        self.chores: dict[Job, None] = {}  # no-op and idle cron jobs, which each count looks at
+        self.cooling: list[tuple[int, int, Job]] = []  # a heap, by the second in which each is offered again
+        self._sequence = count()
         self.dues: list[int] = []  # a heap of the times in `_due_at`
         self._due_at: dict[int, dict[Job, None]] = {}
+        weights = [] if self._job_weight is None else [self._job_weight]
         self.shapes = JobSignatures(KEPT, INSTANTS)
         self.shapes.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
-        self.shapes.watch(reads_through([*self.policy.expressions(), SUITS], Ad({})).my)
+        self.shapes.watch(reads_through([*self.policy.expressions(), SUITS, *weights], Ad({})).my)
         self.autoclusters = AutoclusterTable()
-        self.slot_keys: set[str] | None = (
-            set()
-        )  # all that any job reads of slots; None if it could be anything
+        self.slot_keys: set[str] | None = set()  # all that any job reads of slots; None for anything
         self._groups: dict[str, str] = {}
-        self._autocluster_of: dict[JobSignature | None, autocluster.Autocluster] = {}
-        self._place = Question(self._work_out_place, (), own(*_PLACING))
+        self._autocluster_of: dict[JobSignature | None, Autocluster] = {}
+        self._place = Question(self._work_out_place, (), [*own(*_PLACING), *weights])
 
     def __iter__(self) -> Iterator[Job]:
         return (job for cluster in self.clusters.values() for job in cluster.values())
@@ -83,44 +135,72 @@ class Jobs:
             job.shape = self.shape(job.ad)
             job.queue.add(job, self._autocluster(job))
 
-    def _work_out_place(self, _: Ad, job: Ad, env: Env) -> _Place:
+    def _work_out_place(self, _: Ad, job: Ad, env: Env) -> Place:
         submitter = autocluster.submitter_name(job, self.domain, env)
+        if self._accounting_domain:
+            submitter = f"{submitter.rpartition('@')[0]}@{self._accounting_domain}"
         owner, group = (as_str(attribute(job, key, None, env)) for key in ("owner", "acctgroup"))
         group = group or as_str(attribute(job, "accountinggroup", None, env)).rpartition(".")[0]
         group = self._groups.setdefault(group.lower(), group)  # one group, however its jobs spell it
         facts = JobFacts(
             self.name, owner, submitter, group, *(as_int(attribute(job, key, None, env)) for key in _REQUESTS)
         )
-        queue = self.queues.get(submitter) or self.queues.setdefault(submitter, Queue(submitter, self.name))
-        is_runnable = runnable.why_not_runnable(job.updated({"JobStatus": IDLE}), env) is None
-        return _Place(facts, queue, autocluster.job_priority(job, env), is_runnable)
+        universe, user = as_int(attribute(job, "jobuniverse", None, env), VANILLA), self.users[owner]
+        queue = self.local_queues.get(universe) or self.queues.get(submitter)
+        queue = queue or self.queues.setdefault(submitter, Queue(submitter, self.name))
+        self.users_of[queue].add(user)
+        weight = None
+        if self._job_weight is not None:
+            weight = as_int(evaluate(self._job_weight, job, None, env), max(1, facts.cpus))
+        return Place(
+            facts,
+            queue,
+            autocluster.job_priority(job, env),
+            runnable.readiness(job, env),
+            universe,
+            is_local=universe in self.local_queues,
+            is_cron=any(map(job.__contains__, deferral.CRON_KEYS)),
+            weight=weight,
+            user=user,
+            tallies=(
+                self.totals.get(universe) or self.totals[VANILLA],
+                user.schedulers_by_status if universe == SCHEDULER else user.by_status,
+            ),
+        )
 
-    def _autocluster(self, job: Job) -> autocluster.Autocluster:
+    def _autocluster(self, job: Job) -> Autocluster:
         found = self._autocluster_of.get(job.shape)
         if found is None:
-            ad = job.ad
-            found = self.autoclusters.shape(Ad(ad.attrs.copy(), ad.base, ad.names))
-            if self.slot_keys is not None:
-                self.slot_keys = None if found.reads_anything else self.slot_keys | found.slot_keys
+            found = self._autocluster_for(job, {})
             if job.shape and found.keys <= job.shape.schema.keys:
                 keep(self._autocluster_of, job.shape, found)
         return found
+
+    def _autocluster_for(self, job: Job, changes: Attributes) -> Autocluster:
+        found = self.autoclusters.shape(Ad(job.ad.attrs | changes, job.ad.base, job.ad.names))
+        if self.slot_keys is not None:
+            self.slot_keys = None if found.reads_anything else self.slot_keys | found.slot_keys
+        return found
+
+    def constrained(self, job: Job, constraint: Expr) -> Autocluster:
+        """What is offered for a job on whose slot the schedd sets a condition of its own."""
+        both = (Parentheses(constraint), Parentheses(job.ad.flat().get("requirements", True)))
+        return self._autocluster_for(job, {"requirements": Logical("&&", both)})
 
     def add(self, job: Job) -> None:
         self.clusters.setdefault(job.cluster, {})[job.proc] = job
         self.settle(job)
         self.count += 1
-        self.owned[job.facts.owner] = self.owned.get(job.facts.owner, 0) + 1
+        job.place.user.jobs += 1
 
     def delete(self, job: Job) -> None:
         cluster = self.clusters[job.cluster]
         del cluster[job.proc]
         if not cluster:
             del self.clusters[job.cluster]
-        if job.run:
-            job.queue.discard(job)
+        self._withdraw(job)
         self.count -= 1
-        self.owned[job.facts.owner] -= 1
+        job.place.user.jobs -= 1
         self.unschedule(job)
 
     def write(self, job: Job, attrs: Attributes) -> None:
@@ -129,15 +209,74 @@ class Jobs:
         if job.shape and not job.shape.schema.keys.isdisjoint(attrs):
             job.shape = self.shapes.of(job.ad)
 
-    def settle(self, job: Job) -> None:
-        """After any change to a job that has no match: put it where it now waits."""
+    def count_as(self, job: Job, status: int) -> None:
+        for counts in job.place.tallies:
+            counts[job.counted_as] -= 1
+            counts[status] += 1
+        job.counted_as, queue = status, job.queue
+        if job.weight is not None:
+            queue.waiting -= 1
+            queue.waiting_weight -= job.weight
+            job.weight = None
+        self.ads.touch(queue)
+
+    def _withdraw(self, job: Job) -> None:
         if job.run:
             job.queue.discard(job)
-        job.facts, job.queue, priority, uses_a_slot = NO_AD.ask(self._place, None, job, self.env)
-        job.order = (priority, job.cluster, job.proc)
-        if job.status == IDLE and uses_a_slot:
-            job.queue.add(job, self._autocluster(job))
+        if self.chores:
+            self.chores.pop(job, None)
+        self.count_as(job, 0)
+
+    def settle(self, job: Job, has_run: bool = False) -> None:
+        """After any change to a job that has no match: put it where it now waits."""
+        if job.counted_as:
+            self._withdraw(job)
+        job.place = place = NO_AD.ask(self._place, None, job, self.env)
+        job.facts, job.queue, job.order = place.facts, place.queue, (place.priority, job.cluster, job.proc)
+        self.count_as(job, job.status)
+        if place.readiness.hindrance is NotRunnable.NO_OP:
+            if job.status not in (COMPLETED, REMOVED):
+                self.chores[job] = None
+        elif job.status == IDLE:
+            if place.is_cron:
+                self._plan_next_run(job, has_run)
+            self._line_up(job)
         self.look_ahead(job)
+
+    def _plan_next_run(self, job: Job, has_run: bool) -> None:
+        self.chores[job] = None
+        if has_run or deferral.is_past(job.ad, self.env):
+            with suppress(deferral.InvalidCron):  # the next count holds it
+                job.spell(_DEFERRAL_TIME)
+                self.write(job, {"deferraltime": deferral.next_cron_time(job.ad, self.env)})
+
+    def _line_up(self, job: Job) -> None:
+        """An idle job. While it cools down it is counted, but not offered."""
+        place, queue = job.place, job.queue
+        hindrance = place.readiness.at(IDLE, self.env.now)
+        if hindrance is None or hindrance is NotRunnable.COOLING_DOWN:
+            alike = self._autocluster(job)
+            job.weight = self.weight(job, alike)
+            queue.waiting += 1
+            queue.waiting_weight += job.weight
+            if hindrance is None:
+                queue.add(job, alike)
+            else:
+                heapq.heappush(self.cooling, (place.readiness.cooled_at, next(self._sequence), job))
+        elif place.is_local:
+            queue.add(job, self._autocluster(job))
+
+    def weight(self, job: Job, alike: Autocluster | None = None) -> int:
+        """The schedd's guess at what the job's slot will count for."""
+        if job.place.weight is not None:
+            return job.place.weight
+        return int((alike or self._autocluster(job)).weight(self._slot_weight, self.env))
+
+    def end_cool_downs(self) -> None:
+        while self.cooling and self.cooling[0][0] <= self.env.now:
+            job = heapq.heappop(self.cooling)[-1]
+            if job.counted_as == IDLE and not (job.run or job.match):
+                self.settle(job)
 
     def look_ahead(self, job: Job) -> None:
         if job.match and job.match.stop:

@@ -17,26 +17,41 @@ from classad.syntax.nodes import Binary, Expr, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import NUMBER_TYPES, UNDEFINED, Value, as_int, as_str, fold
-from classad.vocabulary import HELD, IDLE, RUNNING, SUSPENDED, VacateReason
+from classad.vocabulary import (
+    COMPLETED,
+    HELD,
+    IDLE,
+    JOB_DURATION_EXCEEDED,
+    JOB_EXECUTE_EXCEEDED,
+    JOB_POLICY,
+    JOB_POLICY_VACATE,
+    REMOVED,
+    RUNNING,
+    SUSPENDED,
+    SYSTEM_POLICY,
+    SYSTEM_POLICY_VACATE,
+    USER_REQUEST,
+    VacateReason,
+)
 from schedd.job import Job
 
 if TYPE_CHECKING:
     from classad.config import Config
 
-Action: TypeAlias = Literal["hold", "release", "remove", "vacate"]
+Action: TypeAlias = Literal["hold", "release", "remove", "vacate", "leave"]
 Verdict: TypeAlias = "tuple[PolicyRule | None, float]"
 _ACTIVE: Final = (RUNNING, SUSPENDED)
 _APPLIES_IN: Final[dict[Action, tuple[int, ...]]] = {  # in the order of testing
     "vacate": _ACTIVE,
     "hold": (IDLE, *_ACTIVE),
     "release": (HELD,),
-    "remove": (IDLE, HELD, *_ACTIVE),
+    "remove": (IDLE, HELD, COMPLETED, *_ACTIVE),
 }
-_SET_AT_EXIT: Final = frozenset({"exitcode", "exitbysignal", "numjobcompletions"})
+_SET_AT_EXIT: Final = frozenset({"exitcode", "exitsignal", "exitbysignal", "numjobcompletions"})
 _WALL_CLOCK: Final = "remotewallclocktime"
 _THIS_RUN: Final = parse("(time() - ShadowBday)")
-_JOB_POLICY, _SYSTEM_POLICY, _USER_REQUEST = 3, 26, 1
-_VACATE_CODES: Final = {_JOB_POLICY: 1000, _SYSTEM_POLICY: 1001}
+_MAY_LEAVE: Final = parse("(LeaveJobInQueue ? true : false) =!= true")
+_VACATE_CODES: Final = {JOB_POLICY: JOB_POLICY_VACATE, SYSTEM_POLICY: SYSTEM_POLICY_VACATE}
 
 
 @frozen(eq=False)
@@ -45,7 +60,7 @@ class PolicyRule:
     action: Action
     test: Expr
     statuses: tuple[int, ...]
-    code: int = _JOB_POLICY
+    code: int = JOB_POLICY
     reason: Expr = UNDEFINED
     subcode: Expr = UNDEFINED
     text: str = ""  # of a knob
@@ -104,7 +119,7 @@ def _system_rules(config: Config, action: Action, guard: Expr) -> list[PolicyRul
                     action,
                     test,
                     _APPLIES_IN[action],
-                    _SYSTEM_POLICY,
+                    SYSTEM_POLICY,
                     reason or "",
                     subcode or 0,
                     text,
@@ -120,20 +135,25 @@ def _fires(value: Value) -> bool:
 
 class JobPolicy:
     def __init__(self, config: Config) -> None:
-        releasable = f"HoldReasonCode =!= {_USER_REQUEST}"
+        releasable = f"HoldReasonCode =!= {USER_REQUEST}"
         if (most := config.integer("SYSTEM_MAX_RELEASES")) >= 0:
             releasable += f" && (NumHolds ?: 0) < {most}"
         whole, executing = "time() - ShadowBday >=", "time() - JobCurrentStartExecutingDate >"
         self.rules = [
             PolicyRule(
-                "AllowedJobDuration", "hold", parse(f"{whole} AllowedJobDuration"), _ACTIVE, 46, text="job"
+                "AllowedJobDuration",
+                "hold",
+                parse(f"{whole} AllowedJobDuration"),
+                _ACTIVE,
+                JOB_DURATION_EXCEEDED,
+                text="job",
             ),
             PolicyRule(
                 "AllowedExecuteDuration",
                 "hold",
                 parse(f"{executing} AllowedExecuteDuration"),
                 _ACTIVE,
-                47,
+                JOB_EXECUTE_EXCEEDED,
                 text="execute",
             ),
         ]
@@ -145,6 +165,7 @@ class JobPolicy:
             self.rules.append(_own_rule(f"Periodic{action.title()}", action, statuses, guard))
             if action != "vacate":  # HTCondor reads SYSTEM_PERIODIC_VACATE, but never evaluates it
                 self.rules += _system_rules(config, action, guard)
+        self.rules.append(PolicyRule("LeaveJobInQueue", "leave", _MAY_LEAVE, (COMPLETED, REMOVED)))
         self.exit_rules = [rule for rule in self.rules if rule.action != "vacate"]
         self.exit_rules.append(_own_rule("OnExitHold", "hold", _ACTIVE))
         self._questions: dict[tuple[JobSchema, int], Question[Verdict] | None] = {}
@@ -189,7 +210,7 @@ def _applicable(rules: Sequence[PolicyRule], job: Ad, status: int) -> list[Polic
     return [
         rule
         for rule in rules
-        if status in rule.statuses and (rule.code == _SYSTEM_POLICY or fold(rule.name) in job)
+        if status in rule.statuses and (rule.code == SYSTEM_POLICY or fold(rule.name) in job)
     ]
 
 
@@ -211,6 +232,11 @@ def first_to_fire(rules: Sequence[PolicyRule], job: Ad, env: Env, look_ahead: bo
     return None, quiet
 
 
+def stays_in_queue(job: Ad, env: Env) -> bool:
+    """Of a job that has completed or was removed."""
+    return bool(job.get("leavejobinqueue")) and not _fires(evaluate(_MAY_LEAVE, job, None, env))
+
+
 def requeue_reason(job: Ad, env: Env) -> VacateReason | None:
     """A job that has exited runs again only if OnExitRemove is false."""
     if job.get("onexitremove") in (None, True):
@@ -218,4 +244,4 @@ def requeue_reason(job: Ad, env: Env) -> VacateReason | None:
     value = attribute(_as_the_shadow_sees(job), "onexitremove", None, env)
     if type(value) not in NUMBER_TYPES or _fires(value):
         return None
-    return VacateReason(_default_reason("OnExitRemove", job, "", "FALSE"), _JOB_POLICY)
+    return VacateReason(_default_reason("OnExitRemove", job, "", "FALSE"), JOB_POLICY)

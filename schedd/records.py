@@ -30,7 +30,7 @@ class JobFacts:
 
 @define
 class Attempt:
-    """One run of a job, and the size of the slot that it got."""
+    """One run of a job, and the size of the slot that it got. On the access point it has neither."""
 
     slot: str
     machine: str
@@ -51,7 +51,7 @@ class JobEvent:
     proc: int
     facts: JobFacts
     attempt: Attempt | None = None  # None if the job was not running
-    exit_code: int | None = None  # if it exited by itself: terminated, a retry's evicted, a hold on exit
+    exit_code: int | None = None  # terminated, a retry's evicted or a hold on exit; -9 for signal 9
     memory_used: int = 0  # MiB
     reason: str = ""  # of evicted, held, released and aborted
     code: int = 0  # HoldReasonCode, or VacateReasonCode

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from classad.ad import Ad
+from attrs import evolve
+
+from classad.ad import Ad, Attributes
 from classad.memo import LiveAd
 from classad.values import as_int, as_str, fold
-from classad.vocabulary import COMPLETED, HELD, IDLE, ON_A_SLOT, RUNNING, SUSPENDED, VacateReason
+from classad.vocabulary import HELD, IDLE, ON_A_SLOT, RUNNING, SUSPENDED, VacateReason
 from schedd.claims import MatchRecord
 from schedd.job import KEPT, Job, JobAd
 from schedd.records import Attempt
@@ -33,8 +35,9 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
         if status == HELD:
             codes = job.number("holdreasoncode"), job.number("holdreasonsubcode")
             schedd.shadows.log(job, "held", None, VacateReason(as_str(ad.get("holdreason")), *codes))
-        schedd.next_cluster = max(schedd.next_cluster, cluster + 1)
+        schedd.numbers.note(cluster)
         yield job
+    schedd.begin_with_queue()
 
 
 def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> MatchRecord:
@@ -43,13 +46,9 @@ def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> MatchRecord:
     match = MatchRecord(job.queue, None, slot, fold(slot.text("concurrencylimits")))
     match.keep_idle = job.number("keepclaimidle")
     shadows.launch(shadows.assign(match, job))
-    schedd.outbox.messages.pop()
-    shadows.log(job, "execute", match)
-    job.ad.attrs.pop("joblaststartdate", None)
-    schedd.jobs.write(job, before)
-    now = match.attempt
-    assert now
-    match.attempt = Attempt(now.slot, now.machine, started, now.cpus, now.memory, now.disk, now.gpus)
+    _carry_on(schedd, job, match, before)
+    assert match.attempt
+    match.attempt = evolve(match.attempt, started=started)
     if before.get("jobstatus") == SUSPENDED:
         job.status = SUSPENDED
         shadows.log(job, "suspended", match)
@@ -58,16 +57,24 @@ def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> MatchRecord:
 
 
 def run_elsewhere(schedd: Schedd, job: Job) -> None:
-    """A job whose slot is unknown holds no cores of the pool."""
-    slot = as_str(job.ad.get("remotehost"))
+    """A job whose slot is unknown, or that needs none, holds no cores of the pool. Its schedd counts it."""
+    slot, before = as_str(job.ad.get("remotehost")), job.ad.attrs.copy()
     attempt = Attempt(slot, slot.partition("@")[2], schedd.env.now, 0, 0, 0, 0)
-    schedd.shadows.log(job, "execute").attempt = attempt
+    match = schedd.shadows.launch_without_slot(job, attempt, schedd.jobs.weight(job))
+    match.has_starter = False
+    _carry_on(schedd, job, match, before)
+    schedd.jobs.look_ahead(job)
+
+
+def _carry_on(schedd: Schedd, job: Job, match: MatchRecord, before: Attributes) -> None:
+    """The launch was no new one: nothing is started, and the ad stays as it was."""
+    schedd.outbox.messages.pop()
+    match.has_executed = True
+    schedd.shadows.log(job, "execute", match)
+    job.ad.attrs.pop("joblaststartdate", None)
+    schedd.jobs.write(job, before)
 
 
 def end_elsewhere(schedd: Schedd, job: Job, now: int) -> None:
-    if job.status == RUNNING and not job.match:
-        schedd.env.now = now
-        job.ad.attrs.update(exitcode=0, exitbysignal=False, completiondate=now)
-        job.set_status(COMPLETED, now)
-        schedd.shadows.log(job, "terminated").exit_code = 0
-        schedd.shadows.retire(job)
+    if job.match and not job.match.has_starter:
+        schedd.exited(job.match, 0, now)

@@ -3,35 +3,59 @@
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import Final
+from typing import Final, NamedTuple
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute
 from classad.values import as_int, is_true
 from classad.vocabulary import IDLE, MPI, ON_NO_SLOT, PARALLEL
 
-KEYS: Final = ("jobstatus", "jobuniverse", "isnoopjob", "jobcooldownexpiration", "wantparallelscheduling")
+LASTING_KEYS: Final = (
+    "jobuniverse",
+    "isnoopjob",
+    "jobcooldownexpiration",
+    "wantparallelscheduling",
+    "managed",
+)
+KEYS: Final = ("jobstatus", *LASTING_KEYS)
 
 
 class NotRunnable(Enum):
     NOT_IDLE = auto()
+    NO_OP = auto()
     NEEDS_NO_SLOT = auto()  # it runs on the access point, or in another system
     DEDICATED = auto()  # the dedicated scheduler asks for its slots
-    NO_OP = auto()
     COOLING_DOWN = auto()
 
 
-def why_not_runnable(job: Ad, env: Env) -> NotRunnable | None:
-    """None if the schedd offers this job to the negotiator. Only `KEYS` are read."""
-    status, universe, no_op, cooling, parallel = (attribute(job, key, None, env) for key in KEYS)
-    if as_int(status, IDLE) != IDLE:
-        return NotRunnable.NOT_IDLE
-    if as_int(universe) in ON_NO_SLOT:
-        return NotRunnable.NEEDS_NO_SLOT
-    if as_int(universe) in (MPI, PARALLEL) or is_true(parallel):
-        return NotRunnable.DEDICATED
+class Readiness(NamedTuple):
+    """What a job's ad says whatever its status and the time, so that a running schedd may remember it."""
+
+    hindrance: NotRunnable | None
+    cooled_at: int  # the first second after its cool-down
+
+    def at(self, status: int, now: int) -> NotRunnable | None:
+        if status != IDLE:
+            return NotRunnable.NOT_IDLE
+        return self.hindrance or (NotRunnable.COOLING_DOWN if now < self.cooled_at else None)
+
+
+def readiness(job: Ad, env: Env) -> Readiness:
+    """Only `LASTING_KEYS` are read."""
+    universe, no_op, cooling, parallel, managed = (attribute(job, key, None, env) for key in LASTING_KEYS)
     if is_true(no_op):
-        return NotRunnable.NO_OP
-    if as_int(cooling, env.now - 1) >= env.now:
-        return NotRunnable.COOLING_DOWN
-    return None
+        hindrance = NotRunnable.NO_OP
+    elif (
+        as_int(universe) in ON_NO_SLOT or managed == "External"
+    ):  # as the job router marks what it has routed
+        hindrance = NotRunnable.NEEDS_NO_SLOT
+    elif as_int(universe) in (MPI, PARALLEL) or is_true(parallel):
+        hindrance = NotRunnable.DEDICATED
+    else:
+        hindrance = None
+    return Readiness(hindrance, as_int(cooling, -1) + 1)
+
+
+def why_not_runnable(job: Ad, env: Env) -> NotRunnable | None:
+    """None if the job wants a slot now. Only `KEYS` are read."""
+    return readiness(job, env).at(as_int(attribute(job, "jobstatus", None, env), IDLE), env.now)

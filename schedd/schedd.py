@@ -8,9 +8,8 @@ from datetime import UTC, tzinfo
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
-from attrs import evolve
-
 from classad.ad import Ad, Attributes, spellings
+from classad.api.classad2 import AdLike, inner_ad
 from classad.config.unmodelled import Unmodelled
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env
@@ -18,8 +17,10 @@ from classad.memo import LiveAd
 from classad.syntax.nodes import Expr
 from classad.values import fold
 from classad.vocabulary import (
+    COMPLETED,
     HELD,
     IDLE,
+    INVALID_CRON_SETTINGS,
     REMOVED,
     RUNNING,
     SCHEDD_VACATE,
@@ -27,21 +28,27 @@ from classad.vocabulary import (
     VacateReason,
     parse_job_id,
 )
+from schedd import deferral
 from schedd.autocluster import ResourceRequest
-from schedd.claims import MatchRecord, ScheddMessage, first_suitable, limits_of
-from schedd.intake import Hidden, JobFactory, QueueLimits, completed
+from schedd.claims import MatchRecord, ScheddMessage, limits_of
+from schedd.intake import ClusterNumbers, Hidden, JobFactory, QueueLimits, completed
 from schedd.job import Job
 from schedd.jobs import Jobs
+from schedd.local import AccessPoint
+from schedd.offers import Offers
 from schedd.queue import JobRange, Queue
-from schedd.records import EventName
+from schedd.records import Attempt, EventName
+from schedd.runnable import NotRunnable
 from schedd.shadow import ScheddOutbox, Shadows
-from schedd.transforms import Admission
+from schedd.transforms import Admission, Refused
 
 if TYPE_CHECKING:
     from classad.config import Config
     from schedd.submit import SubmitFile
 
-_PROTECTED: Final = frozenset({"clusterid", "procid", "owner", "user", "jobstatus", "mytype", "targettype"})
+_PROTECTED: Final = frozenset(
+    {"clusterid", "procid", "owner", "user", "osuser", "jobstatus", "mytype", "targettype"}
+)
 _HELD_BY_USER: Final = VacateReason("via condor_hold (by user condor)", USER_REQUEST)
 _RELEASED_BY_USER: Final = VacateReason("via condor_release (by user condor)")
 _REMOVED_BY_USER: Final = VacateReason("via condor_rm (by user condor)")
@@ -51,6 +58,10 @@ _idle: Final = attrgetter("idle")
 
 def _nothing(job: Ad) -> None:
     return None
+
+
+def _live(slot: LiveAd | AdLike) -> LiveAd:
+    return slot if isinstance(slot, LiveAd) else LiveAd.of(inner_ad(slot))
 
 
 class Schedd:
@@ -67,8 +78,9 @@ class Schedd:
         outbox: ScheddOutbox | None = None,
         shortcuts: bool = True,
     ) -> None:
+        whole, batch = config, config.view("NEGOTIATOR").integer("NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE")
+        config = config.view("SCHEDD", host=name)
         self.name, self.config, self.shortcuts = name, config, shortcuts
-        config = config.view("SCHEDD")
         self.outbox = outbox or ScheddOutbox()
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=config.user_maps)
         self.jobs = Jobs(name, config, self.env, shortcuts)
@@ -80,13 +92,27 @@ class Schedd:
         if config.text(knob := "SYSTEM_PERIODIC_VACATE"):
             message, fix = f"HTCondor 25.7.2 never evaluates {knob}", "set PeriodicVacate in a job transform"
             self.warnings[Diagnostic(message, config.location(knob), "warning", "no-effect", fix)] = None
-        self.most_running = config.integer("MAX_JOBS_RUNNING")
-        self.next_cluster = 1
-        self.wants_cycle: int | None = None  # when it asks the negotiator for one; its reader resets it
-        self._asks_every = config.integer("SCHEDD_MIN_INTERVAL")
-        self._last_asked = now - self._asks_every
+        self.offers = Offers(config, self.jobs, self.shadows.restrictions, batch)
+        self.access_point = AccessPoint(config, self.jobs)
+        self.numbers = ClusterNumbers(config)
         self._limits = QueueLimits(config)
-        self._unmodelled = Unmodelled(self.config)
+        self._factories: dict[int, JobFactory] = {}  # of late clusters that have jobs still to make
+        self._protected = _PROTECTED.union(map(fold, config.list("IMMUTABLE_JOB_ATTRS")))
+        self._significant: frozenset[str] | None = None
+        self._unmodelled = Unmodelled(whole)
+
+    @property
+    def next_cluster(self) -> int:
+        return self.numbers.next
+
+    @property
+    def most_running(self) -> int:
+        return self.offers.most_running
+
+    @property
+    def room(self) -> int:
+        """How many more jobs MAX_JOBS_RUNNING lets it start."""
+        return self.offers.most_running - self.shadows.matches
 
     @property
     def domain(self) -> str:
@@ -105,7 +131,8 @@ class Schedd:
 
     def take_cycle_request(self) -> int | None:
         """When it asks the negotiator for a cycle, if it has come to want one since the last call."""
-        asked, self.wants_cycle = self.wants_cycle, None
+        ads = self.jobs.ads
+        asked, ads.cycle_request = ads.cycle_request, None
         return asked
 
     def queues(self) -> Collection[Queue]:
@@ -130,78 +157,159 @@ class Schedd:
         cluster = self.admission.admit(
             file.cluster(number, owner, self.config, now, shortcuts=self.shortcuts), now
         )
-        most, idle = (
-            math.inf if n is None or n < 0 else n for n in (cluster.max_materialize, cluster.max_idle)
-        )
-        self._take(JobFactory(self.jobs, number, cluster.jobs, hidden, most or math.inf, idle), owner)
+        factory = self._factory(number, cluster.jobs, hidden, owner)
+        if cluster.late:
+            most, idle = (
+                math.inf if n is None or n < 0 else n for n in (cluster.max_materialize, cluster.max_idle)
+            )
+            factory.is_late, factory.most_idle = True, idle
+            factory.most = min(most or math.inf, self._limits.per_late_cluster)
+            factory.most_owned = self._limits.per_owner
+        self._take(factory)
         self.warnings.update(dict.fromkeys(cluster.schedd_warnings))
         return number
 
-    def submit_ads(self, ads: Sequence[Ad], owner: str, now: int, hidden: Hidden = _nothing) -> int:
+    def submit_ads(self, ads: Sequence[AdLike], owner: str, now: int, hidden: Hidden = _nothing) -> int:
         """Ready ads as one cluster. Ids, owner and dates are set here, and so are basics that they lack."""
         number = self._new_cluster(now)
-        jobs, warnings = self.admission.admit_jobs(completed(ads, number, owner, now), now)
-        self._take(JobFactory(self.jobs, number, jobs, hidden), owner)
+        ready = completed([inner_ad(ad) for ad in ads], number, owner, now)
+        jobs, warnings = self.admission.admit_jobs(ready, now)
+        self._take(self._factory(number, jobs, hidden, owner))
         self.warnings.update(dict.fromkeys(warnings))
         return number
 
     def _new_cluster(self, now: int) -> int:
         self.env.now = now
-        self.next_cluster += 1
-        return self.next_cluster - 1
+        number = self.numbers.take()
+        if number in self.jobs.clusters or number in self._factories:
+            knob = "SCHEDD_CLUSTER_MAXIMUM_VALUE"
+            raise Refused(
+                f"cluster {number} is still in the queue, and {knob} has come round to it",
+                self.config.location(knob),
+            )
+        return number
 
-    def _take(self, factory: JobFactory, owner: str) -> None:
-        count, owned = factory.room(), self.jobs.owned
-        self._limits.check(0 if factory.is_late else count, owned.get(owner, 0), self.jobs.count)
+    def _factory(self, number: int, ads: Sequence[Ad], hidden: Hidden, owner: str) -> JobFactory:
+        return JobFactory(self.jobs, self.shadows.rounding, number, ads, hidden, self.jobs.users[owner])
+
+    def _take(self, factory: JobFactory) -> None:
+        count = factory.room()
+        self._limits.check(0 if factory.is_late else count, factory.user.jobs, self.jobs.count)
         new = factory.make(count)
+        if factory.made < len(factory.ads):
+            self._factories[factory.cluster] = factory
         self.shadows.enqueue(new)
         self.warnings.update(dict.fromkeys(self._unmodelled.warnings([job.ad for job in new])))
         self._has_new_work()
 
     def _has_new_work(self) -> None:
-        if self._last_asked < self.env.now:
-            self._last_asked = max(self.env.now, self._last_asked + self._asks_every)
-        self.wants_cycle = self._last_asked
+        ads = self.jobs.ads
+        ads.request()
         for match in list(self.shadows.kept):
             self.shadows.reuse(match)
+        if ads.due <= self.env.now:
+            self._count_jobs()
 
-    def submitters(self, significant: frozenset[str] = frozenset()) -> list[Queue]:
-        """What the negotiator is offered. `significant` are the job attributes that its slots read."""
-        if significant != self.jobs.autoclusters.significant:
-            self.jobs.regroup(significant)
-        queues = [queue for queue in self.jobs.queues.values() if queue.idle or queue.running]
-        if self.shadows.matches < self.most_running:
-            return queues
-        return [evolve(each, requests=[], idle=0, counts={}) for each in queues if each.running]
+    def begin_with_queue(self) -> None:
+        """After `resume.adopt`: the jobs are counted at once, but no cycle is asked for."""
+        ads = self.jobs.ads
+        earlier = ads.cycle_request
+        ads.request()
+        ads.cycle_request = earlier
+        self.warnings.update(dict.fromkeys(self._unmodelled.warnings(job.ad for job in self.jobs)))
+
+    def _count_jobs(self) -> None:
+        """The round of the queue in which the schedd sends its ads, and starts the jobs that need no slot."""
+        jobs = self.jobs
+        for job in list(jobs.chores):
+            self._do_chore(job)
+        for factory in list(self._factories.values()):
+            if factory.made == len(factory.ads):
+                del self._factories[factory.cluster]
+            elif factory.cluster not in jobs.clusters:  # its owner was at the limit
+                self.shadows.materialise(factory)
+        if self.offers.curb is not None or self.shadows.restrictions.start is not None:
+            self.offers.note_count(self.access_point.schedd_ad())
+        self._start_local_jobs()
+        jobs.ads.send(goes_on=any(counts[IDLE] for counts in jobs.totals.values()))
+
+    def _do_chore(self, job: Job) -> None:
+        if job.match:
+            return
+        if job.place.readiness.hindrance is NotRunnable.NO_OP:
+            job.set_status(COMPLETED, self.env.now)
+            exit_code = job.number("noopjobexitcode") or -job.number("noopjobexitsignal")
+            self.shadows.log(job, "terminated").exit_code = exit_code
+            self.shadows.retire(job)
+        elif deferral.is_past(job.ad, self.env):
+            try:
+                deferral.next_cron_time(job.ad, self.env)
+            except deferral.InvalidCron as error:
+                reason = VacateReason(f"Invalid cron schedule parameters: {error}", INVALID_CRON_SETTINGS)
+                self.shadows.hold(job, reason)
+            else:
+                self.jobs.settle(job)
+
+    def _start_local_jobs(self) -> None:
+        self.shadows.local_ended = False
+        for job in self.access_point.eligible():
+            self.shadows.launch_without_slot(job, Attempt("", "", self.env.now, 0, 0, 0, 0))
+
+    def submitters(self, significant: frozenset[str] = frozenset(), *, stale: bool = False) -> list[Queue]:
+        """What the negotiator is offered. `significant` are the job attributes that its slots read.
+
+        With `stale`, also the submitters whose jobs have all gone since their ads were sent.
+        """
+        if significant != self._significant:
+            self._significant = significant
+            keys = significant | self.shadows.restrictions.job_keys
+            if keys != self.jobs.autoclusters.significant:
+                self.jobs.regroup(keys)
+        return self.offers.make(self.room, stale)
 
     def match(
-        self, queue: Queue, slot: LiveAd, now: int, request: ResourceRequest | None = None
+        self,
+        queue: Queue,
+        slot: LiveAd | AdLike,
+        now: int,
+        request: ResourceRequest | None = None,
+        index: int = 0,
     ) -> MatchRecord | None:
-        """Give a slot from the negotiator to the first job of `request`, or else to the first that suits."""
-        self.env.now = now
-        if self.shadows.matches >= self.most_running:
-            return None
-        if isinstance(request, JobRange) and request.members:
-            job: Job | None = request.members[0]
-        else:
-            job = first_suitable(queue, slot, None, self.env)
-        if job is None:
-            return None
-        return self.shadows.assign(MatchRecord(queue, None, slot, limits_of(job, slot, self.env)), job)
+        """A slot from the negotiator: the `index`th of the cycle for `request`. None if it goes unused.
 
-    def match_leftovers(self, queue: Queue, slot: LiveAd, now: int) -> MatchRecord | None:
+        The first goes to the request's first job. Any other goes to the submitter's first job that suits it,
+        and has the concurrency limits that the negotiator counted.
+        """
+        self.env.now, slot, shadows = now, _live(slot), self.shadows
+        if self.room <= 0:
+            return None
+        queue = self.jobs.queues[queue.name]  # it may be a copy with fewer requests
+        job = request.members[0] if isinstance(request, JobRange) and request.members else None
+        limits = limits_of(job, slot, self.env) if job else None
+        is_next = job is not None and (index == 0 or job.run is queue.requests[0])
+        if not (
+            job and is_next and (not shadows.restrictions.apply or shadows.restrictions.admits(job, slot))
+        ):
+            job = shadows.first_suitable(queue, slot, limits)
+            limits = limits_of(job, slot, self.env) if job else None
+        return shadows.claim(MatchRecord(queue, None, slot, limits or ""), job) if job else None
+
+    def match_leftovers(self, queue: Queue, slot: LiveAd | AdLike, now: int) -> MatchRecord | None:
         """Give the rest of a partitionable slot to another job. No quota or fair share is consulted."""
-        self.env.now = now
-        if self.shadows.matches < self.most_running and (job := first_suitable(queue, slot, "", self.env)):
-            return self.shadows.assign(MatchRecord(queue, None, slot, is_leftover=True), job)
+        self.env.now, slot, shadows = now, _live(slot), self.shadows
+        queue = self.jobs.queues[queue.name]
+        if self.room > 0 and (job := shadows.first_suitable(queue, slot, "")):
+            match = MatchRecord(queue, None, slot, limits_of(job, slot, self.env), is_leftover=True)
+            return shadows.claim(match, job)
         return None
 
-    def granted(self, match: MatchRecord, slot: LiveAd, now: int) -> None:
+    def granted(self, match: MatchRecord, slot: LiveAd | AdLike, now: int) -> None:
         """The startd has accepted the claim, and sent the claimed slot's ad."""
-        self.env.now, match.slot = now, slot
+        self.env.now, match.slot = now, _live(slot)
         if job := match.job:
             match.keep_idle = job.number("keepclaimidle")
-            self.shadows.launch(match)
+            if self.shadows.throttle.admits(match):
+                self.shadows.activate(match)
 
     def closed(self, match: MatchRecord, now: int) -> None:
         """The startd has refused the claim, or ended it. If a job ran under it, say next how that ended."""
@@ -210,6 +318,16 @@ class Schedd:
             self.shadows.kept.pop(match, None)
         if match.job and not match.attempt:
             self.jobs.settle(self.shadows.detach(match))
+
+    def deferral(self, match: MatchRecord, now: int) -> int | VacateReason:
+        """The claim is activated. The seconds for which the job waits on its slot, or why it cannot start."""
+        job = match.job
+        assert job
+        if "deferraltime" not in job.ad:
+            return 0
+        self.env.now = now
+        self.jobs.look_ahead(job)
+        return deferral.wait_in_starter(job.ad, self.env)
 
     def started(self, match: MatchRecord, now: int) -> None:
         self.env.now = now
@@ -234,7 +352,13 @@ class Schedd:
         self.env.now = now
         return self.shadows.uses(match, memory)
 
+    def checkpoints(self, match: MatchRecord, exit_code: int, now: int) -> bool:
+        """Ask before `exited`. If so, the job has not ended: its starter runs it again."""
+        self.env.now = now
+        return self.shadows.checkpoints(match, exit_code)
+
     def exited(self, match: MatchRecord, exit_code: int, now: int) -> None:
+        """A negative code is the signal that ended the job."""
         self.env.now = now
         self.shadows.exited(match, exit_code)
 
@@ -245,28 +369,43 @@ class Schedd:
 
     @property
     def next_wake(self) -> float:
-        dues = self.jobs.dues
-        due = dues[0] if dues else math.inf
-        return min(due, self.shadows.next_expiry()) if self.shadows.kept else due
+        jobs, shadows = self.jobs, self.shadows
+        due = jobs.ads.due
+        if jobs.dues and jobs.dues[0] < due:
+            due = jobs.dues[0]
+        if shadows.throttle.due < due:
+            due = shadows.throttle.due
+        if jobs.cooling:
+            due = min(due, jobs.cooling[0][0])
+        if shadows.local_ended:  # the next second, so that a job that ends at once cannot stop the clock
+            due = min(due, self.env.now + 1)
+        return min(due, shadows.next_expiry()) if shadows.kept else due
 
     def wake(self, now: int) -> None:
-        self.env.now = now
-        for job, rule in self.jobs.fired():
-            reason = rule.explain(job.ad, self.env)
-            if job.match and job.match.attempt:
-                self.shadows.stop(job.match, rule.action, reason)
+        self.env.now, jobs, shadows = now, self.jobs, self.shadows
+        if jobs.ads.due <= now:
+            self._count_jobs()
+        elif shadows.local_ended:
+            self._start_local_jobs()
+        jobs.end_cool_downs()
+        for match in shadows.throttle.released():
+            shadows.activate(match)
+        for job, rule in jobs.fired():
+            if rule.action == "leave":
+                shadows.retire(job)
+            elif job.match and job.match.attempt:
+                shadows.stop(job.match, rule.action, rule.explain(job.ad, self.env))
             else:
-                {"hold": self._hold, "release": self._release, "remove": self._remove}[rule.action](
-                    job, reason
-                )
-        for match in [match for match in self.shadows.kept if match.idle_until <= now]:
-            self.shadows.reuse(match)
+                act = {"hold": self._hold, "release": self._release, "remove": self._remove}[rule.action]
+                act(job, rule.explain(job.ad, self.env))
+        for match in [match for match in shadows.kept if match.idle_until <= now]:
+            shadows.reuse(match)
 
     def _select(self, jobs: str, now: int) -> list[Job]:
         """`jobs` is "12.0", or "12" for a whole cluster. Those that have left the queue give a warning."""
         self.env.now = now
         cluster, proc = parse_job_id(jobs) or (0, None)
-        if not 0 < cluster < self.next_cluster:
+        if not 0 < cluster <= self.numbers.highest:
             raise InputError(f"no job {jobs} has been submitted to {self.name}")
         found = [job for job in self.jobs.clusters.get(cluster, {}).values() if proc in (None, job.proc)]
         if not found:
@@ -276,7 +415,8 @@ class Schedd:
 
     def hold(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
-            if job.status != REMOVED and not (job.status == HELD and job.number("holdreasoncode") == 1):
+            is_held_by_user = job.status == HELD and job.number("holdreasoncode") == USER_REQUEST
+            if job.status not in (REMOVED, COMPLETED) and not is_held_by_user:
                 self._hold(job, _HELD_BY_USER)
 
     def release(self, jobs: str, now: int) -> None:
@@ -298,15 +438,23 @@ class Schedd:
 
     def edit(self, jobs: str, attributes: Mapping[str, Expr], now: int) -> None:
         """As `condor_qedit`. A job that runs keeps its slot and its submitter."""
-        if protected := [name for name in attributes if fold(name) in _PROTECTED]:
+        if protected := [name for name in attributes if fold(name) in self._protected]:
             raise InputError(f"{protected[0]} cannot be edited")
         for job in self._select(jobs, now):
             job.spell({key: name for key, name in spellings(*attributes).items() if key not in job.ad.names})
-            self.jobs.write(job, Ad.of(attributes).attrs)
+            attrs = Ad.of(attributes).attrs
+            self.jobs.write(job, attrs | self.shadows.rounding.changes(attrs))
+            job.may_have_macros = True
             if job.match:
                 self.jobs.look_ahead(job)
             else:
                 self.jobs.settle(job)
+
+    def edit_user(self, owner: str, max_jobs_running: int | None) -> None:
+        """As `condor_qusers -edit`. Jobs that run beyond the limit go on. None or less than 0 lifts it."""
+        most = math.inf if max_jobs_running is None or max_jobs_running < 0 else max_jobs_running
+        self.jobs.users[owner.partition("@")[0]].max_running = most
+        self.shadows.restrictions.apply |= most < math.inf
 
     def watch(self, keys: Iterable[str]) -> None:
         """Name job attributes that others will ask about, so that their answers can be remembered."""
@@ -326,8 +474,7 @@ class Schedd:
     def _hold(self, job: Job, reason: VacateReason) -> None:
         job.note_hold(reason, self.env.now)
         if not self._is_running(job, reason):
-            self.shadows.log(job, "held", None, reason)
-            self.jobs.settle(job)
+            self.shadows.hold(job, reason)
 
     def _release(self, job: Job, reason: VacateReason) -> None:
         if job.match and job.match.stop:  # it is still on its way out

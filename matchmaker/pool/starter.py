@@ -18,7 +18,7 @@ from typing import Protocol, TypeAlias
 
 from classad.ad import Attributes
 from classad.vocabulary import VacateReason
-from matchmaker.pool.loop import Loop
+from matchmaker.pool.loop import EXIT, Loop
 from schedd.claims import MatchRecord, ScheddMessage
 from schedd.schedd import Schedd
 
@@ -106,3 +106,32 @@ class Starter:
             self.shadow.evicted(self.match, cause, self.loop.now)
         else:
             self.shadow.exited(self.match, exit_code, self.loop.now)
+
+
+class Waiting:
+    """In place of a process that is yet to start: its job is deferred, or has just taken a checkpoint."""
+
+    def __init__(self, starter: Starter, seconds: int, then: Callable[[Starter], None]) -> None:
+        self._starter, self._seconds, self._then = starter, seconds, then
+
+    def start(self) -> None:
+        loop = self._starter.loop
+        loop.call(loop.now + self._seconds, EXIT, Waiting._end, self)
+
+    def _end(self) -> None:
+        if self._starter.process is not self:
+            return
+        if self._starter.cause:
+            self._starter.ended(0)
+        else:
+            self._then(self._starter)
+
+    def suspend(self, is_suspended: bool) -> None:
+        """There is nothing to stop."""
+
+    def vacate(self, grace: float) -> None:
+        self._seconds = 0
+        self.start()
+
+    def kill(self) -> None:
+        """Its starter forgets it, which is all that `_end` asks."""

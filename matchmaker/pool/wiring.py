@@ -14,7 +14,7 @@ from classad.memo import LiveAd
 from classad.vocabulary import JOB_OUT_OF_RESOURCES, STARTD_HELD_JOB, VacateReason
 from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
 from matchmaker.pool.loop import PERIODIC, POLL, Loop
-from matchmaker.pool.starter import Player, Starter
+from matchmaker.pool.starter import Player, Starter, Waiting
 from schedd.claims import MatchRecord, ScheddMessage
 from schedd.job import Job
 from schedd.records import Attempt
@@ -27,6 +27,7 @@ from startd.startd import Startd
 Daemon = TypeVar("Daemon", Startd, Schedd)
 
 _OUT_OF_MEMORY: Final = 102  # the subcode
+_CHECKPOINT_UPLOAD: Final = 1  # seconds
 _MEMORY_LIMIT: Final = Diagnostic(
     "a job used more memory than its slot has, and was stopped before any policy could act",
     None,
@@ -160,6 +161,21 @@ class Wiring:
         self.play(starter)
 
     def play(self, starter: Starter) -> None:
+        """The starter has its job, which may have to wait for its DeferralTime."""
+        starter.cause = None
+        wait = starter.schedd.deferral(starter.match, self.loop.now)
+        if isinstance(wait, VacateReason):
+            starter.ended(0, wait)
+        elif wait:
+            self.run_in(wait, starter)
+        else:
+            self._run(starter)
+
+    def run_in(self, seconds: int, starter: Starter) -> None:
+        starter.process = Waiting(starter, seconds, self._run)
+        starter.process.start()
+
+    def _run(self, starter: Starter) -> None:
         """The seam: a job was submitted with a drawn behaviour, or with a Player."""
         assert starter.match.job
         given: DrawnBehaviour | Player = starter.match.job.hidden
@@ -169,7 +185,6 @@ class Wiring:
             starter.process = DrawnProcess(starter, self.spoiled(starter.match, given) or given)
         else:
             starter.process = DrawnProcess(starter, given)
-        starter.cause = None
         starter.process.start()
 
     def spoiled(self, match: MatchRecord, behaviour: DrawnBehaviour) -> DrawnBehaviour | None:
@@ -271,6 +286,9 @@ class ActiveClaim(Starter):
 
     def ended(self, exit_code: int, hold: VacateReason | None = None) -> None:
         wiring, now = self._wiring, self.loop.now
+        if not (self.cause or hold) and self.schedd.checkpoints(self.match, exit_code, now):
+            wiring.run_in(_CHECKPOINT_UPLOAD, self)
+            return
         self.process = None
         self.startd.job_exited(self.claim, now)
         wiring.arm(self.timer)

@@ -12,11 +12,12 @@ from classad.syntax.nodes import Binary, Node, Parentheses
 from classad.syntax.parser import parse
 from classad.values import as_int, fold
 from classad.vocabulary import HELD, IDLE, JAVA, PARALLEL, SCHEDULER, VANILLA
+from schedd.deferral import CRON_FIELDS
 from schedd.submit.job import JobBuilder
 from schedd.submit.program import universe_of
 from schedd.submit.resources import operand
 
-DEFERRALS: Final = ("DeferralTime", "CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek")
+DEFERRALS: Final = ("DeferralTime", *CRON_FIELDS)
 
 _NOTIFICATIONS: Final = ("never", "always", "complete", "error", "start")
 # By their numbers on Linux, from 1. HTCondor has no name for the one that `-` stands in for.

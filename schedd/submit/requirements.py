@@ -12,6 +12,7 @@ from classad.syntax.parser import parse
 from classad.syntax.printer import name_text, unparse_old
 from classad.values import NUMBER_TYPES, UNDEFINED, as_float, fold
 from classad.vocabulary import GRID, JAVA, LOCAL, PARALLEL, VANILLA
+from schedd.deferral import MATCH_WINDOW
 from schedd.submit.job import JobBuilder
 from schedd.submit.policy import DEFERRALS
 from schedd.submit.program import image_kind, universe_of, url_scheme
@@ -69,10 +70,7 @@ def _clauses(job: JobBuilder, tested: set[str]) -> Iterator[str]:
         if universe_of(job) != LOCAL:
             yield "TARGET.HasJobDeferral"
         job.default("ScheddInterval", job.parse(job.setting("SCHEDD_INTERVAL") or "300"))
-        yield (
-            "(((time() + ScheddInterval) >= (DeferralTime - DeferralPrepTime))"
-            " && (time() < (DeferralTime + DeferralWindow)))"
-        )
+        yield MATCH_WINDOW
     if job.flag("WantFTOnCheckpoint") and "hasselfcheckpointtransfers" not in tested:
         yield "TARGET.HasSelfCheckpointTransfers"
     if text := job.string("CUDAVersion"):

@@ -64,6 +64,7 @@ class Admission:
         self._env = Env(seed=seed, user_maps=config.user_maps)
         self._domain = config.text("UID_DOMAIN")
         self._trusts_all = config.boolean("QUEUE_ALL_USERS_TRUSTED")
+        self._most_procs = config.view("SUBMIT").integer("SUBMIT_MAX_PROCS_IN_CLUSTER")  # condor_submit's own
         self._outcomes: dict[tuple[str, ...], dict[Hashable, Admitted]] = {}
         self.warnings: list[Diagnostic] = []  # settings that the schedd would pass over
         self.transforms = list(filter(None, map(self._transform, self._names("JOB_TRANSFORM"))))
@@ -118,6 +119,9 @@ class Admission:
     def admit(self, cluster: Cluster, now: int) -> Cluster:
         """The cluster as it enters the queue, or Refused. A late cluster's later jobs are tried as made."""
         self._check_identity(cluster)
+        if not cluster.late and 0 < self._most_procs < len(cluster.jobs):
+            knob = "SUBMIT_MAX_PROCS_IN_CLUSTER"
+            raise Refused(f"number of procs exceeds {knob}", self._config.location(knob))
         if not (self.transforms or self.requirements):
             return cluster
         jobs, warnings = self.admit_jobs(cluster.jobs[:1] if cluster.late else cluster.jobs, now)

@@ -1,0 +1,124 @@
+"""The schedd's own ads, and the jobs that run on its host: the local and the scheduler universe.
+
+Such a job starts, at a count or as another ends, once the universe's `START_*_UNIVERSE` and its own
+Requirements hold against the host's ad. It has no slot, no shadow to count, and no part in fair share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Final
+
+from classad.ad import Ad
+from classad.evaluate import attribute, evaluate
+from classad.references import reads_through
+from classad.syntax.nodes import Expr
+from classad.values import is_true
+from classad.vocabulary import HELD, IDLE, LOCAL, REMOVED, RUNNING, SCHEDULER
+from schedd.job import Job
+from schedd.jobs import Jobs
+
+if TYPE_CHECKING:
+    from classad.config import Config
+
+START_KNOBS: Final = {LOCAL: "START_LOCAL_UNIVERSE", SCHEDULER: "START_SCHEDULER_UNIVERSE"}
+_DISK: Final = 10**9  # KiB; no setting tells what the host has free
+
+
+class LocalRefusal(Enum):
+    USER_LIMIT = auto()
+    START = auto()
+    REQUIREMENTS = auto()
+    OWNER_LIMIT = auto()
+
+
+class AccessPoint:
+    def __init__(self, config: Config, jobs: Jobs) -> None:
+        self._jobs, self._config = jobs, config
+        self._starts = {universe: config.expr(knob) for universe, knob in START_KNOBS.items()}
+        self.most_per_owner = config.integer("MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER")
+        self._host = Ad.of(
+            {
+                "Arch": config.text("ARCH") or "",
+                "OpSys": config.text("OPSYS") or "",
+                "OpSysAndVer": config.text("OPSYSANDVER") or "",
+                "OpSysVer": config.integer("OPSYSVER"),
+                "Cpus": config.integer("DETECTED_CPUS"),
+                "Memory": config.integer("DETECTED_MEMORY"),
+                "Disk": _DISK,
+                "HasContainer": True,
+                "HasSIF": True,
+                "MaxJobsRunning": config.integer("MAX_JOBS_RUNNING"),
+            }
+        )
+
+    def _total(self, status: int) -> int:
+        return sum([counts[status] for counts in self._jobs.totals.values()])
+
+    def _local_counts(self) -> dict[str, Expr]:
+        totals = self._jobs.totals
+        return {
+            "TotalLocalJobsIdle": totals[LOCAL][IDLE],
+            "TotalLocalJobsRunning": totals[LOCAL][RUNNING],
+            "TotalSchedulerJobsIdle": totals[SCHEDULER][IDLE],
+            "TotalSchedulerJobsRunning": totals[SCHEDULER][RUNNING],
+        }
+
+    def host_ad(self) -> Ad:
+        """What a job that runs here is matched with."""
+        counts = {"JobsIdle": self._total(IDLE), "JobsRunning": self._total(RUNNING)}
+        return self._host.updated(self._local_counts() | counts)
+
+    def schedd_ad(self) -> Ad:
+        """What `condor_status -schedd` shows, as far as CURB_MATCHMAKING and its like have use for it."""
+        jobs, config = self._jobs, self._config
+        own = {name: expr for name in config.list("SCHEDD_ATTRS") if (expr := config.expr(name)) is not None}
+        return Ad.of(
+            {
+                **own,
+                **self._local_counts(),
+                "MyType": "Scheduler",
+                "Name": jobs.name,
+                "MaxJobsRunning": config.integer("MAX_JOBS_RUNNING"),
+                "TotalJobAds": jobs.count,
+                "TotalIdleJobs": self._total(IDLE),
+                "TotalRunningJobs": self._total(RUNNING),
+                "TotalHeldJobs": self._total(HELD),
+                "TotalRemovedJobs": self._total(REMOVED),
+                "RecentDaemonCoreDutyCycle": 0.0,
+                "TransferQueueNumWaitingToUpload": 0,
+                "TransferQueueNumWaitingToDownload": 0,
+            }
+        )
+
+    def refusal(self, job: Job, host: Ad) -> LocalRefusal | None:
+        """A user's limit counts its scheduler universe jobs apart, so a DAG leaves room for its nodes."""
+        universe, user, env = job.place.universe, job.place.user, self._jobs.env
+        running = (user.schedulers_by_status if universe == SCHEDULER else user.by_status)[RUNNING]
+        if running >= user.max_running:
+            return LocalRefusal.USER_LIMIT
+        start = self._starts[universe]
+        if start is not None and not is_true(evaluate(start, host, job.ad, env)):
+            return LocalRefusal.START
+        if "requirements" in job.ad and not is_true(attribute(job.ad, "requirements", host, env)):
+            return LocalRefusal.REQUIREMENTS
+        if universe == SCHEDULER and 0 <= self.most_per_owner <= running:
+            return LocalRefusal.OWNER_LIMIT
+        return None
+
+    def eligible(self) -> Iterator[Job]:
+        """Start each before asking for the next."""
+        for universe, queue in self._jobs.local_queues.items():
+            host = self.host_ad() if queue.idle else self._host
+            for job in list(queue):
+                refusal = self.refusal(job, host)
+                if refusal is None:
+                    yield job
+                    host = self.host_ad()
+                elif refusal is LocalRefusal.START and self._reads_no_job(universe, host):
+                    break
+
+    def _reads_no_job(self, universe: int, host: Ad) -> bool:
+        found = reads_through([self._starts[universe] or False], host)
+        return not (found.target or found.unknown or found.random)

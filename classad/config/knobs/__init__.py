@@ -24,7 +24,7 @@ from attrs import frozen
 from classad.ad import spellings
 from classad.values import fold
 
-DAEMONS: Final = ("general", "negotiator", "startd", "schedd", "submit", "defrag")
+DAEMONS: Final = ("general", "negotiator", "startd", "schedd", "submit", "defrag", "dagman")
 SLOT_PREFIX: Final = re.compile(r"^(?:slot_type_\d+_|slot\d+_)")
 
 

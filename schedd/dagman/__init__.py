@@ -1,0 +1,19 @@
+"""DAGMan: DAG files, and the client of the schedd that runs them (manual: "Automated Workflows")."""
+
+from schedd.dagman.dag import Dag, Node, NodeType, Script, Variable
+from schedd.dagman.dagman import Dagman, DagmanHost, DagStatus
+from schedd.dagman.reading import read_dag
+from schedd.dagman.settings import DagmanSettings
+
+__all__ = [
+    "Dag",
+    "DagStatus",
+    "Dagman",
+    "DagmanHost",
+    "DagmanSettings",
+    "Node",
+    "NodeType",
+    "Script",
+    "Variable",
+    "read_dag",
+]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, Final, TypeAlias, TypeVar, final
+from typing import TYPE_CHECKING, Any, Final, TypeAlias, final
 
 from attrs import define, frozen
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from classad.evaluate import Env
     from classad.syntax.nodes import Node
 
-_T = TypeVar("_T")
 INT_MAX: Final = 2**63 - 1
 INT_MIN: Final = -(2**63)
 
@@ -142,7 +141,7 @@ def as_str(value: object, default: str = "") -> str:
     return value if type(value) is str else default
 
 
-def as_literal(value: _T) -> _T | RelTime:
+def as_literal(value: Any) -> Any:
     """A relative time loses its fraction when it goes back into an expression, though not in arithmetic."""
     if type(value) is RelTime and math.isfinite(value.seconds):
         return RelTime(float(int(value.seconds)))

@@ -351,7 +351,7 @@ def _string(text: str) -> str:
 
 def _ad_in(cover: Any) -> Ad:
     try:
-        return cover._ad
+        return cover._ad  # type: ignore[no-any-return]
     except AttributeError:
         if isinstance(cover, Ad) or _is_official(cover, "ClassAd"):
             return inner_ad(cover)
@@ -509,4 +509,4 @@ def _member(expr: Expr, scope: ClassAd | None) -> Any:
 def _value_as_expr(value: values.Value | Node) -> Expr:
     if type(value) is ListValue:
         return nodes.List(tuple([_value_as_expr(item) for item in value.items]))
-    return _record_of(value) if isinstance(value, Ad) else values.as_literal(value)  # type: ignore[return-value]
+    return _record_of(value) if isinstance(value, Ad) else values.as_literal(value)

@@ -427,13 +427,9 @@ class Dagman:
             if run.status in (NodeStatus.PRE, NodeStatus.READY, NodeStatus.QUEUED, NodeStatus.POST):
                 self._set(run, NodeStatus.UNREADY)
                 run.ended = self._now
-        for under_way in (
-            *self._scripts.values(),
-            *self._waiting_scripts.values(),
-            self._deferred_scripts,
-            self._idle,
-        ):
-            under_way.clear()
+        for when in self._scripts:
+            self._scripts[when], self._waiting_scripts[when] = {}, deque()
+        self._deferred_scripts, self._idle = [], set()
         self._ready = ReadyNodes({})
 
     def _rescue_text(self) -> str:

@@ -165,7 +165,7 @@ def _quoted_words(line: str, place: Place) -> list[str]:
 
 def _description(opening: str, place: Place, lines: Iterator[tuple[int, str]]) -> list[str]:
     """The commands up to the closing mark, and the words after that."""
-    end, body = "}" if opening[0] == "{" else f"@{opening[2:]}", []
+    end, body = "}" if opening[0] == "{" else f"@{opening[2:]}", list[str]()
     if end == "@":
         raise fault(place, "@= needs a word that ends the description, as in @=end")
     for _, line in lines:
@@ -187,7 +187,7 @@ def _parsed(kinds: tuple[str | None, ...]) -> tuple[str, dict[str, int]] | int:
     except UnexpectedToken as error:
         return len(kinds) if error.token.type == "$END" else int(error.token.value)
     fields = [child for child in tree.children if isinstance(child, Tree)]
-    return str(tree.data), {str(field.data): int(field.children[0]) for field in fields}  # type: ignore[arg-type]
+    return str(tree.data), {str(field.data): int(field.children[0]) for field in fields}
 
 
 def _unexpected(kinds: Sequence[str | None], tokens: list[Any], index: int, place: Place) -> InputError:
@@ -199,7 +199,7 @@ def _unexpected(kinds: Sequence[str | None], tokens: list[Any], index: int, plac
     parser = _lark().parse_interactive()
     for kind in kinds[:index]:
         parser.feed_token(Token(kind or "WORD", 0))
-    fitting = parser.accepts()
+    fitting = parser.accepts()  # type: ignore[no-untyped-call]
     if "WORD" in fitting:
         fitting &= {"WORD", "$END"}
     expected = " or ".join(sorted(_IN_MESSAGES.get(kind, kind.replace("_", "-")) for kind in fitting))

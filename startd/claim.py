@@ -37,6 +37,10 @@ class Client(NamedTuple):
     limits: str | None = None
     project: str | None = None
 
+    @property
+    def owner(self) -> str | None:
+        return self.user and self.user.partition("@")[0]
+
 
 PREEMPTED: Final = VacateReason("PREEMPT expression evaluated to True", STARTD_PREEMPT_EXPRESSION)
 OUTRANKED: Final = VacateReason("Preempted for a higher Ranked job", STARTD_PREEMPTING_CLAIM_RANK)
@@ -44,6 +48,7 @@ OUTPRIORITISED: Final = VacateReason("Preempted for a Priority user", STARTD_PRE
 DRAINED: Final = VacateReason("Startd was draining", STARTD_DRAINING)
 SHUT_DOWN: Final = VacateReason("Startd was shutdown", STARTD_SHUTDOWN)
 DEACTIVATED: Final = VacateReason("Claim deactivated", CLAIM_DEACTIVATED)
+UNEXPLAINED: Final = VacateReason("Unspecified job interruption", 1005)
 RELEASED: Final = VacateReason("Startd received RELEASE_CLAIM command", STARTD_RELEASE_COMMAND)
 
 
@@ -56,8 +61,10 @@ class Claim:
     began: int = 0
     ended: bool = False
     is_preempting: bool = False  # whether it had to wait
-    first_form: Form = NO_AD  # this and the next give the slot's ad as the schedd got it with the claim
+    first_form: Form = NO_AD  # this and the next three give the slot's ad as the schedd got it with the claim
     first_attrs: Attributes = EMPTY.attrs
+    first_facts: object = None
+    first_rank: float = 0.0
     activations: int = 0
     job_start: int | None = None  # None between jobs
     since: int = 0  # when the job last started, stopped or went on

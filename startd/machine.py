@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from types import SimpleNamespace
 from typing import Final
 
 from attrs import frozen
@@ -13,21 +14,23 @@ from classad.evaluate import Env
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
-from classad.values import NUMBER_TYPES, Value, as_int, as_str, is_true
+from classad.values import NUMBER_TYPES, Value, as_int, as_str, fold, is_true
 from classad.vocabulary import STARTD_HELD_JOB, VacateReason
 from startd import claim as causes
-from startd import states
+from startd import publish, states
 from startd.claim import NO_CLAIM, Claim
 from startd.claim_checks import START
 from startd.crossslot import CrossSlot
+from startd.history import History
 from startd.messages import StartdMessage, StartdOutbox
-from startd.publish import published
-from startd.settings import Settings
+from startd.settings import POLICY, Settings
 from startd.slot import NEVER, Family, Slot
 from startd.states import Rule
 from startd.statistics import Statistics, since
+from startd.timers import Timers
 
 _MAX_STEPS: Final = 100  # of one slot at one instant
+_DECISIVE: Final = frozenset(map(fold, (*POLICY, "Requirements", "SlotWeight", "WithinResourceLimits")))
 
 
 @frozen
@@ -48,16 +51,21 @@ class Machine:
         offset = datetime.fromtimestamp(now, env.zone).utcoffset()
         local = f"(time() + {int(offset.total_seconds()) if offset else 0})"
         self.clock_min, self.clock_day = parse(f"{local} % 86400 / 60"), parse(f"({local} / 86400 + 4) % 7")
-        self.keyboard_idle = since(now - settings.idle_at_start)
+        self.keyboard_idle = self.no_keyboard_idle = since(now - settings.idle_at_start)
+        self.timers = Timers(
+            settings.update_interval, settings.polling_interval, now + settings.update_offset
+        )
+        self.history = History(now, settings.update_interval)
         self.statistics = Statistics(now)
         self.cross = CrossSlot(self)
         self.given: dict[str, Expr] = {}
+        self.facts = SimpleNamespace()  # the numbers and strings among those, by key
         self.drain: Drain | None = None
         self.drain_started: int | None = None
         self.drain_stopped: int | None = None
         self.claims = self.drains = 0
-        self.version = 0  # it grows with every change
         self.due = NEVER if shortcuts else 0  # no poll before this can change anything
+        self.next_wake = NEVER  # the first tick from then on
         self.poll_all = False  # whether the next poll must look at every slot
         self.coupled = self.watches_siblings = False
         self.slots: dict[str, Slot] = {}
@@ -72,9 +80,17 @@ class Machine:
             self.slots[slot.name] = slot
             self.roots.append(slot)
         self._choose_slot_configs()
+        self.advance(now)
         for slot in self.roots:
             self.apply(slot, states.BORN)
         self.refresh_siblings()
+        self._set_alarm()
+
+    def advance(self, now: int) -> None:
+        """Before anything changes."""
+        if now != self.outbox.second:
+            self.outbox.move_to(now)
+        self.env.now = now
 
     def warn(self, message: str, code: str, knob: str, fix: str = "") -> None:
         self.outbox.warnings.append(
@@ -83,26 +99,38 @@ class Machine:
 
     def _choose_slot_configs(self) -> None:
         """Give every slot the attributes set from outside, and those of draining."""
-        given = self.given
+        facts = {name: expr for name, expr in self.given.items() if self._is_fact(name, expr)}
+        given = {name: expr for name, expr in self.given.items() if name not in facts}
+        if facts:
+            self.facts = SimpleNamespace(**{fold(name): expr for name, expr in facts.items()})
         if self.drain:
             given = given | (
                 {"Requirements": False} if self.drain.start is None else {"Start": self.drain.start}
             )
         for slot, slot_config in zip(self.roots, self.settings.slot_configs, strict=True):
-            slot.slot_config = slot_config.with_attributes(given)
+            slot.slot_config = slot_config.with_attributes(given, facts)
             for child in slot.children():
                 child.slot_config = slot.slot_config.child
         self.watches_siblings = any(slot.slot_config.reads_cross_slot for slot in self.roots)
         self.coupled = self.drain is not None or any(slot.slot_config.coupled for slot in self.roots)
 
+    def _is_fact(self, name: str, expr: Expr) -> bool:
+        """Whether machines may share a SlotConfig though they differ in this, as pilots do in their end."""
+        key = fold(name)
+        is_decisive = key in _DECISIVE or key in self.settings.latches or key.startswith("consumption")
+        return type(expr) in (int, float, str) and key.isidentifier() and not is_decisive
+
     def reconfigure(self) -> None:
         self._choose_slot_configs()
+        for slot in self.slots.values():
+            self._note(slot)
         self.stir()
-        if self.watches_siblings:
-            self.cross.dirty |= dict.fromkeys(self.slots.values())
 
     def advertise(self) -> None:
-        self.outbox.touched.update(dict.fromkeys(self.slots.values()))
+        """Send every slot's ad."""
+        for slot in self.slots.values():
+            slot.sent = self.env.now
+            self.touch(slot)
 
     def set_attributes(self, attributes: Mapping[str, Expr]) -> None:
         """As a reconfiguration does, this also wipes what was left of other slots' attributes."""
@@ -113,30 +141,54 @@ class Machine:
         for slot in self.slots.values():
             slot.ad_age = self.cross.refreshes
         self.refresh_siblings()
+        self.advertise()
+        self.timers.reconfigure(self.env.now)
+        self._set_alarm()
 
     def stir(self) -> None:
-        self.version += 1
         self.poll_all = True
-        self.due = min(self.due, self.env.now + 1)
+        self._fall_due(self.env.now + 1)
+
+    def _note(self, slot: Slot) -> None:
+        history = self.history
+        if not history.changed:
+            history.latest = self.env.now
+            self.outbox.changing.append(self)
+        history.changed[slot], slot.changed = slot.image, history.latest
+        if self.settings.slot_attrs:
+            self.cross.note(slot)
 
     def touch(self, slot: Slot) -> None:
-        """The slot's ad has changed."""
-        self.version += 1
+        """The slot's ad has changed, whether or not it is sent."""
+        self._note(slot)
         self.outbox.touched[slot] = None
         if self.coupled:
             self.stir()
-            if self.watches_siblings:
-                self.cross.dirty[slot] = None
+        elif self.watches_siblings:
+            self._fall_due(self.env.now + 1)
 
     def resize(self, parent: Slot) -> None:
         """A partitionable slot has gained or lost a dynamic slot."""
+        parent.sent = self.env.now
         self.touch(parent)
         if parent.slot_config.polls_unclaimed:
             self._due_next(parent)
 
     def _due_next(self, slot: Slot) -> None:
         slot.due = self.env.now
-        self.due = min(self.due, slot.due)
+        self._fall_due(slot.due)
+
+    def _fall_due(self, due: float) -> None:
+        if due < self.due:
+            self.due = due
+            self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        """A tick of this very second that has not yet been taken stays."""
+        now, timers = self.env.now, self.timers
+        if self.next_wake > now:
+            tick = NEVER if self.due == NEVER else timers.first_tick(max(int(self.due), now + 1))
+            self.next_wake = min(tick, timers.extra)
 
     def refresh_siblings(self) -> bool:
         """Cross-slot attributes are kept up inside only if some policy reads them."""
@@ -150,17 +202,22 @@ class Machine:
         return max((claim.retirement_left(self.env.now) for claim in claims), default=0)
 
     def poll(self) -> None:
-        """One tick of the startd's timer."""
-        now, everything = self.env.now, self.poll_all or self.drain is not None or not self.shortcuts
-        self.poll_all = False
-        if (everything or self.cross.due <= now) and self.refresh_siblings():
+        """One tick of either timer."""
+        now, cross = self.env.now, self.cross
+        everything, self.poll_all = self.poll_all or self.drain is not None or not self.shortcuts, False
+        if (everything or cross.unseen or cross.due <= now) and self.refresh_siblings() and self.coupled:
             self.stir()
         for slot in list(self.slots.values()):
             if (everything or self.poll_all or slot.due <= now) and (rule := self.next_rule(slot)):
                 self.apply(slot, rule)
-        if self.shortcuts:
-            dues = [slot.due for slot in self.slots.values()]
-            self.due = now + 1 if self.poll_all else min(self.cross.due, *dues)
+        if not self.claims:
+            self.timers.polls_until = min(self.timers.polls_until, now)
+        if self.poll_all or (self.watches_siblings and cross.unseen):
+            self.due = now + 1
+        elif self.shortcuts:
+            self.due = min(cross.due, *[slot.due for slot in self.slots.values()])
+        self.due, self.next_wake = self.due if self.shortcuts else 0, NEVER
+        self._set_alarm()
 
     def next_rule(self, slot: Slot) -> Rule | None:
         """The first rule that applies now. If none does, the slot is due when one first might."""
@@ -186,7 +243,7 @@ class Machine:
                 return rule
         slot.due = due
         if due < self.due:
-            self.due = due
+            self._fall_due(due)
         return None
 
     def ask(self, slot: Slot, policy: str) -> tuple[Value, float]:
@@ -215,7 +272,7 @@ class Machine:
             due = min(due, until)
             number = as_int(value) if type(value) in NUMBER_TYPES else None
             if number != latches.get(name, (None,))[0]:
-                slot.latches = latches | {name: (number, self.env.now)}
+                slot.latches = {**latches, name: (number, self.env.now)}
                 self.touch(slot)
         return due
 
@@ -233,6 +290,8 @@ class Machine:
                 rule = self._interrupt(slot, rule)
             if rule.to != slot.phase:
                 self.move(slot, rule)
+            if rule is states.HAND_OVER:
+                self.note_first_ad(slot)
             rule = _ON_ENTRY[slot.phase](self, slot)
         if rule is None:
             self.touch(slot)
@@ -244,11 +303,14 @@ class Machine:
         path, phase, state, slot.activity = slot.slot_config.routes[rule]
         now = self.env.now
         if now != slot.entered_activity:
-            slot.times[slot.phase] = slot.times.get(slot.phase, 0) + now - slot.entered_activity
+            slot.times = {
+                **slot.times,
+                slot.phase: slot.times.get(slot.phase, 0) + now - slot.entered_activity,
+            }
             slot.entered_activity = now
         if state != slot.state or len(path) > 1:
             slot.entered_state = now
-        slot.phase, slot.state = phase, state
+        slot.phase, slot.state, slot.sent = phase, state, now
         self.outbox.note_steps(slot, path, now)
 
     def _interrupt(self, slot: Slot, rule: Rule) -> Rule:
@@ -263,6 +325,8 @@ class Machine:
             claim.preempt_was_true = claim.preempt_was_true or self.holds(slot, "PREEMPT")
         elif rule.to == states.BUSY:
             claim.cause = None
+        elif rule.to == states.RETIRING and claim.cause is None and slot.has_preempting_claim():
+            claim.cause = causes.OUTRANKED if slot.waiting.rank > claim.rank else causes.OUTPRIORITISED
         if claim.suspended:
             claim.account(self.env.now, running=True)
             self.outbox.messages.append(StartdMessage("continue", claim))
@@ -293,19 +357,22 @@ class Machine:
                 f"(At preemption time, WANT_HOLD evaluated to true: WANT_HOLD = {policy})"
             )
             return VacateReason(reason, STARTD_HELD_JOB, as_int(slot.ask("WANT_HOLD_SUBCODE")[0]))
-        if claim.cause is None and slot.has_preempting_claim():
-            return causes.OUTRANKED if slot.waiting.rank > claim.rank else causes.OUTPRIORITISED
-        return claim.cause or causes.DRAINED
+        # A better claim that finds retirement over gives no reason (state-preemption-vacate-code).
+        return claim.cause or (causes.DRAINED if self.drain else causes.UNEXPLAINED)
 
     def begin_claim(self, slot: Slot, claim: Claim) -> None:
         slot.claim, claim.began = claim, self.env.now
         self.claims += 1
+        if self.claims == 1:
+            self.timers.start_polling(self.env.now)
+            self._set_alarm()
 
     def note_first_ad(self, slot: Slot) -> None:
         claim, slot_config = slot.claim, slot.slot_config
-        claim.first_form = slot_config.recalled
-        if slot_config.recalled_keys:
-            claim.first_attrs = published(slot, slot_config.recalled_keys).attrs
+        claim.first_form, claim.first_rank, claim.first_facts = slot_config.recalled, claim.rank, self.facts
+        if keys := slot_config.recalled_keys:
+            attrs = publish.with_numbers(slot, slot_config.internal_ad.ad(slot, keys)).attrs
+            claim.first_attrs = attrs
 
     def close(self, claim: Claim) -> None:
         claim.ended = True
@@ -316,6 +383,9 @@ class Machine:
         waiting = slot.waiting
         self.close(slot.claim)
         self.claims -= 1
+        if not self.claims:
+            self.timers.stop_polling(self.env.now)
+            self._set_alarm()
         slot.claim = slot.waiting = NO_CLAIM
         slot.ad_age = self.cross.refreshes
         if waiting is NO_CLAIM:
@@ -324,7 +394,6 @@ class Machine:
             self.close(waiting)
             return states.CLAIM_END
         self.begin_claim(slot, waiting)
-        self.note_first_ad(slot)
         self.outbox.messages.append(StartdMessage("granted", waiting))
         return states.HAND_OVER
 

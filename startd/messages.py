@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Literal
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Literal
 
 from attrs import Factory, define
 
@@ -13,6 +14,9 @@ from startd.claim import Claim
 from startd.claim_checks import ClaimRefusal
 from startd.records import SlotChange, Step
 from startd.slot import Slot
+
+if TYPE_CHECKING:
+    from startd.machine import Machine
 
 
 @define
@@ -34,12 +38,22 @@ class StartdOutbox:
     warnings: list[Diagnostic] = Factory(list)
     refusals: list[ClaimRefusal] | None = None  # give it a list to hear why claims and jobs are refused
     touched: dict[Slot, None] = Factory(dict)  # slots whose ads have changed, deleted ones too
-    _instant: int = 0
+    departed: list[str] = Factory(list)  # machines that have shut themselves down
+    # Called when a second is over, for each machine that changed in it, with the slots that did.
+    watcher: Callable[[int, Iterable[Slot]], object] | None = None
+    second: int = 0  # that of the latest command
+    changing: list[Machine] = Factory(list)  # those that have changed in it
     _of_instant: dict[Slot, SlotChange] = Factory(dict)  # those to which more steps may yet be added
 
+    def move_to(self, now: int) -> None:
+        """Finish the latest second, before a command of a later one."""
+        for machine in self.changing:
+            if self.watcher:
+                self.watcher(self.second, machine.history.changed)
+            machine.history.end_second(machine)
+        self.second, self.changing, self._of_instant = now, [], {}
+
     def note_steps(self, slot: Slot, path: tuple[Step, ...], now: int) -> None:
-        if now != self._instant:
-            self._instant, self._of_instant = now, {}
         if slot in self._of_instant:
             self._of_instant[slot].path += path
         else:

@@ -72,6 +72,11 @@ def _clash(message: str, location: Location | None) -> InputError:
     return InputError(Diagnostic(message, location, code="cross-slot-name", fix=fix))
 
 
+def cross_names(label: str, attributes: Iterable[str]) -> dict[str, str]:
+    """The key and spelling under which every slot has each of these attributes of one slot."""
+    return {fold(name): name for name in [joined(label, attribute) for attribute in attributes]}
+
+
 def copied_attribute(name: str, labels: Iterable[str]) -> str | None:
     """`State`, if the name is `slot1_State`, `slot1_2_State` or the old `slot1.2_State` and slot1 a label."""
     parts = re.fullmatch(rf"(?i:{'|'.join(labels)})(?:[_.][0-9]+)?_([A-Za-z_]\w*)", name)
@@ -79,9 +84,6 @@ def copied_attribute(name: str, labels: Iterable[str]) -> str | None:
 
 
 def cross_name_pattern(labels: Iterable[str], attributes: Mapping[str, str]) -> re.Pattern[str]:
-    """Matches the key of any attribute that these slots, or their dynamic slots, may publish.
-
-    Its groups are the label and the dynamic slot's number.
-    """
+    """Matches the key of any attribute that these slots, or their dynamic slots, may publish."""
     slots, keys = "|".join(map(fold, labels)), "|".join(attributes)
-    return re.compile(f"({slots})(?:_([0-9]+))?_(?:{keys})")
+    return re.compile(f"(?:{slots})(?:_[0-9]+)?_(?:{keys})")

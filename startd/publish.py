@@ -6,21 +6,21 @@ that reads it. `published` turns those into numbers.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Final
 
-from classad.ad import EMPTY, Ad
+from classad.ad import EMPTY, Ad, Attributes
 from classad.evaluate import evaluate
-from classad.memo import Getter
+from classad.memo import MORE, Getter
 from classad.references import reads
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
-from classad.values import UNDEFINED, ListValue, Value, fold
+from classad.values import LITERAL_TYPES, UNDEFINED, ListValue, Value, fold
 from startd import states
 from startd.resources import Resource
-from startd.statistics import NOW, PROBES, before, since
+from startd.statistics import NOW, PROBES, before, recent, since
 
 if TYPE_CHECKING:
     from startd.settings import Settings
@@ -68,7 +68,7 @@ _OF_THE_CLAIM: Final[dict[str, Getter]] = {
     "ConcurrencyLimits": "claim.client.limits",
     "AcceptedWhileDraining": "claim.accepted_while_draining",
     "PreemptingUser": "waiting.client.user",
-    "PreemptingOwner": "waiting.client.user",
+    "PreemptingOwner": "waiting.client.owner",
     "PreemptingAccountingGroup": "waiting.client.accounting_group",
     "PreemptingConcurrencyLimits": "waiting.client.limits",
     "PreemptingRank": lambda slot: slot.waiting.rank if slot.has_preempting_claim() else None,
@@ -109,11 +109,25 @@ def load(slot: Slot) -> float:
 
 
 def _total_load(slot: Slot) -> float:
-    return sum(map(load, slot.machine.slots.values()))
+    return float(sum([other.cpus for other in slot.machine.slots.values() if other.claim.running]))
 
 
 def _statistic(name: str, slot: Slot) -> Expr | None:
     return slot.machine.statistics.attribute(name, slot.machine.env.now)
+
+
+def _recent(kinds: str, slot: Slot) -> Expr:
+    return recent(*[getattr(slot.machine.statistics, kind) for kind in kinds.split()])
+
+
+def _idle(connected: str, slot: Slot) -> Expr:
+    """A slot that is not connected to the keyboard, or to the console, never notices the owner."""
+    machine = slot.machine
+    return (
+        machine.keyboard_idle
+        if slot.number <= getattr(machine.settings, connected)
+        else machine.no_keyboard_idle
+    )
 
 
 def _of_probes(probes: Iterable[str]) -> dict[str, Getter]:
@@ -126,20 +140,27 @@ _OF_THE_MACHINE: Final[dict[str, Getter]] = {
     "TotalLoadAvg": _total_load,
     "TotalCondorLoadAvg": _total_load,
     "JobStarts": "machine.statistics.starts",
-    "RecentJobStarts": lambda slot: slot.machine.statistics.recent("start"),
-    "RecentJobPreemptions": lambda slot: slot.machine.statistics.recent("rank", "priority"),
-    "RecentJobRankPreemptions": lambda slot: slot.machine.statistics.recent("rank"),
-    "RecentJobUserPrioPreemptions": lambda slot: slot.machine.statistics.recent("priority"),
-    "JobPreemptions": lambda slot: sum(slot.machine.statistics.preemptions.values()),
-    "JobRankPreemptions": lambda slot: slot.machine.statistics.preemptions["rank"],
-    "JobUserPrioPreemptions": lambda slot: slot.machine.statistics.preemptions["priority"],
+    "RecentJobStarts": partial(_recent, "recent_starts"),
+    "RecentJobPreemptions": partial(_recent, "recent_by_rank recent_by_priority"),
+    "RecentJobRankPreemptions": partial(_recent, "recent_by_rank"),
+    "RecentJobUserPrioPreemptions": partial(_recent, "recent_by_priority"),
+    "JobPreemptions": lambda slot: slot.machine.statistics.by_rank + slot.machine.statistics.by_priority,
+    "JobRankPreemptions": "machine.statistics.by_rank",
+    "JobUserPrioPreemptions": "machine.statistics.by_priority",
 }
 _CLOCKS: Final[dict[str, Getter]] = {
     "MyCurrentTime": lambda slot: NOW,
     "ClockMin": "machine.clock_min",
     "ClockDay": "machine.clock_day",
-    "KeyboardIdle": "machine.keyboard_idle",
-    "ConsoleIdle": "machine.keyboard_idle",
+    "KeyboardIdle": partial(_idle, "keyboard_slots"),
+    "ConsoleIdle": partial(_idle, "console_slots"),
+}
+_TOTALS: Final[dict[str, Getter]] = {
+    "TotalJobRunTime": partial(_total, "job_run_time", "running"),
+    "TotalClaimRunTime": partial(_total, "run_time", "running"),
+    "TotalJobSuspendTime": partial(_total, "job_suspend_time", "suspended"),
+    "TotalClaimSuspendTime": partial(_total, "suspend_time", "suspended"),
+    **{"TotalTime" + phase.replace("/", ""): partial(_time_in, phase) for phase in states.POLICY if phase},
 }
 _COMMON: Final[dict[str, Getter]] = {
     **_IDENTITY,
@@ -153,14 +174,10 @@ _COMMON: Final[dict[str, Getter]] = {
     "CondorLoadAvg": load,
     "JobId": _job_id,
     "RetirementTimeRemaining": _retirement_left,
-    "TotalJobRunTime": partial(_total, "job_run_time", "running"),
-    "TotalClaimRunTime": partial(_total, "run_time", "running"),
-    "TotalJobSuspendTime": partial(_total, "job_suspend_time", "suspended"),
-    "TotalClaimSuspendTime": partial(_total, "suspend_time", "suspended"),
+    **_TOTALS,
     "Draining": lambda slot: slot.is_draining or None,
     "DrainingRequestId": lambda slot: slot.machine.drain and str(slot.machine.drains),
     "DrainReason": lambda slot: slot.machine.drain and slot.machine.drain.reason,
-    **{"TotalTime" + phase.replace("/", ""): partial(_time_in, phase) for phase in states.POLICY if phase},
 }
 
 
@@ -199,6 +216,8 @@ ONLY_IF_CLAIMED: Final = frozenset(map(fold, (*_OF_THE_CLAIM, "JobStart", "JobId
     "currentrank",
     "acceptedwhiledraining",
 }
+# What may be an expression over `time()`, apart from those that tell of other slots.
+CLOCKED: Final = frozenset(map(fold, (*_CLOCKS, *_TOTALS, "LastHeardFrom")))
 # What a change to one slot can change in the others.
 MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE | _of_probes(PROBES))) | {
     fold(name) for name in PUBLISHED_ONLY if name.startswith("Expected")
@@ -266,18 +285,19 @@ def _of_resource(index: int, resource: Resource) -> dict[str, Callable[[Slot], E
 
 
 def _of_children(key: str, slot: Slot) -> Expr:
-    return nodes.List(tuple(as_expr(own_value(child, key)) for child in slot.children()))
+    children = slot.children()
+    exprs = [own_expr(child, key) for child in children]
+    if not LITERAL_TYPES.issuperset(map(type, exprs)):
+        exprs = [as_expr(value_in(child, expr)) for child, expr in zip(children, exprs, strict=True)]
+    return nodes.List(tuple(exprs))  # type: ignore[arg-type]
 
 
 def own_expr(slot: Slot, key: str) -> Expr | None:
-    form = slot.slot_config.internal_ad
-    expr = form.attributes(slot, (key,)).get(key)
-    return form.base.attrs.get(key) if expr is None else expr
+    return slot.slot_config.internal_ad.get(slot, key)
 
 
-def own_value(slot: Slot, key: str) -> Value:
+def value_in(slot: Slot, expr: Expr | None) -> Value:
     """An attribute's value in the ad in which the startd judges, with no job."""
-    expr = own_expr(slot, key)
     if not isinstance(expr, Node):
         return UNDEFINED if expr is None else expr
     ad = EMPTY if is_clocked(expr) else slot.slot_config.internal_ad.ad(slot)
@@ -303,12 +323,12 @@ def as_expr(value: Value) -> Expr:
     return value
 
 
-def seen(slot: Slot) -> Mapping[str, Expr]:
+def seen(slot: Slot) -> Attributes:
     return slot.machine.cross.seen_by(slot)
 
 
-def fresh(slot: Slot) -> Mapping[str, Expr]:
-    return slot.machine.cross.fresh
+def fresh(slot: Slot) -> Attributes:
+    return slot.machine.cross.fresh()
 
 
 def recalled(key: str, slot: Slot) -> Expr | None:
@@ -332,6 +352,8 @@ def published(slot: Slot, keys: list[str] | None = None) -> Ad:
 def with_numbers(slot: Slot, ad: Ad) -> Ad:
     """A new ad of this slot, with the clocks that the startd counts stopped at the present."""
     attrs, machine = ad.attrs, slot.machine
+    if LITERAL_TYPES.issuperset(map(type, attrs.values())):
+        return Ad(attrs, ad.base, machine.cross.spelt(ad.names))
     for key in [key for key, expr in attrs.items() if isinstance(expr, Node) and is_clocked(expr)]:
         if machine.cross.copies_a_clock(slot, key):
             attrs[key] = as_expr(evaluate(attrs[key], EMPTY, None, machine.env))
@@ -348,9 +370,10 @@ def all_published(slots: Iterable[Slot]) -> Iterator[Ad]:
         if slot_config not in slot_configs:
             own = [key for key in slot_config.published_ad.getters if key not in _SAME_IN_EVERY_SLOT]
             shared = [key for key in slot_config.published_ad.getters if key in _SAME_IN_EVERY_SLOT]
-            shared += slot.machine.cross.fresh
-            common = published(slot, shared)
-            attrs = {key: common.attrs[key] for key in shared if key in common.attrs}
+            common = published(slot, [*shared, MORE])
+            attrs = {
+                key: expr for key, expr in common.attrs.items() if key not in own and key != "requirements"
+            }
             slot_configs[slot_config] = own, Ad(common.base | attrs, names=common.names)
         own, common = slot_configs[slot_config]
         yield Ad(published(slot, own).attrs, common.attrs, common.names)

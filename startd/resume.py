@@ -24,6 +24,7 @@ from startd.startd import Startd
 from startd.statistics import since
 
 _DAY: Final = 24 * 60  # minutes
+_SENDING: Final = 3  # seconds from a change to its ad, at most
 _USAGE: Final = ("imagesize", "residentsetsize", "memoryusage")  # the startd hears of these first
 _TO_IDLE_STATE: Final = {"Owner": states.OWNER_RETURNS, "Unclaimed": states.OWNER_LEAVES}
 _FROM_BUSY: Final = {
@@ -50,10 +51,13 @@ def is_claimed(ad: Ad) -> bool:
 def resume(startd: Startd, found: Sequence[Found]) -> list[tuple[Slot, Ad]]:
     """All but the claims. Returns each slot with its ad."""
     machine, first, now = startd.machine, found[0].ad, startd.env.now
+    machine.advance(now)
     machine.started = min(now, number(first, "daemonstarttime", now))
+    machine.timers.updates_from = _last_update(found, machine)
     machine.statistics.starts = number(first, "jobstarts")
     if "keyboardidle" in first:
-        machine.keyboard_idle = since(now - number(first, "keyboardidle"))
+        idle = since(_sent(first, machine) - number(first, "keyboardidle"))
+        machine.keyboard_idle = machine.no_keyboard_idle = idle
     machine.drain_started = number(first, "lastdrainstarttime") or None
     machine.drain_stopped = number(first, "lastdrainstoptime") or None
     if any(each.ad.get("draining") is True or each.ad.get("state") == "Drained" for each in found):
@@ -69,7 +73,25 @@ def resume(startd: Startd, found: Sequence[Found]) -> list[tuple[Slot, Ad]]:
         if not is_claimed(ad):
             _rest(machine, slot, ad)
             _restore_times(slot, ad)
+        machine.touch(slot)
     return pairs
+
+
+def _sent(ad: Ad, machine: Machine) -> int:
+    """When the collector got this ad. A dump whose ads are older than an update is taken as fresh."""
+    now = machine.env.now
+    sent = number(ad, "mycurrenttime") or number(ad, "lastheardfrom", now)
+    return sent if now - machine.settings.update_interval < sent <= now else now
+
+
+def _last_update(found: Sequence[Found], machine: Machine) -> int:
+    """An ad that was sent well after its slot last changed shows it. Or else the timer has kept its beat."""
+    for ad in [ad for each in found for ad in (each.ad, *each.children.values())]:
+        changed = max(number(ad, "enteredcurrentactivity"), number(ad, "numdynamicslotstime"))
+        sent = _sent(ad, machine)
+        if changed and sent > changed + _SENDING and sent == number(ad, "mycurrenttime", sent):
+            return sent
+    return machine.started + machine.settings.update_offset
 
 
 def _carve(parent: Slot, children: dict[int, Ad]) -> Iterator[tuple[Slot, Ad]]:
@@ -104,14 +126,15 @@ def _restore_times(slot: Slot, ad: Ad) -> None:
     now = slot.machine.env.now
     slot.entered_activity = slot.facts.Entered = min(now, number(ad, "enteredcurrentactivity", now))
     slot.entered_state = min(now, number(ad, "enteredcurrentstate", slot.entered_activity))
+    slot.sent = sent = _sent(ad, slot.machine)
     if slot.family:
         slot.family.changed = number(ad, "numdynamicslotstime", now)
     for phase in filter(None, states.POLICY):
         seconds = number(ad, "totaltime" + fold(phase.replace("/", "")))
         if phase == slot.phase:
-            seconds -= now - slot.entered_activity
+            seconds -= sent - slot.entered_activity
         if seconds > 0:
-            slot.times[phase] = seconds
+            slot.times = {**slot.times, phase: seconds}
 
 
 def withhold(slot: Slot, ad: Ad) -> Callable[[int], None] | None:
@@ -137,7 +160,7 @@ def withhold(slot: Slot, ad: Ad) -> Callable[[int], None] | None:
         slot.machine.resize(slot)
 
     def give_back(now: int) -> None:
-        slot.machine.env.now = now
+        slot.machine.advance(now)
         change(add)
 
     change(sub)
@@ -164,6 +187,7 @@ def stand_in(slot: Slot, ad: Ad) -> Ad:
 def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
     """The slot's claim, with the job that runs under it."""
     machine, now = slot.machine, slot.machine.env.now
+    machine.advance(now)
 
     def text(key: str) -> str | None:
         return as_str(ad.get(key)) or None
@@ -189,7 +213,8 @@ def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
     if job:
         claim.job_start = min(now, number(ad, "jobstart", slot.entered_activity))
         claim.job_suspend_time = number(ad, "totaljobsuspendtime")
-        claim.job_run_time = max(0, now - claim.job_start - claim.job_suspend_time)
+        claim.since = max(claim.job_start, slot.sent)
+        claim.job_run_time = max(0, claim.since - claim.job_start - claim.job_suspend_time)
         claim.run_time = max(claim.job_run_time, number(ad, "totalclaimruntime"))
         claim.retirement, _ = slot.promised_retirement()
     machine.touch(slot)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -119,6 +120,11 @@ class Settings:
         self.latches = _names(config, "STARTD_LATCH_EXPRS")
         self.polling_interval = max(1, config.integer("POLLING_INTERVAL"))
         self.update_interval = max(1, config.integer("UPDATE_INTERVAL"))
+        self.update_offset = config.integer("UPDATE_OFFSET")
+        self.keyboard_slots, self.console_slots = (
+            config.integer(knob) if config.is_set(knob) else math.inf
+            for knob in ("SLOTS_CONNECTED_TO_KEYBOARD", "SLOTS_CONNECTED_TO_CONSOLE")
+        )  # where no file says, an owner who is said to type is taken to be noticed
         listed = _names(config, "STATISTICS_TO_PUBLISH_LIST")
         self.probes = [
             name
@@ -140,7 +146,7 @@ class Settings:
         self.slot_configs: list[SlotConfig] = []
         for slot in self.layout.slots:
             alike = (slot.type, slot.label if slot.broken or config.names(f"{slot.label}_") else "")
-            slot_configs[alike] = slot_configs.get(alike) or self._kind(slot)
+            slot_configs[alike] = slot_configs.get(alike) or self._slot_config(slot)
             self.slot_configs.append(slot_configs[alike])
 
     def _of_type(self, slot: PlannedSlot, knob: str) -> Expr | None:
@@ -148,7 +154,7 @@ class Settings:
         expr = self.config.expr(f"SLOT_TYPE_{slot.type}_{knob}")
         return self.config.expr(knob) if expr is None else expr
 
-    def _kind(self, slot: PlannedSlot) -> SlotConfig:
+    def _slot_config(self, slot: PlannedSlot) -> SlotConfig:
         policy = {}
         for knob, default in POLICY.items():
             if (expr := self._of_type(slot, knob)) is not None or default is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Final
 
 from attrs import Factory, define
@@ -14,11 +15,13 @@ from startd.names import joined
 from startd.resources import Device, Size
 
 if TYPE_CHECKING:
+    from startd.history import Image
     from startd.machine import Machine
     from startd.slot_config import SlotConfig
 
 Devices = tuple[tuple[Device, ...], ...]  # for each custom resource
 NEVER: Final = math.inf
+_NO_TIMES: Final[Mapping[str, int]] = {}
 
 
 @define(eq=False)
@@ -47,8 +50,12 @@ class Slot:
     waiting: Claim = NO_CLAIM  # the preempting claim
     due: float = NEVER  # no rule can come to apply sooner, unless something changes
     ad_age: int = 0  # the number of cross-slot refreshes before its ad was last built anew
-    times: dict[str, int] = Factory(dict)  # seconds in each earlier phase
-    latches: dict[str, tuple[int | None, int]] | None = None  # each one's value, and when that changed
+    sent: int = 0  # the last second in which its ad was sent, leaving aside the periodic updates
+    changed: int = 0  # the last second in which its ad changed, sent or not
+    image: Image | None = None  # as it was at the end of that second
+    times: Mapping[str, int] = _NO_TIMES  # seconds in each earlier phase
+    latches: Mapping[str, tuple[int | None, int]] | None = None  # each one's value, and when that changed
+    lingers: bool = False  # its resources go to a larger job before it has gone (pslot-preemption-over-time)
     facts: Any = None  # of a captured slot: its own attributes
 
     @property
@@ -99,7 +106,9 @@ class Slot:
         """Give part of a partitionable slot to a new dynamic slot, which takes the lowest free number."""
         family, now = self.family, self.machine.env.now
         assert family
-        number = heapq.heappop(family.free_numbers) if family.free_numbers else len(family.children) + 1
+        while family.lingering and family.lingering[0][0] < now:
+            heapq.heappush(family.free_numbers, family.lingering.pop(0)[1])
+        number = heapq.heappop(family.free_numbers) if family.free_numbers else len(family.names) + 1
         if number > len(family.names):
             label = joined(self.label, number)
             family.names.append((label, f"{label}@{self.machine.name}"))
@@ -116,7 +125,10 @@ class Slot:
         family = self.family
         assert family and child.sub_number
         del family.children[child.sub_number]
-        heapq.heappush(family.free_numbers, child.sub_number)
+        if child.lingers:
+            family.lingering.append((self.machine.env.now, child.sub_number))
+        else:
+            heapq.heappush(family.free_numbers, child.sub_number)
         self._add(child, 1)
 
     def _add(self, child: Slot, sign: int) -> None:
@@ -145,4 +157,5 @@ class Family:
     changed: int
     children: dict[int, Slot] = Factory(dict)
     free_numbers: list[int] = Factory(list)  # a heap
+    lingering: list[tuple[int, int]] = Factory(list)  # numbers that are free after that second
     names: list[tuple[str, str]] = Factory(list)  # the label and name for each number used so far

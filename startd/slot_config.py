@@ -12,16 +12,17 @@ another slot, so the machine is not `coupled`, and a job's start wakes no other 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Final, NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from classad.ad import Ad
+from classad.ad import Ad, Attributes
 from classad.evaluate import Env, evaluate
 from classad.horizon import horizon
-from classad.memo import Form, Question
+from classad.memo import MORE, Form, Getter, Question, keep
 from classad.references import Reads, reads, reads_through
-from classad.syntax.nodes import Expr, Node, Reference
+from classad.syntax.nodes import Expr, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import UNDEFINED, Value, fold, identity, is_true
@@ -30,6 +31,7 @@ from startd.records import Step
 
 if TYPE_CHECKING:
     from startd.settings import Settings
+    from startd.slot import Slot
 
 _MAX_VARIANTS: Final = 64
 _EVERY_RULE: Final = tuple(dict.fromkeys(rule for _, rule in states.transitions()))
@@ -81,7 +83,8 @@ class Route(NamedTuple):
 class SlotConfig:
     """The startd judges in `internal_ad`. `published_ad` lacks `private`.
 
-    `given` are attributes set from outside, which replace even those that the startd works out.
+    `given` are attributes set from outside, which replace even those that the startd works out. `facts` are
+    the names of more of those, whose values each machine has for itself.
     """
 
     def __init__(
@@ -92,10 +95,11 @@ class SlotConfig:
         slot_type: str,
         consumes: bool,
         given: Mapping[str, Expr] | None = None,
+        facts: tuple[str, ...] = (),
     ) -> None:
         self.settings, self.ad, self.private, self.slot_type = settings, ad, private, slot_type
         self.consumes = consumes  # it has a consumption policy
-        self.given = given or {}
+        self.given, self.facts = given or {}, facts
         self.internal_ad, self.published_ad = self._forms()
         base = self.internal_ad.base
         exprs = {name: self._policy(name) for name in (*_POLLED, *_OTHERS, *settings.latches.values())}
@@ -111,7 +115,7 @@ class SlotConfig:
         self.routes = {rule: self._route(rule) for rule in _EVERY_RULE}
         self.reads = reads_through(base.attrs.values(), base)
         polled = reads_through([exprs[name] for name in (*_POLLED, *settings.latches.values())], base)
-        self.reads_cross_slot = bool(settings.slot_attrs) and self._reads_cross_slot(self.reads)
+        self.reads_cross_slot = self._reads_cross_slot(self.reads)
         self.cross_slot_policies = {
             name
             for name, expr in exprs.items()
@@ -119,23 +123,53 @@ class SlotConfig:
         }
         # Whether a change to one slot can make a rule apply to another.
         self.coupled = (
-            self.reads_cross_slot
+            self._reads_cross_slot(polled)
             or polled.unknown
             or any(key.startswith("child") for key in polled.my)
             or not polled.my.isdisjoint(publish.MACHINE_WIDE)
         )
         self.polls_unclaimed = "IS_OWNER" not in self.constants or bool(settings.latches)
         self.retires = self.constants.get("MaxJobRetirementTime") != 0
-        # The schedd keeps the ad that came with a claim, so it may pick a next job by old values.
-        ranks = [Reference("Rank"), Reference("CurrentRank")] if isinstance(base.get("rank"), Node) else []
-        judged = reads_through([Reference("Requirements"), *ranks], self.published_ad.base)
-        self.recalled_keys = sorted(
-            set(filter(self.published_ad.changes, self.published_ad.getters if judged.unknown else judged.my))
-            - publish.FIXED
-        )
-        recalled = {key: partial(publish.recalled, key) for key in self.recalled_keys}
-        self.recalled = self.published_ad.with_getters(recalled) if recalled else self.published_ad
         self._variants: dict[Hashable, SlotConfig] = {}
+        self._changing: dict[frozenset[str], list[str] | None] = {}
+
+    @cached_property
+    def recalled_keys(self) -> list[str]:
+        """The changing attributes by which a schedd picks the next job for a claim."""
+        form = self.internal_ad
+        judged = reads_through([Reference("Requirements"), Reference("Rank")], form.base)
+        keys = [*form.getters, MORE] if judged.unknown else form.changing(judged.my)
+        return sorted(set(keys) - publish.FIXED - {"currentrank", *map(fold, self.facts)})
+
+    @cached_property
+    def recalled(self) -> Form:
+        """The schedd keeps the startd's own ad as it came with a claim, so it may judge by old values."""
+        form = self.internal_ad
+        getters: dict[str, Getter] = {"currentrank": "claim.first_rank"}
+        getters |= {key: partial(publish.recalled, key) for key in self.recalled_keys if key != MORE}
+        getters |= {key: f"claim.first_facts.{key}" for key in map(fold, self.facts)}
+        crossed = (attrgetter("claim.first_attrs"), self.settings.cross_names.fullmatch)
+        more = crossed if MORE in self.recalled_keys else self._crossed(publish.seen)
+        return Form(form.base, {**form.getters, **getters}, form.stamps, *more)
+
+    def changing(self, keys: frozenset[str]) -> list[str] | None:
+        """What to build of the published ad for a reader of these attributes; None is all."""
+        if keys not in self._changing:
+            form = self.published_ad
+            found = reads_through(map(Reference, keys), form.base)
+            keep(self._changing, keys, None if found.unknown else form.changing(found.my))
+        return self._changing[keys]
+
+    def is_steady(self, key: str) -> bool:
+        """Whether a changing attribute keeps its value for as long as the slot's ad is not sent."""
+        of_resources = {
+            *self.settings.sizing.resources,
+            *(f"totalslot{each.key}" for each in self.settings.resources),
+        }
+        return key in publish.FIXED or key in of_resources or key in map(fold, self.facts)
+
+    def _crossed(self, more: Callable[[Slot], Attributes]) -> tuple[Any, ...]:
+        return (more, self.settings.cross_names.fullmatch) if self.settings.slot_attrs else ()
 
     def _forms(self) -> tuple[Form, Form]:
         settings = self.settings
@@ -146,11 +180,12 @@ class SlotConfig:
                 names=ad.names,
             )
         fixed = set(map(fold, self.given))
+        facts = {fold(name): f"machine.facts.{fold(name)}" for name in self.facts}
         own = publish.getters(settings, self.slot_type, ad)
         if self.consumes and self.slot_type == "Partitionable":
             own = {**own, "NumClaims": "size.cpus"}
         every = own | publish.PUBLISHED_ONLY
-        names = {"rank": "Rank", **{fold(name): name for name in every}, **ad.names}
+        names = {"rank": "Rank", **{fold(name): name for name in (*every, *self.facts)}, **ad.names}
         forms = []
         for table, attrs, hidden, more in (
             (own, ad.flat(), frozenset[str](), publish.seen),
@@ -158,8 +193,7 @@ class SlotConfig:
         ):
             base = Ad({key: expr for key, expr in attrs.items() if key not in hidden}, names=names)
             getters = {fold(name): how for name, how in table.items() if fold(name) not in fixed}
-            crossed = (more, settings.cross_names.fullmatch) if settings.slot_attrs else ()
-            forms.append(Form(base, getters, publish.STAMPS, *crossed))
+            forms.append(Form(base, getters | facts, publish.STAMPS, *self._crossed(more)))
         return forms[0], forms[1]
 
     def _policy(self, name: str) -> Expr:
@@ -201,23 +235,28 @@ class SlotConfig:
         return _step(rule, base.get(f"{key}_vanilla") or base.get(key))
 
     def _reads_cross_slot(self, found: Reads) -> bool:
-        return found.unknown or any(map(self.settings.cross_names.fullmatch, found.my))
+        is_cross = self.settings.cross_names.fullmatch
+        return bool(self.settings.slot_attrs) and (found.unknown or any(map(is_cross, found.my)))
 
     @cached_property
     def child(self) -> SlotConfig:
         """The configuration of a partitionable slot's dynamic slots."""
-        return SlotConfig(self.settings, self.ad, self.private, "Dynamic", self.consumes, self.given)
+        return SlotConfig(
+            self.settings, self.ad, self.private, "Dynamic", self.consumes, self.given, self.facts
+        )
 
-    def with_attributes(self, given: Mapping[str, Expr]) -> SlotConfig:
-        """This configuration with attributes set from outside. Machines that are set alike share it."""
-        key = identity(tuple(given.items()))
-        if given and key not in self._variants:
+    def with_attributes(self, given: Mapping[str, Expr], facts: Mapping[str, Expr]) -> SlotConfig:
+        """This configuration with attributes set from outside. Machines share it if only `facts` differ."""
+        if not (given or facts):
+            return self
+        key = identity(tuple(given.items())), tuple([(name, type(value)) for name, value in facts.items()])
+        if key not in self._variants:
             if len(self._variants) >= _MAX_VARIANTS:
                 self._variants.clear()
             self._variants[key] = SlotConfig(
-                self.settings, self.ad, self.private, self.slot_type, self.consumes, dict(given)
+                self.settings, self.ad, self.private, self.slot_type, self.consumes, dict(given), tuple(facts)
             )
-        return self._variants[key] if given else self
+        return self._variants[key]
 
     @cached_property
     def job_keys(self) -> set[str]:

@@ -16,7 +16,7 @@ from classad.memo import LiveAd, SignedJob, Subject, overlaid
 from classad.syntax.nodes import Expr
 from classad.vocabulary import VacateReason
 from startd import claim as causes
-from startd import guards, publish, states
+from startd import guards, publish, states, updates
 from startd.claim import NO_CLAIM, NO_JOB, Claim, Client
 from startd.claim_checks import REQUIREMENTS, TERMS, Refused
 from startd.machine import Drain, Machine
@@ -46,16 +46,30 @@ class Startd:
         self.outbox = outbox or StartdOutbox()
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=settings.config.user_maps)
         self.machine = Machine(name, settings, self.env, self.outbox, shortcuts)
-        self._reconfigured = NEVER  # a second after a reconfiguration come a poll and an update
         self._refusals = Refusals(self.machine)
 
     def ads(self, now: int) -> list[Ad]:
-        """The slots, as `condor_status -long` would show them."""
+        """The slots as they are now, which `condor_status -direct` would show."""
         machine = self.machine
         latest, self.env.now = self.env.now, now
         ads = list(publish.all_published(slot for root in machine.roots for slot in (root, *root.children())))
         self.env.now = latest
         return ads
+
+    def sent_ads(
+        self, now: int, keys: frozenset[str] | None = None, only_partitionable: bool = False
+    ) -> list[Ad]:
+        """The slots as the collector has them. With `keys`, only those are sure to be there."""
+        roots = self.machine.roots
+        if only_partitionable:
+            slots = [root for root in roots if root.family]
+        else:
+            slots = [slot for root in roots for slot in (root, *root.children())]
+        return updates.sent_ads(self.machine, slots, now, keys)
+
+    def list_slots(self) -> None:
+        """Put every slot among the outbox's `touched`, for a reader who wants more of what was sent."""
+        self.outbox.touched.update(dict.fromkeys(self.machine.slots.values()))
 
     def offer_of(self, slot_name: str) -> LiveAd | None:
         """A slot's ad as it goes to a schedd with a match; None if the slot has gone."""
@@ -69,12 +83,20 @@ class Startd:
 
     def advertise(self, now: int) -> None:
         """Send every slot's ad to the collector."""
-        self.env.now = now
+        self.machine.advance(now)
         self.machine.advertise()
 
     def last_update(self, now: int) -> int:
         """When it last sent all its ads by the UPDATE_INTERVAL."""
-        return now - (now - self.machine.started) % self.settings.update_interval
+        return self.machine.timers.last_update(now)
+
+    def next_update(self, now: int) -> int:
+        """When it next sends all its ads, whatever happens before."""
+        return self.machine.timers.next_update(now)
+
+    def next_poll(self, now: int) -> int:
+        """When it next tries its policy."""
+        return min(self.machine.timers.first_tick(now + 1), self.next_update(now))
 
     @property
     def is_up(self) -> bool:
@@ -94,42 +116,35 @@ class Startd:
         """The attributes of a job that its policy reads."""
         return set().union(*(slot.slot_config.job_keys for slot in self.machine.roots))
 
-    @property
-    def has_claims(self) -> bool:
-        return bool(self.machine.claims)
-
-    @property
-    def due(self) -> float:
-        """Nothing changes by itself before this. `next_wake` is the first tick from then on."""
-        return self.machine.due
+    due = property(lambda self: self.next_wake)
+    has_claims = True
 
     @property
     def next_wake(self) -> float:
-        machine = self.machine
-        if machine.due == NEVER:
-            return NEVER
-        is_polling = machine.claims or machine.drain or machine.poll_all
-        interval = self.settings.polling_interval if is_polling else self.settings.update_interval
-        due = max(machine.due, self.env.now + 1)
-        return min(due + (machine.started - due) % interval, self._reconfigured)
+        """The first tick of its timers at which anything can happen; infinity if there is none."""
+        return self.machine.next_wake
 
     def wake(self, now: int) -> None:
-        machine, self.env.now = self.machine, now
-        if self._reconfigured <= now:
-            self._reconfigured = NEVER
+        machine = self.machine
+        machine.advance(now)
+        if machine.timers.extra <= now:
+            machine.timers.extra = NEVER
             machine.advertise()
-        drain = machine.drain
-        if drain and drain.resume and all(slot.phase == states.DRAINED for slot in machine.slots.values()):
-            self.cancel_drain(now)
-        elif drain and drain.start is not None and not any(map(_is_awaited, machine.slots.values())):
+        drain, slots = machine.drain, machine.slots.values()
+        if drain and drain.start is not None and not any(map(_is_awaited, slots)):
             machine.drain = evolve(drain, start=None)
             machine.reconfigure()
             machine.advertise()
+        # Only a slot that has nothing else to do at this tick looks whether the machine may resume.
+        may_resume = drain and drain.resume and machine.roots[-1].phase == states.DRAINED
         machine.poll()
+        if may_resume and all(slot.phase == states.DRAINED for slot in slots):
+            self.cancel_drain(now)
 
     def request_claim(self, slot_name: str, job: Subject | AdLike, client: Client, now: int) -> Claim | None:
         """None if refused. If the claim `is_preempting`, a `granted` or `closed` message follows in time."""
-        self.env.now, job = now, _as_subject(job)
+        self.machine.advance(now)
+        job = _as_subject(job)
         slot = self.machine.slots.get(slot_name)
         if slot is None:
             raise InputError(f"{self.name} has no {slot_name}{did_you_mean(slot_name, self.machine.slots)}")
@@ -216,9 +231,7 @@ class Startd:
         if earlier is not NO_CLAIM:
             machine.close(earlier)
         slot.waiting, claim.is_preempting = claim, True
-        why = "rank" if claim.rank > slot.claim.rank else "priority"
-        machine.statistics.preemptions[why] += 1
-        machine.statistics.count(why, self.env.now)
+        machine.statistics.preempted(claim.rank > slot.claim.rank, self.env.now)
         machine.touch(slot)
         if rule := machine.next_rule(slot):
             machine.apply(slot, rule)
@@ -237,22 +250,23 @@ class Startd:
 
     def preempt_dynamic_slots(self, names: Iterable[str], now: int) -> bool:
         """Kill several claims to make room for one larger job, unless one of them is still in retirement."""
-        self.env.now = now
+        self.machine.advance(now)
         slots = [self.machine.slots[name] for name in names if name in self.machine.slots]
         if not all(guards.retirement_is_over(slot)[0] for slot in slots):
             return False
         for slot in slots:
+            slot.lingers = slot.claim.job_start is not None
             self._end(slot, states.KILL, causes.OUTPRIORITISED)
         return True
 
     def activate(self, claim: Claim, job: Subject | AdLike, now: int) -> bool:
         """Start a job under an idle claim, if Requirements holds for this job too."""
         machine, slot = self.machine, claim.slot
-        self.env.now, job = now, _as_subject(job)
+        machine.advance(now)
+        job = _as_subject(job)
         if slot.claim is not claim or slot.phase != states.IDLE:
             return False
-        ad = job.ad
-        claim.job = SignedJob(Ad(ad.attrs.copy(), ad.base, ad.names), job.shape)
+        claim.job = _with_usage(job, {})
         claim.activations += 1
         if machine.watches_siblings:
             machine.touch(slot)
@@ -263,25 +277,26 @@ class Startd:
         if not willing:
             self._refusals.note(Refused.REQUIREMENTS, slot, job)
             claim.job = NO_JOB
+            machine.touch(slot)
             return False
         claim.rank, claim.job_start, claim.since, claim.running = rank, now, now, True
         claim.accepted_while_draining = machine.drain is not None
-        machine.statistics.starts += 1
-        machine.statistics.count("start", now)
+        machine.statistics.job_started(now)
         machine.apply(slot, states.ACTIVATE)
         return True
 
     def update_job(self, claim: Claim, usage: Attributes, now: int) -> None:
         """The starter reports what the job uses."""
-        self.env.now = now
+        self.machine.advance(now)
         if claim.job_start is not None:
-            claim.job.ad.attrs.update(usage)
+            claim.job = _with_usage(claim.job, usage)
             self.machine.touch(claim.slot)
             self.machine.leave_for_poll(claim.slot)
 
     def deactivate(self, claim: Claim, now: int, graceful: bool = True) -> None:
         """The schedd wants the job stopped. The slot stays Busy meanwhile, unless the claim is ending."""
-        self.env.now, slot = now, claim.slot
+        self.machine.advance(now)
+        slot = claim.slot
         if claim.job_start is not None:
             grace = slot.vacate_time() if graceful else 0
             self.outbox.messages.append(StartdMessage("vacate", claim, causes.DEACTIVATED, grace))
@@ -290,11 +305,11 @@ class Startd:
 
     def job_exited(self, claim: Claim, now: int) -> None:
         machine, slot = self.machine, claim.slot
-        self.env.now = now
+        machine.advance(now)
         if claim.job_start is None:
             return
         if self.settings.probes:
-            machine.statistics.add(now - claim.job_start, now)
+            machine.statistics.job_left(now - claim.job_start, now)
         claim.account(now, running=False)
         claim.job, claim.job_start, claim.cause = NO_JOB, None, None
         claim.may_unretire, claim.preempt_was_true = True, False
@@ -307,7 +322,7 @@ class Startd:
     def release(self, claim: Claim, now: int) -> None:
         """The schedd gives up a claim, or no longer waits for one."""
         machine, slot = self.machine, claim.slot
-        self.env.now = now
+        machine.advance(now)
         if slot.claim is claim:
             self._end(slot, states.RELEASE, causes.RELEASED)
         elif slot.waiting is claim:
@@ -323,11 +338,18 @@ class Startd:
 
     def set_attributes(self, attributes: Mapping[str, Expr], now: int) -> None:
         """Every slot has these from now on, in place of any that the startd works out."""
-        self.env.now, self._reconfigured = now, now + 1
+        self.machine.advance(now)
         self.machine.set_attributes(attributes)
 
     def set_keyboard(self, idle_since: int | None, now: int) -> None:
         """When the owner last touched it; None while the owner types."""
+        self.machine.advance(now)
+        if self.settings.keyboard_slots == NEVER and not self.machine.roots[0].facts:
+            knob = "SLOTS_CONNECTED_TO_KEYBOARD"
+            message = f"the slots notice the keyboard here, but a real startd's do so only if {knob} is set"
+            self.machine.warn(
+                message, "not-set", knob, "set it to the number of slots, or use POLICY:Desktop"
+            )
         self.machine.keyboard_idle = 0 if idle_since is None else since(idle_since)
         self.set_attributes({}, now)
 
@@ -340,7 +362,8 @@ class Startd:
         reason: str = "by command",
     ) -> bool:
         """As `condor_drain`. False if the machine is draining already."""
-        machine, self.env.now = self.machine, now
+        machine = self.machine
+        machine.advance(now)
         if machine.drain:
             return False
         start = self.settings.draining_start if start is None else start
@@ -360,7 +383,8 @@ class Startd:
         return True
 
     def cancel_drain(self, now: int) -> None:
-        machine, self.env.now = self.machine, now
+        machine = self.machine
+        machine.advance(now)
         if machine.drain is None:
             return
         machine.drain, machine.drain_stopped = None, now
@@ -373,7 +397,8 @@ class Startd:
 
     def shut_down(self, now: int) -> None:
         """Every job is killed and every slot goes. No `job_exited` need follow."""
-        machine, self.env.now = self.machine, now
+        machine = self.machine
+        machine.advance(now)
         for slot in reversed(list(machine.slots.values())):
             if slot.claim.job_start is not None:
                 self.outbox.messages.append(StartdMessage("kill", slot.claim, causes.SHUT_DOWN))
@@ -383,12 +408,18 @@ class Startd:
                     machine.close(claim)
             slot.claim = slot.waiting = NO_CLAIM
             machine.apply(slot, states.SHUT_DOWN)
-        machine.due, machine.roots = NEVER, []
+        machine.due, machine.next_wake, machine.roots = NEVER, NEVER, []
 
 
 def _as_subject(job: Subject | AdLike) -> Subject:
     """A schedd's job has a signature, by which answers are remembered. Any other ad is judged afresh."""
     return cast(Subject, job) if hasattr(job, "shape") else SignedJob(inner_ad(cast(AdLike, job)))
+
+
+def _with_usage(job: Subject, usage: Attributes) -> SignedJob:
+    """The startd's own copy."""
+    ad = job.ad
+    return SignedJob(Ad(ad.attrs | usage, ad.base, ad.names), job.shape)
 
 
 def _is_awaited(slot: Slot) -> bool:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
-from typing import Final
+from typing import Final, NamedTuple, TypeAlias
 
 from attrs import define
 
@@ -15,7 +14,8 @@ from classad.values import UNDEFINED
 NOW: Final = nodes.Call("time", ())
 PROBES: Final = ("JobBusyTime", "JobDuration")
 _QUANTUM, _QUANTA = 240, 5  # a startd takes no notice of STATISTICS_WINDOW_SECONDS for these
-_WINDOW: Final = _QUANTA * _QUANTUM
+
+Recent: TypeAlias = tuple[int, ...]  # for each quantum, oldest first: when it expires, and its count
 
 
 def since(instant: int) -> Expr:
@@ -26,63 +26,83 @@ def before(instant: int, then: Expr, otherwise: Expr) -> Expr:
     return nodes.Conditional(nodes.Binary("<", NOW, instant), then, otherwise)
 
 
-@define
-class _Tally:
+def recent(*kinds: Recent) -> Expr:
+    """Their sum, as an expression that drops each quantum when its time is up."""
+    counts: dict[int, int] = {}
+    for kind in kinds:
+        for expires, count in zip(kind[::2], kind[1::2], strict=True):
+            counts[expires] = counts.get(expires, 0) + count
+    expr: Expr = 0
+    total = 0
+    for expires in sorted(counts, reverse=True):
+        expr = before(expires, total := total + counts[expires], expr)
+    return expr
+
+
+class Tally(NamedTuple):
+    """The seconds that some jobs kept their slots busy."""
+
     expires: int
-    count: int
+    jobs: int
     total: int
     least: int
     most: int
 
 
-class Statistics:
-    """Recent figures cover a window that moves on one quantum at a time."""
+def _merged(tallies: Sequence[Tally]) -> Tally:
+    expires, jobs, totals, least, most = zip(*tallies, strict=True)
+    return Tally(max(expires), sum(jobs), sum(totals), min(least), max(most))
 
-    def __init__(self, started: int) -> None:
-        self.started = started
-        self.starts = 0
-        self.preemptions = Counter[str]()
-        self._instants = defaultdict[str, deque[int]](deque)  # of recent starts and preemptions
-        self._recent = deque[_Tally]()
-        self._older: list[_Tally] = []  # at most one
+
+@define
+class Statistics:
+    """Recent figures cover a window that moves on one quantum at a time. No field is changed in place."""
+
+    started: int
+    starts: int = 0
+    by_rank: int = 0  # preemptions
+    by_priority: int = 0
+    recent_starts: Recent = ()
+    recent_by_rank: Recent = ()
+    recent_by_priority: Recent = ()
+    tallies: tuple[Tally, ...] = ()  # of the latest quanta in which jobs left
+    older: tuple[Tally, ...] = ()  # at most one, of all before those
 
     def _expiry(self, now: int) -> int:
-        return now - (now - self.started) % _QUANTUM + _WINDOW
+        return now - (now - self.started) % _QUANTUM + _QUANTA * _QUANTUM
 
-    def count(self, what: str, now: int) -> None:
-        instants = self._instants[what]
-        instants.append(now)
-        while instants[0] < now - _WINDOW:
-            instants.popleft()
-
-    def recent(self, *kinds: str) -> Expr:
-        counts = Counter(self._expiry(instant) for kind in kinds for instant in self._instants[kind])
-        expr: Expr = 0
-        total = 0
-        for expires in sorted(counts, reverse=True):
-            expr = before(expires, total := total + counts[expires], expr)
-        return expr
-
-    def add(self, seconds: int, now: int) -> None:
-        """A job has left after this long."""
+    def _one_more(self, counts: Recent, now: int) -> Recent:
         expires = self._expiry(now)
-        recent = self._recent
-        if recent and (last := recent[-1]).expires == expires:
-            _include(last, 1, seconds, seconds, seconds)
-            return
-        recent.append(_Tally(expires, 1, seconds, seconds, seconds))
-        if len(recent) > _QUANTA:
-            old = recent.popleft()
-            if self._older:
-                _include(self._older[0], old.count, old.total, old.least, old.most)
-            else:
-                self._older.append(old)
+        if counts and counts[-2] == expires:
+            return (*counts[:-1], counts[-1] + 1)
+        return (*counts[-2 * (_QUANTA - 1) :], expires, 1)
+
+    def job_started(self, now: int) -> None:
+        self.starts += 1
+        self.recent_starts = self._one_more(self.recent_starts, now)
+
+    def preempted(self, by_rank: bool, now: int) -> None:
+        if by_rank:
+            self.by_rank += 1
+            self.recent_by_rank = self._one_more(self.recent_by_rank, now)
+        else:
+            self.by_priority += 1
+            self.recent_by_priority = self._one_more(self.recent_by_priority, now)
+
+    def job_left(self, seconds: int, now: int) -> None:
+        new, tallies = Tally(self._expiry(now), 1, seconds, seconds, seconds), self.tallies
+        if tallies and tallies[-1].expires == new.expires:
+            self.tallies = (*tallies[:-1], _merged([tallies[-1], new]))
+        elif len(tallies) < _QUANTA:
+            self.tallies = (*tallies, new)
+        else:
+            self.older, self.tallies = (_merged([*self.older, tallies[0]]),), (*tallies[1:], new)
 
     def attribute(self, name: str, now: int) -> Expr | None:
         """A recent figure is an expression that drops each quantum when its time is up."""
         if not name.startswith("Recent"):
-            return _figure(name, [*self._older, *self._recent])
-        live = [tally for tally in self._recent if tally.expires > now]
+            return _figure(name, [*self.older, *self.tallies])
+        live = [tally for tally in self.tallies if tally.expires > now]
         expr = _figure(name, [])
         for first in reversed(range(len(live))):
             figure = _figure(name, live[first:])
@@ -91,23 +111,12 @@ class Statistics:
         return expr
 
 
-def _include(tally: _Tally, count: int, total: int, least: int, most: int) -> None:
-    tally.count += count
-    tally.total += total
-    if least < tally.least:
-        tally.least = least
-    if most > tally.most:
-        tally.most = most
-
-
-def _figure(name: str, tallies: Sequence[_Tally]) -> Expr | None:
-    count = sum(tally.count for tally in tallies)
+def _figure(name: str, tallies: Sequence[Tally]) -> Expr | None:
     if name.endswith("Count"):
-        return count
-    if not count:
+        return sum(tally.jobs for tally in tallies)
+    if not tallies:
         return None
+    whole = _merged(tallies)
     if name.endswith("Avg"):
-        return sum(tally.total for tally in tallies) / count
-    return float(
-        min(each.least for each in tallies) if name.endswith("Min") else max(each.most for each in tallies)
-    )
+        return whole.total / whole.jobs
+    return float(whole.least if name.endswith("Min") else whole.most)

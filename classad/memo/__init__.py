@@ -3,10 +3,11 @@
 `signatures` says which jobs are alike, `forms` remembers the answers, and `walk` says when that is safe.
 """
 
-from classad.memo.forms import NO_AD, Form, Getter, LiveAd, Question, own
+from classad.memo.forms import MORE, NO_AD, Form, Getter, LiveAd, Question, own
 from classad.memo.signatures import JobSchema, JobSignature, JobSignatures, SignedJob, Subject, keep, overlaid
 
 __all__ = [
+    "MORE",
     "NO_AD",
     "Form",
     "Getter",

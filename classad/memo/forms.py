@@ -26,6 +26,7 @@ from classad.values import LITERAL_TYPES, as_str, identity, is_true
 
 _T = TypeVar("_T")
 _MAX_ANSWERS: Final = 200_000  # a form that has kept more starts again
+MORE: Final = "*"  # among keys, it stands for all the attributes that `more` gives
 _NO_KEY: Final = object()  # of an answer that must not be kept
 _Table: TypeAlias = dict[Hashable, Any]
 _follow: Final = lru_cache(maxsize=4096)(attrgetter)  # a captured pool has thousands of forms
@@ -97,12 +98,24 @@ class Form:
     def changes(self, key: str) -> bool:
         return key in self.getters or bool(self._is_more(key))
 
+    def changing(self, keys: Iterable[str]) -> list[str]:
+        """What to ask for, to have those of these attributes that change."""
+        return sorted({key if key in self.getters else MORE for key in keys if self.changes(key)})
+
+    def get(self, source: Any, key: str) -> Expr | None:
+        """One attribute as it is now."""
+        getter = self._get.get(key)
+        expr = getter(source) if getter else self._more(source).get(key) if self._more else None
+        return self.base.attrs.get(key) if expr is None else expr
+
     def attributes(self, source: Any, keys: Iterable[str]) -> Attributes:
         """The present values of these changing attributes."""
         attrs, getters = {}, self._get
         for key in keys:
             if key in getters:
                 value = getters[key](source)
+            elif key == MORE and self._more:
+                attrs, value = {**self._more(source), **attrs}, None
             else:
                 value = self._more(source).get(key) if self._more else None
             if value is not None:
@@ -198,7 +211,7 @@ class Form:
         found = self._reads(question, schema)
         if found.unknown:
             return _Plan(question, None)
-        keys = tuple(sorted(filter(self.changes, found.my)))
+        keys = tuple(self.changing(found.my))
         plan = _Plan(
             question, keys, tuple(found.target & schema.keys), tuple(sorted(found.target - schema.keys))
         )

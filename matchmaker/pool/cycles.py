@@ -19,6 +19,7 @@ from schedd.claims import MatchRecord
 from schedd.queue import Queue
 from schedd.schedd import Schedd
 from startd.claim import Client
+from startd.names import split_name
 from startd.startd import Startd
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _idle = attrgetter("idle")
 
 
 class Cycles:
-    """While no job waits and no slot changes, the cycles go on only in name."""
+    """A cycle is left out while no job waits and no slot changes. The next still keeps to the timer."""
 
     def __init__(
         self, config: Config, wiring: Wiring, seed: int, warn: Callable[[Diagnostic], None], shortcuts: bool
@@ -37,7 +38,9 @@ class Cycles:
         self.wiring, self.loop, self._warn, self._shortcuts = wiring, wiring.loop, warn, shortcuts
         self.accountant = Accountant(config, self.loop.now)
         self.negotiator = negotiator.Negotiator(config, self.accountant, seed)
-        self.collector = Collector(self.negotiator, config, wiring.from_startds.touched, shortcuts)
+        self.collector = Collector(
+            self.negotiator, config, wiring.machines, wiring.from_startds.touched, shortcuts
+        )
         self.gap = max(1, config.integer("NEGOTIATOR_CYCLE_DELAY"), config.integer("NEGOTIATOR_MIN_INTERVAL"))
         self.interval = max(self.gap, config.integer("NEGOTIATOR_INTERVAL"))
         self.last = self.loop.now - self.interval
@@ -80,8 +83,15 @@ class Cycles:
                 self.catch_up()
                 self._schedule(min(max(asked, self.last + self.gap), self.last + self.interval))
         if self.next == math.inf and (self.collector.touched or self._any_idle()):
-            self.catch_up()
-            self._schedule(self.last + self.interval)
+            self.expect_change()
+
+    def expect_change(self) -> None:
+        """The timer's next cycle must not be left out."""
+        self._schedule(self.next_cycle())
+
+    def next_cycle(self) -> int:
+        self.catch_up()
+        return int(min(self.next, self.last + self.interval))
 
     def queues(self) -> Iterator[Queue]:
         return (queue for each in self.wiring.schedds.values() for queue in each.daemon.queues())
@@ -100,7 +110,8 @@ class Cycles:
         if self._took_leftovers:
             self._warn_of_overruns()
         self.hand_over(plan.matches)
-        if plan.matches or not self._shortcuts or any(map(_idle, submitters)) or self.negotiator.reads_clock:
+        time_matters = self.negotiator.reads_clock or self.collector.moves_accounts
+        if plan.matches or not self._shortcuts or any(map(_idle, submitters)) or time_matters:
             self._schedule(now + self.interval)
 
     def explained_plan(self) -> negotiator.Plan:
@@ -125,10 +136,9 @@ class Cycles:
     def _expect(self, read: list[set[str] | None], now: int) -> None:
         """Jobs read more of the slots, and those attributes may in turn read more of a job."""
         self._read_by_jobs = read
-        if any([self.collector.want(keys) for keys in read]):  # noqa: C419 (each must be told)
-            for timer in self.wiring.machines.values():
-                timer.daemon.advertise(now)
-            self.collector.update(now)
+        for keys in read:
+            self.collector.want(keys)
+        self.collector.update(now)
         self.negotiator.expect(key for keys in read for key in keys or ())
 
     def _to_schedds(
@@ -139,8 +149,8 @@ class Cycles:
             queue = made.submitter
             assert isinstance(queue, Queue)
             owner: Schedd = wiring.schedds[queue.schedd].daemon
-            machine = made.slot.partition("@")[2]
-            if machine in self.collector.stale:
+            machine = split_name(made.slot)[1]
+            if not self.collector.hears(machine):
                 continue  # the claim finds nobody there, and the job stays idle
             timer = wiring.machines.get(machine)
             offering = timer.daemon if timer else wiring.unbuilt

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from random import Random
-from typing import TYPE_CHECKING, Final, Literal
+from typing import TYPE_CHECKING, Final, Literal, TypeAlias
 
 from classad.ad import EMPTY, Ad
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, evaluate
-from classad.references import reads, reads_through
+from classad.references import reads_through
 from classad.syntax.nodes import Expr, clauses
 from classad.syntax.parser import parse
 from classad.values import as_float, fold, is_true
-from startd import publish
-from startd.startd import Startd
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -27,6 +25,11 @@ _SCHEDULES: Final[tuple[Literal["graceful", "quick", "fast"], ...]] = ("graceful
 _USABLE: Final = "PartitionableSlot && Offline =!= true"
 # Any defrag's reason will do, so that a captured pool's drains count.
 _MINE: Final = '(DrainReason =?= undefined || substr(DrainReason, 0, 7) == "Defrag ")'
+
+
+# The collector's answer to: the time, the attributes that are read or None, and whether only partitionable
+# slots are wanted.
+Query: TypeAlias = Callable[[int, frozenset[str] | None, bool], Iterable[tuple[str, list[Ad]]]]
 
 
 def is_running(config: Config) -> bool:
@@ -86,26 +89,27 @@ class Defrag:
             raise InputError(f"{knob} must be from {least} to {2**31 - 1}", self._config.location(knob))
         return value
 
-    def poll(self, now: int, machines: Iterable[Startd]) -> tuple[list[str], list[str]]:
-        """The machines whose draining is to be cancelled, and those that are to drain."""
-        self._env.now, machines = now, list(machines)
+    def poll(self, now: int, query: Query) -> tuple[list[str], list[str], int]:
+        """The machines whose draining is to be cancelled, those that may drain, best first, and how many."""
+        self._env.now = now
         wanted, self._last_poll = self._number_to_drain(now), now
-        draining = [each for each in machines if each.machine.drain and self._has(each, self._draining)]
-        cancelled = [each.name for each in draining if self._has(each, self._cancel)]
+        draining = self._matching(query, self._draining, self._cancel)
+        cancelled = [name for name, ads in draining.items() if list(self._meet(self._cancel, ads))]
         # The limits only gate a poll, which may then go past them.
         if not wanted or 0 <= self._most_draining <= len(draining):
-            return cancelled, []
-        fragmented = [each for each in machines if not self._has(each, self._whole)]
-        if 0 <= self._most_whole <= len(machines) - len(fragmented):
-            return cancelled, []
+            return cancelled, [], 0
+        whole = self._matching(query, self._whole)
+        if 0 <= self._most_whole <= len(whole):
+            return cancelled, [], 0
         ranked = [
-            (as_float(evaluate(self._rank, EMPTY, ad, self._env)), each.name)
-            for each in fragmented
-            for ad in self._matching(each, self._eligible, self._rank)
+            (as_float(evaluate(self._rank, EMPTY, ad, self._env)), name)
+            for name, ads in self._matching(query, self._eligible, self._rank).items()
+            if name not in whole
+            for ad in ads
         ]
         self._random.shuffle(ranked)
         ranked.sort(key=lambda pair: -pair[0])
-        return cancelled, list(dict.fromkeys(name for _, name in ranked))[:wanted]
+        return cancelled, list(dict.fromkeys(name for _, name in ranked)), wanted
 
     def _number_to_drain(self, now: int) -> int:
         """The rate is split into whole machines for each poll, each hour and each day."""
@@ -120,18 +124,12 @@ class Defrag:
                 count += extra  # HTCondor prorates this only for a poll that comes late
         return count
 
-    def _has(self, startd: Startd, constraint: Expr) -> bool:
-        return bool(self._matching(startd, constraint))
-
-    def _matching(self, startd: Startd, constraint: Expr, rank: Expr = 0) -> list[Ad]:
-        """The published ads that meet a constraint, with only the attributes that are read."""
-        machine, ads = startd.machine, []
+    def _matching(self, query: Query, constraint: Expr, also_read: Expr = 0) -> dict[str, list[Ad]]:
+        """The ads in the collector that meet a constraint, by machine."""
+        found = reads_through([constraint, also_read], EMPTY)
         any_slot = constraint is self._whole and len(list(clauses(constraint))) == 1
-        latest, machine.env.now = machine.env.now, self._env.now
-        for slot in machine.slots.values() if any_slot else [root for root in machine.roots if root.family]:
-            form = slot.slot_config.published_ad
-            found = reads_through([constraint, rank], form.base)
-            keys = sorted(filter(form.changes, found.my | reads(rank).target))
-            ads.append(publish.published(slot, None if found.unknown else keys))
-        machine.env.now = latest
-        return [ad for ad in ads if is_true(evaluate(constraint, ad, None, self._env))]
+        answer = query(self._env.now, None if found.unknown else found.my | found.target, not any_slot)
+        return {name: met for name, ads in answer if (met := list(self._meet(constraint, ads)))}
+
+    def _meet(self, constraint: Expr, ads: list[Ad]) -> Iterator[Ad]:
+        return (ad for ad in ads if is_true(evaluate(constraint, ad, None, self._env)))

@@ -235,11 +235,11 @@ class Pool:
             startd.cancel_drain(self.loop.now)
 
     def _defragment(self, daemon: defrag.Defrag) -> None:
-        now = self.loop.now
-        cancelled, chosen = daemon.poll(now, (timer.daemon for timer in self.wiring.machines.values()))
-        for name in cancelled:
+        now, collector = self.loop.now, self.cycles.collector
+        cancelled, candidates, wanted = daemon.poll(now, collector.query)
+        for name in filter(collector.hears, cancelled):
             self.cancel_drain(name)
-        for name in chosen:
+        for name in list(filter(collector.hears, candidates))[:wanted]:
             with self.startd(name) as startd:
                 startd.drain(now, daemon.schedule, True, daemon.start, defrag.REASON)
         self.loop.call(now + daemon.interval, PERIODIC, self._defragment, daemon)
@@ -338,10 +338,7 @@ class Pool:
     def snapshot(self) -> Snapshot:
         now = self.loop.now
         self.cycles.catch_up()
-        stale = self.cycles.collector.stale
-        heard = [timer.daemon for name, timer in self.wiring.machines.items() if name not in stale]
-        slots = [ad for startd in heard for ad in startd.ads(now)]
-        slots += [ad for ads in stale.values() for ad in ads.values()]
+        slots = self.cycles.collector.ads(now)
         jobs = [ad for timer in self.wiring.schedds.values() for ad in timer.daemon.ads(now)]
         return Snapshot(self.config, now, slots, jobs, self.cycles.accountant.ads())
 

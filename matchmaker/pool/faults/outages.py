@@ -18,6 +18,7 @@ from startd.startd import Startd
 _RECONNECT_FAILED: Final = 1008
 _KEEPALIVE_PROBES: Final = 5 * 5  # seconds: five probes, five seconds apart
 _MISSED_UPDATES: Final = 3
+_CONNECT_TIMEOUT: Final = 20  # seconds for which each try to reconnect goes on (lease-crash)
 
 
 class Outage:
@@ -31,12 +32,12 @@ class Outage:
 
     def begin(self) -> None:
         pool, wiring, now = self._pool, self._pool.wiring, self._pool.loop.now
-        if self._name in self._collector.stale:
+        if not self._collector.hears(self._name):
             raise InputError(f"{self._name} is out of reach already")
         if (timer := wiring.machines.get(self._name)) is None:
             return  # it has been shut down
         self._startd = startd = timer.daemon
-        self._collector.lose(startd.machine, now)
+        self._collector.lose(startd, now)
         for claim in startd.claims():
             if active := wiring.claims.get(claim):
                 self._cut(active)
@@ -66,6 +67,7 @@ class Outage:
     def _forget(self) -> None:
         if self._startd:
             self._collector.forget(self._name)
+            self._pool.cycles.expect_change()
 
     def end(self) -> None:
         pool, startd, now = self._pool, self._startd, self._pool.loop.now
@@ -92,7 +94,7 @@ class _Unheard:
         assert job and run
         self._pool, self._active, self._schedd, self._job = pool, active, active.schedd, job
         self._news: list[Callable[[int], object]] = []
-        self._was_evicted = self._is_noticed = self._is_over = False
+        self._was_evicted = self._is_noticed = self._is_over = self._is_trying = False
         self._tries, self._duration = 0, job.number("jobleaseduration")
         active.shadow = self
         del pool.wiring.starters[active.match]
@@ -131,7 +133,7 @@ class _Unheard:
         self._was_evicted = True
 
     def _is_silent(self) -> bool:
-        return self._active.startd.name in self._pool.cycles.collector.stale
+        return not self._pool.cycles.collector.hears(self._active.startd.name)
 
     def _is_gone(self) -> bool:
         """Whether there is nothing to reconnect to. A starter whose job has exited waits to say so."""
@@ -140,7 +142,9 @@ class _Unheard:
 
     def heal(self, now: int) -> None:
         """A connection outlives a break that ends before the shadow notices."""
-        if not (self._is_over or self._is_noticed or self._is_gone()):
+        if self._is_trying:
+            self._connect()
+        elif not (self._is_over or self._is_noticed or self._is_gone()):
             self._resume(now)
 
     def _claim_expires(self) -> None:
@@ -164,22 +168,34 @@ class _Unheard:
             return
         self._is_noticed = True
         self._log("disconnected", "Socket between submit and execute hosts closed unexpectedly")
-        self._try()
+        self._try_again(0)
 
     def _try(self) -> None:
-        left = self._expires - self._pool.elapsed
         self._tries += 1
-        if left >= 0 and not self._is_silent():
-            if self._is_gone():
-                self._give_up("Job not found at execution machine")
-            else:
-                self._log("reconnected")
-                self._resume(self._pool.loop.now)
-        elif left <= 0:
-            self._give_up(f"Job disconnected too long: JobLeaseDuration ({self._duration} seconds) expired")
+        if self._is_silent():
+            self._is_trying = True
+            self._pool.at(self._pool.elapsed + _CONNECT_TIMEOUT, self._time_out)
         else:
-            delay = min(2 ** min(self._tries + 2, 32), self._longest_delay, left)
-            self._pool.at(self._pool.elapsed + delay, self._try)
+            self._connect()
+
+    def _connect(self) -> None:
+        self._is_trying = False
+        if self._is_gone():
+            self._give_up("Job not found at execution machine")
+        else:
+            self._log("reconnected")
+            self._resume(self._pool.loop.now)
+
+    def _time_out(self) -> None:
+        if self._is_trying:
+            self._is_trying = False
+            self._try_again(min(2 ** min(self._tries + 2, 32), self._longest_delay))
+
+    def _try_again(self, delay: int) -> None:
+        if (left := self._expires - self._pool.elapsed) > 0:
+            self._pool.at(self._pool.elapsed + min(delay, left), self._try)
+        else:
+            self._give_up(f"Job disconnected too long: JobLeaseDuration ({self._duration} seconds) expired")
 
     def _resume(self, now: int) -> None:
         active, self._is_over = self._active, True

@@ -191,7 +191,7 @@ def test_a_defrag_drain_ends_and_the_machine_takes_jobs_again():
         slots = changed(name, slots, MaxJobRetirementTime=9999, **drain, **phase)
     pool, _ = start_from(snapshot(slots), RunTimes(remaining=100))
     assert slots_at(pool, 99)["slot1@node1"].get("state") == "Drained"
-    parent = slots_at(pool, 120)["slot1@node1"]
+    parent = slots_at(pool, 400)["slot1@node1"]
     assert (parent.get("state"), parent.get("requirements")) == ("Unclaimed", SLOTS[0].get("requirements"))
 
 

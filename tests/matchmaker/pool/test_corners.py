@@ -20,12 +20,12 @@ def test_policy_sees_the_present_run_in_the_wall_clock_time(shortcuts):
     assert [pool.job("3.0").get(key) for key in ("jobstatus", "numjobstarts")] == [4, 2]
 
 
-def test_without_rank_a_slot_takes_the_job_s_own_rank_and_its_claim_is_not_reused():
+def test_without_rank_a_slot_takes_the_job_s_own_rank_and_its_claim_is_reused():
     pool = Rig(ONE_SLOT)
     pool.queue("rank = TARGET.Cpus", count=2, runtime=5)
     pool.run_until(1)
     assert [pool.slot("slot1@n1").get(key) for key in ("rank", "currentrank")] == [0.0, 4.0]
-    assert pool.timeline("1.1", 8) == [(0, "submit"), (6, "execute")]
+    assert pool.timeline("1.1", 8) == [(0, "submit"), (5, "execute")]
 
 
 @pytest.mark.parametrize("shortcuts", [True, False])

@@ -28,7 +28,7 @@ def busy_pool(settings, machines=14, jobs=None, runtime=999_999):
 
 def draining(pool, t):
     pool.run_until(t)
-    return [name for name, timer in pool.wiring.machines.items() if timer.daemon.machine.drain]
+    return [name for name, timer in pool.wiring.machines.items() if timer.daemon.is_draining]
 
 
 @pytest.mark.parametrize(
@@ -63,9 +63,9 @@ def test_rank_chooses_and_only_its_own_drains_are_cancelled():
     assert [draining(pool, t) for t in (1, 601, 1201)] == [["n0", "n3"], ["n0", "n2"], ["n0", "n3"]]
 
 
-def test_an_empty_machine_resumes_and_is_left_alone():
+def test_an_empty_machine_resumes_at_its_next_update_and_is_left_alone():
     pool = busy_pool(f"{RATE} = 6", 1, runtime=100)
-    assert [draining(pool, t) for t in (99, 110, 601)] == [["n0"], [], []]
+    assert [draining(pool, t) for t in (299, 300, 601)] == [["n0"], [], []]
 
 
 @pytest.mark.parametrize(("schedule", "evicted"), [("graceful", 0), ("Quick", 2), ("fast", 2)])

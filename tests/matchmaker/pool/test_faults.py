@@ -52,7 +52,7 @@ def warned(summary, code):
 
 
 # The job starts at 0, and its starter reports at 8, 308, 608 and 908. The machine goes at 1000.
-LOST = [(1293, "disconnected"), (3308, "reconnect_failed"), (3308, "evicted")]
+LOST = [(1293, "disconnected"), (3328, "reconnect_failed"), (3328, "evicted")]
 
 
 @pytest.mark.parametrize(
@@ -61,14 +61,14 @@ LOST = [(1293, "disconnected"), (3308, "reconnect_failed"), (3308, "evicted")]
         ("crash", 99999, "", LOST),
         ("unreachable", 99999, "", LOST),
         ("unreachable", 1200, "", [(3600, "terminated")]),
-        ("unreachable", 1400, "", [LOST[0], (1413, "reconnected"), (3600, "terminated")]),
-        ("crash", 1400, "", [LOST[0], (1413, "reconnect_failed"), (1413, "evicted"), (1440, "execute")]),
+        ("unreachable", 1400, "", [LOST[0], (1409, "reconnected"), (3600, "terminated")]),
+        ("crash", 1400, "", [LOST[0], (1409, "reconnect_failed"), (1409, "evicted"), (1440, "execute")]),
         ("unreachable", 3400, "", [*LOST, (3420, "execute")]),
         (
             "unreachable",
             4000,
             "job_lease_duration = 7200",
-            [LOST[0], (4197, "reconnected"), (4197, "terminated")],
+            [LOST[0], (4157, "reconnected"), (4157, "terminated")],
         ),
         ("unreachable", 1200, "job_lease_duration = 60", [LOST[0], (1293, "reconnect_failed")]),
         ("crash", 99999, "job_lease_duration = 0", [(1293, "reconnect_failed"), (1293, "evicted")]),
@@ -82,9 +82,9 @@ def test_a_job_on_a_machine_that_vanishes(play, kind, until, submit, expected):
 def test_a_job_removed_meanwhile_leaves_when_its_shadow_is_done(play):
     remove = table("event", at=1100, action="remove", job="1.0")
     play(jobs("1h"), fault("unreachable", machine="n1", at=1000, until=1400), remove)
-    assert play.timeline()[1:] == [(1413, "reconnected"), (1413, "evicted"), (1413, "aborted")]
+    assert play.timeline()[1:] == [(1409, "reconnected"), (1409, "evicted"), (1409, "aborted")]
     play(jobs("1h"), fault("crash", machine="n1", at=1000), remove)
-    assert play.timeline() == [*LOST, (3308, "aborted")]
+    assert play.timeline() == [*LOST, (3328, "aborted")]
 
 
 def test_stale_ads_draw_matches_until_the_collector_drops_them(play):

@@ -10,6 +10,7 @@ from classad.ad import EMPTY, Attributes
 from classad.memo import NO_AD, Form, JobSignatures, SignedJob, Subject
 from classad.vocabulary import (
     CLAIM_DEACTIVATED,
+    JOB_SHOULD_REQUEUE,
     STARTD_DRAINING,
     STARTD_PREEMPT_EXPRESSION,
     STARTD_PREEMPTING_CLAIM_RANK,
@@ -48,7 +49,7 @@ OUTPRIORITISED: Final = VacateReason("Preempted for a Priority user", STARTD_PRE
 DRAINED: Final = VacateReason("Startd was draining", STARTD_DRAINING)
 SHUT_DOWN: Final = VacateReason("Startd was shutdown", STARTD_SHUTDOWN)
 DEACTIVATED: Final = VacateReason("Claim deactivated", CLAIM_DEACTIVATED)
-UNEXPLAINED: Final = VacateReason("Unspecified job interruption", 1005)
+UNEXPLAINED: Final = VacateReason("Unspecified job interruption", JOB_SHOULD_REQUEUE)
 RELEASED: Final = VacateReason("Startd received RELEASE_CLAIM command", STARTD_RELEASE_COMMAND)
 
 

@@ -116,9 +116,6 @@ class Startd:
         """The attributes of a job that its policy reads."""
         return set().union(*(slot.slot_config.job_keys for slot in self.machine.roots))
 
-    due = property(lambda self: self.next_wake)
-    has_claims = True
-
     @property
     def next_wake(self) -> float:
         """The first tick of its timers at which anything can happen; infinity if there is none."""

@@ -36,6 +36,7 @@ class Cycles:
     ) -> None:
         self.config = config = config.view("NEGOTIATOR")
         self.wiring, self.loop, self._warn, self._shortcuts = wiring, wiring.loop, warn, shortcuts
+        self._seed = seed
         self.accountant = Accountant(config, self.loop.now)
         self.negotiator = negotiator.Negotiator(config, self.accountant, seed)
         self.collector = Collector(
@@ -116,18 +117,20 @@ class Cycles:
 
     def explained_plan(self) -> negotiator.Plan:
         """What a cycle would decide at this instant, with its reasons. `hand_over` carries it out."""
-        return self.negotiator.cycle(self.loop.now, self._gather(self.loop.now), explain=True)
+        return self.negotiator.cycle(self.loop.now, self._gather(self.loop.now, is_stale=False), explain=True)
 
     def hand_over(self, matches: Sequence[negotiator.Match]) -> None:
-        self._took_leftovers = self.wiring.claim(list(self._to_schedds(matches)), self._client)
+        self._took_leftovers = self.wiring.claim(list(self._to_schedds(matches)), self._client, self._seed)
 
-    def _gather(self, now: int) -> list[Queue]:
+    def _gather(self, now: int, is_stale: bool = True) -> list[Queue]:
         schedds: list[Schedd] = [timer.daemon for timer in self.wiring.schedds.values()]
         self.collector.update(now)
         while True:  # nearly always once
             if self._significant is None or not self._shortcuts or self._any_idle():
                 self._significant = self.negotiator.significant
-            submitters = [queue for each in schedds for queue in each.submitters(self._significant)]
+            submitters = [
+                queue for each in schedds for queue in each.submitters(self._significant, stale=is_stale)
+            ]
             read = [each.slot_keys() for each in schedds]
             if read == self._read_by_jobs:
                 return submitters
@@ -157,12 +160,7 @@ class Cycles:
             slot = offering.offer_of(made.slot) if offering else None
             if slot is None:
                 continue
-            first = (
-                made.index == 0
-                or (queue.requests and queue.requests[0] is made.request)
-                or made.dynamic_slots
-            )
-            match = owner.match(queue, slot, now, made.request if first else None)
+            match = owner.match(queue, slot, now, made.request, 0 if made.dynamic_slots else made.index)
             if match and timer and made.dynamic_slots:
                 timer.daemon.preempt_dynamic_slots(made.dynamic_slots, now)
                 wiring.deliver()
@@ -174,7 +172,7 @@ class Cycles:
         assert job
         key = (queue, job.facts.owner, match.limits, match.is_leftover, job.ad.get("projectname"))
         if key not in self._clients:
-            user = f"{job.facts.owner}@{queue.name.rpartition('@')[2]}"
+            user = f"{job.facts.owner}@{self.wiring.schedds[queue.schedd].daemon.domain}"
             group = self.accountant.groups.of(queue.name)
             self._clients[key] = Client(
                 user,

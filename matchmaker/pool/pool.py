@@ -205,7 +205,7 @@ class Pool:
         self._job_keys.update(timer.daemon.job_keys)
         for each in self.wiring.schedds.values():
             each.daemon.watch(self._job_keys)
-        self.wiring.rearm(timer)
+        self.wiring.arm(timer)
         self._after_each()
 
     def remove_machine(self, name: str) -> None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Final, Generic, Protocol, TypeVar
+from typing import Final, Generic, Protocol, TypeAlias, TypeVar
 
 from attrs import define
 
@@ -14,6 +13,7 @@ from classad.memo import LiveAd
 from classad.vocabulary import JOB_OUT_OF_RESOURCES, STARTD_HELD_JOB, VacateReason
 from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
 from matchmaker.pool.loop import PERIODIC, POLL, Loop
+from matchmaker.pool.races import ClaimRace
 from matchmaker.pool.starter import Player, Starter, Waiting
 from schedd.claims import MatchRecord, ScheddMessage
 from schedd.job import Job
@@ -44,7 +44,9 @@ class DaemonTimer(Generic[Daemon]):
     daemon: Daemon
     turn: int
     wake: float = math.inf
-    due: float = math.inf  # of a startd: unless it falls due sooner, that wake-up is soon enough
+
+
+_ClaimRequest: TypeAlias = tuple[Schedd, MatchRecord, DaemonTimer[Startd] | None, str]  # with the slot's name
 
 
 class UnbuiltMachines(Protocol):
@@ -75,14 +77,7 @@ class Wiring:
 
     def arm(self, timer: DaemonTimer[Startd]) -> None:
         """After a startd has been called, it may want to be woken sooner."""
-        if timer.daemon.due < timer.due:
-            self.rearm(timer)
-
-    def rearm(self, timer: DaemonTimer[Startd]) -> None:
-        startd = timer.daemon
-        # A machine's ticks come closer together with its first claim, though nothing else changes.
-        timer.due = startd.due if startd.has_claims else math.inf
-        if (wake := startd.next_wake) < timer.wake:
+        if (wake := timer.daemon.next_wake) < timer.wake:
             timer.wake = wake
             self.loop.call(int(wake), POLL, self._wake_startd, timer, timer.turn)
 
@@ -93,7 +88,7 @@ class Wiring:
             if timer.daemon.next_wake <= now:
                 self.wakes += 1
                 timer.daemon.wake(now)
-            self.rearm(timer)
+            self.arm(timer)
 
     def _wake_schedd(self, timer: DaemonTimer[Schedd]) -> None:
         if timer.wake == self.loop.now:
@@ -120,13 +115,17 @@ class Wiring:
 
     def claim(
         self,
-        requests: Iterable[tuple[Schedd, MatchRecord, DaemonTimer[Startd] | None, str]],
+        requests: Iterable[_ClaimRequest],
         client: Callable[[MatchRecord], Client],
+        seed: int,
     ) -> set[str]:
         """Claim the slots of one cycle's matches, and then their leftovers. Returns who got any of those."""
-        pending, now, takers = deque(requests), self.loop.now, set()
+        now, takers = self.loop.now, set()
+        pending = ClaimRace[_ClaimRequest](seed, now)
+        for request in requests:
+            pending.send(request[-1], request)
         while pending:
-            schedd, match, timer, slot = pending.popleft()
+            schedd, match, timer, slot = pending.next_answered()
             if timer is None and self.unbuilt:
                 timer = self.unbuilt.startd_for(slot, schedd, match)
             if timer is None:
@@ -145,7 +144,7 @@ class Wiring:
             schedd.granted(match, startd.offer(claim), now)
             leftovers = startd.leftovers(claim)
             if leftovers and (more := schedd.match_leftovers(match.queue, leftovers, now)):
-                pending.append((schedd, more, timer, slot))
+                pending.send(slot, (schedd, more, timer, slot))
                 takers.add(match.queue.name)
         return takers
 

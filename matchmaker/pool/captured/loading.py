@@ -126,7 +126,7 @@ class Loader:
             queues.run_elsewhere(schedd, job)
             pool.at(self._left(job.ad), partial(self._end_elsewhere, schedd, job))
         for timer in dict.fromkeys(timer for timer, _, _ in slots):
-            pool.wiring.rearm(timer)
+            pool.wiring.arm(timer)
         pool.wiring.deliver()
         pool.cycles.take_stock()
         return [
@@ -171,7 +171,7 @@ class Loader:
         def act() -> None:
             if timer.daemon.machine.roots:
                 give_back(self.pool.loop.now)
-                self.pool.wiring.rearm(timer)
+                self.pool.wiring.arm(timer)
 
         seconds, _ = self.estimator.whole(Ad({}))
         what = "partitionable slots whose dynamic slots the dump lacks ({}) get those resources back"
@@ -276,4 +276,4 @@ class Loader:
 
     def _release(self, timer: DaemonTimer[Startd], claim: Claim) -> None:
         timer.daemon.release(claim, self.pool.loop.now)
-        self.pool.wiring.rearm(timer)
+        self.pool.wiring.arm(timer)

@@ -147,7 +147,7 @@ def test_an_owner_takes_the_desktop_back(tmp_path):
     assert [values(pool, hour * 3600, "keyboardidle")["m1"] for hour in (0, 12, 18)] == [7 * 3600, 0, 3600]
     (job,) = pool.snapshot().jobs
     assert 0 <= job.get("lastvacatetime") - pool.start - 9 * 3600 <= 5
-    assert 900 < job.get("jobcurrentstartdate") - pool.start - 17 * 3600 <= 960
+    assert job.get("jobcurrentstartdate") - pool.start - 17 * 3600 == 1200  # the first update after 900 s
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,8 @@ def test_plays_as_recorded(case):
             compare_priorities(pool, moment, expected["priority_tolerance"])
     pool.run_until(player.until)
     compare_jobs(log, expected)
-    compare_slots(log, expected)
+    if expected["slots"] is not None:  # a startd that is killed logs nothing
+        compare_slots(log, expected)
     compare_final(pool, log, expected, FINAL + record.get("job_attrs", []))
     assert [refusal.file for refusal in log.refusals] == [
         entry["file"] for entry in expected.get("refused", [])

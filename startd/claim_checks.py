@@ -43,15 +43,19 @@ class ClaimVerdict(NamedTuple):
     vacate_time: int
 
 
+def _rank(slot: Ad, job: Ad, env: Env) -> float:
+    """Without RANK the startd finds the job's Rank in its place (dumps of a real pool show it)."""
+    return rank(slot, job, env) if "rank" in slot else rank(job, slot, env)
+
+
 def terms(slot: Ad, job: Ad, env: Env) -> ClaimVerdict:
     """What a slot says when it is claimed, and again when a job is to start."""
     vacate_time = as_int(attribute(slot, "machinemaxvacatetime", job, env))
-    # Without RANK the startd finds the job's Rank in its place (dumps of a real pool show it).
-    ranked = rank(slot, job, env) if "rank" in slot else rank(job, slot, env)
-    return ClaimVerdict(accepts(slot, job, env), ranked, vacate_time)
+    return ClaimVerdict(accepts(slot, job, env), _rank(slot, job, env), vacate_time)
 
 
 TERMS: Final = Question(terms, [REQUIREMENTS, Reference("Rank"), Reference("MachineMaxVacateTime")])
+RANK: Final = Question(_rank, [Reference("Rank")])
 START: Final[Question[Value]] = Question(
     lambda slot, job, env: attribute(slot, "start", job, env), [Reference("Start")]
 )

@@ -133,15 +133,19 @@ class Machine:
             self.touch(slot)
 
     def set_attributes(self, attributes: Mapping[str, Expr]) -> None:
-        """As a reconfiguration does, this also wipes what was left of other slots' attributes."""
+        """As a reconfiguration does, this also wipes what was left of other slots' attributes.
+
+        The new ads reach the negotiator only with the update of the next second (users-share-partitionable).
+        """
         replaced = {name.lower() for name in attributes}
         self.given = {name: expr for name, expr in self.given.items() if name.lower() not in replaced}
         self.given |= attributes
         self.reconfigure()
         for slot in self.slots.values():
-            slot.ad_age = self.cross.refreshes
+            slot.ad_age, slot.sent = self.cross.refreshes, self.env.now
         self.refresh_siblings()
-        self.advertise()
+        if self.started == self.env.now:
+            self.advertise()
         self.timers.reconfigure(self.env.now)
         self._set_alarm()
 

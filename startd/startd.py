@@ -18,7 +18,7 @@ from classad.vocabulary import VacateReason
 from startd import claim as causes
 from startd import guards, publish, states, updates
 from startd.claim import NO_CLAIM, NO_JOB, Claim, Client
-from startd.claim_checks import REQUIREMENTS, TERMS, Refused
+from startd.claim_checks import RANK, REQUIREMENTS, TERMS, Refused
 from startd.machine import Drain, Machine
 from startd.messages import StartdMessage, StartdOutbox
 from startd.refusals import Refusals
@@ -97,6 +97,10 @@ class Startd:
     def next_poll(self, now: int) -> int:
         """When it next tries its policy."""
         return min(self.machine.timers.first_tick(now + 1), self.next_update(now))
+
+    @property
+    def started(self) -> int:
+        return self.machine.started
 
     @property
     def is_up(self) -> bool:
@@ -185,8 +189,9 @@ class Startd:
             slot.ad_age = machine.cross.refreshes
             machine.touch(slot)
             machine.cross.refresh()
-        willing, rank, _ = slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env)
-        if not willing:
+        # Until a job starts, the claim has the rank of what is left (rank-unset-claim-reuse-dynamic).
+        rank = parent.slot_config.internal_ad.ask(RANK, parent, job, self.env)
+        if not slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env).willing:
             self._refusals.note(Refused.DYNAMIC_SLOT, slot, job)
         elif claim := self._grant(slot, Claim(slot, client, job, rank)):
             return claim

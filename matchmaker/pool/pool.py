@@ -217,6 +217,8 @@ class Pool:
 
     def set_attributes(self, machine: str, attributes: Mapping[str, Expr]) -> None:
         with self.startd(machine) as startd:
+            if startd.started < self.loop.now:  # a cycle in this second must see the ads from before
+                self.cycles.collector.update(self.loop.now)
             startd.set_attributes(attributes, self.loop.now)
 
     def drain(

@@ -72,7 +72,7 @@ class Daily:
         pool = stage.pool
         stage.on_joining.setdefault(name, {})[self] = partial(self._switch, stage, name, is_on, t)
         if timer := pool.wiring.machines.get(name):
-            if self.keyboard and t is not None:
-                timer.daemon.set_keyboard(None if is_on else pool.start + t, pool.loop.now)
             now, other = (self.attrs, self.otherwise) if is_on else (self.otherwise, self.attrs)
             pool.set_attributes(name, dict.fromkeys(other.exprs, UNDEFINED) | now.exprs)
+            if self.keyboard and t is not None:
+                timer.daemon.set_keyboard(None if is_on else pool.start + t, pool.loop.now)

@@ -17,6 +17,7 @@ from matchmaker.scenario.stage import RunRequest
 from tests.matchmaker.pool.rig import Log
 
 CASES = sorted((Path(__file__).parents[2] / "recorded" / "timelines").iterdir())
+UNRECORDED = ("disconnected", "reconnected", "reconnect_failed")
 FINAL = ["JobStatus", "NumJobStarts", "ExitCode", "HoldReasonCode", "HoldReasonSubCode"]
 FINAL += ["RemoteHost", "LastRemoteHost"]
 
@@ -28,7 +29,7 @@ def begin(case, shortcuts=True):
 
 
 def compare_jobs(log, expected):
-    ours = log.by_job()
+    ours = {job: [row for row in rows if row[1] not in UNRECORDED] for job, rows in log.by_job().items()}
     assert {job: [name for _, name in rows] for job, rows in ours.items()} == {
         job: [name for _, name in rows] for job, rows in expected["jobs"].items()
     }

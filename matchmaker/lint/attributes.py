@@ -18,6 +18,8 @@ MIB: Final = 1024**2
 # Names that are made from a resource, a device or another attribute.
 MADE: Final = re.compile(r"machineattr|match_|child|gpus_|cuda|ocl|recent|last|orig|has_|.*_raw$|null$")
 
+IDENTITY: Final = frozenset({"owner", "user", "osuser", "authtokensubject", "x509userproxysubject"})
+
 VALUES: Final[dict[str, tuple[Expr, ...]]] = {
     "state": ("Owner", "Unclaimed", "Matched", "Claimed", "Preempting", "Backfill", "Drained"),
     "activity": ("Idle", "Busy", "Suspended", "Vacating", "Killing", "Benchmarking", "Retiring"),
@@ -46,8 +48,8 @@ def vocabulary() -> dict[str, Any]:
 
 @cache
 def standard(kind: str) -> Ad:
-    """For "slot" or "job", an ad with a value of each attribute's type, or undefined if that varies."""
-    tables = (vocabulary()["both"], vocabulary()[kind])
+    """For a kind of ad, one with a value of each attribute's type, or undefined if that varies."""
+    tables = [vocabulary()["both"], vocabulary()[kind]] if kind in ("slot", "job") else [vocabulary()[kind]]
     return Ad.of(
         {name: _SAMPLES[type] for table in tables for type, names in table.items() for name in names.split()}
     )

@@ -37,6 +37,10 @@ TOPICS: Final = {
         "submit-warning": Code(
             "warning", "condor_submit warns of the command, or changes it.", "correct the command"
         ),
+        "bad-rule": Code("warning", "The schedd passes over a rule of a transform.", "correct the rule"),
+        "submit-requirement": Code(
+            "warning", "The job fails a submit requirement that only warns.", "do as its text says"
+        ),
         "unused-command": Code(
             "note", "A line of a submit file is no command, and no macro uses it.", "remove the line"
         ),
@@ -76,6 +80,42 @@ TOPICS: Final = {
         ),
         "not-set": Code(
             "warning", "A list names a transform or rule that is not set.", "set it, or take it off the list"
+        ),
+    },
+    "Settings": {
+        "unknown-setting": Code(
+            "note",
+            "A name looks like one of HTCondor's, and is none.",
+            "correct the name, or remove the line",
+        ),
+        "obsolete": Code("warning", "HTCondor no longer reads the setting.", "remove the line"),
+        "old-name": Code("note", "The setting has a newer name.", "use the newer name"),
+        "no-value": Code(
+            "note",
+            "A list of attributes to publish names one that is not set.",
+            "set it, or take it off the list",
+        ),
+        "wrong-daemon": Code(
+            "warning", "The prefix names a daemon that does not read the setting.", "remove the prefix"
+        ),
+        "wrong-role": Code(
+            "note",
+            "`DAEMON_LIST` has no daemon that reads the setting.",
+            "set it on the hosts that run that daemon",
+        ),
+        "set-twice": Code("warning", "One file gives a setting two values.", "remove one of the lines"),
+        "drops-entries": Code(
+            "warning",
+            "A list loses what an earlier line put in it, or a policy what a template added.",
+            "write NAME = $(NAME) more",
+        ),
+        "overridden": Code(
+            "warning", "The daemon's own prefix on an earlier line wins.", "give this line the prefix too"
+        ),
+        "overwrites": Code(
+            "note",
+            "The file replaces a value that is set beneath it.",
+            "to keep that value, build on $(NAME)",
         ),
     },
     "Expressions": {

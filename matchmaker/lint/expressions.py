@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Final
 
@@ -33,8 +33,17 @@ _TAKE_A_PATTERN: Final = (
     "regexpmember",
     "stringlist_regexpmember",
 )
-_TEXT_FUNCTIONS: Final = ("strcat", "string", "toupper", "tolower", "substr", "join")
-_NUMBER_FUNCTIONS: Final = ("time", "int", "real", "size", "floor", "ceiling", "round")
+# A value of the type that each function gives.
+_RESULTS: Final[dict[str, Value]] = {
+    **dict.fromkeys(("strcat", "string", "toupper", "tolower", "substr", "join", "formattime"), "text"),
+    **dict.fromkeys(("regexps", "replace", "replaceall", "unparse", "interval"), "text"),
+    **dict.fromkeys(("time", "int", "real", "size", "floor", "ceiling", "round", "pow", "quantize"), 1),
+    **dict.fromkeys(("sum", "avg", "min", "max", "random", "strcmp", "stricmp", "countmatches"), 1),
+    **dict.fromkeys(
+        ("stringlistsize", "stringlistsum", "stringlistavg", "stringlistmin", "stringlistmax"), 1
+    ),
+    **dict.fromkeys(("regexp", "member", "stringlistmember", "stringlistimember", "isundefined"), True),
+}
 UNIT_NAMES: Final = {KIB: "KiB", MIB: "MiB"}
 
 
@@ -63,17 +72,24 @@ def sample(expr: Expr) -> Value | None:
     expr = unwrap(expr)
     if name := name_of(expr):
         expr = standard("slot").get(name.key) or standard("job").get(name.key) or UNDEFINED
+    if outcomes := _outcomes(expr):
+        first, second = map(sample, outcomes)
+        if first is None or second is None or (type(first) is str) != (type(second) is str):
+            return None
+        return "text" if type(first) is str else 1
     if type(expr) is nodes.Call:
-        return (
-            "text"
-            if fold(expr.name) in _TEXT_FUNCTIONS
-            else 1
-            if fold(expr.name) in _NUMBER_FUNCTIONS
-            else None
-        )
+        return _RESULTS.get(fold(expr.name))
     if type(expr) is nodes.Logical or (type(expr) is nodes.Binary and expr.operator in COMPARISONS):
         return True
+    if type(expr) is nodes.Binary or type(expr) is nodes.Unary:  # no arithmetic gives a string
+        return None if any(type(child) is str for child in nodes.children(expr)) else 1
     return expr if type(expr) is str or type(expr) in NUMBER_TYPES else None  # type: ignore[return-value]
+
+
+def _outcomes(expr: Expr) -> Sequence[Expr]:
+    """The two values that it chooses between, if it does."""
+    is_call = type(expr) is nodes.Call and fold(expr.name) == "ifthenelse" and len(expr.arguments) == 3
+    return nodes.children(expr)[-2:] if is_call or type(expr) in (nodes.Conditional, nodes.Elvis) else ()
 
 
 def result_type(written: Written, site: Site) -> Iterator[Diagnostic]:
@@ -96,7 +112,7 @@ def result_type(written: Written, site: Site) -> Iterator[Diagnostic]:
 
 
 def calls(written: Written, site: Site) -> Iterator[Diagnostic]:
-    plugged_in = site.config.is_set("CLASSAD_USER_LIBS") or site.config.is_set("CLASSAD_USER_PYTHON_MODULES")
+    plugged_in = "classad_user_libs" in site.macros or "classad_user_python_modules" in site.macros
     for part in written.parts:
         if type(call := part.expr) is not nodes.Call:
             continue

@@ -41,7 +41,9 @@ def quotas(machine: AssumedMachine) -> Iterator[Diagnostic]:
             f"{capped[0].name}{others} may take no surplus, but after one match with a partitionable slot "
             "the schedd fills the rest of it, past any quota"
         )
-        place = site.config.location("CLAIM_PARTITIONABLE_LEFTOVERS") or config.location(_knob(capped[0]))
+        place = site.view("STARTD").location("CLAIM_PARTITIONABLE_LEFTOVERS") or config.location(
+            _knob(capped[0])
+        )
         yield finding("quota-overrun", place, message)
 
 

@@ -5,7 +5,8 @@ only if a pool shows that no ad has it, or if it is plainly something else.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
 from attrs import frozen
@@ -42,7 +43,7 @@ class Vocabulary:
 
     def is_foreign(self, name: Name) -> bool:
         special = name.key in scope.SPECIAL or self.site.cross_name.fullmatch(name.key)
-        return not (special or self.has(name.key, "slot", "job"))
+        return not (special or self.has(name.key, "slot", "job", "schedd"))
 
 
 def names(written: Written, words: Vocabulary) -> Iterator[Diagnostic]:
@@ -53,7 +54,9 @@ def names(written: Written, words: Vocabulary) -> Iterator[Diagnostic]:
     for part, name in written.names:
         if any(above.function in _OWN_SCOPES for above in part.ancestors()):
             continue
-        if not words.is_foreign(name):
+        if written.role.my == "group":
+            found = _not_of_a_group(written, part, name, words)
+        elif not words.is_foreign(name):
             found = _misplaced(written, part, name, words)
         elif written.role.my == written.role.target == "other":
             found = None
@@ -62,6 +65,29 @@ def names(written: Written, words: Vocabulary) -> Iterator[Diagnostic]:
             found = found or (None if name.key in guarded else _undefined(written, part, name, words))
         if found:
             yield found
+
+
+def read_by_policy(expressions: Sequence[Written], words: Vocabulary) -> list[tuple[Written, Part, Name]]:
+    """Each use of a name that is the site's own, and that only a job can supply."""
+    return [
+        (written, part, name)
+        for written in expressions
+        for part, name in written.names
+        if "job" in _kinds(written, name) and words.is_foreign(name) and not MADE.match(name.key)
+    ]
+
+
+def two_spellings(expressions: Sequence[Written], words: Vocabulary) -> Iterator[Diagnostic]:
+    """A name that the policy reads in one place, beside a near miss of it that it reads in more."""
+    uses = read_by_policy(expressions, words)
+    places = Counter(
+        key for key, _ in {(name.key, written.of(part).location) for written, part, name in uses}
+    )
+    usual = Speller({name.spelt for _, _, name in uses if places[name.key] > 1})
+    for written, part, name in uses:
+        if places[name.key] == 1 and (meant := usual.meant(name.spelt)):
+            message = f"the policy reads {name.spelt} only here, and {meant} elsewhere"
+            yield finding("misspelt", written.of(part), message, f"write {meant}")
 
 
 def _kinds(written: Written, name: Name) -> list[str]:
@@ -121,17 +147,26 @@ def _misplaced(written: Written, part: Part, name: Name, words: Vocabulary) -> D
     owner = "slot" if words.has(name.key, "slot") else "job"
     if "other" in kinds and not (owner == role.target == "job"):
         return None
-    if not name.side and not role.target:
-        message = f"{name.spelt} is an attribute of {owner}s, and {title} sees only the {role.my}"
-        fix = (
-            f"use MachineAttr{name.spelt}0, with SYSTEM_JOB_MACHINE_ATTRS" if owner == "slot" else "remove it"
-        )
-        return finding("wrong-ad", written.of(part), message, fix)
+    if owner not in (role.my, role.target):
+        seen = " and the ".join(filter(None, (role.my, role.target)))
+        message = f"{name.spelt} is an attribute of {owner}s, and {title} sees only the {seen}"
+        recorded = f"use MachineAttr{name.spelt}0, with SYSTEM_JOB_MACHINE_ATTRS"
+        return finding("wrong-ad", written.of(part), message, recorded if role.my == "job" else "remove it")
     right = "MY" if owner == role.my else "TARGET"
     message = (
         f"{name.spelt} is an attribute of {owner}s, and {name.side.upper()} is not the {owner} in {title}"
     )
     return finding("wrong-ad", written.of(part), message, f"write {right}.{name.spelt}")
+
+
+def _not_of_a_group(written: Written, part: Part, name: Name, words: Vocabulary) -> Diagnostic | None:
+    if name.side == "target":
+        return _no_target(written, part, name)
+    if name.key in scope.SPECIAL or words.has(name.key, "group"):
+        return None
+    known = [each for each in words.known["group"].values() if each != "CurrentTime"]
+    message = f"a group's ad has no {name.spelt}, so it is undefined in {written.title}"
+    return finding("wrong-ad", written.of(part), message, f"use only {', '.join(known)}")
 
 
 def _no_target(written: Written, part: Part, name: Name) -> Diagnostic:
@@ -150,9 +185,12 @@ def _mistaken(written: Written, part: Part, name: Name, words: Vocabulary) -> Di
     while word.parent and word.parent.operator == "-" and " " not in written.of(word.parent).text:
         word = word.parent
     is_string = not name.side and _is_meant_as_string(written, word, name, words)
-    meant = None if name.key.startswith("has_") else words.speller.meant(name.spelt)
+    is_open = not {"schedd", "submitter"}.isdisjoint(kinds) and "job" not in kinds  # we know few of its names
+    meant = None if name.key.startswith("has_") or is_open else words.speller.meant(name.spelt)
     if meant and not (is_string and name.spelt.islower()):
-        message = f"no {' or '.join(kind for kind in kinds if kind != 'other') or 'ad'} has {name.spelt}"
+        message = (
+            f"no {' or '.join(kind for kind in kinds if kind in ('slot', 'job')) or 'ad'} has {name.spelt}"
+        )
         place = written.of(part)
         place = place.slice(max(0, len(place.text) - len(name.spelt)))
         return finding("misspelt", place, f"{message}; did you mean {meant}?", f"write {meant}")

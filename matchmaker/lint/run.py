@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import cycle, islice
 from typing import Final
 
+from attrs import evolve
+
 from classad.ad import Ad, spellings
-from classad.config import Config, load_config
+from classad.config import Config, knobs, load_config
 from classad.config.config import DAEMONS
 from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
 from classad.values import fold
 from classad.vocabulary import VANILLA
-from matchmaker.lint import settings, slots, values
+from matchmaker.lint import knob_names, published, settings, slots, values
 from matchmaker.lint.checks import check
 from matchmaker.lint.codes import CODES, places
 from matchmaker.lint.mending import QUEUE, from_reader, in_users_file, mended
-from matchmaker.lint.names import Vocabulary
+from matchmaker.lint.names import Vocabulary, two_spellings
+from matchmaker.lint.overwriting import overwritten
 from matchmaker.lint.silence import unsilenced
 from matchmaker.lint.site import Site
 from matchmaker.lint.slots import AssumedMachine
@@ -33,13 +37,23 @@ _NOT_OURS: Final = {
     "ads": "lint reads configuration and submit files; a dump goes after -slots or -jobs",
 }
 _SUBMIT_LINE: Final = rf"(?m)^\ufeff?(?:{QUEUE[4:]}|[ \t]*(?:executable|universe|request_\w+|\+\w+)[ \t]*=)"
+_BY_HOST: Final = ("SCHEDD", "STARTD")
 _BY_DAEMON: Final = r"(?im)^[ \t]*(?:(?:if|elif)\s.*\$|[a-z]+\.\w+[ \t]*[=@:])|\$\((?:subsystem|localname)"
+_OF_SETTINGS: Final = (
+    knob_names.setting_names,
+    knob_names.wrong_daemons,
+    knob_names.wrong_roles,
+    overwritten,
+    published.lists_without_members,
+    published.unset_entries,
+    published.unknown_entries,
+)
 
 
 def lint(
     paths: Paths = (),
     *,
-    config: Paths = (),
+    config: Config | Paths = (),
     slots: Sequence[Ad] = (),
     jobs: Sequence[Ad] = (),
     cpus: int | None = None,
@@ -50,7 +64,8 @@ def lint(
     """The findings in these files and folders, in order of file and line.
 
     The configuration files among them are read in order, as one configuration, on top of `config`.
-    With no `paths`, `config` itself is checked. `memory` is in MiB and `disk` in KiB.
+    With no `paths`, `config` itself is checked. In a captured pool's, each daemon has its own settings.
+    `memory` is in MiB and `disk` in KiB.
     """
     for code in ignore:
         if code not in CODES:
@@ -60,30 +75,93 @@ def lint(
     }
     if any(size < 1 for size in machine.values()):
         raise InputError("a machine needs at least one core, and some memory and disk")
-    base = load_config().on_host(_facts(machine))
-    files, beneath = base.files, [os.fspath(path) for path in config]
-    configs, submits = _sorted_out([os.fspath(path) for path in paths], files)
-    texts: dict[str, str] = {}
-    faults: list[Diagnostic] = []
-    read = mended(lambda: _read(base, [*beneath, *configs], texts), files, faults)
-    findings = faults.copy()
-    whole = read or base
-    findings += from_reader([*whole.findings, *whole.warnings])
-    is_whole = not any(each.code == "not-checked" or "no such file" in each.message for each in findings)
-    site = Site(whole, slots, jobs, machine, is_whole, _is_by_daemon(texts))
-    host, expressions = AssumedMachine(site), list[Written]()
-    findings += map(in_users_file, _configuration(host, expressions))
-    if configs or submits:
-        findings = [each for each in findings if each in faults or _is_within(each, configs, beneath, files)]
+    # The lines at fault are taken out of the texts as they are found, so the caller's own are left alone.
+    start = (
+        Config.from_embedded(config.embedded()).extended([]) if isinstance(config, Config) else load_config()
+    )
+    run = _Run(start.on_host(_facts(machine)), slots, jobs, machine)
+    beneath = [] if isinstance(config, Config) else [os.fspath(path) for path in config]
+    configs, submits = _sorted_out([os.fspath(path) for path in paths], run.files)
+    findings = run.configuration(beneath, configs, bool(submits))
     for path in submits:
+        findings += run.submit_file(path)
+    if passed_over := run.passed_over(configs):
+        again = run.configuration([*beneath, *configs], passed_over)
+        findings += [each for each in again if each.code not in ("overwrites", "drops-entries")]
+    kept = _in_order(unsilenced(_causes(findings), run.texts), sorted(run.texts, key=submits.__contains__))
+    return [each for each in kept if each.code not in ignore]
+
+
+class _Run:
+    def __init__(
+        self, base: Config, slots: Sequence[Ad], jobs: Sequence[Ad], machine: dict[str, int]
+    ) -> None:
+        self.files, self._base = base.files, base
+        self.texts: dict[str, str] = {}  # each file as it first was
+        self._site = Site(base, slots, jobs, machine)
+        self._host = AssumedMachine(self._site)
+        self._expressions: list[Written] = []
+
+    def configuration(
+        self, beneath: list[str], named: list[str], has_others: bool = False
+    ) -> list[Diagnostic]:
+        """Of what lies beneath, only what cannot be read is reported, unless nothing else is named."""
+        faults: list[Diagnostic] = []
+        config = mended(lambda: _read(self._base, [*beneath, *named], self.texts), self.files, faults)
+        config = config or self._base
+        noted = [each for view in config.readers for each in view.findings]
+        findings = [*faults, *from_reader([*noted, *config.warnings])]
+        is_layered = bool(beneath or self._base.paths or self._base.has_roles)
+        self._site = evolve(
+            self._site,
+            config=config,
+            whole=not any(each.code == "not-checked" or "no such file" in each.message for each in findings),
+            by_daemon=config.has_roles or bool(self._base.paths) or _is_by_daemon(self.texts),
+            is_new=self._within(named if is_layered else []),
+        )
+        for hosts in reversed(_hosts(config)):  # submit files are checked against the first
+            self._host, self._expressions = AssumedMachine(evolve(self._site, hosts=hosts, broken=set())), []
+            findings += map(in_users_file, _configuration(self._host, self._expressions))
+        if not (is_layered and (named or has_others)):
+            return findings
+        return [each for each in findings if each in faults or any(map(self._site.is_new, places(each)))]
+
+    def _within(self, paths: list[str]) -> Callable[[Location], bool]:
+        def folder(path: str) -> str:
+            return os.path.join(self.files.absolute(path), "")
+
+        named = tuple(map(folder, paths))
+        return lambda place: folder(place.file).startswith(named)
+
+    def submit_file(self, path: str) -> list[Diagnostic]:
         from matchmaker.lint.submit import lint_submit
 
-        texts[path] = files.text(path) or ""
-        found = lint_submit(path, files, host, expressions)
-        findings += [each for each in found if any(at.file not in whole.paths for at in places(each))]
-    return [
-        each for each in _in_order(unsilenced(_causes(findings), texts), [*texts]) if each.code not in ignore
-    ]
+        self.texts[path] = self.files.text(path) or ""
+        settings = {file for view in self._host.site.views for file in view.paths}
+        found = lint_submit(path, self.files, self._host, self._expressions)
+        return [each for each in found if any(at.file not in settings for at in places(each))]
+
+    def passed_over(self, paths: list[str]) -> list[str]:
+        """The configuration files in these folders that their main file does not bring in."""
+        read = {self.files.absolute(file) for view in self._site.config.readers for file in view.paths}
+        inside = [
+            os.path.join(path, name)
+            for path in paths
+            for name in self.files.listing(path) or ()
+            if fold(name).endswith(_CONFIG_NAMES)
+        ]
+        return (
+            [] if self._site.has_roles else [path for path in inside if self.files.absolute(path) not in read]
+        )
+
+
+def _hosts(config: Config) -> list[dict[str, str]]:
+    """Pairs of a schedd and a machine, so that each that has a configuration of its own is in one."""
+    if not config.has_roles:
+        return [{}]
+    schedds, machines = ([view.host for view in config.views(each) if view.host] or [""] for each in _BY_HOST)
+    pairs = islice(zip(cycle(schedds), cycle(machines)), max(len(schedds), len(machines)))
+    return [{"SCHEDD": schedd, "SUBMIT": schedd, "STARTD": machine} for schedd, machine in pairs]
 
 
 def _facts(machine: dict[str, int]) -> dict[str, str]:
@@ -105,6 +183,7 @@ def _sorted_out(paths: list[str], files: Files) -> tuple[list[str], list[str]]:
         if not names:
             raise InputError("the folder is empty", Location(path))
         inside = [os.path.join(path, name) for name in names if fold(name).endswith(_SUBMIT_NAMES)]
+        inside = [file for file in inside if _is_submit(file, files)]
         submits += inside
         if (
             not inside
@@ -123,10 +202,14 @@ def _is_submit(path: str, files: Files) -> bool:
         raise InputError("no such file", Location(path))
     if fold(path).endswith((".toml", ".ads")):
         raise InputError(_NOT_OURS[fold(path).rpartition(".")[2]], Location(path))
-    if fold(path).endswith((*_SUBMIT_NAMES, *_CONFIG_NAMES)):
-        return fold(path).endswith(_SUBMIT_NAMES)
+    if fold(path).endswith(_CONFIG_NAMES):
+        return False
     outside_blocks = re.sub(r"(?s)@=(\w+)\s.*?\n\s*@\1\b", "", text)
-    return bool(re.search(_SUBMIT_LINE, outside_blocks, re.IGNORECASE))
+    if re.search(_SUBMIT_LINE, outside_blocks, re.IGNORECASE):
+        return True
+    if not fold(path).endswith(_SUBMIT_NAMES) or fold(os.path.basename(path)).startswith("condor_config"):
+        return False
+    return not any(map(knobs.find_knob, re.findall(r"(?m)^[ \t]*([A-Z]+_\w+)[ \t]*=", text)))
 
 
 def _read(base: Config, paths: list[str], texts: dict[str, str]) -> Config:
@@ -154,10 +237,9 @@ def _configuration(machine: AssumedMachine, expressions: list[Written]) -> Itera
     site = machine.site
     if not site.macros:
         return
-    yield from values.trailing_comments(site.config.definitions)
-    yield from settings.setting_names(site)
-    yield from settings.lists_without_members(site)
-    yield from settings.misspelt_entries(site)
+    yield from values.trailing_comments(site.definitions)
+    for rule in _OF_SETTINGS:
+        yield from rule(site)
     found = list(settings.settings(site))
     if has_defaults := bool(site.submit_attrs or site.transformed or any(site.transforms())):
         from matchmaker.lint import transforms
@@ -171,6 +253,7 @@ def _configuration(machine: AssumedMachine, expressions: list[Written]) -> Itera
     words = Vocabulary(site, site.known, complete, macros, site.speller)
     for written in expressions:
         yield from filter(_is_the_users, check(written, words))
+    yield from filter(_is_the_users, two_spellings(expressions, words))
     yield from slots.layout(machine)
     yield from slots.cross_names(expressions, machine)
     yield from slots.copied_expressions(expressions, site)
@@ -193,14 +276,6 @@ def _is_the_users(found: Diagnostic) -> bool:
     """Not in the text of a default or a template."""
     place = found.location
     return bool(place and place.line and not re.match(r"(?i)\s*use\s+\w+\s*:", place.source))
-
-
-def _is_within(found: Diagnostic, configs: list[str], beneath: list[str], files: Files) -> bool:
-    """Whether the finding touches the configuration that is checked, and not only what lies beneath it."""
-    if not beneath:
-        return True
-    named = [os.path.join(files.absolute(path), "") for path in configs]
-    return any(os.path.join(files.absolute(at.file), "").startswith(tuple(named)) for at in places(found))
 
 
 def _causes(findings: list[Diagnostic]) -> Iterator[Diagnostic]:

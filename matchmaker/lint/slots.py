@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Final
 from attrs import evolve
 
 from classad.ad import Ad
+from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.references import reads, reads_through
 from classad.syntax.nodes import Select
@@ -17,7 +18,7 @@ from classad.values import as_int, fold
 from matchmaker.lint.attributes import MIB, standard
 from matchmaker.lint.codes import CODES, coded, finding
 from matchmaker.lint.expressions import size_doubt
-from matchmaker.lint.settings import entry
+from matchmaker.lint.published import entry
 from matchmaker.lint.site import Site
 from matchmaker.lint.values import dotted
 from matchmaker.lint.written import Part, Written
@@ -60,6 +61,8 @@ class AssumedMachine:
 
         size, config = BOUNDLESS | self.given, self.site.usable("STARTD")
         programs = [knob.rpartition("_")[2] for knob in config.names("MACHINE_RESOURCE_INVENTORY_")]
+        if _detects_gpus(config):
+            programs.append("GPUs")
         inventories = {name: Ad.of({f"Detected{name}": BOUNDLESS["cpus"]}) for name in programs}
         try:
             return Settings(config, size["cpus"], size["memory"], size["disk"], inventories)
@@ -78,6 +81,14 @@ class AssumedMachine:
             (getattr(slot.size, resource) for slot in self.settings.layout.slots if not slot.broken),
             default=None,
         )
+
+
+def _detects_gpus(config: Config) -> bool:
+    """A startd looks for GPUs by default. Only a slot type that asks for some makes that matter here."""
+    is_off = fold(config.text("STARTD_DETECT_GPUS") or "") in ("false", "0")
+    types = (config.raw(knob) for knob in config.names("SLOT_TYPE_"))
+    is_wanted = any(text and "gpus" in fold(text.text) for text in types)
+    return is_wanted and not is_off and not config.is_set("MACHINE_RESOURCE_GPUs")
 
 
 def layout(machine: AssumedMachine) -> Iterator[Diagnostic]:
@@ -184,7 +195,7 @@ def _unpublished(found: re.Match[str], machine: AssumedMachine) -> tuple[str, st
     if (
         fold(attribute) not in site.known["slot"]
         and site.whole
-        and not site.config.is_set("STARTD_CRON_JOBLIST")
+        and not site.view("STARTD").is_set("STARTD_CRON_JOBLIST")
     ):
         return f"no slot has {attribute} to show", f"add {attribute} to STARTD_ATTRS or STARTD_JOB_ATTRS"
     if not site.view("STARTD").names("NUM_SLOTS") or machine.settings is None:

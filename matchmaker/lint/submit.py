@@ -9,27 +9,28 @@ from typing import Final
 
 from attrs import evolve
 
-from classad.ad import Ad, spellings
+from classad.ad import EMPTY, Ad, spellings
 from classad.config.files import Files
 from classad.config.macros import Definition, names_used
 from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, Location, nearest
-from classad.syntax.nodes import Node
+from classad.references import reads_through
+from classad.syntax.nodes import Node, walk
 from classad.values import fold
 from classad.vocabulary import ON_NO_SLOT
 from matchmaker.lint import values
-from matchmaker.lint.attributes import KIB, MIB
+from matchmaker.lint.attributes import IDENTITY, KIB, MIB, standard
 from matchmaker.lint.checks import check
-from matchmaker.lint.codes import coded, finding
+from matchmaker.lint.codes import CODES, coded, finding
 from matchmaker.lint.expressions import UNIT_NAMES, size_doubt
 from matchmaker.lint.fit import requests, unmet_clauses, unmet_sizes
 from matchmaker.lint.mending import QUEUE, from_reader, mended
-from matchmaker.lint.names import Vocabulary
+from matchmaker.lint.names import Vocabulary, read_by_policy
 from matchmaker.lint.retries import NOW, Retries
 from matchmaker.lint.site import Site
 from matchmaker.lint.slots import AssumedMachine
 from matchmaker.lint.spelling import Speller
-from matchmaker.lint.written import Role, Written
+from matchmaker.lint.written import Role, Written, name_of
 from schedd.submit import Cluster, SubmitFile
 from schedd.submit.resources import STANDARD, size
 
@@ -50,7 +51,6 @@ _SYNONYMS: Final = {"request_ram": "request_memory", "request_cores": "request_c
 _NEEDS: Final = {
     r"require_gpus$|gpus_(?:minimum_(?:capability|memory|runtime)|maximum_capability)$": "request_gpus",
     r"(?:cron|deferral)_(?:prep_time|window)$": "deferral_time or a cron schedule",
-    r"machine_count$": "universe = parallel",
     r"grid_resource$": "universe = grid",
     r"retry_request_memory(?:_max|_increase)?$": "a request_memory that is one size",
 }
@@ -72,7 +72,7 @@ def lint_submit(
     path: str, files: Files, machine: AssumedMachine, system: Sequence[Written]
 ) -> Iterator[Diagnostic]:
     site, faults = machine.site, list[Diagnostic]()
-    config, original = site.usable("TOOL"), files.text(path) or ""
+    config, original = site.usable("SUBMIT"), files.text(path) or ""
     files_read: list[SubmitFile] = []
 
     def read() -> Cluster:
@@ -90,7 +90,10 @@ def lint_submit(
     yield from from_reader(files_read[0].findings if files_read else ())
     if cluster is None:
         return
+    wanted = _read_by_policy(site, system)
+    yield from _nearly_read(definitions, cluster, used, wanted, site)
     yield from _unused(cluster, used)
+    yield from _at_the_schedd(cluster, Location.at(path, original, _queue_at(original), 5), site, system)
     for proc, job in _variants(cluster):
         yield from _job(job, cluster.origins(proc), definitions, machine, system)
 
@@ -159,7 +162,12 @@ def _unused(cluster: Cluster, used: set[str]) -> Iterator[Diagnostic]:
         needed = next((need for pattern, need in _NEEDS.items() if re.match(pattern, fold(name))), None)
         if fold(name) in used or _NOT_MODELLED.match(fold(name)):
             continue
-        if needed:
+        if fold(name) == "machine_count":
+            message = f"{name} does nothing outside the parallel universe"
+            yield finding(
+                "submit-warning", warning.location, message, "remove it; request_cpus asks for cores"
+            )
+        elif needed:
             yield finding("submit-warning", warning.location, f"{name} does nothing alone", f"add {needed}")
         elif hint not in ("", fold(name)) and nearest(name, [hint], 0.8):
             message = f"{name} is no command; did you mean {hint}?"
@@ -182,6 +190,78 @@ def _misspelt_attributes(
         elif key.startswith("my.") and fold(meant := site.speller.meant(name[3:]) or "") in site.known["job"]:
             message = f"jobs have no attribute {name[3:]}; did you mean {meant}?"
             yield finding("misspelt", definition.location, message, f"write +{meant}")
+
+
+def _read_by_policy(site: Site, system: Sequence[Written]) -> dict[str, str]:
+    """The site's own attributes that its settings or its slots look for in a job."""
+    words = Vocabulary(site, site.known | {"job": standard("job").names}, frozenset(), {}, site.speller)
+    names = spellings(*(name.spelt for _, _, name in read_by_policy(system, words)))
+    for expr in {slot.get(key) for slot in site.slots for key in ("start", "requirements", "rank")}:
+        found = (name_of(part) for part in walk(expr)) if isinstance(expr, Node) else ()
+        names |= {name.key: name.spelt for name in found if name and words.is_foreign(name)}
+    return names
+
+
+def _nearly_read(
+    definitions: Sequence[Definition], cluster: Cluster, used: set[str], wanted: dict[str, str], site: Site
+) -> Iterator[Diagnostic]:
+    """An attribute that nothing reads, beside one that the policy reads and the job lacks."""
+    job = cluster.jobs[0] if cluster.jobs else EMPTY
+    lacking = {key: name for key, name in wanted.items() if key not in job}
+    speller, read = Speller(lacking.values()), reads_through(job.flat().values(), job).every
+    for definition in definitions:
+        key, name = fold(definition.name).removeprefix("my."), definition.name[3:]
+        if not fold(definition.name).startswith("my."):
+            if key in lacking and key not in used and definition in cluster.unused:
+                message = (
+                    f"the policy reads {lacking[key]}, and without a + this line does not give it to the job"
+                )
+                yield finding("misspelt", definition.location, message, f"write +{lacking[key]}")
+        elif key not in wanted and key not in read and (meant := speller.meant(name)):
+            message = f"nothing reads {name}, and the policy reads {meant}"
+            yield finding("misspelt", definition.location, message, f"write +{meant}")
+
+
+def _queue_at(text: str) -> int:
+    found = re.search(f"(?m)^(?i:{QUEUE[4:]})", text)
+    return found.start() if found else 0
+
+
+def _at_the_schedd(
+    cluster: Cluster, queue: Location, site: Site, system: Sequence[Written]
+) -> Iterator[Diagnostic]:
+    """What transforms and submit requirements say. Lint does not know whose job it is."""
+    from schedd.transforms.admission import Admission, Refused
+
+    if not (any(site.transforms()) or site.listed("SCHEDD", "SUBMIT_REQUIREMENT_NAMES")):
+        return
+    try:
+        admission = Admission(site.usable("SCHEDD"))
+    except InputError:  # such as a map that is not at hand
+        return
+    personal = set(IDENTITY)
+    for _, text in site.transforms():
+        if not IDENTITY.isdisjoint(words := re.findall(r"\w+", fold(text.text))):
+            personal |= site.transformed.keys() & set(words)
+    for _, job in _variants(cluster):
+        try:
+            said = list(admission.admit_jobs([job], NOW)[1])
+        except Refused as refusal:
+            said = [evolve(refusal.diagnostic, code="refused")]
+        for each in said:
+            tests = (
+                written for written in system if written.text.location.line == (each.location or queue).line
+            )
+            is_personal = any(name.key in personal for written in tests for _, name in written.names)
+            rule = (Diagnostic("by this rule", each.location, "note"),) if each.location else each.notes
+            message = f"unless its owner makes a difference, {each.message}" if is_personal else each.message
+            code = "not-checked" if is_personal else each.code if each.code in CODES else "submit-warning"
+            fix = (
+                "try it with matchmaker submit -owner"
+                if is_personal
+                else "give the job what the rule asks for"
+            )
+            yield coded(code, Diagnostic(message, queue, notes=rule), fix)
 
 
 def _variants(cluster: Cluster) -> Iterator[tuple[int, Ad]]:

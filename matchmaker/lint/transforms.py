@@ -8,12 +8,13 @@ from typing import Final, NamedTuple
 
 from classad.ad import EMPTY
 from classad.config.text import Text
-from classad.diagnostics import Diagnostic, InputError
+from classad.diagnostics import Diagnostic, InputError, Location
 from classad.evaluate import Env
 from classad.syntax.printer import unparse_old
 from classad.values import fold
 from matchmaker.lint import values
-from matchmaker.lint.codes import coded, finding
+from matchmaker.lint.attributes import IDENTITY
+from matchmaker.lint.codes import CODES, coded, finding, places
 from matchmaker.lint.site import Site
 from matchmaker.lint.written import Role, Written
 from schedd.transforms.rules import Transform, TransformRun
@@ -21,7 +22,6 @@ from schedd.transforms.rules import Transform, TransformRun
 _ASSIGNMENT: Final = re.compile(r"(?i)(set|default|evalset)\s+(\w+)\s*(?:[,=]\s+)?(?=\S)")
 _HEADING: Final = re.compile(r"(?im)^\s*requirements\s+(?![\s=:])(.+)")
 _BRANCH: Final = re.compile(r"(?i)(if|elif|else|endif)\b")
-_IDENTITY: Final = {"owner", "user", "osuser", "authtokensubject", "x509userproxysubject"}
 
 
 class TransformRule(NamedTuple):
@@ -69,12 +69,15 @@ def transforms(site: Site, rules: list[TransformRule]) -> Iterator[Written | Dia
             if isinstance(test, Diagnostic):
                 text = Text.join([text.slice(0, found.start()), text.slice(found.end())])
         transform = Transform.of(knob, text)
-        yield from _unknown_rules(transform)
+        reported = set[int]()
         for rule in _rules(transform, site):
             rules.append(rule)
             if "$" not in rule.value.text:
                 role = Role("job", "slot", "number" if fold(rule.name).startswith("requ") else "any")
-                yield values.written(f"{rule.name} in {knob}", rule.value, role, site)
+                yield (value := values.written(f"{rule.name} in {knob}", rule.value, role, site))
+                if isinstance(value, Diagnostic):
+                    reported |= {place.line for place in places(value)}
+        yield from _bad_rules(transform, site, reported)
 
 
 def _with_settings(value: Text, site: Site) -> Text:
@@ -97,13 +100,27 @@ def _with_stand_ins(value: Text) -> Text:
     return Text.join([*parts, value.slice(position)])
 
 
-def _unknown_rules(transform: Transform) -> Iterator[Diagnostic]:
-    for line in transform.lines:
-        if "$" not in line.text and not _BRANCH.match(line.text):
-            try:
-                TransformRun(EMPTY, Env()).command(line, iter(()))
-            except InputError as error:
+def _bad_rules(transform: Transform, site: Site, reported: set[int]) -> Iterator[Diagnostic]:
+    """What the schedd says as it runs every rule, in whatever branch, on a job that has every attribute."""
+    config = site.view("SCHEDD")
+
+    def setting(key: str) -> Text | None:
+        return Text.line("<job>", 0, "1") if key.startswith("my.") else config.raw(key)
+
+    run = TransformRun(EMPTY, Env(), setting)
+    lines = (line for line in transform.lines if not _BRANCH.match(line.text))
+    for _ in transform.lines:  # each pass goes on after the line that the last one stopped at
+        try:
+            run.read_lines(lines)
+            break
+        except InputError as error:
+            if not re.match(
+                r"(?i)\s*(?:error|include|use)\b", (error.diagnostic.location or Location("")).source
+            ):
                 yield coded("refused", error.diagnostic)
+    for warning in (*run.trail.warnings, *run.warnings) if site.whole else ():
+        if warning.location is None or warning.location.line not in reported:
+            yield coded(warning.code if warning.code in CODES else "bad-rule", warning)
 
 
 def _of_slots(rule: TransformRule) -> set[str]:
@@ -124,7 +141,7 @@ def overridable_defaults(
         }
         for kind, pattern in (("start", r"(?:^|[._])start$"), ("checked", "^submit_requirement_"))
     }
-    if not read["start"].isdisjoint(_IDENTITY | forced):
+    if not read["start"].isdisjoint(IDENTITY | forced):
         return
     placing = [rule for rule in rules if fold(rule.name) == "requirements"]
     confined = {name for rule in placing if not rule.is_default for name in _of_slots(rule)}

@@ -24,7 +24,7 @@ _BETWEEN: Final = ("_COMMA", "_SEMICOLON", "_COLON")
 
 
 class Role(NamedTuple):
-    """`my` and `target` are "slot", "job", "other" for an ad that we know nothing of, or "" for none."""
+    """`my` and `target` are a kind of ad in vocabulary.toml, "other" for one that we do not know, or ""."""
 
     my: str = "other"
     target: str = "other"

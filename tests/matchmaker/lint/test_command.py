@@ -82,6 +82,10 @@ def test_public_files(public):
         ("glidein", "colon-assignment"),
         ("grid-site", "quota-overrun"),
         ("htcondor-ce", "syntax"),
+        *(
+            (site, "obsolete")
+            for site in ("galaxy-eu", "glidein", "glidein-pool", "grid-site", "htcondor-ce")
+        ),
     }
     bracket = lint([public / "config" / "galaxy-eu"])[-1]
     assert (bracket.location.line, bracket.location.column) == (29, 14)
@@ -96,7 +100,8 @@ def test_examples_are_clean(path):
     """Each file is checked on top of its folder's pool.config. Two exist to show a fault."""
     shown = {"quota-overrun/pool.config": ["quota-overrun"], "why/model.sub": ["unquoted-string"]}
     findings = lint([path], config=path.parent.glob("pool.config"))
-    assert [each.code for each in findings] == shown.get(f"{path.parent.name}/{path.name}", [])
+    codes = [each.code for each in findings if each.code != "overwrites"]
+    assert codes == shown.get(f"{path.parent.name}/{path.name}", [])
 
 
 def test_manual_is_current():

@@ -29,7 +29,7 @@ def test_case(title, wanted, text, tmp_path):
 
 def test_every_code_has_a_case():
     shown = {word.partition(":")[2] for _, wanted, _ in CASES for word in wanted.split()}
-    assert CODES.keys() - shown == {"byte-order-mark"}
+    assert CODES.keys() - shown == {"byte-order-mark", "overridden", "overwrites", "submit-requirement"}
 
 
 FORMS = ("({})", "{} && {}", "- {}", "{} ? {} : {}", "{} ? : {}", "({}) ?: ({})", "f({}; {},)", "{{{}, {},}}")

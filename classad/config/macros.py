@@ -51,6 +51,26 @@ def names_used(text: str) -> list[str]:
     return [fold(name) for name in names]
 
 
+def unset_macros(text: Text, raw: Lookup) -> dict[str, Text]:
+    """By name, the references with no default to macros that are not set, here or in the macros used."""
+    unset: dict[str, Text] = {}
+    pending, seen = [text], {"dollar"}
+    while pending:
+        text = pending.pop()
+        for found in references(text.text):
+            if not found["name"] or found["env"] or fold(found["name"]) in seen:
+                continue
+            value = raw(fold(found["name"]))
+            if value is None and found["default"] is not None:
+                continue
+            seen.add(fold(found["name"]))
+            if value is None:
+                unset[found["name"]] = text.slice(*found.span())
+            else:
+                pending.append(value)
+    return unset
+
+
 @frozen
 class Definition:
     """One `NAME = value`, as written."""

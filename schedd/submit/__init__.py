@@ -2,5 +2,6 @@
 
 from schedd.submit.cluster import Cluster
 from schedd.submit.file import SubmitFile, read_submit, submit_from_text
+from schedd.submit.reading import CommandLine
 
-__all__ = ["Cluster", "SubmitFile", "read_submit", "submit_from_text"]
+__all__ = ["Cluster", "CommandLine", "SubmitFile", "read_submit", "submit_from_text"]

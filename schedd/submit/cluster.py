@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, Final
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from classad.ad import Ad, Attributes
 from classad.config.macros import Definition
 from classad.config.text import Text
-from classad.diagnostics import Diagnostic, did_you_mean
+from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.syntax.nodes import Expr
 from schedd.submit.commands import PER_CLUSTER, PER_JOB, Commands, cluster_variables
 from schedd.submit.job import JobBuilder, StepRecord, Submission
@@ -79,7 +79,13 @@ class Cluster:
             _unused_warning(definition, known if index < _MAX_HINTS else [])
             for index, definition in enumerate(self.unused)
         ]
-        return [*plan.reader.warnings, *plan.submission.warnings, *unused, *self.schedd_warnings]
+        return [
+            *plan.reader.warnings,
+            *plan.unset_macros(),
+            *plan.submission.warnings,
+            *unused,
+            *self.schedd_warnings,
+        ]
 
     def check_size(self) -> None:
         """Refuse a late cluster that is too large to make whole."""
@@ -114,8 +120,32 @@ class ClusterPlan:
             if key not in macros.used and "." not in key and key not in _HARMLESS
         ]
 
-    def cluster(self, cluster_id: int, now: int) -> Cluster:
-        maker = _Maker(self, cluster_id, now)
+    def unset_macros(self) -> list[Diagnostic]:
+        """Such a file is meant for DAGMan's VARS or the command line. Alone, it asks for something else."""
+        unset = {
+            name: at for each in reversed(self.commands) for name, at in each.unset_in_requests().items()
+        }
+        return [
+            evolve(
+                at.diagnostic(f"nothing sets the macro {name}, so the request is read without $({name})"),
+                severity="warning",
+                code="unset-macro",
+                fix=f"give {name}=VALUE on the command line, or write $({name}:DEFAULT)",
+            )
+            for name, at in unset.items()
+        ]
+
+    def cluster(self, cluster_id: int, now: int, seed: int = 0) -> Cluster:
+        try:
+            return self._cluster(_Maker(self, cluster_id, now, seed), cluster_id)
+        except InputError as error:
+            fault = error.diagnostic
+            notes = [evolve(each, severity="note") for each in self.unset_macros()]
+            if notes:
+                raise InputError(evolve(fault, notes=(*fault.notes, *notes))) from None
+            raise
+
+    def _cluster(self, maker: _Maker, cluster_id: int) -> Cluster:
         first = maker.start(0, {})
         most = first.integer("max_materialize", "JobMaterializeLimit")
         idle = first.integer("max_idle", "materialize_max_idle", "JobMaterializeMaxIdle")
@@ -133,9 +163,9 @@ class ClusterPlan:
 class _Maker:
     """Makes the jobs of one cluster."""
 
-    def __init__(self, plan: ClusterPlan, cluster_id: int, now: int) -> None:
+    def __init__(self, plan: ClusterPlan, cluster_id: int, now: int, seed: int) -> None:
         self.plan = plan
-        self._variables = cluster_variables(cluster_id, now)
+        self._variables = cluster_variables(cluster_id, now, seed)
         self._models: dict[int, tuple[list[StepRecord], set[str], Attributes | None]] = {}
         self.base: Attributes = {}
         self.base = self._from_model(-1, 0)[0].attrs

@@ -5,6 +5,7 @@ A command is expanded once, with holes for what varies from job to job, and the 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Final, TypeAlias
 
 from attrs import evolve, frozen
 
-from classad.config.macros import Expander
+from classad.config.macros import Expander, unset_macros
 from classad.config.text import Text
 from classad.diagnostics import InputError
 from classad.evaluate import Env
@@ -22,12 +23,16 @@ from schedd.submit.reading import ALIASES, Batch, SubmitMacros
 Live: TypeAlias = Mapping[str, str]  # the variables that differ between jobs or clusters, by key
 
 PER_CLUSTER: Final = ("cluster", "submit_time", "year", "month", "day")
+_REQUEST: Final = re.compile(
+    r"(?:my\.)?(?:request|require|gpus_|rank$|concurrency_?limits|accounting_?group)"
+)
 PER_JOB: Final = ("process", "step", "row")
 
 
-def cluster_variables(cluster_id: int, now: int) -> dict[str, str]:
+def cluster_variables(cluster_id: int, now: int, seed: int) -> dict[str, str]:
     date = datetime.fromtimestamp(now, UTC).isoformat()
-    return dict(zip(PER_CLUSTER, (str(cluster_id), str(now), date[:4], date[5:7], date[8:10]), strict=True))
+    values = (str(cluster_id), str(now), date[:4], date[5:7], date[8:10])
+    return dict(zip(PER_CLUSTER, values, strict=True), seed=str(seed))
 
 
 @frozen
@@ -64,6 +69,16 @@ class Commands:
         """The commands that the steps have looked for, given or not."""
         return [fold(name) for names in self._found for name in names]
 
+    def unset_in_requests(self) -> dict[str, Text]:
+        """By name, where a command that decides the job's slot uses a macro that nothing sets."""
+        is_set = Text.line("<default>", 0, "")
+
+        def raw(key: str) -> Text | None:
+            return is_set if key in self.variables or key == "node" else self.macros.lookup(key)
+
+        requests = [macro.value for key, macro in self.batch.table.items() if _REQUEST.match(key)]
+        return {name: at for value in requests for name, at in unset_macros(value, raw).items()}
+
     def _lookup(self, live: Live, key: str) -> Text | None:
         if key in self.variables:
             self.macros.used.add(key)
@@ -81,7 +96,7 @@ class Commands:
         return expander.expand(value, self.spelt[key]), expander
 
     def expansion(self, key: str, live: Live) -> Text:
-        seed = f"{live['cluster']}.{live['process']} {key}"
+        seed = f"{live['seed']} {live['cluster']}.{live['process']} {key}"
         return self._expand(key, live, Env(int(live["submit_time"]), seed))[0]
 
     def _prepare(self, key: str) -> SubmitCommand:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import Any
+from typing import Any, Final
 
 from classad.ad import spellings
 from classad.config import Config
@@ -14,20 +14,24 @@ from classad.config.macros import Definition
 from classad.diagnostics import Diagnostic, InputError, Location
 from schedd.submit.cluster import Cluster, ClusterPlan
 from schedd.submit.job import Submission
-from schedd.submit.reading import Batch, SubmitReader
+from schedd.submit.reading import Batch, CommandLine, SubmitReader
+
+_NOTHING: Final = CommandLine()
 
 
 class SubmitFile:
     """Files that it names are looked for beside it, then in the working folder."""
 
-    def __init__(self, path: str, files: Files, environ: Mapping[str, str]) -> None:
-        self.path, self.files, self._environ = path, files, dict(environ)
+    def __init__(
+        self, path: str, files: Files, environ: Mapping[str, str], command_line: CommandLine = _NOTHING
+    ) -> None:
+        self.path, self.files, self._environ, self._command_line = path, files, dict(environ), command_line
         self._plans: dict[tuple[Config, str, str | None, bool], ClusterPlan] = {}
         self._read(None)  # to report faults of syntax at once
 
     def _read(self, config: Config | None) -> SubmitReader:
         reader = SubmitReader(self.path, self.files, self._environ, config)
-        reader.read_file(self.path)
+        reader.read(self._command_line)
         if not reader.batches:
             raise InputError("the file has no queue statement", Location(self.path))
         self.definitions: list[Definition] = reader.macros.definitions  # as written; `+Name` is `MY.Name`
@@ -35,15 +39,18 @@ class SubmitFile:
         return reader
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SubmitFile, (self.path, self.files, self._environ)
+        return SubmitFile, (self.path, self.files, self._environ, self._command_line)
 
     def embedded(self) -> dict[str, Any]:
         """Data, fit for JSON, for `from_embedded`. Take it after `cluster`, which looks up sizes of files."""
-        return {"path": self.path, "files": dict(self.files.answers), "environ": self._environ}
+        data = {"path": self.path, "files": dict(self.files.answers), "environ": self._environ}
+        given = self._command_line
+        return data if given == _NOTHING else data | {"macros": dict(given.macros), "append": given.appended}
 
     @classmethod
     def from_embedded(cls, data: Mapping[str, Any]) -> SubmitFile:
-        return cls(data["path"], Files(data["files"], sealed=True), data["environ"])
+        given = CommandLine.of(data.get("macros"), data.get("append", ()))
+        return cls(data["path"], Files(data["files"], sealed=True), data["environ"], given)
 
     def cluster(
         self,
@@ -53,9 +60,13 @@ class SubmitFile:
         now: int,
         iwd: str | None = None,
         *,
+        seed: int = 0,
         shortcuts: bool = True,
     ) -> Cluster:
-        """The jobs as condor_submit hands them to the schedd. `iwd` only names the folder in the ads."""
+        """The jobs as condor_submit hands them to the schedd. `iwd` only names the folder in the ads.
+
+        `seed` decides what `$RANDOM_CHOICE` and `$RANDOM_INTEGER` draw.
+        """
         key = (config, owner, iwd, shortcuts)
         if key not in self._plans:
             reader = self._read(config.view("SUBMIT"))
@@ -69,7 +80,7 @@ class SubmitFile:
                 )
             batches = [batch for group in groups for batch in group]
             self._plans[key] = ClusterPlan(reader, batches, self._submission(owner, config, iwd), shortcuts)
-        return self._plans[key].cluster(cluster_id, now)
+        return self._plans[key].cluster(cluster_id, now, seed)
 
     def clusters(
         self, first_id: int, owner: str, config: Config, now: int, iwd: str | None = None
@@ -93,11 +104,20 @@ def _by_executable(reader: SubmitReader) -> list[list[Batch]]:
     return [list(group) for _, group in groupby(batches, lambda batch: batch.executable)]
 
 
-def read_submit(path: str | os.PathLike[str], environ: Mapping[str, str] | None = None) -> SubmitFile:
-    """`environ` serves `$ENV()` and `getenv`."""
-    return SubmitFile(os.fspath(path), Files(), environ or {})
+def read_submit(
+    path: str | os.PathLike[str],
+    environ: Mapping[str, str] | None = None,
+    *,
+    macros: Mapping[str, str] | None = None,
+    append: Iterable[str] = (),
+) -> SubmitFile:
+    """`environ` serves `$ENV()` and `getenv`. The rest are condor_submit's `name=value` and `-append`."""
+    return SubmitFile(os.fspath(path), Files(), environ or {}, CommandLine.of(macros, append))
 
 
-def submit_from_text(text: str, name: str = "job.sub") -> SubmitFile:
+def submit_from_text(
+    text: str, name: str = "job.sub", *, macros: Mapping[str, str] | None = None, append: Iterable[str] = ()
+) -> SubmitFile:
     """A submit file that is not on disk, and so can name no other file that is."""
-    return SubmitFile(name, Files({f"text:{name}": text.replace("\r\n", "\n")}, sealed=True), {})
+    files = Files({f"text:{name}": text.replace("\r\n", "\n")}, sealed=True)
+    return SubmitFile(name, files, {}, CommandLine.of(macros, append))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Final
 
 from attrs import Factory, define, frozen
@@ -20,6 +20,7 @@ from classad.values import fold
 from schedd.submit.queue import QueueStatement, read_queue
 
 _QUEUE: Final = re.compile(r"(?ai)(?:queue|iter(?:a|at|ate)?(?!\s*=))(?:\s+|$)")
+_COMMAND_LINE, _APPENDED = "<command line>", "<-append>"
 _FROM_CONFIG: Final = ("arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool")
 ALIASES: Final = {"clusterid": "cluster", "procid": "process", "itemindex": "row"}
 # Before the first job there is no cluster or process yet, but `if` and `include` may still ask.
@@ -59,6 +60,18 @@ class Batch:
         return macro.value.text if macro else ""
 
 
+@frozen
+class CommandLine:
+    """What condor_submit is given beside the file."""
+
+    macros: tuple[tuple[str, str], ...] = ()  # `name=value`: set before the file is read
+    appended: tuple[str, ...] = ()  # `-append`: read before each queue statement, or else the only one
+
+    @classmethod
+    def of(cls, macros: Mapping[str, str] | None = None, append: Iterable[str] = ()) -> CommandLine:
+        return cls(tuple((macros or {}).items()), tuple(append))
+
+
 class SubmitReader(Reader):
     macros: SubmitMacros
 
@@ -67,6 +80,21 @@ class SubmitReader(Reader):
         self.path = path
         self.config = config  # with none, templates are passed over
         self.batches: list[Batch] = []
+        self._appended: list[Text] = []
+
+    def read(self, command_line: CommandLine) -> None:
+        for number, (name, value) in enumerate(command_line.macros, 1):
+            line = Text.line(_COMMAND_LINE, number, f"{name}={value}")
+            if not NAME.fullmatch(name):
+                raise line.error(f"{name[:80]!r} is not a macro's name", "give an attribute as MY.Name=value")
+            self.assign(line.slice(0, len(name)), line.slice(len(name) + 1).strip())
+        lines = [Text.line(_APPENDED, n, text).strip() for n, text in enumerate(command_line.appended, 1)]
+        self._appended = [line for line in lines if not _QUEUE.match(line.text)]
+        self.read_file(self.path)
+        for statement in [line for line in lines if _QUEUE.match(line.text)]:
+            if self.batches:
+                raise statement.error("there is a queue statement already")
+            self.command(statement, iter(()))
 
     def _built_in(self, key: str) -> Text | None:
         if key in _FROM_CONFIG:
@@ -77,8 +105,9 @@ class SubmitReader(Reader):
     def command(self, line: Text, rest: Iterator[Text]) -> bool:
         found = _QUEUE.match(line.text)
         if found:
-            if line.location.file != self.path:
+            if line.location.file not in (self.path, _APPENDED):
                 raise line.error("a queue statement cannot be in an included file")
+            self.read_lines(iter(self._appended))
             queue = read_queue(line, line.slice(found.end()), rest, self)
             self.batches.append(Batch(queue, dict(self.macros.table)))
             for key in queue.variables:  # a variable's last value does not outlive its statement

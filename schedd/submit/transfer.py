@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from typing import Final
 
 from classad.config.text import SPACE
 from classad.values import as_int
@@ -10,6 +11,19 @@ from classad.vocabulary import JAVA
 from schedd.submit.job import JobBuilder
 from schedd.submit.program import size_kib, universe_of, unquote
 from schedd.submit.resources import KIB, size
+
+_SHOULD: Final = {
+    **dict.fromkeys(("YES", "TRUE", "ALWAYS"), "YES"),
+    **dict.fromkeys(("NO", "FALSE", "NEVER"), "NO"),
+    **dict.fromkeys(("IF_NEEDED", "AUTO"), "IF_NEEDED"),
+}
+# condor_submit also takes the words above for this command, and reads `never` as ON_EXIT.
+_WHEN: Final = {
+    **dict.fromkeys(("ON_EXIT_OR_EVICT", "YES", "TRUE", "ALWAYS"), "ON_EXIT_OR_EVICT"),
+    **dict.fromkeys(("ON_EXIT", "ONEXIT", "NO", "FALSE", "NEVER"), "ON_EXIT"),
+    **dict.fromkeys(("ON_SUCCESS", "ONSUCCESS", "IF_NEEDED", "AUTO"), "ON_SUCCESS"),
+    **dict.fromkeys(("", "NONE", "NULL"), ""),
+}
 
 
 def file_list(text: str, separator: str = ",") -> list[str]:
@@ -35,14 +49,13 @@ def image_size(job: JobBuilder) -> None:
 
 def mode(job: JobBuilder) -> None:
     chosen = job.text("ShouldTransferFiles", "should_transfer_files") or job.string("ShouldTransferFiles")
-    should = (chosen or job.setting("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES") or "IF_NEEDED").upper()
-    should = {"TRUE": "YES", "FALSE": "NO"}.get(should, should)
-    if should not in ("YES", "NO", "IF_NEEDED"):
+    default = job.setting("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES") if not chosen else ""
+    should = _SHOULD.get(chosen.upper()) if chosen else _SHOULD.get(default.upper(), "IF_NEEDED")
+    if should is None:
         raise job.error("should_transfer_files is YES, NO or IF_NEEDED")
-    when = (
-        job.text("WhenToTransferOutput", "when_to_transfer_output") or job.string("WhenToTransferOutput")
-    ).upper()
-    if when not in ("", "ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS"):
+    word = job.text("WhenToTransferOutput", "when_to_transfer_output") or job.string("WhenToTransferOutput")
+    when = _WHEN.get(word.upper())
+    if when is None or (word and not when and should != "NO"):
         raise job.error("when_to_transfer_output is ON_EXIT, ON_EXIT_OR_EVICT or ON_SUCCESS")
     if (should, when) == ("IF_NEEDED", "ON_EXIT_OR_EVICT") and not chosen:
         should = "YES"

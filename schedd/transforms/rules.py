@@ -15,11 +15,12 @@ from classad.config.macros import Definition, Lookup, MacroSet
 from classad.config.patterns import search
 from classad.config.reader import Reader
 from classad.config.text import Text
-from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
+from classad.diagnostics import Diagnostic, ExpressionSyntaxError, InputError, Location, did_you_mean
 from classad.evaluate import Env, evaluate
 from classad.references import reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
+from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import ListValue, Value, as_str, fold, is_true
 
@@ -28,6 +29,8 @@ _HEADING: Final = re.compile(r"(?ai)(requirements|name|universe|transform)(?:$|\
 _RULE: Final = re.compile(
     r"(?as)(\w+)\s++(?![=:]|@=)(?:/(?P<pattern>[^/]*)/[a-zA-Z]*|(?P<name>\S+))\s*(?:[,=]\s+)?"
 )
+_GOES_ON: Final = re.compile(r"(?i)[-+*/%<>&|^?.(\[]|[=!]=|=[?!]=|is(?:nt)?\b")  # after a value
+_MAX_RETREATS: Final = 3  # the whole text, then to a character that is no token, then to a stray token
 # The old form, an ad, does all its copies first, whatever their order.
 _OLD_PREFIXES: Final = {"copy_": "COPY", "delete_": "DELETE", "set_": "SET", "eval_set_": "EVALSET"}
 
@@ -179,7 +182,14 @@ class TransformRun(Reader):
     def _assign(self, verb: str, name: str, value: Text, line: Text) -> None:
         if verb == "DEFAULT" and self._get(name) is not None:
             return
-        expr = _as_expr(self._evaluate(value.expr())) if verb.startswith("EVAL") else value.expr()
+        if verb.startswith("EVAL"):
+            leading, ignored = leading_expression(value)
+            if ignored.text:
+                message = f"{self._name} ignores this, as the expression before it is whole"
+                self.trail.warnings.append(Diagnostic(message, ignored.location, "warning", "stray-text"))
+            expr = _as_expr(self._evaluate(leading))
+        else:
+            expr = value.expr()
         if verb == "EVALMACRO":
             self.macros.define(Definition(name, Text.made(_macro_text(expr), value.location), line.location))
         else:
@@ -189,6 +199,23 @@ class TransformRun(Reader):
         self.job[_checked(name, line)] = expr
         self.trail.written[fold(name)] = name
         self.trail.events.append(TransformEvent(self._name, what, line.location))
+
+
+def leading_expression(text: Text) -> tuple[Expr, Text]:
+    """As EVALSET and EVALMACRO read a value, and the text after it that they pass over.
+
+    Unlike SET and REQUIREMENTS, they take a backslash in a string for an escape.
+    """
+    end, first = len(text.text), None
+    for _ in range(_MAX_RETREATS):
+        try:
+            return parse(text.text[:end]), text.slice(end)
+        except ExpressionSyntaxError as error:
+            first, end = first or error, error.offset
+            if end == 0 or _GOES_ON.match(text.text, end):
+                break
+    assert first
+    raise InputError(text.diagnostic(first.message, first.offset, first.length))
 
 
 def _checked(name: str, line: Text) -> str:

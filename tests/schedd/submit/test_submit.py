@@ -218,3 +218,52 @@ def test_files_as_windows_saves_them_can_be_embedded(tmp_path):
 def test_json(matchmaker):
     jobs = json.loads(matchmaker("submit", "-json", "-now", 5, RECORDED[0] / "job.sub").out)
     assert (jobs[0]["QDate"], jobs[0]["ProcId"], jobs[0]["Owner"]) == (5, 0, "user")
+
+
+def test_the_command_line_comes_before_the_file_and_appended_lines_before_each_queue():
+    text = 'executable = job\na = file\n+A = "$(a) $(b) $(c)"\nqueue\nc = late\nqueue'
+    file = submit_from_text(text, macros={"a": "given", "b": "given"}, append=["c = more$(c)"])
+    for each in (file, pickle.loads(pickle.dumps(file)), SubmitFile.from_embedded(file.embedded())):
+        jobs = each.cluster(1, "alice", DEFAULTS, 0).jobs
+        assert [job["A"] for job in jobs] == ["file given more", "file given morelate"]
+
+
+def test_an_appended_queue_statement_must_be_the_only_one():
+    assert (
+        len(submit_from_text("executable = job", append=["queue 3"]).cluster(1, "a", DEFAULTS, 0).jobs) == 3
+    )
+    with pytest.raises(InputError, match=r"<-append>:1:1: .*queue statement already"):
+        submit_from_text("executable = job\nqueue", append=["queue 3"])
+    with pytest.raises(InputError, match="not a macro's name"):
+        submit_from_text("executable = job\nqueue", macros={"+A": "1"})
+
+
+def test_a_macro_that_a_request_uses_and_nothing_sets_is_named():
+    text = "size = $(mem)\nrequest_memory = $(size)\nrequest_cpus = $(n:2)\nrank = $(x)\narguments = $(y)\n"
+    warnings = cluster(text + "queue x in (1)").warnings
+    assert [(each.code, each.location.line) for each in warnings] == [("unset-macro", 2)]
+    assert "$(mem)" in warnings[0].message
+    with pytest.raises(InputError, match="nothing sets the macro least"):
+        cluster("requirements = Memory > $(least)\nqueue")
+
+
+def test_random_macros_follow_the_seed():
+    file = submit_from_text("executable = job\n+Luck = $RANDOM_INTEGER(0,1000000)\nqueue 3")
+    draws = [[job["Luck"] for job in file.cluster(1, "a", DEFAULTS, 0, seed=seed).jobs] for seed in (1, 2, 1)]
+    assert draws[0] == draws[2]
+    assert len({*draws[0], *draws[1]}) == 6
+
+
+@pytest.mark.parametrize(
+    ("commands", "should", "when"),
+    [
+        ("should_transfer_files = always", "YES", "ON_EXIT"),
+        ("should_transfer_files = auto\nwhen_to_transfer_output = onsuccess", "IF_NEEDED", "ON_SUCCESS"),
+        ("should_transfer_files = never\nwhen_to_transfer_output = none", "NO", None),
+        ("when_to_transfer_output = always", "YES", "ON_EXIT_OR_EVICT"),
+        ("when_to_transfer_output = never", "IF_NEEDED", "ON_EXIT"),
+    ],
+)
+def test_the_other_words_for_file_transfer(commands, should, when):
+    [job] = cluster(f"{commands}\nqueue").jobs
+    assert (job.get("shouldtransferfiles"), job.get("whentotransferoutput")) == (should, when)

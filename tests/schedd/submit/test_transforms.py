@@ -151,3 +151,24 @@ def test_a_job_climbs_its_memory_ladder():
         job = job.updated(on_evict(job, Env()))
         asked.append(job.get("requestmemory"))
     assert asked == [2048, 4096, 4096]
+
+
+@pytest.mark.parametrize(
+    ("value", "result"),
+    [
+        (r'size("a\\.b")', 4),
+        ("1 + 2) * 5", 3),
+        ("1 + 2 3", 3),
+        ("1 + 2; 3 # four", 3),
+        ("RequestMemory = 7", 128),
+        ("1 + 2 &&", None),
+        ("1 + (2 # three", None),
+        ("true ? 1", None),
+        ("size(1 2)", None),
+        (") 1", None),
+    ],
+)
+def test_evalset_reads_escapes_and_stops_after_a_whole_expression(value, result):
+    cluster = admitted(transform(f"EVALSET X {value}"))
+    assert cluster.jobs[0].get("x") == result
+    assert len(cluster.schedd_warnings) == (result != 4)

@@ -312,8 +312,7 @@ class Shadows:
         assert job
         asked, reason = match.stop or ("startd", cause)
         if asked == "startd" and cause.code == MISSED_DEFERRAL_TIME:
-            self.started(match)  # the log has it execute, and end with no eviction
-            asked, cause = "missed", VacateReason("")
+            asked, cause = "missed", VacateReason("")  # it is held with no eviction in the log
         elif asked in ("user", "vacate"):
             cause = reason._replace(code=JOB_REMOVED) if job.status == REMOVED else reason
         repeats = asked == "hold" and not match.is_local
@@ -326,6 +325,12 @@ class Shadows:
             self.log(job, "aborted", logged, reason)
             self.note_removal(job, reason)
             self.retire(self.detach(match))
+            self.reuse(match)
+        elif asked == "missed":
+            self.log(job, "held", logged, reason)
+            job.note_hold(reason, now)
+            del job.ad.attrs["holdreasonsubcode"]  # nobody sets one
+            self._rest(job, match)
             self.reuse(match)
         elif logged or job.status == HELD:
             self.log(job, "held", logged, reason)

@@ -28,6 +28,7 @@ Daemon = TypeVar("Daemon", Startd, Schedd)
 
 _OUT_OF_MEMORY: Final = 102  # the subcode
 _CHECKPOINT_UPLOAD: Final = 1  # seconds
+_MISSED_DEFERRAL: Final = 10  # seconds for which such a job keeps its slot (timelines/schedd-noop-and-missed)
 _MEMORY_LIMIT: Final = Diagnostic(
     "a job used more memory than its slot has, and was stopped before any policy could act",
     None,
@@ -164,14 +165,15 @@ class Wiring:
         starter.cause = None
         wait = starter.schedd.deferral(starter.match, self.loop.now)
         if isinstance(wait, VacateReason):
-            starter.ended(0, wait)
+            starter.started()
+            self.run_in(_MISSED_DEFERRAL, starter, lambda missed: missed.ended(0, wait))
         elif wait:
             self.run_in(wait, starter)
         else:
             self._run(starter)
 
-    def run_in(self, seconds: int, starter: Starter) -> None:
-        starter.process = Waiting(starter, seconds, self._run)
+    def run_in(self, seconds: int, starter: Starter, then: Callable[[Starter], None] | None = None) -> None:
+        starter.process = Waiting(starter, seconds, then or self._run)
         starter.process.start()
 
     def _run(self, starter: Starter) -> None:

@@ -40,6 +40,13 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
     schedd.begin_with_queue()
 
 
+def adopt_users(schedd: Schedd, users: Iterable[Ad]) -> None:
+    """The limits in what `condor_qusers -long` printed. A record with no ScheddName is every schedd's."""
+    for ad in users:
+        if "maxjobsrunning" in ad and ad.get("scheddname") in (None, schedd.name):
+            schedd.edit_user(as_str(ad.get("user") or ad.get("owner")), as_int(ad.get("maxjobsrunning"), -1))
+
+
 def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> MatchRecord:
     """The job has run on this slot since `started`. Its events tell only of the time from now."""
     shadows, before = schedd.shadows, job.ad.attrs.copy()

@@ -53,8 +53,9 @@ class Submit:
 
     def prepare(self, stage: Stage) -> Iterable[Cue]:
         file = SubmitFile(stage.file("file", self.file), stage.sources.files, {})
-        jobs = file.cluster(1, self.owner, stage.config(), stage.pool.start).jobs
-        stage.count_jobs(max(1, len(jobs)) * self._submissions(stage.until))
+        cluster = file.cluster(1, self.owner, stage.config(), stage.pool.start)
+        stage.warn(each for each in cluster.warnings if each.code == "unset-macro")
+        stage.count_jobs(max(1, len(cluster.jobs)) * self._submissions(stage.until))
         behaviour = Behaviour(
             self.runtime.expr, self.exit_code.expr, self.vacate_delay.expr, self.memory.expr
         )

@@ -3,10 +3,12 @@
 from datetime import UTC, datetime
 
 import pytest
+from attrs import evolve
 
 from classad.ad import Ad
 from classad.evaluate import Env
 from classad.syntax.parser import parse
+from matchmaker.pool.captured import start_from
 from matchmaker.pool.pool import FIRST_SCHEDD, START
 from schedd.autocluster import ResourceRequest
 from schedd.deferral import InvalidCron, next_cron_time
@@ -311,3 +313,13 @@ def test_the_queue_has_memory_rounded_and_the_shadow_has_it_true():
     job = pool.job("1.0")
     assert (job["JobStatus"], job.eval("MemoryUsage"), job["ResidentSetSize_RAW"]) == (4, 1221, 1100 * 1024)
     assert (job["RequestMemory"], job["RequestMemory_RAW"]) == (2000, 1500)
+
+
+def test_a_capture_brings_its_users_limits():
+    pool = Rig(machines=1)
+    pool.queue(count=3)
+    users = [Ad.of({"User": "ada@example.org", "MaxJobsRunning": 1, "ScheddName": FIRST_SCHEDD})]
+    users.append(Ad.of({"User": "ada@example.org", "MaxJobsRunning": 2, "ScheddName": "another"}))
+    later = start_from(evolve(pool.snapshot(), users=users)).pool
+    later.run_until(10)
+    assert [job["JobStatus"] for job in later.snapshot().jobs] == [2, 1, 1]

@@ -204,6 +204,8 @@ class Loader:
         if users and "@" in users[0] and not pool.config.is_set("UID_DOMAIN"):
             for timer in pool.wiring.schedds.values():
                 timer.daemon.assume_domain(users[0].rpartition("@")[2])
+        for timer in pool.wiring.schedds.values():
+            queues.adopt_users(timer.daemon, self.snapshot.users)
 
     def _add_jobs(self) -> Iterator[tuple[str, tuple[Schedd, Job]]]:
         """Yields the running jobs, by slot."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Literal
 
 from attrs import Factory, define
@@ -38,6 +38,7 @@ class StartdOutbox:
     warnings: list[Diagnostic] = Factory(list)
     refusals: list[ClaimRefusal] | None = None  # give it a list to hear why claims and jobs are refused
     touched: dict[Slot, None] = Factory(dict)  # slots whose ads have changed, deleted ones too
+    warned: dict[Hashable, None] = Factory(dict)  # what has been looked into, so that a warning comes once
     departed: list[str] = Factory(list)  # machines that have shut themselves down
     # Called when a second is over, for each machine that changed in it, with the slots that did.
     watcher: Callable[[int, Iterable[Slot]], object] | None = None

@@ -16,12 +16,11 @@ from classad.memo import LiveAd, SignedJob, Subject, overlaid
 from classad.syntax.nodes import Expr
 from classad.vocabulary import VacateReason
 from startd import claim as causes
-from startd import guards, publish, states, updates
+from startd import guards, publish, refusals, states, updates
 from startd.claim import NO_CLAIM, NO_JOB, Claim, Client
 from startd.claim_checks import RANK, REQUIREMENTS, TERMS, Refused
 from startd.machine import Drain, Machine
 from startd.messages import StartdMessage, StartdOutbox
-from startd.refusals import Refusals
 from startd.resources import Size
 from startd.settings import Settings
 from startd.slot import NEVER, Devices, Slot
@@ -46,7 +45,6 @@ class Startd:
         self.outbox = outbox or StartdOutbox()
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=settings.config.user_maps)
         self.machine = Machine(name, settings, self.env, self.outbox, shortcuts)
-        self._refusals = Refusals(self.machine)
 
     def ads(self, now: int) -> list[Ad]:
         """The slots as they are now, which `condor_status -direct` would show."""
@@ -152,11 +150,11 @@ class Startd:
         if slot.family:
             return self._claim_part(slot, job, client)
         if slot.state == "Preempting":
-            self._refusals.note(Refused.PREEMPTING, slot, job)
+            refusals.note(Refused.PREEMPTING, slot, job)
             return None
         willing, rank, _ = slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env)
         if not willing and not slot.parent:
-            self._refusals.note(Refused.REQUIREMENTS, slot, job)
+            refusals.note(Refused.REQUIREMENTS, slot, job)
             return None
         claim = Claim(slot, client, job, rank)
         return self._wait(slot, claim) if slot.is_claimed else self._grant(slot, claim)
@@ -168,7 +166,7 @@ class Startd:
             seen = overlaid(job, requests)
             if form.holds(REQUIREMENTS, parent, seen, self.env):
                 return self._carve(parent, size, seen, client)
-        self._refusals.note_of_parent(parent, job, seen)
+        refusals.note_of_parent(parent, job, seen)
         return None
 
     def _carve(self, parent: Slot, size: Size, job: Subject, client: Client) -> Claim | None:
@@ -180,7 +178,7 @@ class Startd:
             or size.memory > parent.memory
             or size.disk > parent.disk
         ):
-            self._refusals.note(Refused.RESOURCES, parent, job)
+            refusals.note(Refused.RESOURCES, parent, job)
             return None
         slot = parent.carve(size, devices)
         machine.slots[slot.name] = slot
@@ -192,7 +190,7 @@ class Startd:
         # Until a job starts, the claim has the rank of what is left (rank-unset-claim-reuse-dynamic).
         rank = parent.slot_config.internal_ad.ask(RANK, parent, job, self.env)
         if not slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env).willing:
-            self._refusals.note(Refused.DYNAMIC_SLOT, slot, job)
+            refusals.note(Refused.DYNAMIC_SLOT, slot, job)
         elif claim := self._grant(slot, Claim(slot, client, job, rank)):
             return claim
         machine.delete(slot)
@@ -216,7 +214,7 @@ class Startd:
         machine = self.machine
         slot.claim = claim
         if slot.slot_config.constants.get("IS_OWNER") is not False and machine.holds(slot, "IS_OWNER"):
-            self._refusals.note(Refused.OWNER, slot, claim.job)
+            refusals.note(Refused.OWNER, slot, claim.job)
             slot.claim = NO_CLAIM
             return None
         machine.begin_claim(slot, claim)
@@ -228,7 +226,7 @@ class Startd:
     def _wait(self, slot: Slot, claim: Claim) -> Claim | None:
         machine, earlier = self.machine, slot.waiting
         if claim.rank < slot.claim.rank or (earlier is not NO_CLAIM and claim.rank < earlier.rank):
-            self._refusals.note(Refused.RANK, slot, claim.job)
+            refusals.note(Refused.RANK, slot, claim.job)
             return None
         if earlier is not NO_CLAIM:
             machine.close(earlier)
@@ -277,7 +275,7 @@ class Startd:
             TERMS, slot, job, self.env
         )
         if not willing:
-            self._refusals.note(Refused.REQUIREMENTS, slot, job)
+            refusals.note(Refused.REQUIREMENTS, slot, job)
             claim.job = NO_JOB
             machine.touch(slot)
             return False

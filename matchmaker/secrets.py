@@ -10,7 +10,8 @@ expression reads is kept, and named if it looks secret. So show a `Secrets` all 
     LicenseKey = "x"                          stays and is named in `kept`, since
     Requirements = TARGET.Key == LicenseKey   reads it
 
-A secret that only another secret reads, as in `EVALSET Environment strcat(Environment, ...)`, is not kept.
+What is read only for the sake of something that nothing reads is not kept: the macro in a transform's
+`SET MonitorUrl "$(INFLUX_URL)"`, or the old value in `EVALSET Environment strcat(Environment, ...)`.
 """
 
 from __future__ import annotations
@@ -37,13 +38,16 @@ REMOVED: Final = "removed"  # stands where a part of a value was
 
 _SECRET_NAME: Final = re.compile(
     r"passw|passphrase|secret|token|credential|claimid|cookie|authoriz|keys?(?:$|[_.-]|id|\d)"
-    r"|(?:^|[_.-])(?:pass|pwd?|auth|authz|creds?|sig|signature)$"
+    r"|pwd$|(?:^|[_.-]|db|user|admin)(?:pass|pw|auth|authz|creds?|sig|signature)$"
 )
 _PASSWORD: Final = re.compile(r"passw(?:or)?d$")  # the one kind of secret that may be a number
 _DEVICES: Final = ("assigned", "available")  # AssignedTokens lists the devices of a resource "Tokens"
 _ENVIRONMENT: Final = re.compile(r"env(?:ironment)?\d?$")
 # Attributes that a daemon evaluates of its own accord.
-_DECIDES: Final = re.compile(r"(?:requirements|rank|start|concurrencylimits\w*|(?:periodic|onexit)\w+)$")
+_DECIDES: Final = re.compile(
+    r"(?:requirements|rank|start|acc(?:t|ounting)group\w*|concurrencylimits\w*|jobprio|(?:periodic|onexit)\w+"
+    r"|request(?:cpus|memory|disk|gpus))$"
+)
 
 _SELF_EVIDENT: Final = re.compile(
     r"""(?sx) (?<=>\#)\d+\#\d+\#(?:\[[^\]]*\])?\w+                          # a claim id
@@ -65,6 +69,7 @@ _WORD: Final = re.compile(r"[A-Za-z_]\w*")
 _TRANSFORM_LINE: Final = re.compile(
     r"(?is)(\s*(?:(?:set|default|evalset|evalmacro)\s+(\S+?)(?:\s*=\s*|\s+)|\+?([\w.]+)\s*=(?![=?!])\s*))(.*)"
 )
+_COPY: Final = re.compile(r"(?i)\s*(?:copy|rename|delete)\s+(\w+)(?:[\s=]+(\w+))?\s*$")
 _OLD_TRANSFORM_RULE: Final = re.compile(r'(?i)(\b(?:eval_)?set_(\w+)\s*=\s*)((?:"(?:[^"\\]|\\.)*"|[^;"])*)')
 _REMEMBERED: Final = 2**17
 
@@ -76,7 +81,7 @@ class Secrets:
         self.left_out: set[str] = set()  # names whose values were left out, in whole or in part
         self.kept: set[str] = set()  # names that look secret, and stay because an expression reads them
         self._read: set[str] = set()
-        self._read_by_secret: dict[str, set[str]] = defaultdict(set)
+        self._read_for: dict[str, set[str]] = defaultdict(set)
         self._noted: set[tuple[str, Expr]] = set()
         self._harmless: set[tuple[str, Expr]] = set()
 
@@ -99,27 +104,28 @@ class Secrets:
     def note_setting(self, name: str, value: str) -> None:
         """Take note of what a setting reads: the macros that it uses, and the attributes that it names."""
         knob = find_knob(name)
-        if knob and knob.type == "knobs":  # to publish a value is not to read it
-            self._note(fold(name), names_used(value), False)
-            return
         for _, key, text in _assignments(name, value):
+            if copy := _COPY.match(text):
+                self._note(fold(copy[2] or ""), _words(copy[1]), only_if_read=True)
+                continue
             code = text if "eval(" in fold(text) else _STRING.sub("", text)
-            self._note(key, [*names_used(text), *_words(code)], _is_secret_setting(key, text))
+            is_list = knob and knob.type in ("knobs", "list")  # to publish a value is not to read it
+            self._note(key, [*names_used(text), *([] if is_list else _words(code))], not _decides(key))
 
     def note_config(self, config: Config) -> None:
         """The same for all that has been read of a configuration. Then take `as_read(self.setting)`."""
         for name, value in dict.fromkeys(config.settings_read()):
             self.note_setting(name, value)
 
-    def _note(self, key: str, names: Iterable[str], is_secret: bool) -> None:
-        if is_secret and key not in self._read:
-            self._read_by_secret[key].update(set(names) - {key})
+    def _note(self, key: str, names: Iterable[str], only_if_read: bool) -> None:
+        if only_if_read and key not in self._read:
+            self._read_for[key].update(set(names) - {key})
             return
         pending = list(names)
         while pending:
             name = pending.pop().rpartition(".")[2]
             self._read.add(name)
-            pending += self._read_by_secret.pop(name, ())
+            pending += self._read_for.pop(name, ())
 
     def is_read(self, key: str) -> bool:
         return key in self._read
@@ -178,13 +184,15 @@ class Secrets:
             is_secret = _is_secret_setting(key, text)
             safe = _placeholder(text) if is_secret else _masked(text)
             if safe != text:
-                knob = find_knob(key)
-                decides = not key or _DECIDES.match(key) or (knob and knob.type == "expression")
-                is_read = decides or key in self._read
+                is_read = _decides(key) or key in self._read
                 (self.kept if is_read else self.left_out).add(name)
                 text = text if is_read else safe
             pieces += [before, text]
         return "".join(pieces)
+
+    def text(self, text: str) -> str:
+        """Free text that nothing reads, such as a tool's complaint."""
+        return _masked(text)
 
     def warning(self) -> str:
         """A sentence on what was kept though it looks secret; empty if nothing was."""
@@ -280,6 +288,12 @@ def _assignments(name: str, value: str) -> Iterator[tuple[str, str, str]]:
                 yield "", "" if find_knob(name) else key, line
 
 
+def _decides(key: str) -> bool:
+    """Whether a daemon acts on this setting or piece of a transform, though no expression reads it."""
+    knob = find_knob(key)
+    return not key or bool(_DECIDES.match(key) or (knob and (knob.modelled or knob.type == "expression")))
+
+
 def _is_secret_setting(key: str, text: str) -> bool:
     """A knob's name may hold a word of the site's, as `SUBMIT_REQUIREMENT_token` does."""
     text = text.strip()
@@ -291,5 +305,6 @@ def _is_secret_setting(key: str, text: str) -> bool:
 
 
 def _placeholder(text: str) -> str:
-    """Stands for a whole value. It parses as an expression, and asks the same of a match."""
-    return '"{}"'.format(" ".join([REMOVED, *_FROM_THE_MATCH.findall(text)]))
+    """Stands for a whole value. It parses wherever that did, and asks the same of a match."""
+    words = " ".join([REMOVED, *_FROM_THE_MATCH.findall(text)])
+    return f'"{words}"' if '"' in text else words

@@ -27,7 +27,7 @@ from classad.values import UNDEFINED, as_int, as_str, fold, identity
 from startd import names, publish
 from startd.layout import Layout, PlannedSlot
 from startd.resources import STANDARD, Device, Resource, Size
-from startd.settings import DEFAULT_DISK, POLICY, Settings, depends_on_host
+from startd.settings import DEFAULT_DISK, POLICY, Settings, machine_view
 from startd.sizing import Sizing
 from startd.slot import Devices, Slot
 from startd.slot_config import SlotConfig
@@ -138,13 +138,13 @@ def _plan(slot: Found, place: int, resources: Sequence[Resource]) -> PlannedSlot
 class _Configured(Settings):
     """What a configuration says to one size of machine, apart from how to divide it."""
 
-    def __init__(self, config: Config, cpus: int, memory: int, host: str | None) -> None:
-        unset = dict.fromkeys(config.view("STARTD").names("NUM_SLOTS"), "0")
+    def __init__(self, config: Config, cpus: int, memory: int) -> None:
+        unset = dict.fromkeys(config.names("NUM_SLOTS"), "0")
         unset |= {"NUM_SLOTS": "1", "MACHINE_RESOURCE_NAMES": "none", "RESERVED_MEMORY": "0"}
         undivided = config.with_values({f"STARTD.{knob}": text for knob, text in unset.items()})
         # So that `START = $(START) && ...` adds to the machine's own.
         beneath = {_KNOBS[name]: f"Captured{name}" for name in PUBLISHED}
-        super().__init__(undivided.above(beneath), cpus, memory, host=host)
+        super().__init__(undivided.above(beneath), cpus, memory)
         self._said: dict[tuple[int, str], tuple[dict[str, Expr], dict[str, Expr]]] = {}
         self._prefixes = {fold(knob.partition("_")[0]) for knob in self.config.names()}
         defaults = {name: None if name in PUBLISHED else self.config.expr(name) for name in _KNOBS}
@@ -214,7 +214,8 @@ class CapturedMachineReader:
 
     def __init__(self, config: Config, before: Config, as_dumped: bool = False) -> None:
         self._config, self._before, self._as_dumped = config, before, as_dumped
-        self._configured: dict[Hashable, _Configured] = {}
+        self._of_each_kind = before.has_roles
+        self._configured: dict[Config, _Configured] = {}
         self._shared: dict[Hashable, tuple[Settings, frozenset[str]]] = {}
         self._alike: dict[object, _Alike] = {}
         self._job_attrs: dict[str, str] = {}
@@ -233,12 +234,11 @@ class CapturedMachineReader:
         return made
 
     def _read(self, config: Config, name: str, ad: Ad, size: Size) -> _Configured:
-        host = as_str(ad.get("machine"), name) if depends_on_host(config) else None
         cpus, memory = number(ad, "detectedcpus", size.cpus), number(ad, "detectedmemory", size.memory)
-        key = (config, max(1, cpus), max(1, memory), host)
-        if key not in self._configured:
-            self._configured[key] = _Configured(*key)
-        return self._configured[key]
+        view = machine_view(config, name, max(1, cpus), max(1, memory))
+        if view not in self._configured:
+            self._configured[view] = _Configured(view, max(1, cpus), max(1, memory))
+        return self._configured[view]
 
     def _machine(self, name: str, slots: list[Found]) -> Settings:
         resources = tuple(_resources([ad for slot in slots for ad in (slot.ad, *slot.children.values())]))
@@ -297,7 +297,17 @@ class CapturedMachineReader:
         self, slot: Found, plan: PlannedSlot, configured: _Configured, before: _Configured
     ) -> tuple[tuple[str, ...], frozenset[str]]:
         """Returns the names of what it set, and the keys that are not published."""
-        facts, (policy, attrs), earlier = slot.facts, configured.says(plan), before.says(plan)[1]
+        facts, (policy, attrs), (earlier_policy, earlier) = (
+            slot.facts,
+            configured.says(plan),
+            before.says(plan),
+        )
+        if self._of_each_kind:  # what was saved may be from another machine, so only a change beats the ad
+            policy = {
+                name: expr
+                for name, expr in policy.items()
+                if fold(name) not in facts or expr != earlier_policy.get(name)
+            }
         if self._as_dumped:
             policy = {name: expr for name, expr in policy.items() if fold(name) not in facts}
         given = {

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad, spellings
@@ -97,10 +96,7 @@ class Settings:
         inventories: Mapping[str, Ad] | None = None,
         host: str | None = None,
     ) -> None:
-        facts = dict.fromkeys(("DETECTED_CPUS", "DETECTED_CORES", "DETECTED_PHYSICAL_CPUS"), str(cpus))
-        facts |= dict.fromkeys(("DETECTED_MEMORY", "MEMORY"), str(memory))
-        facts |= {"FULL_HOSTNAME": host, "HOSTNAME": host.partition(".")[0]} if host else {}
-        self.config = config = config.view("STARTD").on_host(facts)
+        self.config = config = machine_view(config, host or "", cpus, memory)
         self.detected = Size(cpus, memory, disk)
         self.resources = read_resources(config, inventories or {})
         self.size = Size(
@@ -225,11 +221,11 @@ class Settings:
         return attrs
 
 
-@lru_cache(maxsize=256)
-def depends_on_host(config: Config) -> bool:
-    """Whether machines that differ only in name need settings of their own."""
-    one, other = (config.view("STARTD").on_host({"HOSTNAME": name, "FULL_HOSTNAME": name}) for name in "ab")
-    return any(one.text(knob) != other.text(knob) for knob in one.names())
+def machine_view(config: Config, name: str, cpus: int, memory: int) -> Config:
+    """As that machine's startd reads it. Machines that get the same object can share their Settings."""
+    facts = dict.fromkeys(("DETECTED_CPUS", "DETECTED_CORES", "DETECTED_PHYSICAL_CPUS"), str(cpus))
+    facts |= dict.fromkeys(("DETECTED_MEMORY", "MEMORY"), str(memory))
+    return config.view("STARTD", host=name, facts=facts)
 
 
 def _amount(config: Config, knob: str, detected: int) -> int:

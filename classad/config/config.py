@@ -196,7 +196,12 @@ class Config:
         found = [
             each for config in self.readers for each in (*config._outcome.warnings, *setting_warnings(config))
         ]
-        return tuple(dict.fromkeys(found))
+        if not self.has_roles:
+            return tuple(dict.fromkeys(found))
+        # Hosts share most of their files, and a capture has a copy for each.
+        return tuple(
+            {(each.message, each.location and each.location.source): each for each in found[::-1]}.values()
+        )[::-1]
 
     @property
     def definitions(self) -> tuple[Definition, ...]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +16,7 @@ from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
 from classad.values import as_float, as_str, fold
 from classad.vocabulary import ON_A_SLOT
-from matchmaker.accounting.accountant import entries
+from matchmaker.accounting.reported import is_configured, with_reported_quotas
 from matchmaker.analysis.slots import SlotSet, as_negotiated, emptied, is_partitionable
 from matchmaker.analysis.sources import Origins
 from matchmaker.negotiator import Plan, Waiting, negotiate
@@ -27,25 +25,11 @@ from matchmaker.snapshot import Snapshot
 from schedd.autocluster import Submitter, schedd_name
 
 
-def _group_settings(userprio: Sequence[Ad]) -> Iterator[tuple[str, str]]:
-    """The groups and quotas that `condor_userprio` reports, as the settings that would give them."""
-    names = []
-    for account in (account for ad in userprio for account in entries(ad)):
-        name, policy = as_str(account.get("name")), account.get("surpluspolicy")
-        if "subtreequota" in account and re.fullmatch(r"[\w.]+", name, re.ASCII):
-            names.append(name)
-            yield f"GROUP_QUOTA_{name}", repr(as_float(account.get("subtreequota")))
-            yield f"GROUP_ACCEPT_SURPLUS_{name}", str(policy == "byquota")
-            yield f"GROUP_AUTOREGROUP_{name}", str(policy == "regroup")
-    if names:
-        yield "GROUP_NAMES", ", ".join(names)
-
-
 class Situation:
     def __init__(self, snapshot: Snapshot, sources: Origins | None = None) -> None:
-        self.is_configured = bool(snapshot.config.definitions)
-        if not self.is_configured and (knobs := dict(_group_settings(snapshot.userprio))):
-            snapshot = evolve(snapshot, config=snapshot.config.with_values(knobs))
+        self.is_configured = is_configured(snapshot.config)
+        if not snapshot.config.definitions:
+            snapshot = evolve(snapshot, config=with_reported_quotas(snapshot.config, snapshot.userprio))
         self.snapshot, self.config, self.env = snapshot, snapshot.config, Env(snapshot.now)
         self.sources = sources or Origins(snapshot.config)
         self.warnings: list[Diagnostic] = []

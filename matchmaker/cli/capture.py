@@ -2,39 +2,68 @@
 
 import json
 
+from attrs import asdict
+
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
-from classad.diagnostics import InputError, printable
-from matchmaker.capture import CONFIG, capture
+from classad.diagnostics import Diagnostic, InputError, printable
+from matchmaker.capture.saving import CaptureResult, capture
+from matchmaker.capture.survey import HISTORY
 from matchmaker.cli.inputs import JSON
+from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, time_limit
+from matchmaker.output.progress import progress_bar
 
 
 def run(arguments: Arguments) -> int:
     if len(arguments.words) != 1:
         raise InputError("name one folder to write")
-    folder, history = arguments.words[0], arguments.integer("history") or 0
-    if history < 0:
+    folder, history = arguments.words[0], arguments.integer("history")
+    if history is not None and history < 0:
         raise InputError(f"-history needs a number of jobs, not {history}")
-    result = capture(folder, arguments.get("pool") or "", arguments.get("name") or "", history)
-    warn(result.problems)
-    left_out = sorted(result.left_out)
+    with progress_bar("capturing") as progress:
+        result = capture(
+            folder,
+            arguments.get("pool") or "",
+            arguments.all("name"),
+            HISTORY if history is None else history,
+            ssh=arguments.get("ssh") or "",
+            share="share" in arguments,
+            time_limit=time_limit(arguments),
+            progress=progress,
+        )
+    warn(each.warning() for each in result.missing)
+    if result.kept:
+        message = f"kept, though it looks secret, because an expression reads it: {', '.join(result.kept)}"
+        warn([Diagnostic(message, None, "warning", "secret-kept")])
     if "json" in arguments:
-        print(json.dumps({"folder": folder, "files": result.files, "left_out": left_out}, indent=2))
+        print(json.dumps({"folder": folder, **asdict(result)}, indent=2))
     else:
-        for name, count in result.files.items():
-            print(f"{name:13}{count:8,} {'lines' if name == CONFIG else 'ads'}")
-        print(printable(f"left out: {', '.join(left_out) or 'nothing'}"))
-        print("User, host and file names and jobs' arguments remain; look before you share the folder.")
-    return FINDINGS if result.problems else DONE
+        print(printable(_text(result, "share" in arguments)))
+    return DONE if result.is_whole else FINDINGS
+
+
+def _text(result: CaptureResult, is_shared: bool) -> str:
+    width = max(map(len, result.files))
+    lines = [
+        f"{name:{width}} {count:8,} {'ads' if name.endswith('.ads') else 'settings'}"
+        for name, count in result.files.items()
+    ]
+    if is_shared:
+        return "\n".join([*lines, "Only what decisions read is kept, and users and hosts have other names."])
+    lines.append(f"secrets left out of: {', '.join(result.left_out) or 'nothing'}")
+    return "\n".join([*lines, "User, host and file names remain. For a folder to pass on, use -share."])
 
 
 COMMAND = Command(
     "matchmaker capture [OPTION...] DIR",
-    "Runs HTCondor's tools and writes a folder for -from, without claim ids, tokens or job environments.",
+    "Runs HTCondor's tools and writes a folder for -from: the whole pool, with each role's configuration\n"
+    "and no secrets. Exit status 1: a query failed, and the rest was saved.",
     (
-        Option("pool", "HOST", "the collector to ask; default: the one that the tools are configured for"),
-        Option("name", "SCHEDD", "the schedd whose queue to save; default: this machine's"),
-        Option("history", "N", "also save the last N finished jobs", shortest=2),
+        *REAL_POOL_OPTIONS,
+        Option(
+            "history", "N", f"how many finished jobs to save of each schedd; default: {HISTORY}", shortest=2
+        ),
+        Option("share", help="keep only what decisions read, under other user and host names", shortest=2),
         JSON,
     ),
     "matchmaker capture today && matchmaker why -from today",

@@ -19,9 +19,11 @@ from matchmaker.cli.inputs import CONFIG, JSON, SIM, Inputs
 def _config(arguments: Arguments) -> Config:
     inputs = Inputs(arguments)
     who = (arguments.get("subsystem") or "TOOL", arguments.get("local-name") or "")
-    if "sim" in arguments:
-        return inputs.config.view(*who)
-    config = load_config(inputs.paths("config"), os.environ, *who)
+    host = arguments.get("name") or ""
+    if "sim" in arguments or inputs.reads_a_capture:
+        inputs.warn_of_gaps("config")
+        return inputs.config.view(*who, host=host)
+    config = load_config(inputs.paths("config"), os.environ, *who).view(*who, host=host)
     warn(config.warnings)
     return config
 
@@ -113,9 +115,10 @@ COMMAND = Command(
     summary="Print settings, as condor_config_val does. _CONDOR_ variables beat the files.",
     options=(
         CONFIG,
-        Option("from", "DIR", "a folder with a pool.config", shortest=3),
+        Option("from", "DIR", "a capture, or a folder with a pool.config", shortest=3),
         Option("subsystem", "NAME", "read as this daemon does, such as STARTD", shortest=3),
         Option("local-name", "NAME", "and under this local name"),
+        Option("name", "HOST", "and on this host", shortest=2),
         Option("raw", help="leave macros unexpanded"),
         Option("verbose", help="say where each setting was made, and what it means"),
         Option("dump", help="list all settings, or those that fit the patterns given"),

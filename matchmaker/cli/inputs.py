@@ -9,11 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from classad.ad import Ad
 from classad.cli.options import Arguments, Option
 from classad.cli.running import warn
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.formats.files import read_ads
+from matchmaker.capture.folder import POOL_CONFIG, capture_named_by, open_folder
 from matchmaker.snapshot import Snapshot, dump_time
 
 if TYPE_CHECKING:
@@ -27,20 +30,18 @@ POOL_OPTIONS = (
     Option("slots", "FILE", "output of condor_status -long", ("ads", "slotads"), 5, modifiers=True),
     Option("jobs", "FILE", "output of condor_q -long", ("jobads",), 4, modifiers=True),
     Option("userprio", "FILE", "output of condor_userprio -allusers -long", ("userprios",), 5),
-    Option("from", "DIR", "a folder with pool.config, slots.ads, jobs.ads or userprio.ads", shortest=3),
+    Option(
+        "from",
+        "DIR",
+        "a capture, or a folder with pool.config, slots.ads, jobs.ads or userprio.ads",
+        shortest=3,
+    ),
     SIM,
     Option(
         "when", "T", "with -sim: the moment, as seconds or a time such as 90m; default: the end", shortest=3
     ),
     Option("now", "EPOCH", "the clock; default: the dump's own time", shortest=3),
 )
-
-_PARTS = {"config": "pool.config"} | {key: f"{key}.ads" for key in ("slots", "jobs", "userprio", "history")}
-
-
-def _saved(folder: str, option: str) -> list[str]:
-    paths = (Path(folder, _PARTS[option] + ending) for ending in ("", ".gz"))
-    return [str(path) for path in paths if path.exists()][:1]
 
 
 class Inputs:
@@ -52,30 +53,45 @@ class Inputs:
             raise InputError("-from and -sim each name a whole pool; give one of them")
         if "when" in arguments and "sim" not in arguments:
             raise InputError("-when needs -sim DIR")
-        if folder := arguments.get("from"):
-            self._check_folder(folder)
+        path = arguments.get("from")
+        self.folder = open_folder(path) if path else None
+        given = arguments.all("config")
+        if path and self.folder and self.folder.has_config and given and not self._reads_folder_first():
+            message = "its configuration is not read, since -config takes its place"
+            warn(
+                [
+                    Diagnostic(
+                        message,
+                        Location(path),
+                        "note",
+                        fix=f"to lay a change over it, put -config {path} first",
+                    )
+                ]
+            )
 
-    def _check_folder(self, folder: str) -> None:
-        if not Path(folder).is_dir():
-            raise InputError("-from needs a folder", Location(folder))
-        if not any(_saved(folder, option) for option in _PARTS):
-            if Path(folder, "run.sqlite").exists():
-                raise InputError("this is a stored run: give it to -sim", Location(folder))
-            names = ", ".join(_PARTS.values())
-            raise InputError(f"-from needs a folder with at least one of {names}", Location(folder))
-        given = {Path(path).resolve() for path in self.arguments.all("config")}
-        for saved in _saved(folder, "config") if given else []:
-            if given.isdisjoint([Path(saved).resolve(), Path(folder).resolve()]):
-                message = "not read, since -config takes its place"
-                fix = f"to lay a change over it, put -config {saved} first"
-                warn([Diagnostic(message, Location(saved), "note", fix=fix)])
+    def _reads_folder_first(self) -> bool:
+        own = Path(self.arguments.get("from") or "").resolve()
+        return any(Path(path).resolve() in (own, own / POOL_CONFIG) for path in self.arguments.all("config"))
 
     def paths(self, option: str) -> list[str]:
         """The files that an option names, or else the one for it in the `-from` folder."""
-        folder = self.arguments.get("from")
-        if option in self.arguments or folder is None:
+        if option in self.arguments or self.folder is None:
             return self.arguments.all(option)
-        return _saved(folder, option)
+        return list(filter(None, [self.folder.file(option)]))
+
+    @property
+    def has_config(self) -> bool:
+        return "config" in self.arguments or bool(self.folder and self.folder.has_config)
+
+    def warn_of_gaps(self, *parts: str, role: str = "") -> None:
+        """Say what the capture lacks of these, unless an option gives it."""
+        if self.folder:
+            warn(self.folder.warnings(*[part for part in parts if not self._replaces(part)], role=role))
+
+    def _replaces(self, part: str) -> bool:
+        if part in ("config", "map"):
+            return "config" in self.arguments and not self._reads_folder_first()
+        return part in self.arguments
 
     @cached_property
     def simulated(self) -> Snapshot | None:
@@ -106,14 +122,28 @@ class Inputs:
 
     @cached_property
     def config(self) -> Config:
-        from classad.config import load_config
-
-        paths = self.paths("config")
-        if not paths and self.simulated:
+        if "config" not in self.arguments and self.simulated:
             return self.simulated.config
-        config = load_config(paths)
+        config = self.read_config()
         warn(config.warnings)
         return config
+
+    def read_config(self) -> Config:
+        from classad.config import load_config
+
+        config, paths = load_config(), self.arguments.all("config")
+        if not paths and self.folder:
+            config = self.folder.config(config, lambda: self.userprio)
+        for path in paths:
+            saved = capture_named_by(path)
+            config = saved.config(config) if saved else config.extended([path])
+        return config
+
+    @property
+    def reads_a_capture(self) -> bool:
+        """Whether each role has a configuration of its own."""
+        paths = self.arguments.all("config")
+        return any(map(capture_named_by, paths)) if paths else bool(self.folder and self.folder.is_captured)
 
     @cached_property
     def now(self) -> int:
@@ -122,6 +152,12 @@ class Inputs:
             return given
         if self.simulated:
             return self.simulated.now
+        if (
+            self.folder
+            and self.folder.index.time
+            and not ("slots" in self.arguments or "jobs" in self.arguments)
+        ):
+            return self.folder.index.time
         return dump_time(self.slots, self.jobs, self.userprio) or int(time.time())
 
     def snapshot(self) -> Snapshot:
@@ -129,9 +165,22 @@ class Inputs:
 
     @cached_property
     def _snapshot(self) -> Snapshot:
+        from matchmaker.accounting.reported import with_reported_quotas
+
         self._check_kinds()
         warn(self._doubts())
-        return Snapshot(self.config, self.now, self.slots, self.jobs, self.userprio)
+        self.warn_of_gaps("slots", "jobs", "userprio", "users", "config", "map")
+        config = (
+            self.config
+            if self.has_config or self.simulated
+            else with_reported_quotas(self.config, self.userprio)
+        )
+        snapshot = Snapshot(config, self.now, self.slots, self.jobs, self.userprio)
+        if folder := self.folder:
+            lacking = [each for each in folder.index.missing if not self._replaces(each.part)]
+            doubts = [doubt for each in lacking for doubt in each.doubts()]
+            return evolve(snapshot, daemons=folder.ads("daemons"), users=folder.ads("users"), doubts=doubts)
+        return snapshot
 
     def _place(self, option: str) -> Location:
         return Location(", ".join(self.paths(option)))

@@ -14,11 +14,12 @@ from matchmaker.output.units import kibibytes, mebibytes
 
 def run(arguments: Arguments) -> int:
     inputs = Inputs(arguments)
-    if not (arguments.words or inputs.paths("config")):
+    if not (arguments.words or inputs.has_config):
         raise InputError("name a configuration file or folder, or a submit file")
+    inputs.warn_of_gaps("config", "map", "slots", "jobs")
     findings = lint(
         arguments.words,
-        config=inputs.paths("config"),
+        config=inputs.read_config() if inputs.reads_a_capture else inputs.paths("config"),
         slots=inputs.slots,
         jobs=inputs.jobs,
         cpus=arguments.integer("cpus"),

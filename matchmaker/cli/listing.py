@@ -102,6 +102,8 @@ def source_of(arguments: Arguments, option: str, spelt: str) -> ListingSource:
     """The ads of the files that `option` names, of a folder or stored run, or else of a pipe."""
     inputs = Inputs(arguments)
     paths = inputs.paths(option)
+    if "name" not in arguments:
+        inputs.warn_of_gaps(option)
     if not paths and inputs.simulated:
         return ListingSource.of(getattr(inputs.simulated, option), arguments.get("sim") or "", inputs.now)
     missing = f"give {spelt} FILE, -from DIR or -sim DIR, or pipe the ads in"

@@ -10,16 +10,15 @@ from attrs import evolve
 from classad.cli.options import Arguments, Option
 from classad.diagnostics import Diagnostic, InputError
 from matchmaker.cli import listing
-from matchmaker.cli.inputs import JSON, POOL_OPTIONS
+from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.cli.main import command
-from matchmaker.listing.queue import QueueChoice, list_queue
+from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
+from matchmaker.listing.queue import QueueChoice, list_queue, names_schedd
 from matchmaker.listing.renderers import RENDERERS, job_time
 
 _ONLY: Final = ("run", "idle", "hold", "hold-codes")
 _TIMES: Final = {"cputime": "cpu", "cumulative-time": "cumulative", "currentrun": "current"}
-_LIVE: Final = listing.refused(
-    "pool/1 name/1 direct/1 global/1 address/1 schedd-constraint/5 autocluster/2 group-by/2"
-)
+_LIVE: Final = listing.refused("direct/1 address/1 schedd-constraint/5 autocluster/2 group-by/2")
 _UNSUPPORTED: Final = listing.refused(
     "factory/4 goodput/2 grid/2 io/2 jobset/5 unmatchable/5 userlog/1 reverse-analyze/3"
 )
@@ -74,6 +73,8 @@ _OPTIONS: Final = (
     Option("stream-results", shortest=2),
     Option("expert"),
     listing.DEBUG,
+    *REAL_POOL_OPTIONS,
+    Option("global", help="the queue of each schedd; always so for a capture"),
     *_LIVE,
     *_UNSUPPORTED,
 )
@@ -106,7 +107,7 @@ def _choice(arguments: Arguments) -> QueueChoice:
 
 
 def _analyze(arguments: Arguments) -> int:
-    shared = {"json", "constraint", *[option.name for option in POOL_OPTIONS]}
+    shared = {"json", "constraint", *[option.name for option in (*POOL_OPTIONS, *REAL_POOL_OPTIONS)]}
     words = [
         word
         for given in arguments.given
@@ -114,6 +115,14 @@ def _analyze(arguments: Arguments) -> int:
         for word in (f"-{given.name}", *given.values)
     ]
     return command("why")([*words, "--", *arguments.words])
+
+
+def _schedds(arguments: Arguments) -> list[str] | None:
+    folder, named = Inputs(arguments).folder, arguments.all("name")
+    for gap in folder.lacks("jobs") if folder else ():
+        if any(names_schedd(name, gap.name) for name in named):
+            raise InputError(evolve(gap.warning(), severity="error"))
+    return named if named or "global" in arguments or (folder and folder.has_several_queues) else None
 
 
 def run(arguments: Arguments) -> int:
@@ -125,7 +134,8 @@ def run(arguments: Arguments) -> int:
     listing.refuse(arguments, _LIVE, _UNSUPPORTED, _DUMP)
     if "analyze" in arguments:
         return _analyze(arguments)
-    choice = _choice(arguments)._replace(submitters=arguments.all("submitter"))
+    capture_if_asked(arguments, ["jobs"])
+    choice = _choice(arguments)._replace(submitters=arguments.all("submitter"), schedds=_schedds(arguments))
     renderers = RENDERERS | {"CPU_TIME": job_time(choice.time)}
     request = listing.request_of(
         arguments, renderers if choice.dag else renderers | {"DAG_OWNER": RENDERERS["OWNER"]}

@@ -13,6 +13,7 @@ from classad.diagnostics import InputError, Location
 from classad.formats.files import read_ads
 from matchmaker.cli import listing
 from matchmaker.cli.inputs import JSON, Inputs
+from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
 from matchmaker.listing.request import ListingSource
 from matchmaker.listing.slots import FLAGS, SlotChoice, list_slots
 
@@ -39,7 +40,7 @@ _COMBINED: Final = {
     ("run", "schedd"): "run",
     ("claimed", "schedd"): "run",
 }
-_LIVE: Final = listing.refused("pool/1 direct/3 statistics/5 snapshot/4 subsystem/4 diagnose/3")
+_LIVE: Final = listing.refused("direct/3 statistics/5 snapshot/4 subsystem/4 diagnose/3")
 _UNSUPPORTED: Final = listing.refused(
     "annex-slots/5 annex-name/10 broken/4 ckptsrvr/2 cod/3 collector/3 data/2 defrag/3 generic/2 grid/1 "
     "group-by/5 license/3 lvm/3 merge/5 storage/3 vm/2"
@@ -73,6 +74,7 @@ _OPTIONS: Final = (
     Option("natural", shortest=3, modifiers=True),  # the real tool's order is natural whatever this says
     Option("expert"),
     listing.DEBUG,
+    *REAL_POOL_OPTIONS,
     *_LIVE,
     *_UNSUPPORTED,
 )
@@ -130,13 +132,27 @@ def _submitters(queue: ListingSource) -> ListingSource:
     return ListingSource.of(submitter_ads(queue), queue.name, queue.now)
 
 
+def _daemons(source: ListingSource, mode: str) -> ListingSource:
+    kind = "Negotiator" if mode == "negotiator" else "Scheduler"
+    return ListingSource.of(
+        [ad for ad in source.read(None) if ad.get("mytype") == kind], source.name, source.now
+    )
+
+
 def run(arguments: Arguments) -> int:
     listing.refuse(arguments, _LIVE, _UNSUPPORTED, _DUMP)
     request, choice = listing.request_of(arguments, strict_widths=False), _choice(arguments)
     request = evolve(request, wide=request.wide or request.width > 100)
     if request.layout and request.width:
         request.layout.mask.limit = request.width - 1
-    if (
+    of_daemons = choice.mode in ("schedd", "run", "negotiator")
+    capture_if_asked(
+        arguments, ["daemons" if of_daemons else "jobs" if choice.mode == "submitters" else "slots"]
+    )
+    request = evolve(request, names=[*request.names, *arguments.all("name")])
+    if of_daemons and "slots" not in arguments and Inputs(arguments).paths("daemons"):
+        source = _daemons(listing.source_of(arguments, "daemons", "-ads"), choice.mode)
+    elif (
         choice.mode == "submitters"
         and "slots" not in arguments
         and (Inputs(arguments).paths("jobs") or "sim" in arguments)

@@ -6,10 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from attrs import evolve
+
 from classad.ad import Ad
 from classad.cli.display import write
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
+from classad.config import Config
 from classad.diagnostics import InputError, printable
 from classad.formats.json import write_json_list
 from classad.syntax.nodes import Expr
@@ -36,6 +39,18 @@ def _long(jobs: Sequence[Ad]) -> Iterator[str]:
         yield "".join(lines.values()) + "\n"
 
 
+def _config(inputs: Inputs) -> Config:
+    """That of the access point. Without it, or its maps, there is no telling what becomes of a job."""
+    folder, name = inputs.folder, inputs.arguments.get("name") or ""
+    if folder and folder.schedds:
+        name = folder.schedd(name)
+        for gap in [*folder.lacks("config", "schedd"), *folder.lacks("map", "schedd")]:
+            if name in gap.hosts and "config" not in inputs.arguments:
+                fix = f"set what it lacks in a file, and give -config {folder.path} -config FILE"
+                raise InputError(evolve(gap.warning(folder.path), severity="error", fix=fix))
+    return inputs.config.view("SCHEDD", host=name)
+
+
 def run(arguments: Arguments) -> int:
     if len(arguments.words) != 1:
         raise InputError("name one submit file")
@@ -44,14 +59,13 @@ def run(arguments: Arguments) -> int:
     if not 0 <= now < 2**37:
         raise InputError("-now needs seconds since 1970")
     iwd = arguments.get("iwd") or Path(path).absolute().parent.as_posix()
-    clusters = read_submit(path, os.environ).clusters(
-        1, arguments.get("owner") or "user", inputs.config, now, iwd
-    )
+    config = _config(inputs)
+    clusters = read_submit(path, os.environ).clusters(1, arguments.get("owner") or "user", config, now, iwd)
     for cluster in clusters:
         cluster.check_size()
     warn(dict.fromkeys(warning for cluster in clusters for warning in cluster.warnings))
-    if inputs.paths("config"):
-        admission = Admission(inputs.config)
+    if inputs.has_config:
+        admission = Admission(config)
         warn(admission.warnings)
         clusters = [_admitted(cluster, admission, now, "steps" in arguments) for cluster in clusters]
     jobs = [job for cluster in clusters for job in cluster.jobs]  # one bad job, and nothing is printed
@@ -80,7 +94,8 @@ COMMAND = Command(
         Option("owner", "NAME", "who submits; default: user"),
         Option("iwd", "DIR", "the folder to name in the ads; default: the file's own"),
         CONFIG,
-        Option("from", "DIR", "a folder with a pool.config", shortest=3),
+        Option("from", "DIR", "a capture, or a folder with a pool.config", shortest=3),
+        Option("name", "SCHEDD", "the access point of a capture to submit on", shortest=2),
         Option("steps", help="show what each transform and submit requirement did", aliases=("verbose",)),
         Option("now", "EPOCH", "the time of submission; default: the present", shortest=3),
         JSON,

@@ -18,11 +18,18 @@ from classad.syntax.parser import parse
 from classad.values import UNDEFINED, is_true
 from matchmaker.analysis import Report, why, why_submit
 from matchmaker.analysis.inquiry import chosen, named
+from matchmaker.capture.index import PARTS, whole_name
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
+from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
+from schedd.autocluster import schedd_name
 
 
 def _run(arguments: Arguments) -> int:
+    wants_history = any(option in arguments for option in ("estimate", "span", "runtime"))
+    capture_if_asked(arguments, set(PARTS) - (set() if wants_history else {"history"}))
     inputs = Inputs(arguments)
+    if not inputs.paths("slots"):
+        inputs.warn_of_gaps("slots")
     if not (inputs.paths("slots") or inputs.simulated):
         raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
     files = [word for word in arguments.words if _is_file(word)]
@@ -74,6 +81,11 @@ def _of_queue(inputs: Inputs) -> Report:
 
 def _explained(inputs: Inputs, jobs: Sequence[Ad]) -> Report:
     env = Env(inputs.now)
+    if typed := inputs.arguments.all("name"):
+        known = set(map(schedd_name, inputs.jobs))
+        schedds = {whole_name(name, known) for name in typed}
+        if not (jobs := [job for job in jobs if schedd_name(job) in schedds]):
+            raise InputError(f"no such job is in the queue of {', '.join(sorted(schedds))}")
     for text in inputs.arguments.all("constraint"):
         constraint = parse(text, True)
         if not (jobs := [job for job in jobs if is_true(evaluate(constraint, job, None, env))]):
@@ -104,6 +116,7 @@ COMMAND = Command(
     summary="Say why jobs wait. JOB is an id, a cluster or an owner; default: the whole queue, by cause.",
     options=(
         *POOL_OPTIONS,
+        *REAL_POOL_OPTIONS,
         Option("constraint", "EXPR", "only the jobs for which this is true", shortest=5),
         Option("owner", "NAME", "who would submit the file; default: user"),
         Option("estimate", help="play the pool forward, and say when each waiting job starts"),

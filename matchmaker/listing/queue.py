@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby, pairwise, starmap
 from operator import lt
 from typing import Any, Final, NamedTuple
 
 from classad.ad import Ad
-from classad.diagnostics import Diagnostic
+from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
-from classad.values import UNDEFINED, as_int, to_bytes
+from classad.values import UNDEFINED, as_int, as_str, fold, to_bytes
 from classad.vocabulary import (
     HELD,
     IDLE,
@@ -53,6 +53,7 @@ class QueueChoice(NamedTuple):
     totals: bool = False
     time: str = "current"  # or cumulative, or cpu
     submitters: Sequence[str] = ()
+    schedds: Sequence[str] | None = None  # list each of these by itself, or each of all if none is named
 
 
 def _view_name(request: ListingRequest, choice: QueueChoice) -> str:
@@ -93,19 +94,63 @@ def list_queue(source: ListingSource, request: ListingRequest, choice: QueueChoi
     needs = [*constraints, *read_by(layout.mask), *map(expression, layout.group_by), *kept(request)]
     needs += named("clusterid procid jobstatus jobuniverse")
     needs += named(f"{batches.NEEDS} dagnodename") if name == "batch" or choice.dag else []
+    needs += [] if choice.schedds is None else named("globaljobid")
     whole = request.whole and not (request.attributes or choice.totals)
     everything = AdTable.load(source, None if whole else needs)
-    table, notes = _by_id(everything.where(constraints, request.limit))
-    notes += everything.misspellings(request.constraints, source)
+    queues = (
+        {f"Jobads: {source.name}": everything}
+        if choice.schedds is None
+        else _queues(everything, choice.schedds)
+    )
+    tables, notes = {}, everything.misspellings(request.constraints, source)
+    for title, queue in queues.items():
+        tables[title], repeats = _by_id(queue.where(constraints, request.limit))
+        notes = repeats + notes
     if request.whole and choice.totals:
-        return whole_ads([_counters(table)], ListingRequest(whole=request.whole), "q")._replace(notes=notes)
+        counters = [_counters(table) for table in tables.values()]
+        return whole_ads(counters, ListingRequest(whole=request.whole), "q")._replace(notes=notes)
     if request.whole:
-        return whole_ads(table.ads, request, "q")._replace(notes=notes)
-    rows, states = _rows(table, layout, name, request, choice)
-    head = _title(source, table if len(table) else everything) if layout.title else ""
-    head += layout.mask.heading() if layout.heading else ""
-    foot = "" if layout.summary is None else _summary(table, layout.summary, choice.totals)
-    return Page(head, rows, foot, states, notes)
+        return whole_ads([ad for table in tables.values() for ad in table.ads], request, "q")._replace(
+            notes=notes
+        )
+    pages = []
+    for title, table in tables.items():
+        rows, states = _rows(table, layout, name, request, choice)
+        head = _title(title, table if len(table) else queues[title]) if layout.title else ""
+        head += layout.mask.heading() if layout.heading else ""
+        foot = "" if layout.summary is None else _summary(table, layout.summary, choice.totals)
+        pages.append(Page(head, rows, foot, states, notes))
+    return pages[0] if len(pages) == 1 else _one_after_another(pages)
+
+
+def names_schedd(typed: str, schedd: str) -> bool:
+    return fold(typed) in (fold(schedd), fold(schedd).partition(".")[0])
+
+
+def _queues(table: AdTable, wanted: Sequence[str]) -> dict[str, AdTable]:
+    """By title."""
+    rows = defaultdict(list)
+    for row, job in enumerate(table["globaljobid"]):
+        rows[as_str(job).partition("#")[0]].append(row)
+    for typed in wanted:
+        if rows and not any(names_schedd(typed, schedd) for schedd in rows):
+            raise InputError(f"no job is of a schedd named {typed}{did_you_mean(typed, rows)}")
+    shown = [
+        schedd
+        for schedd in sorted(rows)
+        if not wanted or any(names_schedd(typed, schedd) for typed in wanted)
+    ]
+    return {f"Schedd: {schedd}": table.take(rows[schedd]) for schedd in shown or wanted or [""]}
+
+
+def _one_after_another(pages: Sequence[Page]) -> Page:
+    rows: list[str] = []
+    states: list[object] = []
+    for page in pages:
+        own = list(page.rows)
+        rows += [page.head, *own, page.foot]
+        states += [None, *(page.states or [None] * len(own)), None]
+    return Page("", rows, "", states, pages[0].notes)
 
 
 def _by_id(table: AdTable) -> tuple[AdTable, list[Diagnostic]]:
@@ -125,10 +170,10 @@ def _by_id(table: AdTable) -> tuple[AdTable, list[Diagnostic]]:
     return table.take(first[job] for job in sorted(first)), notes
 
 
-def _title(source: ListingSource, table: AdTable) -> str:
+def _title(title: str, table: AdTable) -> str:
     stamp = next(filter(None, map(as_int, table["servertime"])), 0) or table.clock()
     moment = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(min(max(0, stamp), LAST_DATE)))
-    return f"\n\n-- Jobads: {source.name} @ {moment}\n"
+    return f"\n\n-- {title} @ {moment}\n"
 
 
 def _counters(table: AdTable) -> Ad:

@@ -23,7 +23,7 @@ from schedd.intake import Hidden
 from schedd.records import JobEvent, Refusal
 from schedd.schedd import Schedd
 from schedd.transforms import Refused
-from startd.settings import DEFAULT_DISK, Settings, depends_on_host
+from startd.settings import DEFAULT_DISK, Settings, machine_view
 from startd.startd import Startd
 
 if TYPE_CHECKING:
@@ -166,11 +166,10 @@ class Pool:
         """
         if name in self.wiring.machines:
             raise InputError(f"there is already a machine named {name}")
-        config = config or self.config
-        host = name if depends_on_host(config) else None
-        alike = (config, cpus, memory, disk, host, *(inventories or {}).items())
+        config = machine_view(config or self.config, name, cpus, memory)
+        alike = (config, disk, *(inventories or {}).items())
         if alike not in self._settings:
-            self._settings[alike] = settings = Settings(config, cpus, memory, disk, inventories, host)
+            self._settings[alike] = settings = Settings(config, cpus, memory, disk, inventories)
             self._warn(*settings.warnings)
         self._note_machine(self.start_startd(name, self._settings[alike]), joined=True)
 

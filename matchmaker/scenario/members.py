@@ -20,7 +20,7 @@ from matchmaker.scenario.draws import Distribution
 from matchmaker.scenario.stage import Cue, Stage
 from matchmaker.scenario.values import INNER_QUOTES, Attributes, Count, FileName, KeyProblem, Name
 from startd.publish import as_expr
-from startd.settings import DEFAULT_DISK
+from startd.settings import DEFAULT_DISK, machine_view
 
 _MOST_GPUS: Final = 1_024
 
@@ -99,6 +99,7 @@ class MachineSection:
 
         t, random, stays = float(self.at), stage.random(f"machine/{self.name}"), []
         for name in stage.machine_names(self.name, self.count):
+            machine_view(config, name, self.cpus, self.memory)  # a worker is given only what has been read
             cues = self._stays(stage, name, round(t), join)
             if not round(t):
                 next(cues)[1]()  # now, so that later sections find the machine

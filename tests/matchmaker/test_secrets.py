@@ -82,6 +82,7 @@ def test_an_environment_still_asks_the_same_of_a_match():
         'SET Environment "LICENSE=CANARY"',
         'NAME x\nEVALSET Environment strcat(Environment, " PW=$(DB_PASSWORD) A=CANARY")\nSET Site "here"',
         '[ set_Environment = "A=CANARY;B=2"; set_Site = "here" ]',
+        'COPY Environment OrigEnvironment\nDELETE Environment\nSET Url "https://u:$(DB_PASSWORD)@h"',
         'my_token = CANARY\nSET Arguments "--key=CANARY"',
     ],
 )

@@ -10,7 +10,7 @@ from typing import Any, Final
 from attrs import Factory, asdict, evolve, frozen
 
 from classad.ad import EMPTY, Ad
-from classad.config import Config
+from classad.config import Audience, Config
 from classad.diagnostics import Diagnostic
 from classad.syntax.nodes import Expr
 from classad.values import UNDEFINED, as_int, as_str, fold
@@ -18,7 +18,8 @@ from classad.vocabulary import job_id
 from matchmaker.negotiator import Plan, negotiate
 from matchmaker.scenario.settings import misspelt_settings
 from matchmaker.snapshot import Snapshot
-from startd.settings import Settings, depends_on_host
+from startd.names import split_name
+from startd.settings import Settings, machine_view
 
 # Where the pool's configuration does not set one of these, `$(START)` stands for the slot's own.
 _PUBLISHED: Final = {
@@ -38,9 +39,10 @@ class Layer:
 
     config: tuple[str, ...] = ()
     settings: dict[str, str] = Factory(dict)
+    audience: Audience = Factory(Audience)  # who reads them
 
     def over(self, config: Config) -> Config:
-        return config.extended(self.config).with_values(self.settings)
+        return config.extended(self.config, self.audience).with_values(self.settings, self.audience)
 
 
 @frozen
@@ -138,35 +140,44 @@ class _Publisher:
     """Slot ads as they would be after a reconfiguration. The startd's model says which attributes change."""
 
     def __init__(self, original: Config, layer: Layer) -> None:
-        self._kept = {knob: name for knob, name in _PUBLISHED.items() if not original.is_set(knob)}
-        original = original.with_values({knob: _OWN + name for knob, name in self._kept.items()})
-        self._configs = (original, layer.over(original))
-        self._by_host = any(map(depends_on_host, self._configs))
+        self._original, self._layer = original, layer
+        self._kept, self._configs = cache(self._kept_of), cache(self._configs_of)
         self._settings, self._changes = cache(self._settings_of), cache(self._changes_of)
-        self.warnings = dict.fromkeys([*self._configs[1].warnings, *misspelt_settings(layer.settings)])
+        self.warnings = dict.fromkeys([*layer.over(original).warnings, *misspelt_settings(layer.settings)])
 
     def publish(self, slot: Ad) -> Ad:
-        host = as_str(slot.get("name")).rpartition("@")[2] if self._by_host else None
+        startd = split_name(as_str(slot.get("name")))[1]
         cpus, memory = (
             max(1, as_int(slot.get(f"total{key}") or slot.get(key))) for key in ("cpus", "memory")
         )
-        changes = self._changes(cpus, memory, host, as_int(slot.get("slotid")))
+        kept = self._kept(machine_view(self._original, startd, cpus, memory))
+        old, new = (machine_view(config, startd, cpus, memory) for config in self._configs(kept))
+        changes = self._changes(old, new, cpus, memory, as_int(slot.get("slotid")))
         own = {
             _OWN + name: expr
-            for name in self._kept.values()
+            for name in map(_PUBLISHED.__getitem__, kept)
             if name in changes and (expr := slot.get(fold(name))) is not None
         }
         return slot.updated(own | changes) if changes else slot
 
-    def _settings_of(self, cpus: int, memory: int, host: str | None) -> list[Settings]:
-        old, new = (Settings(c, cpus, memory, inventories=_no_devices(c), host=host) for c in self._configs)
+    def _kept_of(self, view: Config) -> tuple[str, ...]:
+        return tuple([knob for knob in _PUBLISHED if not view.is_set(knob)])
+
+    def _configs_of(self, kept: tuple[str, ...]) -> tuple[Config, Config]:
+        original = self._original.with_values({knob: _OWN + _PUBLISHED[knob] for knob in kept})
+        return original, self._layer.over(original)
+
+    def _settings_of(self, before: Config, after: Config, cpus: int, memory: int) -> list[Settings]:
+        old, new = (Settings(view, cpus, memory, inventories=_no_devices(view)) for view in (before, after))
         if old.layout.slots != new.layout.slots:
             message = "the change lays out other slots, which a snapshot cannot show; compare on a scenario"
             self.warnings[Diagnostic(message, None, "warning", "layout-changed")] = None
         return [old, new]
 
-    def _changes_of(self, cpus: int, memory: int, host: str | None, number: int) -> dict[str, Expr]:
-        old, new = (_published(settings, number) for settings in self._settings(cpus, memory, host))
+    def _changes_of(
+        self, before: Config, after: Config, cpus: int, memory: int, number: int
+    ) -> dict[str, Expr]:
+        old, new = (_published(settings, number) for settings in self._settings(before, after, cpus, memory))
         gone = {old.spelling(key): UNDEFINED for key in old.flat() if key not in new}
         changed = {name: expr for name, expr in new.spelt_items() if _differ(expr, old.get(fold(name)))}
         return {name: e for name, e in (gone | changed).items() if not fold(name).startswith(_OF_THE_LAYOUT)}

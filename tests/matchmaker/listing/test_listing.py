@@ -162,13 +162,12 @@ def test_a_terminal_gets_colour_and_no_control_characters(matchmaker, dump, monk
     ("words", "message"),
     [
         (["status", "-ads", SLOTS, "-compcat"], "did you mean -compact?"),
-        (["status", "-ads", SLOTS, "-pool", "cm"], "condor_status -pool ... -long > slots.ads"),
+        (["status", "-ads", SLOTS, "-pool", "cm"], "-pool and -slots each name a pool"),
         (["status", "-ads", SLOTS, "-direct", "node1"], "-direct needs a live pool"),
         (["status", "-ads", SLOTS, "-avail", "-claimed"], "-claimed contradicts -avail"),
         (["status", "-ads", SLOTS, "-format", "%d %d", "Cpus"], "more than one conversion"),
         (["status", "-ads", SLOTS, "-format", "%999999999d", "Cpus"], "characters wide"),
         (["status", "-ads", SLOTS, "-af", "Cpus +"], "expected a value after '+'"),
-        (["q", "-jobs", JOBS, "-global"], "condor_q -global ... -allusers -long"),
         (["q", "-jobs", JOBS, "-run", "-hold"], "-run contradicts -hold"),
     ],
 )

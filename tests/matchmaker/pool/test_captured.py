@@ -231,7 +231,7 @@ def test_a_stored_run_replays_alone_and_holds_no_secrets(scenario, tmp_path):
     assert not any("CLAIM_WORKLIFE" in each.message for each in summary.warnings)
     shutil.rmtree(tmp_path / "my pool")
     first = snapshot_at(tmp_path / "run", 0)
-    assert (first.now, table(first.slots, SHOWN.split())) == (NOW, table(SLOTS, SHOWN.split()))
+    assert (first.now, table(first.slots, SHOWN.split())) == (NOW + 1, table(SLOTS, SHOWN.split()))
     assert len(snapshot_at(tmp_path / "run", 700).jobs) == 6
     database = sqlite3.connect(tmp_path / "run/run.sqlite")
     (dumps,) = database.execute("SELECT json FROM inputs WHERE name = 'ads'").fetchone()

@@ -23,7 +23,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Final
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from classad import functions
 from classad.ad import EMPTY, Ad, Attributes
@@ -36,7 +36,7 @@ from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr, Node
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
-from classad.values import ERROR, fold, is_true
+from classad.values import ERROR, as_str, fold, is_true
 from classad.vocabulary import UNIVERSE_NAMES
 
 if TYPE_CHECKING:
@@ -103,6 +103,9 @@ class Unmodelled:
 
     def __init__(self, config: Config, slots: Sequence[Ad] = ()) -> None:
         self._config, self._slots = config, slots
+        self._is_by_host = len(config.readers) > 1
+        self._by_view: dict[Config, list[_Rule]] = {}
+        self._by_hosts: dict[tuple[tuple[str, str], bool], list[_Rule]] = {}
         self._of_jobs, self._of_slots = _attribute_rules("job"), _attribute_rules("slot")
         self._universes: dict[Expr | None, Gap] = {
             number: Gap(
@@ -120,7 +123,10 @@ class Unmodelled:
 
         `is_new` says that we have put the job through submission ourselves.
         """
-        rules = self._for_waiting if slot is None else self._for_starting
+        hosts = (_schedd(job), "" if slot is None else _machine(slot)) if self._is_by_host else ("", "")
+        rules = self._by_hosts.get((hosts, slot is None))
+        if rules is None:
+            rules = self._by_hosts[hosts, slot is None] = self._reaching(*hosts, is_waiting=slot is None)
         is_plain = self._is_plain(job) and (slot is None or not _has_any(slot, self._of_slots))
         if is_plain and not rules:
             return ()
@@ -130,18 +136,19 @@ class Unmodelled:
             found += _holding(self._of_slots, slot or EMPTY, job)
             found += [_Rule(gap) for gap in [self._universes.get(job.get("jobuniverse"))] if gap]
         return tuple(
-            rule.gap for rule in found if _is_reached(rule, slot) and (is_new or rule.gap.stage != "submit")
+            rule.gap
+            for rule in found
+            if _is_reached(rule, slot is None) and (is_new or rule.gap.stage != "submit")
         )
 
     def warnings(self, jobs: Iterable[Ad]) -> list[Diagnostic]:
         """For a run: what these jobs add to the configuration's own warnings."""
-        unread = [rule for rule in self._settings if rule.reads]
         found: dict[Gap, None] = {}
         for job in jobs:
             if not self._is_plain(job):
                 found |= {rule.gap: None for rule in _holding(self._of_jobs, job, None)}
                 found |= {gap: None for gap in [self._universes.get(job.get("jobuniverse"))] if gap}
-            for rule in unread:
+            for rule in self._unread:
                 if rule.gap not in found and rule.holds(job, None):
                     found[rule.gap] = None
         return [gap.warning() for gap in found]
@@ -149,30 +156,42 @@ class Unmodelled:
     def _is_plain(self, job: Ad) -> bool:
         return job.get("jobuniverse") not in self._universes and not _has_any(job, self._of_jobs)
 
-    @cached_property
-    def _settings(self) -> list[_Rule]:
-        return list({rule.gap: rule for view in self._config.readers for rule in _rules(view)}.values())
+    def _settings(self, views: Iterable[Config]) -> list[_Rule]:
+        for view in (views := list(views)):
+            if view not in self._by_view:
+                self._by_view[view] = list(_rules(view))
+        return list({rule.gap.name: rule for view in views for rule in self._by_view[view]}.values())
 
     @cached_property
-    def _for_starting(self) -> list[_Rule]:
-        return [rule for rule in self._settings if _is_reached(rule, EMPTY)]
+    def _unread(self) -> list[_Rule]:
+        return [rule for rule in self._settings(self._config.readers) if rule.reads]
+
+    def _reaching(self, schedd: str, machine: str, *, is_waiting: bool) -> list[_Rule]:
+        """A job that waits could have had any slot, so what any machine sets, has or reads bears on it."""
+        config, views = self._config, [self._config]
+        if self._is_by_host:
+            views = [
+                config.view("NEGOTIATOR"),
+                *(config.view(each, host=schedd) for each in ("SCHEDD", "SUBMIT")),
+            ]
+            views += config.views("STARTD") if is_waiting else [config.view("STARTD", host=machine)]
+        rules = [rule for rule in self._settings(views) if _is_reached(rule, is_waiting)]
+        if not is_waiting:
+            return rules
+        return [
+            evolve(rule, reads="") if self._slots_read(rule) else rule for rule in rules
+        ] + self._of_any_slot
+
+    def _slots_read(self, rule: _Rule) -> bool:
+        return bool(rule.reads) and any(_mention(slot.flat(), rule.reads) for slot in self._slots)
 
     @cached_property
-    def _for_waiting(self) -> list[_Rule]:
-        """A job that waits could have had any slot, so what one slot has or reads bears on it."""
-        rules = [
-            _Rule(rule.gap, rule.waiting, rule.where)
-            if rule.reads and any(_mention(slot.flat(), rule.reads) for slot in self._slots)
-            else rule
-            for rule in self._settings
-            if _is_reached(rule, None)
+    def _of_any_slot(self) -> list[_Rule]:
+        return [
+            _Rule(rule.gap)
+            for key, rule in self._of_slots.items()
+            if _is_reached(rule, True) and any(key in slot and rule.holds(slot, None) for slot in self._slots)
         ]
-        for key, rule in self._of_slots.items():
-            if _is_reached(rule, None) and any(
-                key in slot and rule.holds(slot, None) for slot in self._slots
-            ):
-                rules.append(_Rule(rule.gap))
-        return rules
 
 
 def setting_warnings(config: Config) -> Iterator[Diagnostic]:
@@ -180,8 +199,16 @@ def setting_warnings(config: Config) -> Iterator[Diagnostic]:
     return (rule.gap.warning() for rule in _rules(config) if not (rule.reads or rule.is_told))
 
 
-def _is_reached(rule: _Rule, slot: Ad | None) -> bool:
-    if slot is None:
+def _schedd(job: Ad) -> str:
+    return as_str(job.get("globaljobid")).partition("#")[0]
+
+
+def _machine(slot: Ad) -> str:
+    return as_str(slot.get("name")).partition("@")[2] or as_str(slot.get("machine"))
+
+
+def _is_reached(rule: _Rule, is_waiting: bool) -> bool:
+    if is_waiting:
         return rule.gap.stage not in ("", "claim")
     return bool(rule.gap.stage) and not rule.waiting
 
@@ -210,10 +237,12 @@ def _attribute_rules(kind: str) -> dict[str, _Rule]:
 
 def _rules(config: Config) -> Iterator[_Rule]:
     """For the settings in force, as this one reader sees them."""
-    table = config.macros.table
+    table, reader = config.macros.table, fold(config.subsystem)
+    if reader == "tool" and config.has_roles:
+        reader = "collector"  # these are the central manager's files, and each daemon has a view of its own
     for key, macro in table.items():
         knob = knobs.find_knob(key)
-        if knob is None or knob.bearing is None or not _is_read(key, knob, table):
+        if knob is None or knob.bearing is None or not _is_read(key, knob, table, reader):
             continue
         row, definition = knob.bearing, macro.definition
         if _is_default(config, key, knob) or (row.needs and _condition(config, row.needs) is False):
@@ -227,12 +256,14 @@ def _rules(config: Config) -> Iterator[_Rule]:
         )
 
 
-def _is_read(key: str, knob: Knob, table: dict[str, Macro]) -> bool:
+def _is_read(key: str, knob: Knob, table: dict[str, Macro], reader: str) -> bool:
     """Not if it is for another daemon, or its own daemon has another value. A local name could be anyone."""
     readers = _READERS.get(knob.daemon)
     prefix, dot, _ = key.partition(".")
     if readers is None:
         return True
+    if reader != "tool" and reader not in readers:
+        return False
     return prefix in readers or prefix not in _SUBSYSTEMS if dot else f"{readers[0]}.{key}" not in table
 
 

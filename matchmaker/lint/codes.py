@@ -61,6 +61,9 @@ TOPICS: Final = {
             "A macro is not set, and the value is broken without it.",
             "set it, or write $(NAME:default)",
         ),
+        "unset-macro": Code(
+            "warning", "A request uses a macro that nothing sets.", "set it, or write $(NAME:default)"
+        ),
         "macro-as-attribute": Code(
             "warning", "An expression names a macro as if it were an attribute.", "write $(NAME)"
         ),
@@ -213,6 +216,9 @@ TOPICS: Final = {
             "warning",
             "A request grows with each retry until no slot can take it.",
             "cap the request with min({...}), or allow fewer tries",
+        ),
+        "match-macro": Code(
+            "warning", "No slot has what a `$$()` names, so the job is held.", "write $$(Name:default)"
         ),
         "matches-no-slot": Code(
             "warning",

@@ -10,6 +10,7 @@ from classad.ad import Ad
 from classad.config.text import Text
 from classad.diagnostics import Diagnostic
 from classad.evaluate import Env, attribute
+from classad.match import accepts
 from classad.references import reads_through
 from classad.values import INT_MAX, as_int
 from matchmaker.lint.codes import finding
@@ -18,6 +19,7 @@ from matchmaker.lint.retries import MAX_RUNGS, NOW, Retries
 from matchmaker.lint.site import Site
 from matchmaker.lint.slots import BOUNDLESS, AssumedMachine
 from matchmaker.lint.written import Written
+from schedd.match_macros import CannotExpand, any_macro, expansions
 
 _UNITS: Final = {"memory": "MB", "disk": "KB"}
 # What a slot has less of, or otherwise, while it is in use.
@@ -88,3 +90,19 @@ def unmet_clauses(written: Written, job: Ad, found: list[Diagnostic], site: Site
         if reported.isdisjoint(covered) and not table.where(clause.expr, my=job).any():
             message = f"no slot of the {len(site.slots):,} meets {written.shown(clause)}"
             yield finding("matches-no-slot", text, message)
+
+
+def unmet_macros(job: Ad, origins: dict[str, Text], site: Site) -> Iterator[Diagnostic]:
+    """A `$$()` that none of the slots which meet the job's requirements can fill in."""
+    if not (site.slots and any_macro(job.flat().values())):
+        return
+    env, lacking = Env(NOW), None
+    for slot in [slot for slot in site.slots if accepts(job, slot, env)] or site.slots:
+        try:
+            expansions(job, slot, env)
+            return
+        except CannotExpand as fault:
+            lacking = f"$$({fault.macro})"
+    assert lacking
+    place = next((text for text in origins.values() if lacking in text.text), origins.get("cmd"))
+    yield finding("match-macro", place, f"no slot for this job can fill in {lacking}, so the job is held")

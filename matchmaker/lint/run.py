@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from typing import Final
 
@@ -60,12 +60,14 @@ def lint(
     memory: int | None = None,
     disk: int | None = None,
     ignore: Collection[str] = (),
+    macros: Mapping[str, str] | None = None,
+    append: Iterable[str] = (),
 ) -> list[Diagnostic]:
     """The findings in these files and folders, in order of file and line.
 
     The configuration files among them are read in order, as one configuration, on top of `config`.
     With no `paths`, `config` itself is checked. In a captured pool's, each daemon has its own settings.
-    `memory` is in MiB and `disk` in KiB.
+    `memory` is in MiB and `disk` in KiB. `macros` and `append` are as condor_submit takes them.
     """
     for code in ignore:
         if code not in CODES:
@@ -83,8 +85,9 @@ def lint(
     beneath = [] if isinstance(config, Config) else [os.fspath(path) for path in config]
     configs, submits = _sorted_out([os.fspath(path) for path in paths], run.files)
     findings = run.configuration(beneath, configs, bool(submits))
+    append = list(append)
     for path in submits:
-        findings += run.submit_file(path)
+        findings += run.submit_file(path, macros, append)
     if passed_over := run.passed_over(configs):
         again = run.configuration([*beneath, *configs], passed_over)
         findings += [each for each in again if each.code not in ("overwrites", "drops-entries")]
@@ -133,12 +136,13 @@ class _Run:
         named = tuple(map(folder, paths))
         return lambda place: folder(place.file).startswith(named)
 
-    def submit_file(self, path: str) -> list[Diagnostic]:
+    def submit_file(self, path: str, macros: Mapping[str, str] | None, append: list[str]) -> list[Diagnostic]:
         from matchmaker.lint.submit import lint_submit
+        from schedd.submit.reading import CommandLine
 
         self.texts[path] = self.files.text(path) or ""
         settings = {file for view in self._host.site.views for file in view.paths}
-        found = lint_submit(path, self.files, self._host, self._expressions)
+        found = lint_submit(path, CommandLine.of(macros, append), self.files, self._host, self._expressions)
         return [each for each in found if any(at.file not in settings for at in places(each))]
 
     def passed_over(self, paths: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Final
 from classad.config import Config, knobs
 from classad.config.functions import number
 from classad.config.knobs import Knob
+from classad.config.macros import unset_macros
 from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import fold
@@ -92,7 +93,7 @@ def settings(site: Site) -> Iterator[Written | Diagnostic]:
     )
     lacking: list[tuple[str, dict[str, Text]]] = []
     for config, name, kind in _in_force(site):
-        unset = values.unset_macros(config.raw(name) or Text.line("", 0, ""), config.raw)
+        unset = unset_macros(config.raw(name) or Text.line("", 0, ""), config.raw)
         unset = {macro: at for macro, at in unset.items() if not knobs.find_knob(macro) and at.location.line}
         misspelt = list(values.misspelt_macros(unset, macro_speller))
         yield from misspelt

@@ -11,7 +11,7 @@ from attrs import evolve
 
 from classad.ad import EMPTY, Ad, spellings
 from classad.config.files import Files
-from classad.config.macros import Definition, names_used
+from classad.config.macros import Definition, names_used, unset_macros
 from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, Location, nearest
 from classad.references import reads_through
@@ -23,7 +23,7 @@ from matchmaker.lint.attributes import IDENTITY, KIB, MIB, standard
 from matchmaker.lint.checks import check
 from matchmaker.lint.codes import CODES, coded, finding
 from matchmaker.lint.expressions import UNIT_NAMES, size_doubt
-from matchmaker.lint.fit import requests, unmet_clauses, unmet_sizes
+from matchmaker.lint.fit import requests, unmet_clauses, unmet_macros, unmet_sizes
 from matchmaker.lint.mending import QUEUE, from_reader, mended
 from matchmaker.lint.names import Vocabulary, read_by_policy
 from matchmaker.lint.retries import NOW, Retries
@@ -32,6 +32,7 @@ from matchmaker.lint.slots import AssumedMachine
 from matchmaker.lint.spelling import Speller
 from matchmaker.lint.written import Role, Written, name_of
 from schedd.submit import Cluster, SubmitFile
+from schedd.submit.reading import CommandLine
 from schedd.submit.resources import STANDARD, size
 
 MAX_JOBS: Final = 10_000  # looked at, for those whose expressions or requests differ
@@ -69,14 +70,14 @@ _PARSER_WORDS: Final = re.compile(
 
 
 def lint_submit(
-    path: str, files: Files, machine: AssumedMachine, system: Sequence[Written]
+    path: str, command_line: CommandLine, files: Files, machine: AssumedMachine, system: Sequence[Written]
 ) -> Iterator[Diagnostic]:
     site, faults = machine.site, list[Diagnostic]()
     config, original = site.usable("SUBMIT"), files.text(path) or ""
     files_read: list[SubmitFile] = []
 
     def read() -> Cluster:
-        files_read.append(SubmitFile(path, files, {}))
+        files_read.append(SubmitFile(path, files, {}, command_line))
         cluster = files_read[-1].cluster(1, "user", config, NOW)
         cluster.jobs[:1]
         return cluster
@@ -85,7 +86,7 @@ def lint_submit(
     definitions = files_read[0].definitions if files_read else []
     yield from values.trailing_comments(definitions)
     yield from _macros_and_refusals(definitions, faults, original, site)
-    used = set(names_used(original))
+    used = set(names_used("\n".join([original, *command_line.appended])))
     yield from _misspelt_attributes(definitions, used, site)
     yield from from_reader(files_read[0].findings if files_read else ())
     if cluster is None:
@@ -108,9 +109,7 @@ def _macros_and_refusals(
     speller = cache(lambda: Speller(known.values()))
     open_lines: dict[int, str] = {}
     for definition in definitions:
-        unset = values.unset_macros(
-            definition.written, lambda key: Text.line("", 0, "") if key in known else None
-        )
+        unset = unset_macros(definition.written, lambda key: Text.line("", 0, "") if key in known else None)
         yield from values.misspelt_macros(unset, speller)
         open_lines |= {at.location.line: name for name, at in unset.items()}
     queue_is_gone = False
@@ -338,7 +337,9 @@ def _job(
     retries = Retries(job, site.usable("SCHEDD"), [*expressions, *system])
     yield from retries.loops()
     yield from retries.held_again()
-    yield from requests(retries, origins, machine) if _needs_a_slot(job) else ()
+    if _needs_a_slot(job):
+        yield from requests(retries, origins, machine)
+        yield from unmet_macros(job, origins, site)
 
 
 def _needs_a_slot(job: Ad) -> bool:

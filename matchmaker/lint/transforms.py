@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
 from classad.ad import EMPTY
+from classad.config.macros import unset_macros
 from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.evaluate import Env
@@ -29,6 +30,7 @@ class TransformRule(NamedTuple):
     value: Text
     line: Text
     is_default: bool  # whether what the job brings can keep it from applying
+    is_evaluated: bool = False
 
 
 def _rules(transform: Transform, site: Site) -> Iterator[TransformRule]:
@@ -51,7 +53,7 @@ def _rules(transform: Transform, site: Site) -> Iterator[TransformRule]:
             is_default = (
                 fold(found[1]) == "default" or keeps or re.search(absent, "\n".join(tests), re.IGNORECASE)
             )
-            yield TransformRule(found[2], value, line, bool(is_default))
+            yield TransformRule(found[2], value, line, bool(is_default), fold(found[1]) == "evalset")
 
 
 def transforms(site: Site, rules: list[TransformRule]) -> Iterator[Written | Diagnostic]:
@@ -74,16 +76,21 @@ def transforms(site: Site, rules: list[TransformRule]) -> Iterator[Written | Dia
             rules.append(rule)
             if "$" not in rule.value.text:
                 role = Role("job", "slot", "number" if fold(rule.name).startswith("requ") else "any")
-                yield (value := values.written(f"{rule.name} in {knob}", rule.value, role, site))
-                if isinstance(value, Diagnostic):
-                    reported |= {place.line for place in places(value)}
+                role = role._replace(target="") if rule.is_evaluated else role
+                value = values.written(f"{rule.name} in {knob}", rule.value, role, site)
+                if isinstance(value, Diagnostic) and rule.is_evaluated:
+                    continue  # EVALSET has a parser of its own, so the schedd's run of the rule decides
+                yield value
+                reported |= (
+                    {place.line for place in places(value)} if isinstance(value, Diagnostic) else set()
+                )
         yield from _bad_rules(transform, site, reported)
 
 
 def _with_settings(value: Text, site: Site) -> Text:
     """Expanded, unless that needs a job or one of the transform's own macros."""
     config, value = site.view("SCHEDD"), _with_stand_ins(value)
-    if re.search(r"(?i)\$\w+\(|\$\(my\.", value.text) or values.unset_macros(value, config.raw):
+    if re.search(r"(?i)\$\w+\(|\$\(my\.", value.text) or unset_macros(value, config.raw):
         return value
     try:
         return config.macros.expand(value)

@@ -8,13 +8,12 @@ from typing import Final
 
 from attrs import evolve
 
-from classad.config.macros import Definition, references
+from classad.config.macros import Definition
 from classad.config.text import Text
 from classad.diagnostics import Diagnostic, ExpressionSyntaxError, InputError
 from classad.functions import lookup
 from classad.syntax.nodes import Call, walk
 from classad.syntax.parser import parse
-from classad.values import fold
 from matchmaker.lint.codes import coded, finding
 from matchmaker.lint.site import Site
 from matchmaker.lint.spelling import Speller
@@ -91,26 +90,6 @@ def trailing_comments(definitions: Iterable[Definition]) -> Iterator[Diagnostic]
         if found := re.search(r"(?<!\S)#", plain):
             message = f"this is no comment: it is part of the value of {definition.name}"
             yield finding("trailing-comment", text.slice(found.start()), message)
-
-
-def unset_macros(text: Text, raw: Callable[[str], Text | None]) -> dict[str, Text]:
-    """By name, the references with no default to macros that are not set, here or in the macros used."""
-    unset: dict[str, Text] = {}
-    pending, seen = [text], {"dollar"}
-    while pending:
-        text = pending.pop()
-        for found in references(text.text):
-            if not found["name"] or found["env"] or fold(found["name"]) in seen:
-                continue
-            value = raw(fold(found["name"]))
-            if value is None and found["default"] is not None:
-                continue
-            seen.add(fold(found["name"]))
-            if value is None:
-                unset[found["name"]] = text.slice(*found.span())
-            else:
-                pending.append(value)
-    return unset
 
 
 def misspelt_macros(unset: dict[str, Text], speller: Callable[[], Speller]) -> Iterator[Diagnostic]:

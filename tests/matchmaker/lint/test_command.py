@@ -82,10 +82,7 @@ def test_public_files(public):
         ("glidein", "colon-assignment"),
         ("grid-site", "quota-overrun"),
         ("htcondor-ce", "syntax"),
-        *(
-            (site, "obsolete")
-            for site in ("galaxy-eu", "glidein", "glidein-pool", "grid-site", "htcondor-ce")
-        ),
+        *((site, "obsolete") for site in ("galaxy-eu", "glidein", "glidein-pool", "grid-site")),
     }
     bracket = lint([public / "config" / "galaxy-eu"])[-1]
     assert (bracket.location.line, bracket.location.column) == (29, 14)

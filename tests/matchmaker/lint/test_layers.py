@@ -125,3 +125,9 @@ def test_a_change_is_checked_on_every_host(check, site):
 def test_the_caller_s_files_are_not_mended(check, site):
     assert codes(check(site, "this is no setting")) == ["refused"]
     assert site.files.text("new.conf") == "this is no setting"
+
+
+def test_the_command_line_of_a_submit_file(tmp_path):
+    (path := tmp_path / "a.sub").write_text("executable = a\nrequest_memory = $(mem)\nqueue\n", "utf-8")
+    assert lint([path], macros={"mem": "2GB"}) == []
+    assert codes(lint([path], macros={"mem": "2GB"}, append=["request_disk = 10"])) == ["size-unit"]

@@ -72,7 +72,7 @@ def test_without_the_negotiators_settings_the_priorities_give_the_quotas(
     matchmaker("capture", tmp_path / "pool")
     result = matchmaker("negotiate", "-from", tmp_path / "pool")
     assert "lacks the configuration of the negotiator" in result.err
-    assert "quota" in result.out
+    assert ["group_chem", "2", "4", "2", "2", "2", "no"] in map(str.split, result.out.splitlines())
 
 
 def test_a_folder_of_release_0_1_0_has_one_hosts_configuration(site, tmp_path):

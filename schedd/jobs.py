@@ -100,6 +100,7 @@ class Jobs:
         self.local_queues = {universe: Queue("", name) for universe in (LOCAL, SCHEDULER)}
         self.ads = SubmitterAds(config, env)
         self.count = 0
+        self.altered: dict[Job, None] | None = None  # for a stored run, the jobs whose ads may have changed
         self.totals = {
             universe: _by_status() for universe in (VANILLA, LOCAL, SCHEDULER)
         }  # all others: vanilla
@@ -199,17 +200,23 @@ class Jobs:
         if not cluster:
             del self.clusters[job.cluster]
         self._withdraw(job)
+        if self.altered is not None:
+            self.altered[job] = self.altered.pop(job)  # so that the history is in the order of leaving
         self.count -= 1
         job.place.user.jobs -= 1
         self.unschedule(job)
 
     def write(self, job: Job, attrs: Attributes) -> None:
         """Set attributes that may be among those that decide the job's shape."""
+        if self.altered is not None:
+            self.altered[job] = None
         job.ad.attrs.update(attrs)
         if job.shape and not job.shape.schema.keys.isdisjoint(attrs):
             job.shape = self.shapes.of(job.ad)
 
     def count_as(self, job: Job, status: int) -> None:
+        if self.altered is not None:
+            self.altered[job] = None
         for counts in job.place.tallies:
             counts[job.counted_as] -= 1
             counts[status] += 1
@@ -279,6 +286,9 @@ class Jobs:
                 self.settle(job)
 
     def look_ahead(self, job: Job) -> None:
+        """After any change to a job that has a match."""
+        if self.altered is not None:
+            self.altered[job] = None
         if job.match and job.match.stop:
             return
         self._schedule(job, self.policy.periodic(job, self.env)[1])

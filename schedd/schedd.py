@@ -411,6 +411,8 @@ class Schedd:
         if not found:
             message = f"a command for job {jobs} did nothing: it was not in the queue"
             self.warnings[Diagnostic(message, None, "warning", "no-such-job")] = None
+        if self.jobs.altered is not None:
+            self.jobs.altered.update(dict.fromkeys(found))
         return found
 
     def hold(self, jobs: str, now: int) -> None:

@@ -84,6 +84,13 @@ class CrossSlot:
                 copies[key] = expr
         return moves
 
+    def copies_of(self, slot: Slot) -> tuple[Attributes, frozenset[str], bool]:
+        """One slot's, by name as spelt; those that are the startd's clocks; and whether any moves."""
+        copies: Attributes = {}
+        moves = bool(self.settings.slot_attrs) and self._copy(slot, copies)
+        clocks = frozenset([self.names[key] for key in copies if key in self._clocks])
+        return {self.names[key]: expr for key, expr in copies.items()}, clocks, moves
+
     def copies_a_clock(self, slot: Slot, key: str) -> bool:
         """Whether an expression over `time()` under this key is the startd's, and not a user's."""
         return key in self._clocks or (

@@ -63,11 +63,11 @@ class Accountant:
     def __init__(self, config: Config, now: int = 0, userprio: Iterable[Ad] = ()) -> None:
         """`userprio` is what `condor_userprio -long` prints. Its priorities count as those of `now`."""
         self.now = now
-        self.changes = 0  # of usage
+        self.changes = 0  # of usage, or by command
         self.groups = Groups(config)
         self.accounts = _Accounts(self._open)
         self._config = config
-        self._halflife = config.real("PRIORITY_HALFLIFE")
+        self.halflife = config.real("PRIORITY_HALFLIFE")
         self._held: dict[str, tuple[Account, float]] = {}
         self.accounts.update({group.name: self._open(group.name) for group in self.groups.all})
         self.load(userprio)
@@ -112,6 +112,7 @@ class Accountant:
         """Set the priority factor, or the real priority."""
         account = self.accounts[name]
         self._settle(account)
+        self.changes += 1
         if factor is not None:
             account.factor = max(MIN_FACTOR, factor)
         if priority is not None:
@@ -130,7 +131,7 @@ class Accountant:
     def _real_priority(self, account: Account) -> float:
         if self.now <= account.since:
             return account.priority
-        kept: float = 0.5 ** ((self.now - account.since) / self._halflife) if self._halflife > 0 else 0.0
+        kept: float = 0.5 ** ((self.now - account.since) / self.halflife) if self.halflife > 0 else 0.0
         priority = account.priority * kept + account.usage * (1 - kept)
         return priority if priority > MIN_PRIORITY else MIN_PRIORITY
 
@@ -173,11 +174,14 @@ class Accountant:
 
     def ads(self) -> list[Ad]:
         """The accounts as `condor_userprio -allusers -long -modular` prints them, groups first."""
-        groups = [group.name for group in self.groups.all]
-        names = groups + sorted(self.accounts.keys() - groups)
-        return [Ad.of(self._report(self.accounts[name], number)) for number, name in enumerate(names, 1)]
+        return [Ad.of(self.report(account, number)) for number, account in enumerate(self.listed(), 1)]
 
-    def _report(self, account: Account, number: int) -> dict[str, Expr]:
+    def listed(self) -> list[Account]:
+        groups = [group.name for group in self.groups.all]
+        return [self.accounts[name] for name in groups + sorted(self.accounts.keys() - groups)]
+
+    def report(self, account: Account, number: int) -> dict[str, Expr]:
+        """What moves with the clock has a twin in `versions.py`."""
         group, seconds = account.group, max(0, self.now - account.since)
         in_use = bool(account.slots and seconds)
         report: dict[str, Expr] = {

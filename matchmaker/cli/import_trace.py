@@ -31,7 +31,7 @@ def run(arguments: Arguments) -> int:
     )
     form = _choice(arguments, "to", tuple(_WRITERS))
     if out is not None:
-        _WRITERS[form or _form_of(out)](jobs, out)
+        _WRITERS[form or _form_of(out)](jobs, out, ["/dev/stdin" if file == "-" else file for file in files])
     elif form:
         raise InputError("-to needs -out FILE")
     else:

@@ -2,6 +2,9 @@
 
 A result is made under a hidden name beside its place, and takes that place only once it is whole. It
 replaces nothing but an earlier result of the same kind. A symbolic link is followed, and stays a link.
+
+No other user can read a result who cannot read all its `inputs`. They are looked at only once it is whole,
+so a list of them may grow meanwhile; until then it is its owner's alone.
 """
 
 from __future__ import annotations
@@ -9,8 +12,9 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final, TextIO
@@ -25,35 +29,43 @@ AnyPath = str | os.PathLike[str]
 
 
 @contextmanager
-def output_text(path: AnyPath, signature: str = "") -> Iterator[TextIO]:
+def output_text(path: AnyPath, signature: str = "", inputs: Iterable[AnyPath] = ()) -> Iterator[TextIO]:
     """A stream for `output_file`. A pipe or a device such as /dev/null is written through."""
     if Path(path).is_fifo() or Path(path).is_char_device():
         with _open_text(path) as stream:
             yield stream
     else:
-        with output_file(path, signature.encode()) as partial, _open_text(partial) as stream:
+        with output_file(path, signature.encode(), inputs) as partial, _open_text(partial) as stream:
             yield stream
 
 
 @contextmanager
-def output_file(path: AnyPath, signature: bytes = b"") -> Iterator[Path]:
+def output_file(
+    path: AnyPath,
+    signature: bytes = b"",
+    inputs: Iterable[AnyPath] = (),
+    additions: Callable[[Path], str] = lambda earlier: "",
+) -> Iterator[Path]:
     """Where to write what becomes `path` when the block ends well.
 
-    A file that is there already is replaced only if it is empty or has `signature` in its first 4 KiB.
+    A file that is there already is replaced only if it is empty or has `signature` in its first 4 KiB, and
+    `additions` names nothing that its user has added to it.
     """
     target = _target(path)
-    _check_file(path, target, signature)
+    _check_file(path, target, signature, additions)
     with _partial(path, target) as partial:
+        partial.touch()
+        usual = _make_private(partial)
         yield partial
         _sync(partial)
-        _check_file(path, target, signature)
-        if target.exists():
-            shutil.copymode(target, partial)
+        _check_file(path, target, signature, additions)
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else usual
+        partial.chmod(mode & _readers(inputs, partial))
         partial.replace(target)
 
 
 @contextmanager
-def output_folder(path: AnyPath, kind: str) -> Iterator[Path]:
+def output_folder(path: AnyPath, kind: str, inputs: Iterable[AnyPath] = ()) -> Iterator[Path]:
     """An empty folder that becomes `path` when the block ends well. `kind` is a noun, such as "stored run".
 
     A folder that is there already is replaced only if it is empty or holds just an untouched `kind`.
@@ -62,14 +74,42 @@ def output_folder(path: AnyPath, kind: str) -> Iterator[Path]:
     _check_folder(path, target, kind)
     with _partial(path, target) as partial:
         partial.mkdir()
+        usual = _make_private(partial)
         yield partial
         manifest = {"kind": kind, "files": dict(sorted(_fingerprints(partial)))}
         (partial / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+        readers = _readers(inputs, partial)
         for file in partial.rglob("*"):
             if file.is_file():
                 _sync(file)
+            file.chmod(stat.S_IMODE(file.stat().st_mode) & readers)
         _check_folder(path, target, kind)
+        partial.chmod((stat.S_IMODE(target.stat().st_mode) if target.exists() else usual) & readers)
         _swap(partial, target)
+
+
+def _make_private(path: Path) -> int:
+    """Returns the mode that the umask gave it."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    path.chmod(mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+    return mode
+
+
+def _readers(inputs: Iterable[AnyPath], output: Path) -> int:
+    """A mask for modes, which shuts out the group, or all others, unless they can read every input."""
+    mask, group = 0o7777, output.stat().st_gid
+    files = {Path(os.path.realpath(path)) for path in inputs if os.path.isfile(path)}
+    folders = {folder for file in files for folder in file.parents}.difference(output.parents)
+    for paths, by_group, by_others in (
+        (files, stat.S_IRGRP, stat.S_IROTH),
+        (folders, stat.S_IXGRP, stat.S_IXOTH),
+    ):
+        for found in map(Path.stat, paths):
+            if not found.st_mode & by_others:
+                mask &= ~stat.S_IRWXO
+            if not found.st_mode & (by_group if found.st_gid == group else by_others):
+                mask &= ~stat.S_IRWXG
+    return mask
 
 
 def _target(path: AnyPath) -> Path:
@@ -115,21 +155,20 @@ def _swap(partial: Path, target: Path) -> None:
         partial.rename(target)
         return
     earlier = _beside(target, "earlier")
-    shutil.copymode(target, partial)
     try:
         target.rename(earlier)
         partial.rename(target)
     finally:
         if not target.exists():
             earlier.rename(target)
-    shutil.rmtree(earlier)
+    shutil.rmtree(earlier, ignore_errors=True)  # the new result stands, whatever becomes of this
 
 
 def _refusal(path: AnyPath, message: str) -> InputError:
     return InputError(message, Location(os.fspath(path)))
 
 
-def _check_file(path: AnyPath, target: Path, signature: bytes) -> None:
+def _check_file(path: AnyPath, target: Path, signature: bytes, additions: Callable[[Path], str]) -> None:
     if not os.path.lexists(target):
         return
     if not target.is_file():
@@ -138,6 +177,14 @@ def _check_file(path: AnyPath, target: Path, signature: bytes) -> None:
         head = file.read(_SIGNATURE_WITHIN)
     if head and not (signature and signature in head):
         raise _refusal(path, "this file is not an earlier result of the same kind; choose another name")
+    _check_writable(path, [target])
+    if head and (added := additions(target)):
+        raise _refusal(path, f"this file holds {added}, which would be lost; choose another name")
+
+
+def _check_writable(path: AnyPath, parts: Iterable[Path]) -> None:
+    if not all(os.access(part, os.W_OK) for part in parts):
+        raise _refusal(path, "this is read-only, so it is not replaced; choose another name")
 
 
 def _check_folder(path: AnyPath, target: Path, kind: str) -> None:
@@ -153,6 +200,7 @@ def _check_folder(path: AnyPath, target: Path, kind: str) -> None:
             raise _refusal(path, f"this folder holds {name}, which is no part of a {kind}; choose another")
         if name != MANIFEST and ours[name] != fingerprint:
             raise _refusal(path, f"{name} has changed since this {kind} was written; choose another folder")
+    _check_writable(path, [target, *target.rglob("*")])
 
 
 def _manifest(folder: Path, kind: str) -> dict[str, str]:

@@ -83,3 +83,18 @@ def new_database(
             database.executescript(f"PRAGMA user_version = {version}; PRAGMA application_id = {application}")
     except sqlite3.OperationalError as error:
         raise OSError(errno.EIO, str(error)) from error
+
+
+def added_to(path: Path, tables: Iterable[SqlTable]) -> str:
+    """Names what a database has besides these tables and their columns. An index holds no data."""
+    own = {table.name: table.names for table in tables}
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
+            listed = "SELECT type, name FROM sqlite_master WHERE type != 'index' AND name NOT GLOB 'sqlite_*'"
+            found = [f"the {kind} {name}" for kind, name in database.execute(listed) if name not in own]
+            for table, names in own.items():
+                columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
+                found += [f"the column {table}.{column}" for column in columns if column not in names]
+    except sqlite3.Error as error:
+        return f"what cannot be read ({error})"
+    return ", ".join(found)

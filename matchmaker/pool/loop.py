@@ -21,6 +21,7 @@ class Loop:
         self.now = now
         self.phase = COMMAND
         self.steps = 0
+        self.on_second_over: Callable[[], object] | None = None  # called just before the clock moves
         # One heap for each few minutes, since a large heap is mostly outside the processor's cache.
         self._pages: dict[int, list[tuple[int, int, int, Callable[[Any], object], Any]]] = {}
         self._page_numbers: list[int] = []  # a heap too
@@ -52,6 +53,8 @@ class Loop:
                 del pages[heapq.heappop(numbers)]
             self.steps += 1
             if time != self.now:
+                if self.on_second_over:
+                    self.on_second_over()
                 self.now, limit = time, self.steps + MAX_AT_ONE_INSTANT
             elif self.steps > limit:
                 raise InputError(
@@ -59,6 +62,8 @@ class Loop:
                 )
             action(argument)
             after_each()
+        if end > self.now and self.on_second_over:
+            self.on_second_over()
         self.now, self.phase = max(self.now, end), SAMPLE
 
 

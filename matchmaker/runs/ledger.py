@@ -95,6 +95,8 @@ class Ledger:
             name, facts, t = event.event, event.facts, event.time - start
             key = (facts.schedd, event.cluster, event.proc)
             job = queued.get(key)
+            if job is None and name != "submit":
+                continue  # it has completed, and `leave_in_queue` kept it until it was removed
             if job is None:
                 job = queued[key] = _Queued(facts, t)
             job.facts, job.last_event = facts, name

@@ -6,16 +6,30 @@ from collections.abc import Iterator
 from os import PathLike
 
 from classad.ad import Ad
-from matchmaker.runs.reading import open_run
+from classad.config import Config
+from matchmaker.runs.reading import StoredRun, open_run
+from matchmaker.runs.versions import grouped_ads_at, jobs_at
 from matchmaker.snapshot import Snapshot
 
 
 def snapshot_at(folder: str | PathLike[str], when: str | int | None = None) -> Snapshot:
     """The pool after everything in that second has happened. The default is the end."""
-    from matchmaker.runs import format1
-
     with open_run(folder) as run, run.decoding():
-        return format1.snapshot(run, run.moment(when))
+        return snapshot_of(run, run.moment(when))
+
+
+def snapshot_of(run: StoredRun, t: int) -> Snapshot:
+    if run.format == 1:
+        from matchmaker.runs import format1
+
+        return format1.snapshot(run, t)
+    config, now = Config.from_embedded(run.inputs()["config"]), run.start + t
+    if t in run.kept_moments():
+        return Snapshot(config, now, run.ads("slots", t), run.ads("jobs", t), run.ads("userprio", t))
+    heard, silent = grouped_ads_at(run, "slots", t), grouped_ads_at(run, "silent", t)
+    machines = [*(ads for group, ads in heard.items() if group not in silent), *silent.values()]
+    slots = [ad for ads in machines for ad in ads]
+    return Snapshot(config, now, slots, jobs_at(run, t), grouped_ads_at(run, "userprio", t).get(0, []))
 
 
 def history_at(folder: str | PathLike[str], when: str | int | None = None) -> list[Ad]:

@@ -1,8 +1,9 @@
-"""Many ads as one block of compressed JSON. What ads share (bases, keys, spellings) is written once.
+"""Many ads, or versions of ads, as one block of compressed JSON. What they share is written once.
 
-Ads with the same keys are a table, written by columns. A column is a list, a list of one if all its values
-are the same, or the number of an earlier column that it repeats. A value is a JSON literal, or `{"e": text}`
-for any other expression.
+Those with the same keys are a table, written by columns. A column is a list, a list of one if all its values
+are the same, or the number of an earlier column that it repeats. A value is a JSON literal, a list for a list
+of literals, `{"e": text}` for any other expression, or null if the attribute is absent. A table of versions
+begins with two more columns: the seconds and the ids.
 """
 
 from __future__ import annotations
@@ -10,18 +11,28 @@ from __future__ import annotations
 import json
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import repeat
-from typing import Any, Final
+from itertools import count
+from typing import TYPE_CHECKING, Any, Final
 
-from classad.ad import Ad, Attributes, spellings
+from classad.ad import EMPTY, Ad, Attributes, spellings
+from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
+from classad.values import fold
+
+if TYPE_CHECKING:
+    from classad.versions import Version
+    from matchmaker.secrets import Secrets
 
 ADS_IN_A_BLOCK: Final = 4_000
 _MAX_BLOCK: Final = 2**30  # bytes of JSON
+_WHEN_AND_WHICH: Final = ("@second", "@id")
+_MADE_BY_US: Final = frozenset({"globaljobid", "~jobid"})  # each is new, and none can hold a secret
+_NUMBERS: Final = (int, float, bool)
+_Column = Sequence[Any]
 
 
 class _Numbering(dict[Any, int]):
@@ -35,54 +46,141 @@ def _as_json(expr: Expr) -> dict[str, str]:
     return {"e": unparse(expr)}
 
 
-def pack(ads: Sequence[Ad]) -> bytes:
+def pack(ads: Sequence[Ad], secrets: Secrets | None = None) -> bytes:
+    rows = [(0, 0, tuple(ad.attrs), tuple(ad.attrs.values()), ad.base, ad.names) for ad in ads]
+    return _pack(rows, (), secrets)
+
+
+def pack_versions(versions: Sequence[Version], secrets: Secrets) -> bytes:
+    return _pack(versions, _WHEN_AND_WHICH, secrets)
+
+
+def _pack(rows: Sequence[Version], first_keys: tuple[str, ...], secrets: Secrets | None) -> bytes:
     shapes, bases = _Numbering(), _Numbering()
-    shape_of = [shapes[tuple(ad.attrs)] for ad in ads]
-    base_of = [bases[id(ad.base), id(ad.names)] for ad in ads]
-    values: list[list[Expr]] = [[] for _ in shapes]
-    for shape, ad in zip(shape_of, ads, strict=True):
-        values[shape] += ad.attrs.values()
-    tables = [list(_columns(keys, flat)) for keys, flat in zip(shapes, values, strict=True)]
+    shape_of = [shapes[row[2]] for row in rows]
+    base_of = [bases[id(row[4]), id(row[5])] for row in rows]
+    alike: list[list[Version]] = [[] for _ in shapes]
+    for shape, row in zip(shape_of, rows, strict=True):
+        alike[shape].append(row)
+    shared = [Ad(row[4], names=row[5]) for row in dict(zip(base_of, rows, strict=True)).values()]
+    keys = [first_keys + shape for shape in shapes]
+    tables = []
+    for some in alike:
+        seconds, ids, _, values, _, _ = zip(*some, strict=True)
+        firsts = (seconds, ids) if first_keys else ()
+        tables.append([_shortened(column) for column in (*firsts, *zip(*values, strict=True))])
+    if secrets:
+        shared = _without_secrets(secrets, shared, keys, tables, [some[0][5] for some in alike])
     base_keys, names = _Numbering(), _Numbering()
-    shared = [
-        (names[tuple(ad.names.values())], base_keys[tuple(ad.base)], *ad.base.values())
-        for ad in dict(zip(base_of, ads, strict=True)).values()
+    base_rows = [
+        (names[tuple(ad.names.values())], base_keys[tuple(ad.attrs)], *ad.attrs.values()) for ad in shared
     ]
-    block = [list(names), list(base_keys), shared, list(shapes), tables, shape_of, base_of]
+    block = [list(names), list(base_keys), base_rows, keys, list(map(_with_twins, tables)), shape_of, base_of]
     text = json.dumps(block, default=_as_json, separators=(",", ":"), check_circular=False)
     return zlib.compress(text.encode("ascii"), 1)
 
 
-def _columns(keys: Sequence[str], flat: list[Expr]) -> Iterator[list[Expr] | int]:
-    seen: dict[object, int] = {}
-    for index in range(len(keys)):
-        column = flat[index :: len(keys)]
-        kind, *other_kinds = set(map(type, column))
-        if other_kinds or (kind is float and 0 in column):  # == does not tell 1 from 1.0, nor 0.0 from -0.0
-            yield column
-        elif column == column[:1] * len(column):
-            yield column[:1]
-        else:
-            twin = seen.setdefault((kind, *column), index)
-            yield column if twin == index else twin
+def _is_of_one_type(*columns: _Column) -> bool:
+    """`==` does not tell 1 from 1.0 or true, nor 0.0 from -0.0."""
+    types = set().union(*[map(type, column) for column in columns])
+    if len(types.intersection(_NUMBERS)) > 1:
+        return False
+    return (
+        float not in types or len({repr(value) for column in columns for value in column if value == 0}) < 2
+    )
+
+
+def _shortened(column: _Column) -> _Column:
+    first = column[0]
+    is_constant = column[-1] == first and column.count(first) == len(column)
+    return column[:1] if is_constant and (type(first) not in _NUMBERS or _is_of_one_type(column)) else column
+
+
+def _with_twins(table: list[_Column]) -> list[_Column | int]:
+    seen: dict[_Column, int] = {}
+    twins = [seen.setdefault(column, at) if len(column) > 1 else at for at, column in enumerate(table)]
+    return [
+        twin if twin != at and _is_of_one_type(column, table[twin]) else column
+        for at, (column, twin) in enumerate(zip(table, twins, strict=True))
+    ]
+
+
+def _without_secrets(
+    secrets: Secrets,
+    bases: list[Ad],
+    shapes: Sequence[Sequence[str]],
+    tables: list[list[_Column]],
+    spelling: Sequence[Mapping[str, str]],
+) -> list[Ad]:
+    """Mends the tables, and returns the bases. Each distinct text of a column is looked at once."""
+    suspects = []
+    for keys, table, names in zip(shapes, tables, spelling, strict=True):
+        for at, (key, column) in enumerate(zip(keys, table, strict=True)):
+            if not key.startswith("@") and key not in _MADE_BY_US:
+                name = fold(key.lstrip("~+*"))
+                even_numbers = not secrets.attributes({name: 0}, EMPTY)  # as under a name such as Password
+                values = set(column) if even_numbers else _texts(column)
+                suspects.append((table, at, [Ad({name: each}, names=names) for each in values - {None}]))
+    secrets.note_ads([*bases, *(ad for _, _, ads in suspects for ad in ads)])
+    for table, at, ads in suspects:
+        pairs = [(ad, safe) for ad in ads if (safe := secrets.attributes(ad.attrs, ad)) is not ad.attrs]
+        if changes := {value: safe.get(key) for ad, safe in pairs for key, value in ad.attrs.items()}:
+            table[at] = tuple([changes.get(value, value) for value in table[at]])
+    return [Ad(secrets.attributes(ad.attrs, ad), names=ad.names) for ad in bases]
+
+
+def _texts(column: _Column) -> set[Any]:
+    if set(map(type, column)).issubset(_NUMBERS):
+        return set()
+    return {value for value in set(column) if type(value) not in _NUMBERS}
+
+
+class Block:
+    """An unpacked block, whose ads are made as they are asked for."""
+
+    def __init__(self, data: bytes) -> None:
+        text = zlib.decompressobj().decompress(data, _MAX_BLOCK)
+        block = json.loads(text, object_hook=lambda found: parse(found["e"]))
+        names, self._base_keys, self._shared, self._keys, tables, self._shape_of, self._base_of = block
+        self._names = lru_cache(maxsize=None)(lambda number: spellings(*names[number]))
+        self._bases: dict[int, tuple[Attributes, Mapping[str, str]]] = {}
+        counts = Counter(self._shape_of)
+        self._tables = [_whole(table, counts[shape]) for shape, table in enumerate(tables)]
+        counters = [count() for _ in tables]
+        self._place_of = [next(counters[shape]) for shape in self._shape_of]
+
+    def column(self, number: int) -> list[Any]:
+        """The first, second... value of each ad."""
+        columns = [table[number] for table in self._tables]
+        return [columns[shape][place] for shape, place in zip(self._shape_of, self._place_of, strict=True)]
+
+    def ad(self, number: int) -> Ad:
+        shape, place = self._shape_of[number], self._place_of[number]
+        return self._ad(number, [column[place] for column in self._tables[shape]])
+
+    def __iter__(self) -> Iterator[Ad]:
+        rows = [zip(*table, strict=True) for table in self._tables]
+        return (self._ad(number, next(rows[shape], ())) for number, shape in enumerate(self._shape_of))
+
+    def _ad(self, number: int, values: Sequence[Any]) -> Ad:
+        attrs = dict(zip(self._keys[self._shape_of[number]], values, strict=True))
+        if None in values:
+            attrs = {key: value for key, value in attrs.items() if value is not None}
+        base = self._base_of[number]
+        if base not in self._bases:
+            names, keys, *shared = self._shared[base]
+            self._bases[base] = dict(zip(self._base_keys[keys], shared, strict=True)), self._names(names)
+        return Ad(attrs, *self._bases[base])
+
+
+def _whole(table: list[Any], length: int) -> list[list[Any]]:
+    columns = [table[column] if isinstance(column, int) else column for column in table]
+    for at, column in enumerate(columns):
+        if type(column[0]) is list:
+            lists = {each: nodes.List(each) for each in set(map(tuple, column))}
+            columns[at] = [lists[tuple(each)] for each in column]
+    return [column * length if len(column) == 1 else column for column in columns]
 
 
 def unpack(data: bytes) -> list[Ad]:
-    text = zlib.decompressobj().decompress(data, _MAX_BLOCK)
-    block = json.loads(text, object_hook=lambda found: parse(found["e"]))
-    names, base_keys, shared, shapes, tables, shape_of, base_of = block
-    spelt = [spellings(*table) for table in names]
-    bases = [(dict(zip(base_keys[row[1]], row[2:], strict=True)), spelt[row[0]]) for row in shared]
-    counts = Counter(shape_of)
-    own = [
-        _rows(keys, table, counts[shape])
-        for shape, (keys, table) in enumerate(zip(shapes, tables, strict=True))
-    ]
-    return [Ad(next(own[shape]), *bases[base]) for shape, base in zip(shape_of, base_of, strict=True)]
-
-
-def _rows(keys: Sequence[str], table: list[Any], count: int) -> Iterator[Attributes]:
-    columns = [table[column] if isinstance(column, int) else column for column in table]
-    whole = [column * count if len(column) == 1 else column for column in columns]
-    rows = zip(*whole, strict=True) if keys else repeat(())
-    return (dict(zip(keys, row, strict=True)) for row in rows)
+    return list(Block(data))

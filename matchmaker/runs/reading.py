@@ -17,6 +17,7 @@ from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.output.units import seconds, time_text
 from matchmaker.runs import schema
 from matchmaker.runs.packing import unpack
+from matchmaker.runs.versions import history_until
 
 
 @contextmanager
@@ -43,7 +44,7 @@ class StoredRun:
         self.database, self.place = database, place
         if database.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
             raise InputError("this is no stored run, or one that was never finished", place)
-        version = database.execute("PRAGMA user_version").fetchone()[0]
+        self.format = version = database.execute("PRAGMA user_version").fetchone()[0]
         if version > schema.FORMAT_VERSION:
             raise InputError(f"this run has format {version}, so it needs a later classad-matchmaker", place)
         with self.decoding():
@@ -98,12 +99,13 @@ class StoredRun:
 
     def history(self, t: int) -> Iterator[Ad]:
         """The jobs that had left the queue by then, newest first."""
+        with self.decoding():
+            yield from self._history_of_format_1(t) if self.format == 1 else history_until(self, t)
+
+    def _history_of_format_1(self, t: int) -> Iterator[Ad]:
         query = self.database.execute
-        (later,) = (
-            query("SELECT count(*) FROM jobs WHERE ended > ?", (t,)).fetchone() if t < self.until else (0,)
-        )
+        (later,) = query("SELECT count(*) FROM jobs WHERE ended > ?", (t,)).fetchone()
         for (data,) in query("SELECT data FROM ads WHERE kind = 'history' ORDER BY rowid DESC"):
-            with self.decoding():
-                ads = unpack(data)
+            ads = unpack(data)
             yield from reversed(ads[: max(0, len(ads) - later)])
             later = max(0, later - len(ads))

@@ -11,7 +11,7 @@ DATABASE: Final = "run.sqlite"
 FIRST_SCHEDD: Final = "submit.example.org"  # its log is events.log
 APPLICATION_ID: Final = int.from_bytes(b"CAmr")
 # Later releases must open every earlier version. A new table or a new last column needs no new version.
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 
 _T: Final = SqlColumn("t", "INTEGER", "seconds from the start")
 _JOB: Final = (
@@ -178,7 +178,7 @@ TRACE_COUNTS: Final = SqlTable(
 )
 TRACE_JOBS: Final = SqlTable(
     "trace_jobs",
-    "The jobs of each trace that can be played, for replays.",
+    "The jobs of each trace that can be played.",
     _TRACE,
     *(column for column in traces.JOBS.columns if column.name in _PLAYED.split()),
     SqlColumn("attributes", "INTEGER", "its other attributes, in `trace_attributes`"),
@@ -192,15 +192,27 @@ TRACE_ATTRIBUTES: Final = SqlTable(
 )
 ADS: Final = SqlTable(
     "ads",
-    "Whole ads, packed, for `status`, `q`, `userprio` and `history`.",
-    SqlColumn("kind", "TEXT", "slots, jobs, userprio or history"),
-    SqlColumn("t", "INTEGER", "the moment kept; for history, a time by which these jobs had left the queue"),
+    "The ads of the end and of each kept moment, packed.",
+    SqlColumn("kind", "TEXT", "slots, jobs or userprio"),
+    SqlColumn("t", "INTEGER", "seconds from the start"),
+    SqlColumn("data", "BLOB", "zlib-compressed JSON"),
+)
+VERSIONS: Final = SqlTable(
+    "versions",
+    "Every change of every ad, packed, for all other moments and for `history`.",
+    SqlColumn(
+        "kind", "TEXT", "slots, silent (those of machines that are not heard), jobs, history or userprio"
+    ),
+    SqlColumn(
+        "checkpoint", "INTEGER", "0 for changes; otherwise the number of a copy of all ads of this kind"
+    ),
+    SqlColumn("t", "INTEGER", "the first second that needs these changes, or that this checkpoint serves"),
     SqlColumn("data", "BLOB", "zlib-compressed JSON"),
 )
 INPUTS: Final = SqlTable(
     "inputs",
-    "What the run read, for replays.",
-    SqlColumn("name", "TEXT", "request, files, ads, config_files, configs or pool_config"),
+    "What the run was asked for, and what its daemons read of the configuration.",
+    SqlColumn("name", "TEXT", "request or config"),
     SqlColumn("json", "TEXT", "its content"),
 )
 
@@ -221,5 +233,6 @@ TABLES: Final = (
     TRACE_JOBS,
     TRACE_ATTRIBUTES,
     ADS,
+    VERSIONS,
     INPUTS,
 )

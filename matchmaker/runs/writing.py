@@ -6,17 +6,23 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from classad.ad import Ad
-from classad.values import to_bytes
+from attrs import evolve
+
+from classad.ad import EMPTY
+from classad.values import as_str, to_bytes
 from matchmaker.output.files import AnyPath, output_folder
 from matchmaker.output.sqlite import Row, SqlTable, new_database
+from matchmaker.pool.recorder import Recorder
 from matchmaker.pool.records import Records
 from matchmaker.runs import schema
 from matchmaker.runs.ledger import job_event_rows
 from matchmaker.runs.packing import ADS_IN_A_BLOCK, pack
+from matchmaker.runs.versions import VersionWriter
+from matchmaker.secrets import Secrets
 from matchmaker.snapshot import Snapshot
 from schedd.eventlog import log_text
 from schedd.records import JobEvent
@@ -24,9 +30,9 @@ from startd.records import SlotChange, Step
 
 
 @contextmanager
-def writing_run(out: AnyPath, start: int) -> Iterator[RunWriter]:
+def writing_run(out: AnyPath, start: int, inputs: Iterable[AnyPath] = ()) -> Iterator[RunWriter]:
     with ExitStack() as stack:
-        folder = stack.enter_context(output_folder(out, "stored run"))
+        folder = stack.enter_context(output_folder(out, "stored run", inputs))
         database = stack.enter_context(
             new_database(
                 folder / schema.DATABASE, schema.TABLES, schema.APPLICATION_ID, schema.FORMAT_VERSION
@@ -36,10 +42,14 @@ def writing_run(out: AnyPath, start: int) -> Iterator[RunWriter]:
 
 
 class RunWriter:
+    """Tell `secrets` of the inputs before anything is added."""
+
     def __init__(self, folder: Path, database: sqlite3.Connection, start: int, stack: ExitStack) -> None:
         self._folder, self._database, self._start, self._stack = folder, database, start, stack
+        self.secrets = Secrets()
         self._logs: dict[str, BinaryIO] = {}
         self._paths: dict[tuple[Step, ...], int] = {}
+        self._versions: dict[str, VersionWriter] = {}
         self._log(schema.FIRST_SCHEDD)
 
     def add_rows(self, rows: Mapping[SqlTable, Iterable[Row]]) -> None:
@@ -47,23 +57,34 @@ class RunWriter:
             table.insert(self._database, some)
 
     def add_events(self, records: Records) -> None:
-        schema.JOB_EVENTS.insert(self._database, job_event_rows(records.jobs, self._start))
-        self._write_logs(records.jobs)
+        events = [self._without_secrets(event) if event.reason else event for event in records.jobs]
+        schema.JOB_EVENTS.insert(self._database, job_event_rows(events, self._start))
+        self._write_logs(events)
         self._add_slot_changes(records.slots)
-        if records.finished:
-            self._add_ads("history", records.until - self._start, records.finished)
+
+    def _without_secrets(self, event: JobEvent) -> JobEvent:
+        """A reason may quote a URL."""
+        reason = as_str(self.secrets.attributes({"the reason": event.reason}, EMPTY)["the reason"])
+        return event if reason == event.reason else evolve(event, reason=reason)
+
+    def add_versions(self, recorder: Recorder, now: int, is_last: bool = False) -> None:
+        for kind, versions in recorder.take(is_last).items():
+            if kind not in self._versions:
+                self._versions[kind] = VersionWriter(kind, self._start, self.secrets)
+            writer, reach = self._versions[kind], recorder.reach if kind == "slots" else 0
+            for row in chain(writer.add(versions, now, reach), writer.flush() if is_last else ()):
+                schema.VERSIONS.insert(self._database, [row])
 
     def keep(self, t: int, snapshot: Snapshot) -> None:
-        """Store the pool's ads, so that this moment needs no replay."""
+        """Store the pool's ads whole, which is the quickest to open."""
         for kind in ("slots", "jobs", "userprio"):
-            self._add_ads(kind, t, getattr(snapshot, kind))
+            ads = getattr(snapshot, kind)
+            for first in range(0, len(ads) or 1, ADS_IN_A_BLOCK):
+                block = pack(ads[first : first + ADS_IN_A_BLOCK], self.secrets)
+                schema.ADS.insert(self._database, [(kind, t, block)])
 
     def add_inputs(self, inputs: Mapping[str, Any]) -> None:
         schema.INPUTS.insert(self._database, [(name, json.dumps(data)) for name, data in inputs.items()])
-
-    def _add_ads(self, kind: str, t: int, ads: Sequence[Ad]) -> None:
-        for first in range(0, len(ads) or 1, ADS_IN_A_BLOCK):
-            schema.ADS.insert(self._database, [(kind, t, pack(ads[first : first + ADS_IN_A_BLOCK]))])
 
     def _add_slot_changes(self, changes: Sequence[SlotChange]) -> None:
         paths, start = self._paths, self._start

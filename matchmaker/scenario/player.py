@@ -40,7 +40,10 @@ class Player:
         self.seed = self.scenario.seed if request.seed is None else request.seed
         self.until = self.scenario.until if request.until is None else request.until
 
-    def begin(self, observer: Observer, shortcuts: bool = True) -> Stage:
+    def begin(
+        self, observer: Observer, shortcuts: bool = True, watch: Callable[[Pool], None] | None = None
+    ) -> Stage:
+        """`watch` is given the pool while it is still empty."""
         configs = self._configs
         pool = Pool(
             configs.get(),
@@ -51,6 +54,8 @@ class Player:
             sample_interval=max(1, self.until // _SAMPLES),
             shortcuts=shortcuts,
         )
+        if watch:
+            watch(pool)
         stage = Stage(pool, configs, self.sources, self.seed, self.until)
         stage.config()
         stage.warn(misspelt_settings(configs.request.settings))

@@ -8,11 +8,13 @@ from contextlib import closing, nullcontext
 
 from attrs import asdict
 
-from classad.diagnostics import InputError
+from classad.diagnostics import Diagnostic, InputError
 from classad.release import VERSION
 from matchmaker.output.files import AnyPath
 from matchmaker.output.progress import Progress
 from matchmaker.output.units import time_text
+from matchmaker.pool.pool import Pool
+from matchmaker.pool.recorder import Recorder
 from matchmaker.pool.records import Records
 from matchmaker.runs import schema
 from matchmaker.runs.ledger import Ledger, Rows, warning_row
@@ -40,16 +42,22 @@ def simulate(
     """Play a scenario file, and store the run in the folder `out` if one is given.
 
     `config` files and then `settings` are laid over every daemon's configuration. The seconds in `keep` are
-    stored whole, besides the end. `shortcuts=False` plays the plain, slow way.
+    stored whole, as the end is, and so open a little faster. `shortcuts=False` plays the plain, slow way.
     """
     paths = tuple(os.fspath(path) for path in config)
     request = RunRequest(os.fspath(scenario), paths, dict(settings or {}), seed, until)
     player = Player(request, Sources())
     moments = _kept_moments(player, list(keep))
-    with closing(player.sources), nullcontext() if out is None else writing_run(out, player.start) as writer:
+    sources = player.sources
+    with (
+        closing(sources),
+        nullcontext() if out is None else writing_run(out, player.start, sources.paths()) as writer,
+    ):
         checker = Checker(player)
         run = RunObserver(player, writer, progress, checker)
-        stage = player.begin(run.observe, shortcuts)
+        stage = player.begin(run.observe, shortcuts, run.watch if writer else None)
+        if writer:
+            sources.tell(writer.secrets)
         for t in sorted(checker.moments.union(moments if writer else ())):
             stage.pool.run_until(t)
             snapshot = stage.pool.snapshot()
@@ -81,6 +89,10 @@ class RunObserver:
         self._ledger, self._tally = Ledger(player.start), Tally(player.until, player.seed)
         self._incidents = Incidents(player.start)
         self._checker = checker
+        self._recorder: Recorder | None = None
+
+    def watch(self, pool: Pool) -> None:
+        self._recorder = Recorder(pool)
 
     def observe(self, records: Records) -> None:
         self.add(self._ledger.rows(records))
@@ -89,6 +101,8 @@ class RunObserver:
             self._checker.observe(records)
         if self._writer:
             self._writer.add_events(records)
+        if self._writer and self._recorder:
+            self._writer.add_versions(self._recorder, records.until)
         if self._progress:
             self._progress(records.until - self._player.start, self._player.until)
 
@@ -100,12 +114,21 @@ class RunObserver:
         self.add({schema.WARNINGS: [warning_row(*found) for found in self._incidents.findings(player.until)]})
         if self._checker:
             self.add({schema.EXPECTATIONS: list(self._checker.rows(self._tally.summary))})
-        if self._writer:
-            request = player.request
-            self._writer.add_inputs({"request": asdict(request), **player.sources.to_store(stage.config())})
-            row = (request.scenario, player.start, player.until, player.seed, VERSION)
-            self._writer.add_rows({schema.RUN: [row], **player.sources.tables()})
+        if self._writer and self._recorder:
+            self._writer.add_versions(self._recorder, player.start + player.until, is_last=True)
+            self._store_inputs(self._writer, stage)
         return self._tally.summary()
+
+    def _store_inputs(self, writer: RunWriter, stage: Stage) -> None:
+        player, secrets, config = self._player, writer.secrets, stage.config()
+        secrets.note_config(config)
+        request = asdict(player.request.without(secrets))
+        writer.add_inputs({"request": request, "config": config.as_read(secrets.setting).embedded()})
+        row = (player.request.scenario, player.start, player.until, player.seed, VERSION)
+        writer.add_rows({schema.RUN: [row], **player.sources.tables()})
+        if secrets.kept:
+            kept = Diagnostic(f"in the stored run, {secrets.warning()}", None, "warning", "secret-kept")
+            self.add({schema.WARNINGS: [warning_row(0, kept)]})
 
     def add(self, rows: Rows) -> None:
         self._tally.add(rows)

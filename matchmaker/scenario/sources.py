@@ -1,11 +1,12 @@
-"""Everything that a run reads. It is kept, so that a stored run can replay with no file at hand."""
+"""Everything that a run reads. It is kept, so that a worker can be given it and need no file."""
 
 from __future__ import annotations
 
 import base64
 import json
+import re
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final
 
 from classad.ad import Ad
@@ -15,90 +16,130 @@ from classad.formats.files import iter_ads
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.runs.packing import ADS_IN_A_BLOCK, pack, unpack
 from matchmaker.runs.schema import TRACE_ATTRIBUTES, TRACE_JOBS
+from matchmaker.secrets import Secrets
 
-_TRACE_TABLES: Final = (TRACE_JOBS, TRACE_ATTRIBUTES)
+TRACE_TABLES: Final = (TRACE_JOBS, TRACE_ATTRIBUTES)
+_COMMAND: Final = re.compile(r"(?im)^([^\S\n]*(?:\+|my\.)?(\w+)[^\S\n]*=[^\S\n]*)((?:.*\\[^\S\n]*\n)*.*)")
+_COMMENT: Final = re.compile(r"(?m)^([^\S\n]*#).*")
+_READS_A_SLOT: Final = re.compile(r"(?i)requirements|rank")
 
 
 class Sources:
-    """Reads the disk or, given what `to_store` made and a database with its `tables`, never does."""
+    """Reads the disk, unless it is given what `packed` made and a database with its `tables`."""
 
     def __init__(
-        self, stored: Mapping[str, Any] | None = None, database: sqlite3.Connection | None = None
+        self, packed: Mapping[str, Any] | None = None, database: sqlite3.Connection | None = None
     ) -> None:
-        self._stored, self._database, self._traces = stored, database, 0
-        self.sealed = stored is not None
+        self._packed, self._database = packed, database
+        self.sealed = packed is not None
         self._blank = load_config()  # every configuration extends this one, and so shares its files
         self._configs: dict[str, Config] = {}
         self._ads: dict[str, list[Ad]] = {}
+        self._dumps: list[str] = []
+        self._traces: list[str] = []
         # The scenario, the submit files, and whatever else is no configuration.
-        self.files = Files() if stored is None else Files(stored["files"], sealed=True)
+        self.files = Files() if packed is None else Files(packed["files"], sealed=True)
 
-    def config(self, paths: Sequence[str]) -> Config:
-        key = json.dumps(paths)
+    def config(self, paths: Sequence[str], settings: Mapping[str, str] | None = None) -> Config:
+        """These files, and then these settings. One run has only one set of settings."""
+        key = json.dumps([paths, bool(settings)])
         if key not in self._configs:
-            stored = self._stored
-            self._configs[key] = (
-                self._blank.extended(paths) if stored is None else _sealed(stored, stored["configs"][key])
-            )
+            if self._packed and self._packed["configs"] is not None:
+                self._configs[key] = Config.from_embedded(self._packed["configs"][key])
+            else:
+                self._configs[key] = self._blank.extended(paths).with_values(settings or {})
         return self._configs[key]
 
     def ads(self, path: str, keys: Sequence[str] | None = None) -> list[Ad]:
-        """A dump without its claim ids, tokens and environments, and with only `keys` if they are given."""
-        from matchmaker.capture import cleaned
-
+        """A dump, with only `keys` if they are given."""
         name = json.dumps([path, keys])
         if name not in self._ads:
-            if self._stored is not None:
-                ads = [ad for block in self._stored["ads"][name] for ad in unpack(base64.b64decode(block))]
+            if self._packed is not None:
+                ads = [ad for block in self._packed["ads"][name] for ad in unpack(base64.b64decode(block))]
             elif keys:
                 ads = [
                     Ad({k: v for k in keys if (v := ad.get(k)) is not None}) for ad in iter_ads(path, keys)
                 ]
             else:
-                ads = list(cleaned(iter_ads(path), set()))
+                ads = list(iter_ads(path))
             self._ads[name] = ads
+            self._dumps.append(path)
         return self._ads[name]
 
-    def new_trace(self) -> tuple[sqlite3.Connection, int]:
-        """The database that holds the jobs of traces, and the number of the next trace."""
+    def new_trace(self, path: str) -> tuple[sqlite3.Connection, int]:
+        """The database that holds the jobs of traces, and the number of this one."""
         if self._database is None:
             self._database = sqlite3.connect("")  # a temporary file that has no name
-            for table in _TRACE_TABLES:
+            for table in TRACE_TABLES:
                 table.create(self._database)
-        self._traces += 1
-        return self._database, self._traces
+        self._traces.append(path)
+        return self._database, len(self._traces)
 
     def tables(self) -> dict[SqlTable, Iterable[Row]]:
         database = self._database
-        return {table: database.execute(f"SELECT * FROM {table.name}") for table in _TRACE_TABLES if database}
+        return {table: database.execute(f"SELECT * FROM {table.name}") for table in TRACE_TABLES if database}
 
     def close(self) -> None:
         if self._database and not self.sealed:
             self._database.close()
 
-    def to_store(self, pool_config: Config) -> dict[str, Any]:
-        from matchmaker.scenario.secrets import without_secrets
+    def paths(self) -> Iterator[str]:
+        """Every file that has been read by the time that this is gone through."""
+        yield from _texts(self.files)
+        yield from _texts(self._blank.files)
+        yield from (*self._dumps, *self._traces)
 
-        configs = {key: config.embedded()["steps"] for key, config in self._configs.items()}
-        return {
-            "files": self.files.answers,
-            "ads": {name: _packed(ads) for name, ads in self._ads.items()},
-            "configs": configs,
-            "pool_config": pool_config.embedded()["steps"],
-            "config_files": without_secrets(
-                self._blank.files.answers, [pool_config, *self._configs.values()]
-            ),
-        }
+    def tell(self, secrets: Secrets) -> None:
+        """What the expressions of all inputs read is no secret, even before they come into play."""
+        for config in self._configs.values():
+            secrets.note_config(config)
+        for ads in self._ads.values():
+            secrets.note_ads(ads)
+        for text in _texts(self.files).values():
+            for found in _COMMAND.finditer(text):
+                if _READS_A_SLOT.fullmatch(found[2]):
+                    secrets.note_setting(found[2], found[3])
+
+    def packed(self, scenario: str, secrets: Secrets | None) -> dict[str, Any]:
+        """Data, fit for JSON. With `secrets` it has none, and of the configuration only what was read.
+
+        Without, it is for a process that can read the configuration for itself.
+        """
+        files, configs = dict(self.files.answers), None
+        if secrets:
+            self.tell(secrets)
+            others = {path: text for path, text in _texts(self.files).items() if path != scenario}
+            for found in [found for text in others.values() for found in _COMMAND.finditer(text)]:
+                secrets.note_setting(found[2], found[3])
+            files |= {f"text:{path}": without_secrets(text, secrets) for path, text in others.items()}
+            configs = {key: each.as_read(secrets.setting).embedded() for key, each in self._configs.items()}
+        ads = {name: _packed(ads, secrets) for name, ads in self._ads.items()}
+        return {"files": files, "ads": ads, "configs": configs}
 
 
-def _packed(ads: Sequence[Ad]) -> list[str]:
-    firsts = range(0, len(ads), ADS_IN_A_BLOCK)
-    return [base64.b64encode(pack(ads[first : first + ADS_IN_A_BLOCK])).decode() for first in firsts]
+def without_secrets(text: str, secrets: Secrets) -> str:
+    """A submit file, or one that it reads. Each line keeps its number."""
+
+    def command(found: re.Match[str]) -> str:
+        name, value = found[2], re.sub(r"\\[^\S\n]*\n", "", found[3])
+        safe = secrets.setting(name, value)
+        if safe != value and name.lower() in ("env", "environment"):
+            safe = '""'  # anything else would have to be NAME=value
+        return found[0] if safe == value else found[1] + safe + "\n" * found[3].count("\n")
+
+    return _COMMAND.sub(command, _COMMENT.sub(r"\1", text))
 
 
-def stored_pool_config(stored: Mapping[str, Any]) -> Config:
-    return _sealed(stored, stored["pool_config"])
+def _texts(files: Files) -> dict[str, str]:
+    return {
+        question.removeprefix("text:"): text
+        for question, text in files.answers.items()
+        if question.startswith("text:") and text is not None
+    }
 
 
-def _sealed(stored: Mapping[str, Any], steps: Any) -> Config:
-    return Config.from_embedded({"files": stored["config_files"], "environ": {}, "host": {}, "steps": steps})
+def _packed(ads: Sequence[Ad], secrets: Secrets | None) -> list[str]:
+    blocks = [
+        pack(ads[first : first + ADS_IN_A_BLOCK], secrets) for first in range(0, len(ads), ADS_IN_A_BLOCK)
+    ]
+    return [base64.b64encode(block).decode() for block in blocks]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from random import Random
 from typing import TYPE_CHECKING, Final, Protocol, TypeAlias
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define, evolve, frozen
 
 from classad.diagnostics import Diagnostic, InputError
 from matchmaker.output.sqlite import Row, SqlTable
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from classad.config import Config
     from matchmaker.pool.pool import Pool
     from matchmaker.scenario.sources import Sources
+    from matchmaker.secrets import Secrets
 
 MAX_MACHINES: Final = 100_000
 MAX_JOBS: Final = 20_000_000
@@ -41,6 +42,11 @@ class RunRequest:
     seed: int | None = None
     until: int | None = None
 
+    def without(self, secrets: Secrets) -> RunRequest:
+        return evolve(
+            self, settings={knob: secrets.setting(knob, text) for knob, text in self.settings.items()}
+        )
+
 
 @define
 class Configs:
@@ -58,7 +64,7 @@ class Configs:
         key = tuple(own_files)
         if key not in self._made:
             paths = [*map(self.path, (*self.pool_files, *own_files)), *self.request.config]
-            self._made[key] = self.sources.config(paths).with_values(self.request.settings)
+            self._made[key] = self.sources.config(paths, self.request.settings)
         return self._made[key]
 
 

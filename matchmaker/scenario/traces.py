@@ -56,7 +56,7 @@ class TraceSection:
     skip_damaged: bool = False
 
     def prepare(self, stage: Stage) -> Iterable[Cue]:
-        database, number = stage.sources.new_trace()
+        database, number = stage.sources.new_trace(stage.path(self.file))
         account = ImportCounts()
         if not stage.sources.sealed:
             self._load(stage, database, number, account)

@@ -84,13 +84,20 @@ class Outcome:
         return self.figures[scope].get(name, {}).get(metric, nothing)
 
 
-def play(request: RunRequest, sources: Sources | None = None, rows: Rows | None = None) -> Outcome:
-    """`rows` replace those that the scenario's sections give."""
+def play(
+    request: RunRequest,
+    sources: Sources | None = None,
+    rows: Rows | None = None,
+    warnings: Iterable[Diagnostic] | None = None,
+) -> Outcome:
+    """`rows` and `warnings` replace those that the scenario's sections give."""
     player = Player(request, sources or Sources())
     with closing(player.sources):
         run = _CountingRun(player)
         stage = player.begin(run.observe)
         stage.rows |= rows or {}
+        if warnings is not None:
+            stage.warnings = dict.fromkeys(warnings)
         stage.pool.run_until(player.until)
         return _outcome(run.finish(stage), run.troubles)
 

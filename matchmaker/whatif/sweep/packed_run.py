@@ -1,7 +1,8 @@
-"""A run's inputs, packed for a worker that may not see the user's files.
+"""A run's inputs, packed for a worker.
 
-The worker plays as a replay does, with no file at hand. If the run asks about a file that the parcel does not
-cover, such as `input = part$(Cluster)`, the question comes back with the outcome.
+A worker elsewhere may not see the user's files, and gets no secret: it is given what the daemons read of the
+configuration as the scenario was set up here. If a run asks about a file that was not packed, such as
+`input = part$(Cluster)`, the question comes back with the outcome.
 """
 
 from __future__ import annotations
@@ -21,8 +22,9 @@ from classad.release import VERSION
 from matchmaker.output.sqlite import Row
 from matchmaker.runs.schema import TRACE_COUNTS
 from matchmaker.scenario.player import Player
-from matchmaker.scenario.sources import Sources
+from matchmaker.scenario.sources import TRACE_TABLES, Sources
 from matchmaker.scenario.stage import RunRequest
+from matchmaker.secrets import Secrets
 from matchmaker.whatif.compare.outcome import Outcome, play
 
 Answers: TypeAlias = dict[str, Any]  # by question, as in `Files`
@@ -32,12 +34,11 @@ Answers: TypeAlias = dict[str, Any]  # by question, as in `Files`
 class PackedRun:
     request: RunRequest
     release: str
-    inputs: str  # JSON, as a stored run holds them: without comments and secrets
-    traces: bytes  # a compressed database
-    trace_counts: list[Row]  # a replay does not know what the traces' readers left out
-
-    def digest(self) -> str:
-        return digest_of([asdict(self.request), self.release, self.inputs, self.trace_counts], self.traces)
+    inputs: str  # JSON, as `Sources.packed` makes it
+    traces: bytes  # compressed JSON: the rows of each table
+    trace_counts: list[Row]  # a worker does not know what the traces' readers left out
+    warnings: tuple[Diagnostic, ...]  # nor what was said of the files as they were read
+    digest: str  # of all that bears on the outcome
 
 
 @frozen
@@ -50,16 +51,21 @@ def digest_of(data: object, more: bytes = b"") -> str:
     return hashlib.sha256(json.dumps(data).encode() + more).hexdigest()[:32]
 
 
-def pack(request: RunRequest) -> PackedRun:
-    sources = Sources()
-    with closing(sources), closing(sqlite3.connect(":memory:")) as database:
+def pack(request: RunRequest, is_local: bool, paths: set[str]) -> PackedRun:
+    """`paths` gets those of the files that were read."""
+    sources, secrets = Sources(), Secrets()
+    with closing(sources):
         stage = Player(request, sources).begin(lambda records: None)
-        for table, rows in sources.tables().items():
-            table.create(database)
-            table.insert(database, rows)
-        traces = zlib.compress(database.serialize(), 1) if database.total_changes else b""
-        inputs = json.dumps(sources.to_store(stage.config()))
-    return PackedRun(request, VERSION, inputs, traces, stage.rows.get(TRACE_COUNTS, []))
+        tables = [list(rows) for rows in sources.tables().values()]
+    paths.update(sources.paths())
+    traces, counts = zlib.compress(json.dumps(tables).encode(), 1), stage.rows.get(TRACE_COUNTS, [])
+    inputs, safe = json.dumps(sources.packed(request.scenario, secrets)), request.without(secrets)
+    digest = digest_of([asdict(safe), VERSION, inputs, counts], traces)
+    if is_local:
+        inputs = json.dumps(sources.packed(request.scenario, None))
+    return PackedRun(
+        request if is_local else safe, VERSION, inputs, traces, counts, tuple(stage.warnings), digest
+    )
 
 
 def answer(files: Files, question: str) -> Any:
@@ -81,18 +87,20 @@ class _Noting(Answers):
         return self.setdefault(question, default)
 
 
-def play_parcel(parcel: PackedRun, seed: int, late: Answers) -> Reply:
+def play_packed(packed: PackedRun, seed: int, late: Answers) -> Reply:
     """On the worker. `late` answers the questions of an earlier reply."""
-    if parcel.release != VERSION:
-        return Reply(Diagnostic(f"a worker has classad-matchmaker {VERSION}, not {parcel.release}"), [])
-    inputs = json.loads(parcel.inputs)
+    if packed.release != VERSION:
+        return Reply(Diagnostic(f"a worker has classad-matchmaker {VERSION}, not {packed.release}"), [])
+    inputs = json.loads(packed.inputs)
     questions: list[str] = []
-    inputs |= {key: _Noting(inputs[key] | late, questions) for key in ("files", "config_files")}
+    inputs["files"] = _Noting(inputs["files"] | late, questions)
     with closing(sqlite3.connect(":memory:")) as database:
-        if parcel.traces:
-            database.deserialize(zlib.decompress(parcel.traces))
+        for table, rows in zip(TRACE_TABLES, json.loads(zlib.decompress(packed.traces)), strict=False):
+            table.create(database)
+            table.insert(database, rows)
         try:
-            request, sources = evolve(parcel.request, seed=seed), Sources(inputs, database)
-            return Reply(play(request, sources, {TRACE_COUNTS: parcel.trace_counts}), questions)
+            request, sources = evolve(packed.request, seed=seed), Sources(inputs, database)
+            outcome = play(request, sources, {TRACE_COUNTS: packed.trace_counts}, packed.warnings)
+            return Reply(outcome, questions)
         except InputError as error:
             return Reply(error.diagnostic, questions)

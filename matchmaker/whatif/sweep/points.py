@@ -24,7 +24,7 @@ from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.comparison import seeds_of
 from matchmaker.whatif.compare.outcome import Outcome
 from matchmaker.whatif.compare.processes import Processes
-from matchmaker.whatif.sweep.packed_run import PackedRun, Reply, answer, digest_of, pack, play_parcel
+from matchmaker.whatif.sweep.packed_run import PackedRun, Reply, answer, digest_of, pack, play_packed
 
 _SIGNATURE: Final = '{"sweep point": 1,'
 _READER: Final = make_converter()
@@ -52,7 +52,8 @@ def sweep(
 ) -> list[Point]:
     """Play each combination of the values in `vary` with each seed, but for those that `out` already has."""
     numbers = seeds_of(request, seeds, prod(map(len, vary.values())))
-    runner, points = _Runner(None if out is None else Path(out, "points")), []
+    is_local = executor is None or isinstance(executor, Processes)
+    runner, points = _Runner(None if out is None else Path(out, "points"), is_local), []
     with ExitStack() as stack:
         executor = executor or stack.enter_context(Processes())
         stack.callback(runner.cancel)
@@ -68,13 +69,14 @@ def sweep(
 @define
 class _Task:
     point: Point
-    parcel: PackedRun
+    packed: PackedRun
     path: Path | None
-    questions: list[str] = Factory(list)  # about files that the parcel does not cover
+    questions: list[str] = Factory(list)  # about files that the packed does not cover
 
 
 class _Runner:
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, is_local: bool) -> None:
+        self._is_local, self.paths = is_local, set[str]()
         self._folder, self._files = folder, Files()
         self._tasks: list[_Task] = []
         self._running: dict[Future[Reply], _Task] = {}
@@ -85,14 +87,14 @@ class _Runner:
 
     def add(self, request: RunRequest, points: list[Point]) -> None:
         try:
-            parcel = pack(request)
+            packed = pack(request, self._is_local, self.paths)
         except InputError as error:
             for point in points:
                 point.error = error.diagnostic
             return
-        parcel = evolve(parcel, traces=self._traces.setdefault(parcel.traces, parcel.traces))  # held once
-        digest = parcel.digest()
-        tasks = [_Task(p, parcel, self._folder and self._folder / f"{digest}-{p.seed}.json") for p in points]
+        packed = evolve(packed, traces=self._traces.setdefault(packed.traces, packed.traces))  # held once
+        digest = packed.digest
+        tasks = [_Task(p, packed, self._folder and self._folder / f"{digest}-{p.seed}.json") for p in points]
         self._tasks += [task for task in tasks if not self._resume(task)]
 
     def play(self, executor: Executor, progress: Progress | None) -> None:
@@ -127,7 +129,7 @@ class _Runner:
 
     def _submit(self, executor: Executor, task: _Task) -> None:
         try:
-            future = executor.submit(play_parcel, task.parcel, task.point.seed, self._answers(task.questions))
+            future = executor.submit(play_packed, task.packed, task.point.seed, self._answers(task.questions))
         except RuntimeError as error:  # the executor has broken down
             task.point.error = _failure(error)
         else:
@@ -137,7 +139,7 @@ class _Runner:
     def _save(self, task: _Task, outcome: Outcome) -> None:
         if task.path:
             late = {"questions": task.questions, "answers": digest_of(self._answers(task.questions))}
-            with output_text(task.path, _SIGNATURE) as file:
+            with output_text(task.path, _SIGNATURE, self.paths) as file:
                 json.dump({"sweep point": 1, **late, "outcome": asdict(outcome)}, file)
 
     def _resume(self, task: _Task) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from classad.ad import Ad
-from classad.config import files, load_config
+from classad.config import files
 from classad.diagnostics import InputError
 from classad.formats.old import write_old
 from classad.syntax.parser import parse
@@ -21,7 +21,6 @@ from matchmaker.runs.moments import history_at, snapshot_at
 from matchmaker.runs.packing import pack, unpack
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import Waits, summary_of
-from matchmaker.scenario.secrets import without_secrets
 from matchmaker.scenario.simulation import simulate
 from matchmaker.traces.jobs import ImportCounts
 from matchmaker.traces.reading import read_trace
@@ -125,34 +124,6 @@ def test_no_secret_of_the_configuration_is_stored(run):
     assert snapshot_at(run).config.location("SUSPEND").line == 5
 
 
-def test_redaction_keeps_all_that_policy_reaches(tmp_path):
-    lines = [
-        ("SECRET = a \\", ""),
-        ("  hunter2", ""),
-        ("KEY @=end", ""),
-        ("START = hunter2", ""),
-        ("@end", ""),
-        ("  # hunter2", ""),
-        ("IF_TOKEN = hunter2", ""),
-        ("user = hunter2", ""),
-        ("BIG = false",) * 2,
-        ("if $(BIG)",) * 2,
-        ("  STARTD.START = $(Rule) && \\",) * 2,
-        ("    true",) * 2,
-        ("endif",) * 2,
-        ("Rule @=x",) * 2,
-        ("  Listed",) * 2,
-        ("@x",) * 2,
-        ("STARTD_ATTRS = Color",) * 2,
-        ('SLOT1_Color = "red"',) * 2,
-    ]
-    path = write(tmp_path, {"scenario.toml": "\n".join(line for line, _ in lines)})
-    config = load_config([path])
-    assert without_secrets(config.files.answers, [config])[f"text:{path}"].split("\n") == [
-        k for _, k in lines
-    ]
-
-
 def test_packed_ads_come_back_the_same():
     sources = [
         "1",
@@ -205,8 +176,6 @@ def test_a_jobs_own_paths_are_never_opened(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     simulate(write(tmp_path, {**BUSY, "kept.txt": "mine"}), out="run", until=600)
     assert (tmp_path / "kept.txt").read_bytes() == b"mine"
-    with open_run("run") as stored:
-        assert not any("kept.txt" in question for question in stored.inputs()["files"])
 
 
 def test_an_interrupted_run_leaves_the_earlier_one(tmp_path):

@@ -1,0 +1,251 @@
+"""The slots' ads as `classad.versions`, for a stored run.
+
+A slot gets a version at the end of each second in which it changed, with what its getters then give, so an
+attribute that is added to `publish.py` needs nothing here. The formulas below stand in for those getters that
+would be dear at every change, or that move with the clock or with other slots. Each is the twin of a getter,
+and a test holds the stored ads to the published ones.
+
+A few attributes can follow from anything, as an evaluated copy in STARTD_SLOT_ATTRS does. A machine that has
+one is `sampled`: all its slots get a version at each change, and must be given one at each periodic update.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, Final
+
+from attrs import Factory, define
+
+from classad.ad import EMPTY, Attributes
+from classad.memo import Getter, keep
+from classad.values import fold
+from classad.versions import GONE, GROUP, MEMBER, Version, fields_of, formula
+from startd import publish, states
+from startd.claim import NO_CLAIM
+from startd.machine import Machine
+from startd.slot import Slot
+from startd.updates import last_sent
+
+_PHASES: Final = tuple(filter(None, states.POLICY))
+_TIMES: Final = tuple(fold("TotalTime" + phase.replace("/", "")) for phase in _PHASES)
+
+
+def _total(seconds: str, counts_while: str) -> str:
+    return f"{counts_while} ? {seconds} + time() - @claim.since : {seconds} != 0 ? {seconds} : undefined"
+
+
+def _recent(*kinds: str) -> str:
+    lists = [f"@machine.statistics.{kind}" for kind in kinds]
+    terms = [
+        f"(size({each}) > {n} && time() < {each}[{n}] ? {each}[{n + 1}] : 0)"
+        for each in lists
+        for n in range(0, 10, 2)
+    ]
+    return " + ".join(terms)
+
+
+# `@claim.since` is that field of the slot. A name that is itself listed here is a step on the way.
+_OF_A_SLOT: Final = {
+    "@as_of": "max({@sent, @shared.@updated})",
+    "totaljobruntime": _total("@claim.job_run_time", "@claim.running"),
+    "totalclaimruntime": _total("@claim.run_time", "@claim.running"),
+    "totaljobsuspendtime": _total("@claim.job_suspend_time", "@claim.suspended"),
+    "totalclaimsuspendtime": _total("@claim.suspend_time", "@claim.suspended"),
+    "retirementtimeremaining": "@left",
+    "@age": "@claim.job_run_time + (@claim.running ? time() - @claim.since : 0)",
+    "@left": "isUndefined(@claim.job_start) ? 0 : max({0, @claim.retirement - @age})",
+    "@quick": "isUndefined(@claim.job_start) ? 0 : max({0, @claim.pledged_vacate_time})",
+    "@graceful": "max({@left, @quick})",
+    "@quick_badput": "@cpus * (@age + @quick)",
+    "@graceful_badput": "@cpus * (@age + @graceful)",
+    "@load": "@claim.running ? real(@cpus) : 0.0",
+}
+_OF_A_MACHINE: Final = {
+    "@updated": "time() - (time() - @machine.timers.updates_from % @machine.timers.update_interval)"
+    " % @machine.timers.update_interval",
+    "mycurrenttime": "time()",
+    "lastheardfrom": "time()",
+    "totalslots": "size(@members.@load)",
+    "totalloadavg": "sum(@members.@load)",
+    "totalcondorloadavg": "sum(@members.@load)",
+    "expectedmachinegracefuldrainingcompletion": "time() + max(@members.@graceful)",
+    "expectedmachinequickdrainingcompletion": "time() + max(@members.@quick)",
+    "expectedmachinegracefuldrainingbadput": "sum(@members.@graceful_badput)",
+    "expectedmachinequickdrainingbadput": "sum(@members.@quick_badput)",
+    "recentjobstarts": _recent("recent_starts"),
+    "recentjobrankpreemptions": _recent("recent_by_rank"),
+    "recentjobuserpriopreemptions": _recent("recent_by_priority"),
+    "recentjobpreemptions": "recentjobrankpreemptions + recentjobuserpriopreemptions",
+}
+
+
+class _Layout:
+    """Which values a version has, and its base."""
+
+    def __init__(self, base: Attributes, names: Mapping[str, str]) -> None:
+        self.base, self.names = dict(base), names
+        self.paths: dict[str, str] = {}
+        self.calls: dict[str, Callable[[Slot], Any]] = {}
+        self.is_sampled = False
+
+    def add_formula(self, key: str, text: str, steps: Mapping[str, str]) -> None:
+        self.base[f"={key}"] = formula(text)
+        for field in fields_of(text):
+            if field not in steps and not field.startswith(("@shared.", "@members.", "@children.")):
+                self.paths[field] = field[1:]
+
+    def finish(self, more_keys: Iterable[str] = ()) -> None:
+        self.keys = (*self.paths, *self.calls, *more_keys)
+        self.read, self.getters = attrgetter(*self.paths.values()), tuple(self.calls.values())
+
+
+def _machine_layout(getters: Mapping[str, Getter]) -> _Layout:
+    layout = _Layout({}, {})
+    for key, text in _OF_A_MACHINE.items():
+        layout.add_formula(key, text, _OF_A_MACHINE)
+    for key, getter in getters.items():
+        if isinstance(getter, str) and getter.startswith("machine."):
+            layout.paths[key] = getter
+        elif callable(getter) and key in publish.MACHINE_WIDE and key not in _OF_A_MACHINE:
+            layout.calls[key] = getter
+    layout.finish()
+    return layout
+
+
+def _slot_layout(slot: Slot, shared: _Layout) -> _Layout:
+    """For the slots that have this one's configuration and phase, and a claim or none as it has."""
+    form, job_attrs = slot.slot_config.published_ad, {"globaljobid", *slot.slot_config.settings.job_attrs}
+    layout = _Layout(form.base.attrs, form.base.names)
+    for key, text in _OF_A_SLOT.items():
+        if key.startswith("@") or callable(form.getters.get(key)):
+            layout.add_formula(key, text, _OF_A_SLOT)
+    times = [key if callable(form.getters.get(key)) else f"@{key}" for key in _TIMES]
+    if (counting := times[_PHASES.index(slot.phase)]) in form.getters:
+        times[times.index(counting)] = "@earlier"
+        layout.add_formula(counting, "(@earlier ?: 0) + time() - @entered_activity", {"@earlier": ""})
+    for key, getter in form.getters.items():
+        if isinstance(getter, str):
+            if shared.paths.get(key) == getter:
+                layout.add_formula(key, f"@shared.{key}", {})
+            else:
+                layout.paths[key] = getter
+        elif key in _OF_A_MACHINE or key in shared.calls:
+            layout.add_formula(key, f"@shared.{key}", {})
+        elif key in job_attrs:
+            if slot.is_claimed:
+                layout.calls[key] = getter
+        elif key.startswith("child") and slot.family:
+            of_each = key.removeprefix("child")
+            if of_each in slot.slot_config.child.published_ad.getters and of_each not in job_attrs:
+                layout.add_formula(key, f"@children.{of_each}", {})
+            else:
+                layout.calls[key], layout.is_sampled = getter, True
+        elif key not in _OF_A_SLOT and key not in _TIMES:
+            layout.calls[f"~{key}"] = getter
+    for key, path in list(layout.paths.items()):
+        if getattr(slot, path.partition(".")[0]) is NO_CLAIM:
+            del layout.paths[key]
+            if (value := attrgetter(path)(slot)) is not None:
+                layout.base[key] = value
+    if slot.state == "Preempting":
+        layout.base["requirements"] = False
+    layout.finish(times)
+    return layout
+
+
+@define
+class _Group:
+    """What is remembered of one machine."""
+
+    id: int
+    layout: _Layout
+    members: dict[str, int]  # the id of each slot that is not dynamic
+    shared: tuple[Any, ...] = ()  # the values last taken
+    moving: set[str] = Factory(set)  # the slots for whose sake it is sampled
+
+
+class SlotVersions:
+    """Give `note` to the startds' outbox as its watcher. `sample` hears of each sampled machine."""
+
+    def __init__(self, sample: Callable[[Machine], object]) -> None:
+        self.versions: list[Version] = []  # its reader takes them
+        self.reach = 0  # for how many seconds an ad that was sent may stand
+        self._sample = sample
+        self._ids: dict[str, int] = {}
+        self._groups: dict[Machine, _Group] = {}
+        self._layouts: dict[object, _Layout] = {}
+
+    def id_of(self, machine: str) -> int:
+        return self._ids.setdefault(machine, len(self._ids) * GROUP)
+
+    def is_sampled(self, machine: Machine) -> bool:
+        return machine in self._groups and bool(self._groups[machine].moving)
+
+    def _add_group(self, machine: Machine) -> None:
+        id, settings = self.id_of(machine.name), machine.settings
+        if (probes := tuple(settings.probes)) not in self._layouts:
+            getters = publish.getters(settings, "Static", EMPTY) | publish.PUBLISHED_ONLY
+            self._layouts[probes] = _machine_layout({fold(name): how for name, how in getters.items()})
+        members = {root.name: id + number * MEMBER for number, root in enumerate(machine.roots, 1)}
+        self.reach = max(self.reach, machine.timers.update_interval)
+        self._groups[machine] = _Group(id, self._layouts[probes], members)
+
+    def _note_as_captured(self, machine: Machine, second: int) -> None:
+        """A captured slot was sent before the pool began, so what is sampled must be taken for then too."""
+        if machine.settings.slot_attrs or machine.settings.child_attrs:
+            slots = machine.slots.values()
+            for sent in sorted({last_sent(slot, second) for slot in slots} - {second}):
+                with machine.history.rewound(machine, sent):
+                    self.note(sent, slots)
+
+    def note(self, second: int, slots: Iterable[Slot]) -> None:
+        """These slots of one machine changed in that second, and are still as it left them."""
+        first = next(iter(slots))
+        machine, add = first.machine, self.versions.append
+        if not (machine.roots or machine in self._groups):
+            return  # it came and went within the second
+        if machine not in self._groups:
+            self._add_group(machine)
+            self._note_as_captured(machine, second)
+        group = self._groups[machine]
+        was_sampled = bool(group.moving)
+        for slot in [*slots, *machine.slots.values()] if was_sampled else slots:
+            id = (
+                group.members[slot.parent.name] + (slot.sub_number or 0)
+                if slot.parent
+                else group.members[slot.name]
+            )
+            if slot.phase:
+                add(self._version(second, id, slot, group))
+            elif slot.name not in machine.slots:
+                group.moving.discard(slot.name)
+                add((second, id, *GONE))
+        layout = group.layout
+        if not machine.roots:
+            add((second, group.id, *GONE))
+            del self._groups[machine]
+        elif (shared := (*layout.read(first), *[get(first) for get in layout.getters])) != group.shared:
+            group.shared = shared
+            add((second, group.id, layout.keys, shared, layout.base, layout.names))
+        if group.moving and not was_sampled:
+            self._sample(machine)
+
+    def _version(self, second: int, id: int, slot: Slot, group: _Group) -> Version:
+        alike = (slot.slot_config, slot.phase, slot.claim is NO_CLAIM, slot.waiting is NO_CLAIM)
+        layout = self._layouts.get(alike) or keep(self._layouts, alike, _slot_layout(slot, group.layout))
+        keys = layout.keys
+        values = (*layout.read(slot), *[get(slot) for get in layout.getters], *map(slot.times.get, _PHASES))
+        if layout.is_sampled or slot.slot_config.settings.slot_attrs:
+            copies, clocks, moves = slot.machine.cross.copies_of(slot)
+            keys = _with_copies(keys, tuple(copies), clocks)
+            values += tuple(copies.values())
+            if moves or layout.is_sampled:
+                group.moving.add(slot.name)
+        return second, id, keys, values, layout.base, layout.names
+
+
+@lru_cache(maxsize=4096)
+def _with_copies(keys: tuple[str, ...], names: tuple[str, ...], clocks: frozenset[str]) -> tuple[str, ...]:
+    return (*keys, *[("*" if name in clocks else "+") + name for name in names])

@@ -47,7 +47,7 @@ _NO_SLOT: Final = LiveAd.of(EMPTY)
 _COOL_DOWN_NAME: Final = spellings("JobCoolDownExpiration")
 # A shadow whose policy holds its job sends the schedd the same codes again and again, and each time counts
 # (timelines/schedd-numholds-by-cause).
-_HOLDS_BY_SHADOW, _VACATES_BY_SHADOW = 3, 2
+HOLDS_BY_SHADOW, _VACATES_BY_SHADOW = 3, 2
 
 
 def _usage(memory: int) -> Attributes:
@@ -334,7 +334,7 @@ class Shadows:
             self.reuse(match)
         elif logged or job.status == HELD:
             self.log(job, "held", logged, reason)
-            job.note_hold(reason, now, _HOLDS_BY_SHADOW if repeats else 1)
+            job.note_hold(reason, now, HOLDS_BY_SHADOW if repeats else 1)
             self._hold(job, match, reason)
         elif self._is_held_for(job, cause if asked == "startd" else None):
             self.log(job, "held", None, cause)

@@ -19,6 +19,7 @@ from classad.vocabulary import HELD, IDLE, RUNNING
 from matchmaker.lint.codes import finding
 from matchmaker.lint.written import Written
 from schedd.policy import JobPolicy, PolicyRule, first_to_fire, requeue_reason
+from schedd.shadow import HOLDS_BY_SHADOW
 from schedd.transforms import on_evict
 
 MAX_RUNGS: Final = 64
@@ -183,14 +184,17 @@ class Retries:
 
     def ladder(self, request: str) -> Iterator[int]:
         """What the job asks for on each try, if every try uses a little more than it has."""
-        job = self.job
+        job, holds = self.job, 0
         for tries in range(1, MAX_RUNGS):
             amount = as_int(attribute(job, request, None, Env(NOW)))
             yield amount
             usage = dict.fromkeys(_USAGE.get(request, ()), amount)
             usage |= {"residentsetsize": amount * 1024} if request == "requestmemory" else {}
             subcode = 102 if request == "requestmemory" else 104
-            job = _with(_after(job, tries, tries), **usage, lastholdreasoncode=34)
+            holds += (
+                HOLDS_BY_SHADOW if self._is_held_running(_with(_after(job, tries, holds), **usage)) else 1
+            )
+            job = _with(_after(job, tries, holds), **usage, lastholdreasoncode=34)
             job = _with(job, vacatereasoncode=34, vacatereasonsubcode=subcode)
             try:
                 raised = on_evict(job, Env(NOW))
@@ -200,6 +204,12 @@ class Retries:
                 job = job.updated(raised)
             elif not self.grows(request) or not self._tries_again(job, subcode):
                 return
+
+    def _is_held_running(self, job: Ad) -> bool:
+        periodic = [hold for hold in self.holds if hold.name != "OnExitHold" and RUNNING in hold.statuses]
+        return (
+            first_to_fire(periodic, _with(job, jobstatus=RUNNING), Env(NOW), look_ahead=False)[0] is not None
+        )
 
     def _tries_again(self, job: Ad, subcode: int) -> bool:
         if self._is_removed(job):

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -190,3 +191,26 @@ def test_a_loop_between_a_job_and_the_system(tmp_path):
     (found,) = lint([job], config=[config])
     assert (found.code, found.location.file) == ("hold-release-loop", str(config))
     assert (found.notes[0].location.file, found.notes[0].location.line) == (str(job), 2)
+
+
+def test_a_periodic_hold_uses_up_three_holds(tmp_path):
+    text = (
+        "executable = a\nrequest_memory = 1000 * pow(4, NumJobStarts ?: 0)\nperiodic_release = NumHolds < 5\n"
+    )
+    (path := tmp_path / "a.sub").write_text(f"{text}on_exit_hold = ExitCode != 0\nqueue", "utf-8")
+    assert [each.code for each in lint([path], memory=8000)] == ["ladder-too-high"]
+    path.write_text(
+        f"{text}periodic_hold = JobStatus == 2 && MemoryUsage > 0.9 * MemoryProvisioned\nqueue", "utf-8"
+    )
+    assert lint([path], memory=8000) == []
+
+
+def test_a_terminal_gets_the_same_words_in_colour(matchmaker, folder, monkeypatch):
+    Path("job.sub").write_text("executable = a\n+Note = [red]\x1b[2J\nrequest_disk = $(disk)\nqueue", "utf-8")
+    plain = matchmaker("lint", "config.d", "job.sub", "disk=10").out
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    coloured = matchmaker("lint", "config.d", "job.sub", "disk=10").out
+    assert "\x1b[1;31merror" in coloured and "\x1b" not in plain
+    assert re.sub(r"\x1b\[[\d;]*m", "", coloured) == plain

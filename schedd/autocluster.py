@@ -1,59 +1,131 @@
 """How a schedd presents its queue to the negotiator (manual: "Negotiation", "Job Priority").
 
-Jobs that agree in every attribute that a match can read have one shape, which HTCondor calls an
-autocluster. A submitter's idle jobs go out in the schedd's order, as runs of one shape.
+Jobs that agree in every significant attribute form an autocluster, and the negotiator sees only those
+attributes. A submitter's idle jobs go out in the schedd's order, as runs of one autocluster.
+
+In a real queue nearly every job asks for its own amount of memory and disk, and so is an autocluster of its
+own. Autoclusters that differ in nothing else form a family, which is our word and not HTCondor's. Jobs that
+ask for 1,900, 2,100 and 2,400 MB are three autoclusters of one family: a slot with the wrong `OpSys` is ruled
+out once for all three, and a slot with 1,800 MB by comparing it with the least of them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cache
-from itertools import groupby, pairwise
-from operator import is_, itemgetter
-from typing import Final, NamedTuple
+import math
+from bisect import bisect_left, insort
+from collections import deque
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from weakref import WeakValueDictionary
 
 from attrs import Factory, define
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
 from classad.references import reads_through
-from classad.syntax.nodes import Expr, Node
-from classad.values import as_float, as_int, as_str, identity
-from classad.vocabulary import ON_A_SLOT, ON_NO_SLOT
-from schedd import runnable
+from classad.syntax.nodes import Binary, Expr, Node, Reference, Select, clauses, scope_of
+from classad.values import as_float, as_int, as_str, fold, identity
+
+if TYPE_CHECKING:
+    from classad.config import Config
 
 ALWAYS_SIGNIFICANT: Final = frozenset(
     {"requirements", "rank", "concurrencylimits", "requestcpus", "requestmemory", "requestdisk"}
 )
+ALWAYS_SENT: Final = frozenset({"owner", "clusterid", "procid", "globaljobid"})
 PRIORITY_KEYS: Final = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 SUBMITTER_KEYS: Final = ("accountinggroup", "user", "owner")
-_BOOKKEEPING: Final = frozenset({*PRIORITY_KEYS, *SUBMITTER_KEYS, *runnable.KEYS, "clusterid"})
-_SIZES: Final = ("memory", "disk")
+SIZE_KEYS: Final = ("requestmemory", "requestdisk")  # in which the members of a family differ
+_SCOPE_WORDS: Final = ("my", "self", "target", "other")  # a job that has one of these may read anything
+_KEPT_READY: Final = 512  # the newest autoclusters outlive their jobs, since more such jobs tend to follow
+
+
+class Needs(NamedTuple):
+    """A slot with less of any of these fails the job's Requirements."""
+
+    cpus: float = -math.inf
+    memory: float = -math.inf
+    disk: float = -math.inf
+
+
+@define(eq=False)
+class AutoclusterFamily:
+    """It lasts as long as one of its autoclusters does."""
+
+    keys: frozenset[str]  # the attributes that tell its autoclusters from all others
+    slot_keys: frozenset[str]  # what those read from a slot
+    reads_anything: bool = False  # whether they may read more than that
+    members: WeakValueDictionary[Hashable, Autocluster] = Factory(WeakValueDictionary)  # by their sizes
+
+    def example(self) -> Autocluster:
+        return next(iter(self.members.values()))
 
 
 @define(eq=False)
 class Autocluster:
-    """Jobs that no slot can tell apart. The negotiator remembers its verdicts under this object."""
+    """Jobs that no slot can tell apart. It lasts as long as a queue or a plan has it, and a little longer."""
 
     ad: Ad  # the first such job
-    keys: frozenset[str]  # the attributes in which they agree
-    slot_keys: frozenset[str]  # what those read from a slot
-    reads_anything: bool = False  # whether they may read more than that
+    family: AutoclusterFamily
+    needs: Needs = Factory(Needs)
     _weight: tuple[Expr, float] | None = None
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return self.family.keys
+
+    @property
+    def slot_keys(self) -> frozenset[str]:
+        return self.family.slot_keys
+
+    @property
+    def reads_anything(self) -> bool:
+        return self.family.reads_anything
+
+    def as_sent(self) -> Ad:
+        """The part of its first job that the negotiator gets."""
+        job = self.ad
+        sent = {key: expr for key in (*self.family.keys, *ALWAYS_SENT) if (expr := job.get(key)) is not None}
+        return Ad(sent, names=job.names)
 
     def weight(self, slot_weight: Expr, env: Env) -> float:
         """The schedd's guess at what such a job will be charged: SLOT_WEIGHT of a slot that just fits it."""
         if self._weight is None or self._weight[0] is not slot_weight:
             cpus = as_int(attribute(self.ad, "requestcpus", None, env), 1)
-            sizes = [as_int(attribute(self.ad, f"request{key}", None, env), cpus * 1024) for key in _SIZES]
-            slot = Ad({"cpus": cpus, **dict(zip(_SIZES, sizes, strict=True))})
+            memory, disk = (as_int(attribute(self.ad, key, None, env), cpus * 1024) for key in SIZE_KEYS)
+            slot = Ad({"cpus": cpus, "memory": memory, "disk": disk})
             self._weight = (slot_weight, as_float(evaluate(slot_weight, slot, None, env), cpus))
         return self._weight[1]
 
 
+class LeastNeeds:
+    """The least that any of some autoclusters of one family needs, as they come and go."""
+
+    __slots__ = ("_disk", "_memory", "needs")
+
+    def __init__(self) -> None:
+        self._memory: list[float] = []
+        self._disk: list[float] = []
+        self.needs = Needs()
+
+    def add(self, needs: Needs) -> None:
+        insort(self._memory, needs.memory)
+        insort(self._disk, needs.disk)
+        self.needs = Needs(needs.cpus, self._memory[0], self._disk[0])
+
+    def remove(self, needs: Needs) -> bool:
+        """Whether any are left."""
+        del self._memory[bisect_left(self._memory, needs.memory)]
+        del self._disk[bisect_left(self._disk, needs.disk)]
+        if self._memory:
+            self.needs = Needs(needs.cpus, self._memory[0], self._disk[0])
+        return bool(self._memory)
+
+
 @define(eq=False)
 class ResourceRequest:
-    """Consecutive idle jobs of one shape."""
+    """Consecutive idle jobs of one autocluster."""
 
     shape: Autocluster
     count: int
@@ -67,6 +139,7 @@ class SubmitterAd(NamedTuple):
     running: int = 0
     idle_weight: float = 0.0  # WeightedIdleJobs
     running_weight: float = 0.0
+    held: int = 0
 
 
 @define(eq=False)
@@ -78,43 +151,92 @@ class Submitter:
     requests: Sequence[ResourceRequest] = Factory(list)
     running: int = 0
     running_weight: float = 0.0  # of the slots that those jobs hold
-    advertised: SubmitterAd | None = None  # None if there are only the present counts, as of a dump
+    advertised: SubmitterAd | None = None  # None if there are only the present counts
     last_heard_from: int = 0  # when the collector got that ad
 
-    def shapes(self) -> Mapping[Autocluster, int]:
-        """How many jobs of each shape are in `requests`."""
-        counts: dict[Autocluster, int] = {}
-        for request in self.requests:
-            counts[request.shape] = counts.get(request.shape, 0) + request.count
-        return counts
+    def families(self) -> Mapping[AutoclusterFamily, LeastNeeds]:
+        """At least those of `requests`."""
+        return families_of(dict.fromkeys([request.shape for request in self.requests]))
 
 
-def idle_shapes(submitters: Iterable[Submitter]) -> dict[Autocluster, int]:
-    """Each shape once, as the keys."""
-    shapes: dict[Autocluster, int] = {}
-    for submitter in submitters:
-        if submitter.requests:
-            shapes.update(submitter.shapes())
-    return shapes
+def families_of(autoclusters: Iterable[Autocluster]) -> dict[AutoclusterFamily, LeastNeeds]:
+    families: dict[AutoclusterFamily, LeastNeeds] = {}
+    for autocluster in autoclusters:
+        families.setdefault(autocluster.family, LeastNeeds()).add(autocluster.needs)
+    return families
 
 
 class AutoclusterTable:
-    """Gives jobs their shapes. Make a new one when `Negotiator.significant` changes."""
+    """Sorts one schedd's jobs. Make a new one when `Negotiator.significant` changes."""
 
-    def __init__(self, significant: Iterable[str] = ()) -> None:
+    def __init__(self, significant: Iterable[str] = (), config: Config | None = None) -> None:
         self.significant = frozenset(significant)
-        self._keys = tuple(self.significant | ALWAYS_SIGNIFICANT)
-        self._shapes: dict[Hashable, Autocluster] = {}
+        self.keys = self.significant | ALWAYS_SIGNIFICANT
+        if config:
+            fixed, added, removed = (
+                frozenset(map(fold, config.list(f"{prefix}SIGNIFICANT_ATTRIBUTES")))
+                for prefix in ("", "ADD_", "REMOVE_")
+            )
+            self.keys = fixed or (self.keys | added) - removed
+        self._families = WeakValueDictionary[Hashable, AutoclusterFamily]()
+        self._likely_keys: dict[Expr | None, tuple[str, ...]] = {}  # of the last job with these Requirements
+        self._newest = deque[Autocluster](maxlen=_KEPT_READY)
 
     def shape(self, job: Ad) -> Autocluster:
-        flat = job.flat()
-        found = reads_through([expr for key in self._keys if isinstance(expr := flat.get(key), Node)], job)
-        keys = found.my.union(flat if found.unknown else (), self._keys)
-        signature = frozenset([(key, identity(flat[key])) for key in keys if key in flat])
-        shape = self._shapes.get(signature)
-        if shape is None:
-            shape = self._shapes[signature] = Autocluster(job, keys, found.target, found.unknown)
-        return shape
+        """The job may change afterwards."""
+        requirements, sizes = job.get("requirements"), (job.get("requestmemory"), job.get("requestdisk"))
+        likely = self._likely_keys.get(requirements)
+        family = (likely and self._families.get(_signature(job, likely, sizes))) or self._family(job, sizes)
+        member = identity(sizes) if family.keys.issuperset(SIZE_KEYS) else None
+        autocluster = family.members.get(member)
+        if autocluster is None:
+            needs = Needs() if member is None or family.reads_anything else _needs(job, family.keys)
+            first = Ad(job.attrs.copy(), job.base, job.names)
+            autocluster = family.members[member] = Autocluster(first, family, needs)
+            self._newest.append(autocluster)
+        return autocluster
+
+    def _family(self, job: Ad, sizes: tuple[Any, Any]) -> AutoclusterFamily:
+        """Whatever a significant attribute reads of the job is significant too."""
+        found = reads_through([expr for key in self.keys if isinstance(expr := job.get(key), Node)], job)
+        keys = found.my.union(job.flat() if found.unknown else (), self.keys)
+        apart = SIZE_KEYS if keys.issuperset(SIZE_KEYS) else ()
+        order = (*sorted(keys.difference(apart)), *_SCOPE_WORDS)
+        if len(self._likely_keys) > _KEPT_READY:
+            self._likely_keys.clear()
+        if not found.unknown:
+            self._likely_keys[job.get("requirements")] = order
+        family = AutoclusterFamily(keys, found.target, found.unknown)
+        return self._families.setdefault(_signature(job, order, sizes), family)
+
+
+def _signature(job: Ad, keys: tuple[str, ...], sizes: tuple[Any, Any]) -> Hashable:
+    """Equal for the jobs of one family. A size counts only if it is no whole number."""
+    memory, disk = sizes
+    values = (
+        int if type(memory) is int else memory,
+        int if type(disk) is int else disk,
+        *map(job.attrs.get, keys, map(job.base.get, keys)),
+    )
+    return keys, identity(values)
+
+
+def _needs(job: Ad, keys: frozenset[str]) -> Needs:
+    bounded = _bounded(job.get("requirements") or False) if "requirements" in keys else ()
+    amounts = {resource: job.get(f"request{resource}") for resource in bounded}
+    return Needs(**{resource: amount for resource, amount in amounts.items() if type(amount) is int})
+
+
+@lru_cache(maxsize=1024)
+def _bounded(requirements: Expr) -> list[str]:
+    """The resources that have a clause such as `TARGET.Memory >= RequestMemory`, which condor_submit adds."""
+    found = []
+    for clause in clauses(requirements):
+        match clause:
+            case Binary(">=", Select(base, name), Reference(request)) if scope_of(base) == "target":
+                if fold(name) in Needs._fields and fold(request) == fold(f"Request{name}"):
+                    found.append(fold(name))
+    return found
 
 
 def job_priority(job: Ad, env: Env) -> tuple[int, ...]:
@@ -122,129 +244,17 @@ def job_priority(job: Ad, env: Env) -> tuple[int, ...]:
     return tuple([-as_int(attribute(job, key, None, env)) for key in PRIORITY_KEYS])
 
 
-def submitter_name(job: Ad, domain: str, env: Env) -> str:
-    """Who is charged for the job. `domain` serves where its User names none."""
+def accounting_domain(config: Config) -> str | None:
+    """The domain of all a schedd's submitters, if it is set apart from that of their jobs."""
+    return config.text("ACCOUNTING_DOMAIN") if config.is_set("ACCOUNTING_DOMAIN") else None
+
+
+def submitter_name(job: Ad, uid_domain: str, env: Env, domain: str | None = None) -> str:
+    """Who is charged for the job: in `domain`, or else in that of its User, or else in `uid_domain`."""
     group, user, owner = (as_str(attribute(job, key, None, env)) for key in SUBMITTER_KEYS)
     name, at, own_domain = user.rpartition("@")
-    return f"{group or name or user or owner or 'nobody'}@{own_domain if at else domain}"
+    return f"{group or name or user or owner or 'nobody'}@{domain or (own_domain if at else uid_domain)}"
 
 
 def schedd_name(job: Ad) -> str:
     return as_str(job.get("globaljobid")).partition("#")[0]
-
-
-def _runs(jobs: Iterable[Ad], significant: Iterable[str]) -> list[tuple[str, Autocluster, list[Ad]]]:
-    """Neighbours in a dump that differ in nothing that matters here, with their schedd and shape.
-
-    Most jobs are like the one before, and then share its very values.
-    """
-    autoclusters: dict[str, AutoclusterTable] = {}
-    runs: list[tuple[str, Autocluster, list[Ad]]] = []
-    like_the_last: Callable[[Ad], bool] | None = None
-    for job in jobs:
-        if like_the_last and like_the_last(job):
-            runs[-1][2].append(job)
-            continue
-        schedd = schedd_name(job)
-        if schedd not in autoclusters:
-            autoclusters[schedd] = AutoclusterTable(significant)
-        shape = autoclusters[schedd].shape(job)
-        runs.append((schedd, shape, [job]))
-        like_the_last = _likeness(job, shape.keys, schedd)
-    return runs
-
-
-def _likeness(model: Ad, keys: frozenset[str], schedd: str) -> Callable[[Ad], bool] | None:
-    """A quick test for a later proc with the model's schedd, bookkeeping and these attributes."""
-    if any(isinstance(model.get(key), Node) for key in _BOOKKEEPING):
-        return None
-    own, base, prefix = model.attrs, model.base, f"{schedd}#"
-    keys = keys | _BOOKKEEPING
-    present = [key for key in own if key in keys]
-    if len(present) < 2:
-        return None
-    absent, pick = tuple(keys.difference(present)), itemgetter(*present)
-    name, values, latest = own.get("globaljobid"), pick(own), _proc(model)
-
-    def alike(job: Ad) -> bool:
-        nonlocal latest
-        attrs = job.attrs
-        proc = attrs.get("procid")
-        if type(proc) is not int or proc < latest:
-            return False
-        latest = proc
-        other = attrs.get("globaljobid")
-        if job.base is not base or not (other is name or (type(other) is str and other.startswith(prefix))):
-            return False
-        try:
-            return all(map(is_, pick(attrs), values)) and attrs.keys().isdisjoint(absent)
-        except KeyError:
-            return False
-
-    return alike
-
-
-def submitters_of(
-    jobs: Iterable[Ad],
-    significant: Iterable[str],
-    domain: str,
-    slot_weight: Expr,
-    env: Env,
-    slots: Iterable[Ad] = (),
-) -> list[Submitter]:
-    """What the schedds that hold these jobs would present. A job without a JobStatus counts as idle.
-
-    A running job weighs what its slot does, if that is among `slots`.
-    """
-    hosts = cache(lambda: {slot.get("name"): slot for slot in slots})
-    submitters: dict[tuple[str, str], Submitter] = {}
-    idle: dict[Submitter, list[tuple[tuple[int, ...], Autocluster, list[Ad]]]] = {}
-    for schedd, shape, run in _runs(jobs, significant):
-        name = submitter_name(run[0], domain, env)
-        submitter = submitters.get((name, schedd)) or submitters.setdefault(
-            (name, schedd), Submitter(name, schedd)
-        )
-        status, universe = (as_int(attribute(run[0], key, None, env)) for key in ("jobstatus", "jobuniverse"))
-        if status in ON_A_SLOT and universe not in ON_NO_SLOT:
-            submitter.running += len(run)
-            guess = shape.weight(slot_weight, env)
-            submitter.running_weight += sum(
-                _weight(hosts().get(job.get("remotehost")), guess, env) for job in run
-            )
-        elif runnable.why_not_runnable(run[0], env) is None:
-            idle.setdefault(submitter, []).append(
-                ((*job_priority(run[0], env), as_int(run[0].get("clusterid"))), shape, run)
-            )
-    for submitter, runs in idle.items():
-        submitter.requests = _requests(runs)
-    return [submitter for submitter in submitters.values() if submitter.running or submitter.requests]
-
-
-def _weight(slot: Ad | None, guess: float, env: Env) -> float:
-    if slot is None or slot.get("partitionableslot") is True:
-        return guess
-    return as_float(attribute(slot, "slotweight", None, env), guess)
-
-
-def _requests(runs: list[tuple[tuple[int, ...], Autocluster, list[Ad]]]) -> list[ResourceRequest]:
-    """Each run comes with its priority and cluster."""
-    requests: list[ResourceRequest] = []
-    for _, alike in groupby(sorted(runs, key=itemgetter(0)), itemgetter(0)):
-        for shape, run in _by_proc([run[1:] for run in alike]):
-            if not requests or requests[-1].shape is not shape:
-                requests.append(ResourceRequest(shape, 0, jobs := list[Ad]()))
-            jobs += run
-            requests[-1].count = len(jobs)
-    return requests
-
-
-def _by_proc(runs: list[tuple[Autocluster, list[Ad]]]) -> list[tuple[Autocluster, list[Ad]]]:
-    """The runs of one cluster, in order. A dump has them so already."""
-    if all(_proc(one[-1]) <= _proc(other[0]) for (_, one), (_, other) in pairwise(runs)):
-        return runs
-    singles = [(shape, [job]) for shape, run in runs for job in run]
-    return sorted(singles, key=lambda single: _proc(single[1][0]))
-
-
-def _proc(job: Ad) -> int:
-    return as_int(job.get("procid"))

@@ -15,7 +15,7 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.evaluate import evaluate
 from classad.values import is_true
-from schedd.autocluster import Autocluster, ResourceRequest
+from schedd.autocluster import Autocluster, ResourceRequest, families_of
 from schedd.jobs import Jobs
 from schedd.queue import JobRange, Queue
 from schedd.restrictions import Restrictions
@@ -79,7 +79,7 @@ class Offers:
         offered = sum(counts.values())
         if offered >= budget > 0:
             self.cuts[queue] = Cut(requests[-1].members[requests[-1].count - 1].order, budget)
-        return evolve(queue, requests=requests, idle=offered, counts=counts)
+        return evolve(queue, requests=requests, idle=offered, counts=counts, least=families_of(counts))
 
     def _allowed(self, queue: Queue) -> Iterator[JobRange]:
         """The first job of a request that may be offered speaks for those behind it."""

@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from attrs import Factory, define
 
-from schedd.autocluster import Autocluster, ResourceRequest, Submitter
+from schedd.autocluster import Autocluster, AutoclusterFamily, LeastNeeds, ResourceRequest, Submitter
 from schedd.job import Job
 
 _ORDER = attrgetter("order")
@@ -34,9 +34,10 @@ class Queue(Submitter):
     counts: dict[Autocluster, int] = Factory(dict)
     waiting: int = 0  # its idle jobs, with those that have a match or are kept from the negotiator
     waiting_weight: int = 0
+    least: dict[AutoclusterFamily, LeastNeeds] = Factory(dict)  # of the autoclusters in `counts`
 
-    def shapes(self) -> Mapping[Autocluster, int]:
-        return self.counts
+    def families(self) -> Mapping[AutoclusterFamily, LeastNeeds]:
+        return self.least
 
     def __iter__(self) -> Iterator[Job]:
         return (job for run in self.requests for job in run.members)
@@ -51,7 +52,12 @@ class Queue(Submitter):
         run.count += 1
         job.run = run
         self.idle += 1
-        self.counts[autocluster] = self.counts.get(autocluster, 0) + 1
+        if autocluster not in self.counts:
+            self.counts[autocluster] = 0
+            if autocluster.family not in self.least:
+                self.least[autocluster.family] = LeastNeeds()
+            self.least[autocluster.family].add(autocluster.needs)
+        self.counts[autocluster] += 1
 
     def _run_for(self, job: Job, autocluster: Autocluster) -> JobRange:
         """A neighbouring run of the job's autocluster, or a new one. A run that it falls in is split."""
@@ -77,9 +83,12 @@ class Queue(Submitter):
         run.count -= 1
         job.run = None
         self.idle -= 1
-        self.counts[run.shape] -= 1
-        if not self.counts[run.shape]:
-            del self.counts[run.shape]
+        autocluster = run.shape
+        self.counts[autocluster] -= 1
+        if not self.counts[autocluster]:
+            del self.counts[autocluster]
+            if not self.least[autocluster.family].remove(autocluster.needs):
+                del self.least[autocluster.family]
 
 
 def _split(run: JobRange, job: Job) -> JobRange:

@@ -69,11 +69,7 @@ class _Selection:
     """What a subscriber reads of the slots of one SlotConfig."""
 
     def __init__(self, slot_config: SlotConfig, wanted: frozenset[str] | None, when_claimed: bool) -> None:
-        resources = slot_config.settings.sizing.resources
-        more = {*resources, *(f"consumption{key}" for key in resources if slot_config.consumes)}
-        if wanted and "childname" in wanted:
-            more.update(f"child{key}" for key in resources)
-        keys = None if wanted is None else slot_config.changing(wanted | more)
+        keys = None if wanted is None else slot_config.changing(wanted)
         self.counts_retirement = keys is None or _RETIREMENT in keys
         self.keys = None if keys is None else list(dict.fromkeys([*keys, _RETIREMENT]))
         self.unclaimed_keys = keys and [key for key in self.keys or () if key not in publish.ONLY_IF_CLAIMED]
@@ -93,9 +89,16 @@ class Subscription:
 
     RetirementTimeRemaining is always there, and unless it is among them only its reaching 0 counts as a
     change. `needs_claimed` says from the fixed part of a slot's ad whether an `Occupant` will not do.
+    `resource_keys` says what else is read of a slot that has certain resources.
     """
 
-    def __init__(self, keys: Set[str] | None, needs_claimed: Callable[[Ad], bool]) -> None:
+    def __init__(
+        self,
+        keys: Set[str] | None,
+        needs_claimed: Callable[[Ad], bool],
+        resource_keys: Callable[[Iterable[str]], Iterable[str]] = list,
+    ) -> None:
+        self._resource_keys = resource_keys
         self.keys, self._needs_claimed = None if keys is None else frozenset(keys), needs_claimed
         self.weights_move = False  # whether an update can change some slot's SlotWeight
         self._selections = WeakKeyDictionary[SlotConfig, _Selection]()
@@ -105,7 +108,8 @@ class Subscription:
         if self._latest and self._latest[0] is slot_config:
             return self._latest[1]
         if (selection := self._selections.get(slot_config)) is None:
-            selection = _Selection(slot_config, self.keys, self._needs_claimed(slot_config.published_ad.base))
+            keys = self.keys and self.keys.union(self._resource_keys(slot_config.settings.sizing.resources))
+            selection = _Selection(slot_config, keys, self._needs_claimed(slot_config.published_ad.base))
             self._selections[slot_config] = selection
             self.weights_move |= selection.weight_moves
         self._latest = slot_config, selection

@@ -6,8 +6,9 @@ the table. Each clause reads little, so most are shared between policies and bet
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Final
+from typing import Final, TypeAlias
 
 import numpy as np
 from attrs import Factory, define
@@ -16,10 +17,13 @@ from classad.ad import EMPTY, Ad
 from classad.columns.column import Mask, Rows, packed, unpacked
 from classad.columns.storage import Attribute, Storage
 from classad.columns.term import MAX_DEPTH, RareClauses, Term, Terms, locate, named
+from classad.evaluate import evaluate
 from classad.references import Reads, reads
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, clauses
 from classad.values import is_true
+
+KeyTest: TypeAlias = Callable[[frozenset[str]], bool]
 
 _MANY_CLAUSES: Final = 64  # beyond this, one that few rows have is not worth a pass over the whole table
 _MAX_PATH: Final = 3
@@ -87,10 +91,18 @@ def _by_reads(rare: dict[int, list[Expr]], codes: Rows, rows: Mask) -> list[Rare
 
 
 class Filter:
-    """Keep one to ask again after the table or the time has changed."""
+    """Keep one to ask again after the table or the time has changed.
 
-    def __init__(self, terms: Terms, expr: Expr, in_row: bool, other: Ad | None) -> None:
+    It can serve many other ads that differ in a few attributes. Give a test, `varies`, that knows a set of
+    keys with one of those in it. The clauses that read them are then set aside for `rest_holds`.
+    """
+
+    def __init__(
+        self, terms: Terms, expr: Expr, in_row: bool, other: Ad | None, varies: KeyTest | None = None
+    ) -> None:
         self._terms, self._expr, self._in_row, self._other = terms, expr, in_row, other
+        self._varies = varies
+        self._rest: list[tuple[Term, int]] = []
         self._epoch = self._version = -1
         self.random = False  # whether the latest mask might have come out otherwise
         self._sources: list[Attribute] = []
@@ -104,6 +116,12 @@ class Filter:
             self._add(self._expr, self._in_row, set())
         else:
             self._parts.append((terms.whole(self._expr, self._in_row, self._other), 0))
+        if self._varies:
+            parts, self._parts, self._rest = self._parts, [], []
+            for part in parts:
+                found = part[0].reads
+                is_open = found.unknown or found.random or self._varies(found.target)
+                (self._rest if is_open else self._parts).append(part)
         self.random = any(term.reads.random for term, _ in self._parts)
 
     def _add(self, expr: Expr, in_row: bool, followed: set[str]) -> None:
@@ -111,6 +129,8 @@ class Filter:
         for clause in _clauses(expr):
             to_row, key, falls_through = locate(clause, in_row, other) or (False, "", False)
             theirs = (other or EMPTY).get(key) if key else None
+            if self._varies and key and self._varies(frozenset({key})):
+                theirs = None  # its value must not be taken for a clause
             if to_row and not falls_through:
                 policy = _policy(terms, key)
                 self._sources += policy.sources
@@ -150,3 +170,14 @@ class Filter:
         """These packed rows, less those for which it is sure to be false. It draws no random number."""
         self._follow_table()
         return bits if self.random else self._among(bits)
+
+    def rest_holds(self, row: int, other: Ad) -> bool:
+        """Whether the clauses that were set aside are true between one row and this other ad."""
+        self._follow_table()
+        ad, env = self._terms.storage.ads[row], self._terms.env
+        for term, exempt in self._rest:
+            if not exempt >> row & 1:
+                expr, in_row = (self._expr, self._in_row) if term.rare else (term.expr, term.in_row)
+                if not is_true(evaluate(expr, ad, other, env) if in_row else evaluate(expr, other, ad, env)):
+                    return False
+        return True

@@ -7,12 +7,12 @@ from typing import Final
 
 from classad.ad import Ad
 from classad.columns.column import Column, Mask, Rows
-from classad.columns.filter import Filter
+from classad.columns.filter import Filter, KeyTest
 from classad.columns.storage import Storage
 from classad.columns.term import Formula, Terms
 from classad.evaluate import Env
 from classad.references import Reads
-from classad.syntax.nodes import Expr, Reference, Select
+from classad.syntax.nodes import Expr, Node, Reference, Select
 
 REQUIREMENTS: Final = Select(Reference("MY"), "Requirements")
 
@@ -58,9 +58,11 @@ class Table:
         """`column`, to keep and ask again."""
         return Formula(self._terms, expr, my is None, my or target)
 
-    def filter(self, expr: Expr, *, my: Ad | None = None, target: Ad | None = None) -> Filter:
+    def filter(
+        self, expr: Expr, *, my: Ad | None = None, target: Ad | None = None, varies: KeyTest | None = None
+    ) -> Filter:
         """`where`, to keep and ask again."""
-        return Filter(self._terms, expr, my is None, my or target)
+        return Filter(self._terms, expr, my is None, my or target, varies)
 
     def column(self, expr: Expr, *, my: Ad | None = None, target: Ad | None = None) -> Column:
         return self.formula(expr, my=my, target=target).column()
@@ -77,6 +79,10 @@ class Table:
         """What the expressions may read from any row (`my`) and from a target."""
         self._terms.sync()
         return self._terms.reads(exprs, True, target)
+
+    def expressions(self, exprs: Iterable[Expr]) -> list[Node]:
+        """The expressions in any row that these may lead to."""
+        return [node for key in self.reads(exprs).my for node in self._storage.attribute(key).nodes]
 
     def classes(self, expr: Expr, target: Ad | None = None) -> tuple[Rows, Rows]:
         """Number the rows alike where all that the expression reads is. Also: a row for each number."""

@@ -186,12 +186,12 @@ class Term:
         "_column",
         "_now",
         "_parts",
-        "_rare",
         "_terms",
         "_version",
         "expr",
         "in_row",
         "other",
+        "rare",
         "reads",
     )
 
@@ -211,7 +211,7 @@ class Term:
             other,
             reads,
         )
-        self._rare, self._version, self._now = rare, -1, 0
+        self.rare, self._version, self._now = rare, -1, 0
         self._attributes = [terms.storage.attribute(key) for key in reads.my]
         self._column: Column | None = None
         self._by_code: Distinct | None = None
@@ -239,13 +239,13 @@ class Term:
 
     def _compute(self) -> Column:
         storage, attributes, found = self._terms.storage, self._attributes, self.reads
-        if self._rare:
+        if self.rare:
             ads, other, env = storage.ads, self.other, self._terms.env
             failing: Any = np.zeros(len(ads), np.uint8)
             failing[
                 [
                     row
-                    for row, clause in self._rare.pairs
+                    for row, clause in self.rare.pairs
                     if not is_true(evaluate(clause, ads[row], other, env))
                 ]
             ] = 1

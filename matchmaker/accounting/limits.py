@@ -41,7 +41,7 @@ def increments(text: str) -> tuple[tuple[str, float], ...]:
 
 class ConcurrencyLimits:
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._config = config.view("NEGOTIATOR")
         self._maxima: dict[str, tuple[float, str]] = {}
         self.counts: dict[str, float] = {}
 
@@ -49,7 +49,7 @@ class ConcurrencyLimits:
         """The limit, and the knob that sets it."""
         if name not in self._maxima:
             scope = name.rpartition(".")[0].upper()
-            knobs = [f"{name.upper()}_LIMIT", *[f"CONCURRENCY_LIMIT_DEFAULT_{scope}"] * bool(scope)]
+            knobs = [f"{name.upper()}_LIMIT", *([f"CONCURRENCY_LIMIT_DEFAULT_{scope}"] if scope else [])]
             knob = next((knob for knob in knobs if self._config.text(knob)), "CONCURRENCY_LIMIT_DEFAULT")
             self._maxima[name] = (self._config.real(knob, _UNLIMITED), knob)
         return self._maxima[name]

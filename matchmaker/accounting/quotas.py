@@ -78,7 +78,7 @@ class Group:
 
     def _wants(self) -> list[float]:
         """What each child, and last the group itself, would take of a surplus."""
-        wants = [child.subtree_unmet * child.accept_surplus for child in self.children]
+        wants = [child.subtree_unmet if child.accept_surplus else 0.0 for child in self.children]
         return [max(0.0, want) for want in (*wants, self.unmet)]
 
     def _share(self, surplus: float) -> float:
@@ -110,7 +110,8 @@ class Group:
         self.subtree_unmet = self.unmet = math.floor(self.unmet + spare + 0.5)
         for child in self.children:
             spare += child.round_down(now)
-            self.subtree_unmet += child.subtree_unmet * child.accept_surplus
+            if child.accept_surplus:
+                self.subtree_unmet += child.subtree_unmet
         return self._deal(spare, now) if self.children else spare
 
     def _waiting_since(self) -> float:
@@ -118,11 +119,12 @@ class Group:
         return min([*times, self.served if self.unmet > 0 else math.inf])
 
     def _deal(self, spare: float, now: int) -> float:
-        """Round robin, starting with whoever has waited longest."""
+        """Round robin. First is whoever has waited longest, has the larger quota, or wants more."""
         wants = self._wants()
         given = [0.0] * len(wants)
         since = [*(child._waiting_since() for child in self.children), self.served]
-        order = sorted(range(len(wants)), key=since.__getitem__)
+        quotas = [*(child.subtree_quota for child in self.children), self.quota]
+        order = sorted(range(len(wants)), key=lambda index: (since[index], -quotas[index], -wants[index]))
         while spare >= 1 and (asking := [index for index in order if wants[index] > 0]):
             portion = max(1, spare // len(asking))
             for index in asking:
@@ -161,6 +163,7 @@ class Groups:
     """The tree that GROUP_NAMES declares. Without that knob it has only its root, `<none>`."""
 
     def __init__(self, config: Config) -> None:
+        config = config.view("NEGOTIATOR")
         self.root = Group(ROOT, autoregroup=config.boolean("GROUP_AUTOREGROUP"))
         self.warnings: list[Diagnostic] = []
         self._by_name = {ROOT: self.root}

@@ -76,6 +76,7 @@ def _match_json(match: Match) -> dict[str, Any]:
         "preempting": match.preempting,
         "preemption": None if match.preemption is Preemption.NONE else match.preemption.name.lower(),
         "dynamic_slots": match.dynamic_slots,
+        "offline": match.offline,
     }
 
 
@@ -109,6 +110,8 @@ def _why(waiting: Waiting, plan: Plan) -> str:
         if waiting.room
         else ""
     )
+    if waiting.text:
+        return waiting.text
     if waiting.limit:
         limit = waiting.limit
         figures = f"{limit.in_use:g} in use, {limit.wanted:g} wanted, {limit.knob} = {limit.maximum:g}"
@@ -136,6 +139,8 @@ def _why(waiting: Waiting, plan: Plan) -> str:
     fates = [f"{times:,} went to {name}" for name, times in takers[:2]]
     fates += [f"{sum(times for _, times in takers[2:]):,} went to others"] * (len(takers) > 2)
     fates += [f"{times:,} busy, {why}" for field, why in _BUSY.items() if (times := getattr(slots, field))]
+    if slots.shutting_down:
+        fates.append(f"{slots.shutting_down:,} about to shut down")
     fates += [f"{slots.preemptible:,} preemptible only later in the cycle"] * (slots.preemptible > 0)
     return f"{_many(slots.matching, 'matching slot')}: {'; '.join(fates)}"
 
@@ -153,7 +158,7 @@ def _table(headings: str, rows: Sequence[Sequence[str]], shown: int = sys.maxsiz
 
 def _preempts(match: Match) -> str:
     if match.preemption is Preemption.NONE:
-        return ""
+        return "(offline)" if match.offline else ""
     several = f", {_many(len(match.dynamic_slots), 'dynamic slot')}" if match.dynamic_slots else ""
     return f"{match.preempting} (by {match.preemption.name.lower()}{several})"
 

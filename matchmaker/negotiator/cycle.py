@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from operator import attrgetter, mul
+from operator import attrgetter
 from typing import Final
 
 import numpy as np
-from attrs import define
 
 from classad.ad import Ad
 from classad.evaluate import evaluate
+from classad.references import reads
+from classad.syntax.nodes import clauses
 from classad.values import is_true
 from matchmaker.accounting.quotas import Group
 from matchmaker.negotiator.candidates import Candidates
@@ -20,31 +21,10 @@ from matchmaker.negotiator.match_list import Budget
 from matchmaker.negotiator.plan import Match, Reason
 from matchmaker.negotiator.queues import RequestQueue, Stop
 from matchmaker.negotiator.turn import Turn
-from schedd.autocluster import Autocluster, Submitter, idle_shapes
+from schedd.autocluster import Submitter, SubmitterAd
 
 _precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")
-_requests: Final = attrgetter("requests")
-_running_weight: Final = attrgetter("running_weight")
-
-
-@define
-class _Pie:
-    """What one spin divides."""
-
-    weight: float
-    group_room: float
-    worst: float  # priority
-    normal: float
-    ignore_priorities: bool
-    preemption: bool
-
-    def share(self, queue: RequestQueue) -> float:
-        return self.worst / (queue.priority * self.normal)
-
-    def limit(self, queue: RequestQueue) -> float:
-        """Preemption may take a submitter past its group's quota, since it frees what it takes."""
-        limit = math.inf if self.ignore_priorities else self.share(queue) * self.weight - queue.account.usage
-        return 0.0 if limit < 0 else limit if self.preemption else min(limit, self.group_room)
+_TIE_BREAKER: Final = 1009  # the time of a submitter's ad, modulo this, stands in for a random order
 
 
 class Cycle:
@@ -54,83 +34,93 @@ class Cycle:
         self.pool_weight, self._pool_cores, self._least_weight = self.slots.size()
         self.matches: list[Match] = []
         self.first_turns: dict[str, tuple[float, float]] = {}  # each submitter's share and limit
+        self._ads = {
+            submitter: submitter.advertised or _present_counts(submitter) for submitter in submitters
+        }
         self._queues: dict[Submitter, RequestQueue] = {}
-        self._submitters = submitters
+        self._members: dict[Group, list[Submitter]] = {group: [] for group in self.accountant.groups.all}
+        self._staying: dict[Group, list[RequestQueue]] = {}  # of the groups that have had a turn
 
     def run(self, explain: bool) -> None:
         """Without `explain`, shares are not worked out where no job can get a slot."""
-        groups, accounts = self.accountant.groups, self.accountant.accounts
-        members: dict[Group, list[Submitter]] = {group: [] for group in groups.all}
+        groups, accounts, members = self.accountant.groups, self.accountant.accounts, self._members
         for submitter in self._admitted():
             members[accounts[submitter.name].group].append(submitter)
-        if groups:
-            for group in groups.all:
-                group.demand = self._demand(members[group])
-                if group.autoregroup and group.parent:
-                    members[groups.root] += members[group]
-        queues = {
-            group: sorted(map(self._queue, its), key=_precedence)
-            for group, its in members.items()
-            if explain or any(map(self._has_hope, filter(_requests, its)))
-        }
-        if not groups:
-            for its in queues.values():
-                self._negotiate(its, None, math.inf)
-            return
-        if groups.root.autoregroup and groups.root in queues:
-            queues[groups.root].sort(key=lambda queue: groups.all.index(queue.account.group))
-        total = self.pool_weight if self.settings.use_slot_weights else self._pool_cores
-        for group, quota in groups.turns(total, self.accountant.usage, queues.get, self.slots.env, explain):
-            self._negotiate(
-                queues[group], None if group is groups.root and group.autoregroup else group, quota
-            )
 
-    def _has_hope(self, submitter: Submitter) -> bool:
-        return not self.candidates.are_hopeless(submitter.shapes().keys())
+        def is_asking(group: Group) -> bool:
+            if group in self._staying and not self._staying[group]:
+                return False
+            return bool(members[group]) if explain else self._has_hope(members[group])
+
+        if not groups:
+            if is_asking(groups.root):
+                self._negotiate(groups.root, math.inf)
+            return
+        for group in groups.all:
+            group.demand = self._demand(members[group])
+            if group.autoregroup and group.parent:
+                members[groups.root] += members[group]
+        total = self.pool_weight if self.settings.use_slot_weights else self._pool_cores
+        for group, quota in groups.turns(total, self.accountant.usage, is_asking, self.slots.env, explain):
+            self._negotiate(group, quota)
+
+    def _has_hope(self, submitters: list[Submitter]) -> bool:
+        shortlist = self.candidates.shortlist
+        if self.candidates.are_gone:
+            return False
+        return any(each.requests and (not shortlist or shortlist.has_hope(each)) for each in submitters)
 
     def _admitted(self) -> list[Submitter]:
-        listed = [submitter for submitter in self._submitters if submitter.running or _idle(submitter)]
+        listed = [submitter for submitter, ad in self._ads.items() if ad.idle or ad.running]
         return listed if self.settings.submitter_constraint is True else list(filter(self._admits, listed))
 
     def _admits(self, submitter: Submitter) -> bool:
-        attrs = {"name": submitter.name, "scheddname": submitter.schedd}
-        ad = Ad({**attrs, "idlejobs": _idle(submitter), "runningjobs": submitter.running})
-        if is_true(evaluate(self.settings.submitter_constraint, ad, None, self.slots.env)):
+        """Jobs without a GlobalJobId name no schedd, so the clauses that ask for one are taken to hold."""
+        ad, asked = (
+            _submitter_ad(submitter, self._ads[submitter]),
+            clauses(self.settings.submitter_constraint),
+        )
+        if not submitter.schedd:
+            asked = [clause for clause in asked if reads(clause).every.isdisjoint(("scheddname", "machine"))]
+        if all(is_true(evaluate(clause, ad, None, self.slots.env)) for clause in asked):
             return True
         self._queue(submitter).requests = []
         return False
 
     def _queue(self, submitter: Submitter) -> RequestQueue:
-        if submitter not in self._queues:
+        queue = self._queues.get(submitter)
+        if queue is None:
             requests, constraint, name = submitter.requests, self.settings.job_constraint, submitter.name
             if constraint is not True:
                 env = self.slots.env
                 requests = [r for r in requests if is_true(evaluate(constraint, r.shape.ad, None, env))]
             account, priority = self.accountant.accounts[name], self.accountant.priority(name)
-            self._queues[submitter] = RequestQueue(submitter, account, priority, _idle(submitter), requests)
-        return self._queues[submitter]
+            queue = RequestQueue(submitter, account, priority, self._ads[submitter].idle, requests)
+            self._queues[submitter] = queue
+        return queue
 
     @cached_property
     def queues(self) -> list[RequestQueue]:
         """Of all the submitters, best priority first."""
-        return sorted(map(self._queue, self._submitters), key=_precedence)
-
-    @cached_property
-    def _shape_weights(self) -> dict[Autocluster, float]:
-        weight, env = self.settings.slot_weight, self.slots.env
-        return {shape: shape.weight(weight, env) for shape in idle_shapes(self._submitters)}
+        return sorted(map(self._queue, self._ads), key=_precedence)
 
     def _demand(self, submitters: list[Submitter]) -> float:
-        if not self.settings.weighted_demand:
-            return float(sum([_idle(submitter) + submitter.running for submitter in submitters]))
-        weights = [*map(_running_weight, submitters)]
-        for submitter in filter(_requests, submitters):
-            counts = submitter.shapes()
-            weights += map(mul, counts.values(), map(self._shape_weights.__getitem__, counts))
-        return math.fsum(weights)
+        ads = map(self._ads.__getitem__, submitters)
+        if self.settings.weighted_demand:
+            return math.fsum([ad.idle_weight + ad.running_weight for ad in ads])
+        return float(sum([ad.idle + ad.running for ad in ads]))
 
-    def _negotiate(self, queues: list[RequestQueue], group: Group | None, quota: float) -> None:
-        """Submitters that are done leave `queues`, also for the later rounds."""
+    def _negotiate(self, owner: Group, quota: float) -> None:
+        """Submitters that are done leave their group's list, also for the later rounds."""
+        if self.candidates.are_gone:
+            return
+        groups = self.accountant.groups
+        is_everyone = owner is groups.root and (owner.autoregroup or not groups)
+        if owner not in self._staying:
+            self._staying[owner] = sorted(map(self._queue, self._members[owner]), key=_precedence)
+            if is_everyone and groups:
+                self._staying[owner].sort(key=lambda queue: groups.all.index(queue.account.group))
+        queues, group = self._staying[owner], None if is_everyone else owner
         if below_floor := [queue for queue in queues if queue.account.usage < queue.account.floor]:
             self._spin(below_floor, group, quota, first=True, floors=True)
         going_on = self._spin(queues, group, quota, first=True)
@@ -153,15 +143,18 @@ class Cycle:
             return self._stop(queues, Reason.QUOTA)
         if not settings.preemption:
             queues[:] = [queue for queue in queues if queue.idle]
-        pie = self._pie(
-            queues, min(self.pool_weight, quota), max(0.0, quota - account.usage) if account else math.inf
+        room = max(0.0, quota - account.usage) if account else math.inf
+        pie = _Pie(
+            queues, min(self.pool_weight, quota), room, settings.ignore_priorities, settings.preemption
         )
-        limits = {queue: pie.limit(queue) for queue in queues}
+        limits = dict(zip(queues, pie.limits(queues), strict=True))
         left = whole = sum(limits.values())
         if not settings.preemption and left <= 0:
             return self._stop(queues, Reason.SHARE)
-        if first:
-            queues.sort(key=lambda queue: (queue.priority, _starvation(queue.account.usage, limits[queue])))
+        if first and pie.has_ties:
+            queues.sort(key=lambda queue: _place(queue, limits[queue]))
+        elif first:
+            queues.sort(key=attrgetter("priority"))
         staying = []
         for position, queue in enumerate(queues):
             if account and not beyond_limit and account.usage >= quota:
@@ -171,11 +164,13 @@ class Cycle:
             if first and not floors and queue.submitter.name not in self.first_turns:
                 self.first_turns[queue.submitter.name] = (pie.share(queue), limits[queue])
             if queue.idle:
-                limit = pie.limit(queue)
+                if self.candidates.are_gone:
+                    return False
+                (limit,) = pie.limits([queue])
                 budget = Budget(
-                    min(limit, left, queue.account.floor if floors else math.inf), min(limit, pie.group_room)
+                    min(limit, left, queue.account.floor if floors else math.inf), min(limit, room)
                 )
-                bound_by = Reason.QUOTA if pie.group_room <= limit else Reason.SHARE
+                bound_by = Reason.QUOTA if room <= limit else Reason.SHARE
                 if not first and budget.limit < self._least_weight:
                     self._stop([queue], bound_by, max(0.0, budget.limit))
                     staying.append(queue)
@@ -185,14 +180,6 @@ class Cycle:
         changed = left < whole or len(staying) < len(queues)
         queues[:] = staying
         return changed
-
-    def _pie(self, queues: list[RequestQueue], weight: float, group_room: float) -> _Pie:
-        priorities = {queue.submitter.name: queue.priority for queue in queues}.values()
-        worst = max(priorities, default=1.0)
-        normal = sum([worst / priority for priority in priorities])
-        return _Pie(
-            weight, group_room, worst, normal, self.settings.ignore_priorities, self.settings.preemption
-        )
 
     def _turn(
         self, queue: RequestQueue, group: Group | None, budget: Budget, bound_by: Reason, beyond: bool
@@ -209,10 +196,63 @@ class Cycle:
         return False
 
 
-def _idle(submitter: Submitter) -> int:
-    return sum(submitter.shapes().values()) if submitter.requests else 0
+class _Pie:
+    """What one spin divides. A submitter with jobs on several schedds counts once."""
+
+    def __init__(
+        self,
+        queues: list[RequestQueue],
+        weight: float,
+        room: float,
+        ignore_priorities: bool,
+        preemption: bool,
+    ) -> None:
+        priorities = {queue.account: queue.priority for queue in queues}.values()
+        self._worst = worst = max(priorities, default=1.0)
+        self._normal = sum([worst / priority for priority in priorities])
+        self._weight = math.inf if ignore_priorities else weight
+        # Preemption may take a submitter past its group's quota, since it frees what it takes.
+        self._most = math.inf if preemption else room
+        self.has_ties = len(set(priorities)) < len(queues)
+
+    def share(self, queue: RequestQueue) -> float:
+        return self._worst / (queue.priority * self._normal)
+
+    def limits(self, queues: list[RequestQueue]) -> list[float]:
+        """What each one's share leaves it, beside what it holds."""
+        limits = [self.share(queue) * self._weight - queue.account.usage for queue in queues]
+        most = self._most
+        return [0.0 if limit < 0 else limit if limit < most else most for limit in limits]
 
 
-def _starvation(usage: float, limit: float) -> float:
+def _place(queue: RequestQueue, limit: float) -> tuple[float, float, int]:
     """Among equal priorities, whoever has the least of its share goes first."""
-    return usage / (usage + limit) if usage + limit > 0 else math.inf
+    usage = queue.account.usage
+    starvation = usage / (usage + limit) if usage + limit > 0 else math.inf
+    return queue.priority, starvation, queue.submitter.last_heard_from % _TIE_BREAKER
+
+
+def _present_counts(submitter: Submitter) -> SubmitterAd:
+    """For a submitter that has sent no ad, each idle job weighs the cores that it requests."""
+    requests = submitter.requests
+    idle_weight = sum([each.count * max(1, each.shape.needs.cpus) for each in requests])
+    return SubmitterAd(
+        sum([each.count for each in requests]), submitter.running, idle_weight, submitter.running_weight
+    )
+
+
+def _submitter_ad(submitter: Submitter, counts: SubmitterAd) -> Ad:
+    return Ad.of(
+        {
+            "MyType": "Submitter",
+            "Name": submitter.name,
+            "ScheddName": submitter.schedd,
+            "Machine": submitter.schedd.rpartition("@")[2],
+            "IdleJobs": counts.idle,
+            "RunningJobs": counts.running,
+            "HeldJobs": counts.held,
+            "FlockedJobs": 0,
+            "WeightedIdleJobs": counts.idle_weight,
+            "WeightedRunningJobs": counts.running_weight,
+        }
+    )

@@ -1,8 +1,9 @@
-"""HTCondor's match list: the slots that one shape of job could have, best first, within a budget."""
+"""HTCondor's match list: the slots that one autocluster could have, best first, within a budget."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Final
 
 import numpy as np
@@ -12,8 +13,8 @@ from numpy.typing import NDArray
 from classad.ad import Ad
 from classad.columns import Mask, Reals, Rows
 from matchmaker.accounting.limits import LimitReached
-from matchmaker.negotiator import preemption
 from matchmaker.negotiator.plan import Preemption
+from matchmaker.negotiator.takeovers import Takeover
 from schedd.autocluster import Autocluster
 
 _NONE: Final = int(Preemption.NONE)
@@ -38,9 +39,9 @@ class Budget:
 
 @define(eq=False)
 class MatchList:
-    """The candidates for one submitter's jobs of one shape. The arrays run side by side."""
+    """The candidates for one submitter's jobs of one autocluster. The arrays run side by side."""
 
-    shape: Autocluster
+    autocluster: Autocluster
     job: Ad
     rank_only: bool
     rows: Rows
@@ -48,8 +49,9 @@ class MatchList:
     kinds: NDArray[np.int8]
     over_limit: bool = False  # whether the budget has ruled one out
     limit: LimitReached | None = None  # a concurrency limit that has ruled one out
-    takeovers: dict[int, preemption.Takeover] = Factory(dict)
+    takeovers: dict[int, Takeover] = Factory(dict)
     keys: list[Reals] = Factory(list)  # the three ranks by row, where a slot may be put back
+    confirms: Callable[[int], bool] | None = None  # if rows are only shortlisted: whether one does match
     at: int = 0
 
     def keep(self, chosen: Mask | Rows) -> None:
@@ -57,6 +59,12 @@ class MatchList:
 
     def advance(self, budget: Budget) -> bool:
         """Move on to the next that the budget allows. A preemption may now use either of its two parts."""
+        while self._step(budget):
+            if self.confirms is None or self.confirms(self.rows.item(self.at)):
+                return True
+        return False
+
+    def _step(self, budget: Budget) -> bool:
         self.at = at = self.at + 1
         if at >= len(self.rows):
             return False
@@ -66,7 +74,7 @@ class MatchList:
         costs = self.costs[at:]
         allowed = (costs <= room) | ((self.kinds[at:] != _NONE) & (costs <= budget.room()))
         self.at += int(allowed.argmax()) if np.count_nonzero(allowed) else len(allowed)
-        self.over_limit = self.over_limit or self.at > at
+        self._note_too_heavy(self.rows[at : self.at])
         return self.at < len(self.rows)
 
     def keep_within(self, budget: Budget) -> None:
@@ -76,5 +84,14 @@ class MatchList:
         rooms = np.array([budget.room(), math.inf, budget.idle_room()])  # by Preemption
         allowed = self.costs <= rooms[self.kinds]
         if np.count_nonzero(allowed) < len(allowed):
-            self.over_limit = True
+            self._note_too_heavy(self.rows[~allowed])
             self.keep(allowed)
+
+    def _note_too_heavy(self, rows: Rows) -> None:
+        if len(rows) and not self.over_limit:
+            self.over_limit = self.confirms is None or any(map(self.confirms, map(int, rows)))
+
+    def start(self) -> None:
+        """Put `at` on the first row that matches."""
+        while self.confirms and self.at < len(self.rows) and not self.confirms(self.rows.item(self.at)):
+            self.at += 1

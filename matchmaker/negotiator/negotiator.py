@@ -13,6 +13,7 @@ from classad.evaluate import Env
 from classad.syntax.nodes import Node, unwrap
 from matchmaker.accounting.accountant import Accountant
 from matchmaker.accounting.limits import ConcurrencyLimits
+from matchmaker.negotiator import offered
 from matchmaker.negotiator.candidates import Candidates
 from matchmaker.negotiator.cycle import Cycle
 from matchmaker.negotiator.plan import Plan
@@ -20,7 +21,8 @@ from matchmaker.negotiator.reasons import explained
 from matchmaker.negotiator.settings import NegotiatorSettings
 from matchmaker.negotiator.slots import Slots, name_of
 from matchmaker.snapshot import Snapshot, dump_time
-from schedd.autocluster import Submitter, idle_shapes, submitters_of
+from schedd.autocluster import Submitter
+from schedd.dumps import submitters_of
 
 if TYPE_CHECKING:
     from classad import ClassAd
@@ -31,22 +33,30 @@ class Negotiator:
 
         negotiator = Negotiator(config, Accountant(config, now))
         negotiator.update(slot_ad)
-        shapes = Autoclusters(negotiator.significant)  # again whenever `significant` differs
-        waiting = Submitter("ada@example.org", "ap1", [Request(shapes.shape(job_ad), 100)])
+        table = AutoclusterTable(negotiator.significant)  # again whenever `significant` differs
+        waiting = Submitter("ada@example.org", "ap1", [ResourceRequest(table.shape(job_ad), 100)])
         plan = negotiator.cycle(now, [waiting])
 
     Changes are noted at once and take effect at the next cycle, where the accountant learns of them.
     A match changes no slot here: the slot is offered again unless its ad has been updated by then.
     A cycle may be left out if nothing changed, no job is idle, the one before made no match, and the
-    negotiator is not `reads_clock`.
+    negotiator is not `reads_clock`. Without `shortcuts`, every request gets its match list.
     """
 
-    def __init__(self, config: Config, accountant: Accountant, seed: int | str = 0) -> None:
+    def __init__(
+        self, config: Config, accountant: Accountant, seed: int | str = 0, shortcuts: bool = True
+    ) -> None:
+        config, self._shortcuts = config.view("NEGOTIATOR"), shortcuts
         self._settings = NegotiatorSettings.of(config)
-        self._slots = Slots(self._settings, accountant, ConcurrencyLimits(config), Env(accountant.now, seed))
+        self._slots = Slots(
+            self._settings,
+            accountant,
+            ConcurrencyLimits(config),
+            Env(accountant.now, seed, user_maps=config.user_maps),
+        )
         self._candidates = Candidates(self._slots)
         constraints = (self._settings.slot_constraint, self._settings.poolsize_constraint)
-        self._is_constrained = any(expr is not True for expr in constraints)
+        self.is_constrained = any(expr is not True for expr in constraints)  # in which slots count
 
     def update(self, slot: Ad) -> None:
         """A new slot, or a new ad for the one of that Name. The ad must not change afterwards."""
@@ -56,10 +66,22 @@ class Negotiator:
         """The slot has gone. An unknown name is ignored."""
         self._slots.pending[name] = None
 
+    @property
+    def slot_keys(self) -> frozenset[str] | None:
+        """The attributes that it reads of slots, whatever the jobs. None if it could be any.
+
+        Besides these, it needs to know whether RetirementTimeRemaining is above 0.
+        """
+        return offered.slot_keys(self._settings)
+
+    def resource_keys(self, resources: Iterable[str]) -> list[str]:
+        """What it also reads of a slot that has these resources, such as `gpus`."""
+        return offered.resource_keys(self._settings, resources)
+
     def needs_claimed_ads(self, slot: Ad) -> bool:
         """Whether it needs the ads of claimed slots that have this one's Rank, or `occupy` will do."""
         settings = self._settings
-        if self._is_constrained or settings.discount_suspended or settings.force_slot_weight:
+        if self.is_constrained or settings.discount_suspended or settings.force_slot_weight:
             return True
         by_priority = unwrap(settings.preemption_requirements) is not False
         return settings.preemption and (by_priority or isinstance(unwrap(slot.get("rank") or 0), Node))
@@ -67,7 +89,7 @@ class Negotiator:
     @property
     def reads_clock(self) -> bool:
         """Whether time alone may change which slots count."""
-        return self._is_constrained and bool(self._slots.reads_clock)
+        return self.is_constrained and bool(self._slots.reads_clock)
 
     def occupy(self, name: str, submitter: str, weight: float, limits: str = "") -> None:
         """In place of `update` for a claimed slot: who is charged, its SlotWeight, its ConcurrencyLimits."""
@@ -76,23 +98,24 @@ class Negotiator:
     def expect(self, slot_keys: Iterable[str]) -> None:
         """Jobs read these attributes of slots, so what those read of a job is significant too.
 
-        A cycle notes this of its own shapes, but by then their jobs have been grouped.
+        A cycle notes this of its own requests, but by then their jobs have been grouped.
         """
-        self._candidates.expect(frozenset(slot_keys))
+        self._candidates.significant.expect(frozenset(slot_keys))
 
     @property
     def significant(self) -> frozenset[str]:
         """The keys of the job attributes that the slots and the configuration read. It only grows."""
-        self._candidates.analyse()
-        return self._candidates.significant
+        self._candidates.significant.update()
+        return self._candidates.significant.keys
 
     def cycle(self, now: int, submitters: Sequence[Submitter], explain: bool = False) -> Plan:
         """Nothing passed in is changed. With `explain` the plan has its reasons, shares and quotas."""
         slots = self._slots
         slots.begin_cycle(now)
         if explain or any(map(attrgetter("requests"), submitters)):
-            self.expect(_slot_keys(submitters))
-            self._candidates.begin_cycle(explain)
+            self._candidates.begin_cycle(self._shortcuts and not explain)
+        else:
+            self._candidates.shortlist = None
         usage = (
             {name: account.usage for name, account in slots.accountant.accounts.items()} if explain else {}
         )
@@ -103,10 +126,6 @@ class Negotiator:
         return plan
 
 
-def _slot_keys(submitters: Sequence[Submitter]) -> frozenset[str]:
-    return frozenset[str]().union(*set(map(attrgetter("slot_keys"), idle_shapes(submitters))))
-
-
 def negotiate(snapshot: Snapshot) -> Plan:
     """One cycle, explained. The priorities are used as they are, and usage is what the slots say."""
     config, now = snapshot.config, snapshot.now
@@ -114,13 +133,12 @@ def negotiate(snapshot: Snapshot) -> Plan:
     negotiator = Negotiator(config, accountant)
     for slot in snapshot.slots:
         negotiator.update(slot)
-    domain = config.text("UID_DOMAIN") or "example.org"
-    weight = NegotiatorSettings.of(config).slot_weight
     significant = None
     while significant != negotiator.significant:  # nearly always once
         significant = negotiator.significant
-        submitters = submitters_of(snapshot.jobs, significant, domain, weight, Env(now), snapshot.slots)
-        negotiator.expect(_slot_keys(submitters))
+        submitters = submitters_of(snapshot.jobs, significant, config, Env(now), snapshot.slots)
+        for read in {request.shape.slot_keys for submitter in submitters for request in submitter.requests}:
+            negotiator.expect(read)
     return negotiator.cycle(now, submitters, explain=True)
 
 

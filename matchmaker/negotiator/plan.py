@@ -24,12 +24,13 @@ class Preemption(IntEnum):
 class Match:
     submitter: Submitter
     request: ResourceRequest
-    index: int  # how many of the request's jobs had a match before this one
+    index: int  # how many of the request's jobs had a slot before this one
     slot: str
     weight: float  # what the submitter is charged
     preemption: Preemption = Preemption.NONE
     preempting: str | None = None  # the submitter who loses the slot
     dynamic_slots: tuple[str, ...] = ()  # those that a partitionable slot takes back for this job
+    offline: bool = False  # the slot is charged for this cycle, but nothing can be claimed there
 
     @property
     def job(self) -> Ad:
@@ -46,11 +47,15 @@ class Reason(StrEnum):
     CONCURRENCY_LIMIT = "concurrency-limit"
     DEPTH_FIRST = "depth-first"  # the schedd is expected to start them in what is left of its new slots
     EXCLUDED = "excluded"  # by NEGOTIATOR_JOB_CONSTRAINT or NEGOTIATOR_SUBMITTER_CONSTRAINT
+    WITHHELD = "withheld"  # slots would match, but for an attribute that the negotiator is not sent
+    OFFLINE = "offline"  # the slot that it was given is
+    SHUTTING_DOWN = "shutting-down"  # those that match are about to
+    NOT_ADVERTISED = "not-advertised"  # the submitter's last ad showed no idle job
 
 
 @frozen
 class SlotCounts:
-    """What became of the slots, as one shape of job sees it. Each slot is counted once."""
+    """What became of the slots, as one autocluster sees it. Each slot is counted once."""
 
     hidden: int = 0  # by NEGOTIATOR_SLOT_CONSTRAINT
     rejected_by_job: int = 0
@@ -61,6 +66,7 @@ class SlotCounts:
     busy_retiring: int = 0  # their jobs have retirement time left
     busy_policy: int = 0  # PREEMPTION_REQUIREMENTS is not true
     busy_rank: int = 0  # they rank their present job higher
+    shutting_down: int = 0  # within NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD
     preemptible: int = 0
     free: int = 0
 
@@ -72,15 +78,15 @@ class SlotCounts:
 
     @property
     def matching(self) -> int:
-        return sum(self.taken.values()) + self.busy + self.preemptible + self.free
+        return sum(self.taken.values()) + self.busy + self.shutting_down + self.preemptible + self.free
 
 
 @frozen
 class Waiting:
-    """One submitter's jobs of one shape that got no slot."""
+    """One submitter's jobs of one autocluster that got no slot."""
 
     submitter: Submitter
-    ad: Ad  # stands for them all
+    ad: Ad  # stands for them all, less the attributes that slots read and the negotiator is not sent
     count: int
     jobs: Sequence[Ad]
     reason: Reason
@@ -88,6 +94,8 @@ class Waiting:
     room: float | None = None  # SHARE, QUOTA, CEILING: the weight that was left when the jobs were stopped
     lightest: float | None = None  # the least that one of the matching slots on offer would have cost
     limit: LimitReached | None = None  # CONCURRENCY_LIMIT
+    text: str = ""  # for the last four reasons: the rest of a sentence that begins "Job 1.0"
+    knob: str = ""  # the setting behind that, if any
 
 
 @define

@@ -18,7 +18,7 @@ class Stop:
 
     reason: Reason
     at: int  # how many matches had been made by then
-    shape: Autocluster | None = None  # None for all of the submitter's
+    autocluster: Autocluster | None = None  # None for all of the submitter's
     room: float | None = None
     limit: LimitReached | None = None
 
@@ -28,8 +28,9 @@ class RequestQueue:
     submitter: Submitter
     account: Account
     priority: float
-    idle: int
+    idle: int  # as its schedd last advertised
     requests: Sequence[ResourceRequest]  # those that the constraints let through
     matched: dict[ResourceRequest, int] = Factory(dict)
+    offline: dict[ResourceRequest, list[str]] = Factory(dict)  # those of its matches that cannot be claimed
     stops: list[Stop] = Factory(list)
     latest: int = 0  # how many matches had been made by its own last one

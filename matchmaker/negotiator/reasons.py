@@ -13,10 +13,10 @@ from classad.ad import EMPTY, Ad
 from classad.columns import Mask, Table
 from matchmaker.negotiator import consumption
 from matchmaker.negotiator.cycle import Cycle
+from matchmaker.negotiator.offered import Offer
 from matchmaker.negotiator.plan import Plan, Quota, Reason, Share, SlotCounts, Waiting
 from matchmaker.negotiator.queues import RequestQueue, Stop
-from matchmaker.negotiator.slots import Offer
-from schedd.autocluster import Autocluster, ResourceRequest
+from schedd.autocluster import ALWAYS_SENT, Autocluster, ResourceRequest
 
 
 def explained(cycle: Cycle, usage: Mapping[str, float]) -> Plan:
@@ -36,7 +36,7 @@ def _shares(cycle: Cycle, usage: Mapping[str, float]) -> dict[str, Share]:
             shares[name] = Share(
                 name, account.group.name, *figures, 0, *cycle.first_turns.get(name, (0.0, 0.0))
             )
-        shares[name].idle += queue.idle
+        shares[name].idle += sum([request.count for request in queue.submitter.requests])
     for match in cycle.matches:
         share = shares[match.submitter.name]
         share.matches += 1
@@ -63,6 +63,14 @@ def _quotas(cycle: Cycle, usage: Mapping[str, float]) -> dict[str, Quota]:
     }
 
 
+def _without(job: Ad, keys: list[str]) -> Ad:
+    return (
+        Ad({key: expr for key, expr in job.flat().items() if key not in keys}, names=job.names)
+        if keys
+        else job
+    )
+
+
 def _count(mask: Mask) -> int:
     return int(np.count_nonzero(mask))
 
@@ -80,35 +88,79 @@ class _Explainer:
         self._taken_at[rows] = np.arange(len(rows))
         self._taker[rows] = [numbers[match.submitter.name] for match in cycle.matches]
         self._taken = self._taken_at >= 0
+        self._read = cycle.candidates.significant.read - ALWAYS_SENT
         self._whole: Table | None = None
 
     def waiting(self, queue: RequestQueue) -> Iterator[Waiting]:
-        by_shape: dict[Autocluster, list[ResourceRequest]] = {}
+        unserved: dict[Autocluster, list[ResourceRequest]] = {}
         for request in queue.submitter.requests:
-            if request.count > queue.matched.get(request, 0):
-                by_shape.setdefault(request.shape, []).append(request)
+            if request.count > queue.matched.get(request, 0) or request in queue.offline:
+                unserved.setdefault(request.shape, []).append(request)
         admitted = {request.shape for request in queue.requests}
         stops: dict[Autocluster | None, list[tuple[int, Stop]]] = {}
         for numbered in enumerate(queue.stops):
-            stops.setdefault(numbered[1].shape, []).append(numbered)
-        for shape, requests in by_shape.items():
-            counts, last_chance, lightest = self._slots(shape, queue)
-            own = [stop for _, stop in sorted(stops.get(shape, []) + stops.get(None, []))]
-            stop = (
-                _decisive(queue, own, counts, last_chance) if shape in admitted else Stop(Reason.EXCLUDED, 0)
-            )
+            stops.setdefault(numbered[1].autocluster, []).append(numbered)
+        for autocluster, requests in unserved.items():
+            counts, last_chance, lightest = self._slots(autocluster, queue)
+            yield from self._offline(queue, requests, counts)
             count = sum([request.count - queue.matched.get(request, 0) for request in requests])
-            jobs = [job for request in requests for job in request.jobs[queue.matched.get(request, 0) :]]
-            ad = jobs[0] if jobs else shape.ad
-            yield Waiting(
-                queue.submitter, ad, count, jobs, stop.reason, counts, stop.room, lightest, stop.limit
-            )
+            if not count:
+                continue
+            jobs = [job for each in requests for job in each.jobs[queue.matched.get(each, 0) : each.count]]
+            job = jobs[0] if jobs else autocluster.ad
+            withheld = sorted(filter(job.__contains__, self._read - autocluster.keys))
+            ad = _without(job, withheld)
+            if autocluster not in admitted:
+                yield Waiting(queue.submitter, ad, count, jobs, Reason.EXCLUDED, counts, None, lightest)
+            elif told := self._told(queue, job, withheld, counts):
+                yield Waiting(queue.submitter, ad, count, jobs, told[0], counts, text=told[1], knob=told[2])
+            else:
+                own = [stop for _, stop in sorted(stops.get(autocluster, []) + stops.get(None, []))]
+                stop = _decisive(queue, own, counts, last_chance)
+                yield Waiting(
+                    queue.submitter, ad, count, jobs, stop.reason, counts, stop.room, lightest, stop.limit
+                )
 
-    def _slots(self, shape: Autocluster, queue: RequestQueue) -> tuple[SlotCounts, float, float | None]:
+    def _offline(
+        self, queue: RequestQueue, requests: list[ResourceRequest], counts: SlotCounts
+    ) -> Iterator[Waiting]:
+        """The schedd gives the slots that can be claimed to the first jobs, so those behind them are left."""
+        for request in requests:
+            if names := queue.offline.get(request):
+                end = queue.matched[request]
+                jobs = request.jobs[end - len(names) : end]
+                where = names[0] if len(names) == 1 else f"a slot such as {names[0]}"
+                text = (
+                    f"is matched to {where}, which is offline: it cannot be claimed until its machine wakes"
+                )
+                ad = jobs[0] if jobs else request.shape.ad
+                yield Waiting(queue.submitter, ad, len(names), jobs, Reason.OFFLINE, counts, text=text)
+
+    def _told(
+        self, queue: RequestQueue, job: Ad, withheld: list[str], counts: SlotCounts
+    ) -> tuple[Reason, str, str] | None:
+        """The reasons that come with a sentence, and a knob."""
+        slots = self._cycle.slots
+        if withheld and not counts.matching and (would := _count(slots.table.matches(job) & self._visible)):
+            names = " and ".join(map(job.spelling, withheld))
+            text = (
+                f"would match {would:,} of the slots, but they read its {names}, which the negotiator lacks"
+            )
+            knob = "REMOVE_SIGNIFICANT_ATTRIBUTES" if not slots.settings.removed.isdisjoint(withheld) else ""
+            return Reason.WITHHELD, text, knob
+        if counts.matching and counts.matching == counts.shutting_down:
+            text = "matches only slots that are about to shut down, which the negotiator leaves out"
+            return Reason.SHUTTING_DOWN, text, "NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD"
+        if not queue.idle and (counts.free or counts.preemptible or counts.taken):
+            text = "is passed over until its schedd next advertises, since the last ad showed no idle job"
+            return Reason.NOT_ADVERTISED, text, "SCHEDD_INTERVAL"
+        return None
+
+    def _slots(self, autocluster: Autocluster, queue: RequestQueue) -> tuple[SlotCounts, float, float | None]:
         """The counts, the last match before which one of the slots could be had, and the least cost."""
         candidates, offers, name = self._candidates, self._offers, queue.submitter.name
         group = queue.account.group if self._cycle.accountant.groups else None
-        view = candidates.view(shape, name, group)
+        view = candidates.view(autocluster, candidates.requests.to_match(autocluster, name, group))
         matching, wanted = view.matching & self._visible, view.wanted & self._visible
         left = matching & candidates.open_to(queue.submitter.schedd)
         taken = matching & self._taken & ~left
@@ -117,24 +169,26 @@ class _Explainer:
             taken, matching, wanted = taken | used_up, matching | used_up, wanted | used_up
         busy, own, policy, rank = left & self._cycle.slots.busy, 0, 0, 0
         if claims := _count(busy):
-            claimed = candidates.claimed(view, view.kinds(), candidates.preempting(view, name, group), name)
+            job = candidates.requests.to_preempt(view.job, name, group)
+            claimed = candidates.preemption.refusals(candidates.preemption.kinds(job).reals(), job, name)
             own, policy = _count(busy & claimed.own), _count(busy & claimed.against_policy)
             rank = _count(busy & claimed.ranks_lower)
-            left &= ~claimed.refused()
+            left &= ~claimed.any()
         rows = np.flatnonzero(taken)
         takers = enumerate(np.bincount(self._taker[rows]).tolist())
         in_all, open_now, retiring = _count(matching), _count(left), _count(matching & offers[Offer.RETIRING])
-        refused = own + policy + rank
+        refused, closing = own + policy + rank, _count(matching & offers[Offer.SHUTTING_DOWN])
         counts = SlotCounts(
             hidden=_count(offers[Offer.HIDDEN]),
             rejected_by_job=_count(self._visible) - _count(wanted),
             rejecting_job=_count(wanted) - in_all,
             taken={self._takers[number]: times for number, times in takers if times},
             busy_own=own,
-            busy_no_preemption=in_all - len(rows) - open_now - refused - retiring,
+            busy_no_preemption=in_all - len(rows) - open_now - refused - retiring - closing,
             busy_retiring=retiring,
             busy_policy=policy,
             busy_rank=rank,
+            shutting_down=closing,
             preemptible=claims - refused,
             free=open_now - (claims - refused),
         )

@@ -1,63 +1,26 @@
-"""The slots as the negotiator knows them: what each ad means for a cycle, and the table of all the ads."""
+"""The slots as the negotiator knows them: the table of their ads, and what the accountant is told."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from enum import IntEnum
 from functools import lru_cache
 from operator import mul
-from typing import Any, Final, TypeAlias
+from typing import Final
 
 import numpy as np
-from attrs import define
 
 from classad.ad import EMPTY, Ad
 from classad.columns import Mask, Reals, Rows, Table
+from classad.columns.table import REQUIREMENTS
 from classad.diagnostics import InputError
-from classad.evaluate import Env, attribute, evaluate
-from classad.values import NUMBER_TYPES, as_int, as_str, is_true
+from classad.evaluate import Env, attribute
 from matchmaker.accounting.accountant import Accountant
 from matchmaker.accounting.limits import ConcurrencyLimits
-from matchmaker.negotiator import consumption
+from matchmaker.negotiator.flattening import is_affected
+from matchmaker.negotiator.offered import Describer, Offer, OfferedSlot, Size
 from matchmaker.negotiator.settings import NegotiatorSettings
 from matchmaker.negotiator.submitter_attributes import SubmitterAttributes
-
-_HOLDER_KEYS: Final = ("preemptingaccountinggroup", "preemptinguser", "accountinggroup", "remoteuser")
-_LIMIT_KEYS: Final = ("concurrencylimits", "preemptingconcurrencylimits")
-_CLAIM_KEYS: Final = frozenset({*_HOLDER_KEYS, *_LIMIT_KEYS, "preemptingrank", "remotescheddname"})
-_CLAIMED: Final = ("Claimed", "Preempting")
-
-
-class Offer(IntEnum):
-    """Whether a slot is among the candidates, and if not, why."""
-
-    GONE = 0  # the row holds an ad that is out of date
-    HIDDEN = 1
-    NO_PREEMPTION = 2
-    RETIRING = 3
-    OFFERED = 4
-
-
-# A slot's weight, and what it adds to the pool's: as a weight, and in slots where they have no weights.
-Size: TypeAlias = tuple[float, float, int]
-
-
-@define(eq=False)
-class OfferedSlot:
-    name: str  # empty for those with no ad, which share one Slot if they are alike
-    weight: float
-    size: Size | None  # None if it does not count at all
-    ad: Ad | None = None  # with what the negotiator adds to it
-    offer: Offer = Offer.OFFERED
-    customer: str = ""  # who is charged for it
-    limits: str = ""
-    holder: str = ""  # who would be preempted
-    partitionable: bool = False
-    assets: tuple[str, ...] = ()  # those that its consumption policy covers
-    schedd: str = ""  # the only one that may have it
-    awaited: bool = False  # in the Matched state, so that a match stays charged
-
 
 _GONE: Final = OfferedSlot("", 0.0, None, offer=Offer.GONE)
 
@@ -84,7 +47,7 @@ class Slots:
         self, settings: NegotiatorSettings, accountant: Accountant, limits: ConcurrencyLimits, env: Env
     ) -> None:
         self.settings, self.accountant, self.limits, self.env = settings, accountant, limits, env
-        self.standing = SubmitterAttributes(accountant)
+        self.submitters = SubmitterAttributes(accountant)
         self.table = Table([], env)
         self.by_name: dict[str, OfferedSlot] = {}
         self.by_row: list[OfferedSlot] = []
@@ -98,7 +61,9 @@ class Slots:
         self.pending: dict[str, Ad | OfferedSlot | None] = {}
         self.rows: dict[str, int] = {}
         self._spare_rows: list[int] = []
-        self._clock = Clock(env.now, f"slots {env.seed}")
+        self._clock = Clock(env.now, f"slots {env.seed}", user_maps=env.user_maps)
+        self._describer = Describer(settings, self.submitters, self._clock)
+        self._checked_epoch = -1
         self.reads_clock: dict[str, Ad] = {}  # those whose description read the clock
         self._moved: dict[str, None] = {}  # whose rows are out of date
         self._sizes: dict[Size, int] = {}  # how many slots have each
@@ -109,78 +74,11 @@ class Slots:
         self.without_ad = lru_cache(maxsize=4096)(self._without_ad)
 
     def _without_ad(self, customer: str, weight: float, limits: str) -> OfferedSlot:
-        weight = self.weight(weight)
+        weight = self._describer.weight(weight)
         return OfferedSlot("", weight, (weight, weight, 1), None, Offer.GONE, customer, limits)
 
-    def _describe(self, name: str, ad: Ad) -> OfferedSlot:
-        settings, env = self.settings, self._clock
-        if (
-            settings.force_slot_weight
-            or type(weight := attribute(ad, "slotweight", None, env)) not in NUMBER_TYPES
-        ):
-            ad = Ad(ad.attrs | {"slotweight": settings.slot_weight}, ad.base, ad.names)
-            weight = attribute(ad, "slotweight", None, env)
-        if (requirements := ad.get("negotiatorrequirements")) is not None:
-            ad = Ad(ad.attrs | {"requirements": requirements}, ad.base, ad.names)
-        weight = self.weight(weight)
-        if settings.slot_constraint is not True and not is_true(
-            evaluate(settings.slot_constraint, ad, None, env)
-        ):
-            return OfferedSlot(name, weight, None, ad, Offer.HIDDEN)
-        constraint = settings.poolsize_constraint
-        in_pool = constraint is True or is_true(evaluate(constraint, ad, None, env))
-        divisible = is_true(attribute(ad, "partitionableslot", None, env))
-        cores = (
-            as_int(attribute(ad, "cpus", None, env), 1) if divisible and not settings.use_slot_weights else 1
-        )
-        slot = OfferedSlot(name, weight, (weight, weight, cores) if in_pool else (weight, 0.0, 0), ad)
-        if divisible:
-            slot.partitionable, slot.assets = True, consumption.assets(ad, env)
-        state = attribute(ad, "state", None, env)
-        slot.awaited = state == "Matched"
-        if state in _CLAIMED or not (
-            ad.attrs.keys().isdisjoint(_CLAIM_KEYS) and ad.base.keys().isdisjoint(_CLAIM_KEYS)
-        ):
-            self._describe_claim(slot, ad, state in _CLAIMED)
-        if settings.preemption and not settings.early_preemption:
-            remaining = attribute(ad, "retirementtimeremaining", None, env)
-            if remaining and as_int(remaining) > 0:
-                slot.offer = Offer.RETIRING
-        return slot
-
-    def weight(self, value: Any) -> float:
-        counts = type(value) in NUMBER_TYPES and value >= 0 and self.settings.use_slot_weights
-        return float(value) if counts else 1.0
-
     def weight_of(self, ad: Ad) -> float:
-        return self.weight(attribute(ad, "slotweight", None, self.env))
-
-    def _describe_claim(self, slot: OfferedSlot, ad: Ad, claimed: bool) -> None:
-        settings = self.settings
-
-        def value(key: str) -> Any:
-            return attribute(ad, key, None, self._clock)
-
-        users = [as_str(value(key)) for key in _HOLDER_KEYS]
-        slot.limits = " ".join([as_str(value(key)) for key in _LIMIT_KEYS]).strip()
-        if claimed and not (settings.discount_suspended and value("activity") == "Suspended"):
-            slot.customer = users[2] or users[3]
-        if slot.partitionable:
-            slot.schedd = as_str(value("remotescheddname"))
-            withheld = claimed and (value("wantmatching") is False or bool(as_str(value("workingcm"))))
-        else:
-            rolled_up = settings.pslot_preemption and is_true(value("dynamicslot"))
-            withheld = (claimed and not settings.preemption) or (
-                rolled_up and is_true(value("pslotrollupinformation"))
-            )
-        if withheld:
-            slot.offer = Offer.NO_PREEMPTION
-        if settings.preemption and any(users):
-            slot.holder = next(filter(None, users))
-            added = self.standing.of_holder(slot.holder)
-            if type(rank := value("preemptingrank")) in NUMBER_TYPES:
-                added = added | {"currentrank": float(rank)}
-            slot.ad = Ad(ad.attrs | added, ad.base, ad.names) if ad.base else Ad(added, ad.attrs, ad.names)
+        return self._describer.weight(attribute(ad, "slotweight", None, self.env))
 
     def take_in(self) -> None:
         """Bring all but the table up to date with `pending`."""
@@ -211,7 +109,7 @@ class Slots:
     def _read(self, name: str, ad: Ad) -> OfferedSlot:
         clock = self._clock
         before = clock.reads + clock.draws
-        slot = self._describe(name, ad)
+        slot = self._describer.describe(name, ad)
         if clock.reads + clock.draws != before:
             self.reads_clock[name] = ad
         return slot
@@ -237,6 +135,17 @@ class Slots:
         if newcomers:
             by_name = map(self.rows.__getitem__, sorted(self.rows))
             self.name_order = np.array([*by_name, *self._spare_rows], np.intp)
+        if not self._describer.flattens and self._needs_flattening():
+            self._describer.flattens = True
+            self.pending = {name: slot.ad for name, slot in self.by_name.items() if slot.ad is not None}
+            self.lay_out()
+
+    def _needs_flattening(self) -> bool:
+        """Few pools do, and the table can tell without a look at each slot."""
+        if self._checked_epoch == self.table.epoch:
+            return False
+        self._checked_epoch = self.table.epoch
+        return any(map(is_affected, self.table.expressions([REQUIREMENTS])))
 
     def _add_spare_rows(self, count: int) -> range:
         """A table that grows builds all its columns again, so it should seldom have to."""
@@ -284,7 +193,7 @@ class Slots:
         if self.reads_clock:
             self.pending = self.reads_clock | self.pending
         self.take_in()
-        self.standing.forget()
+        self.submitters.forget()
         self._settle_accounts()
         self.limits.counts.clear()
         for text in sorted(self._limits_held):

@@ -12,7 +12,19 @@ from typing import Final
 import numpy as np
 
 from classad.ad import Ad, Attributes
-from classad.syntax.nodes import Expr, List, Reference, Select, Subscript
+from classad.syntax.nodes import (
+    Call,
+    Conditional,
+    Elvis,
+    Expr,
+    List,
+    Record,
+    Reference,
+    Select,
+    Subscript,
+    map_children,
+)
+from classad.values import ERROR, fold
 from matchmaker.accounting.accountant import Accountant
 from matchmaker.accounting.quotas import ROOT, Group
 
@@ -36,7 +48,27 @@ _OF_HOLDERS: Final[dict[str, _Figure]] = {
     **{f"_remote{key}": figure for key, figure in (_USER | _GROUP).items()},
     "_remoteuserprio": lambda accountant, name: float(np.float32(accountant.priority(name))),
 }
-SUPPLIED: Final = frozenset({*_OF_REQUEST, *_OF_HOLDERS, "submitternegotiatinggroup", "submitterautoregroup"})
+# The negotiator's own two functions. Each looks its argument up in a nested ad that travels with the request.
+_FUNCTIONS: Final = {
+    "resourcesinusebyuser": "_userresourcesinuse",
+    "resourcesinusebyusersgroup": "_groupresourcesinuse",
+}
+_BY_NAME: Final[dict[str, _Figure]] = {key: (_USER | _GROUP)[key[1:]] for key in _FUNCTIONS.values()}
+SUPPLIED: Final = frozenset(
+    {*_OF_REQUEST, *_OF_HOLDERS, *_BY_NAME, "submitternegotiatinggroup", "submitterautoregroup"}
+)
+
+
+def with_usage_functions(expr: Expr) -> Expr:
+    """The expression with calls such as `ResourcesInUseByUser(RemoteUser)` turned into look-ups."""
+    expr = map_children(expr, with_usage_functions)
+    if type(expr) is not Call or fold(expr.name) not in _FUNCTIONS or len(expr.arguments) != 1:
+        return expr
+    key, name = _FUNCTIONS[fold(expr.name)], expr.arguments[0]
+    usage = Elvis(
+        Subscript(Select(Reference("TARGET"), key), name), 0.0 if key == "_userresourcesinuse" else ERROR
+    )
+    return Conditional(Call("isString", (name,)), usage, ERROR)
 
 
 class SubmitterAttributes:
@@ -66,7 +98,7 @@ class SubmitterAttributes:
         accountant = self._accountant
         attrs: Attributes = {}
         for key in keys:
-            if key in _OF_HOLDERS:
+            if key in _OF_HOLDERS or key in _BY_NAME:
                 attrs[key] = self._list(key)
             elif key == "submitternegotiatinggroup":
                 attrs[key] = group.name if group else ROOT
@@ -84,6 +116,12 @@ class SubmitterAttributes:
         stamp = self._accountant.changes if key.endswith("inuse") else None
         known = self._lists.get(key)
         if known is None or known[0] != stamp:
-            figures = [_OF_HOLDERS[key](self._accountant, name) for name in self._holders]
-            known = self._lists[key] = (stamp, List(tuple(figures)))
+            known = self._lists[key] = (stamp, self._figures(key))
         return known[1]
+
+    def _figures(self, key: str) -> Expr:
+        accountant = self._accountant
+        if key in _OF_HOLDERS:
+            return List(tuple([_OF_HOLDERS[key](accountant, name) for name in self._holders]))
+        names = tuple(accountant.accounts) if accountant.groups or key == "_userresourcesinuse" else ()
+        return Record(names, tuple([_BY_NAME[key](accountant, name) for name in names]))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from attrs import define
 
 from classad.evaluate import attribute
-from classad.values import as_str
+from classad.values import as_str, is_true
 from matchmaker.accounting.quotas import Group
 from matchmaker.negotiator import consumption
 from matchmaker.negotiator.candidates import Candidates, jobs_in_slot
 from matchmaker.negotiator.match_list import Budget, MatchList
 from matchmaker.negotiator.plan import Match, Preemption, Reason
 from matchmaker.negotiator.queues import RequestQueue, Stop
+from matchmaker.negotiator.shortlist import ALL_ROWS
 from schedd.autocluster import Autocluster, ResourceRequest
 
 _KINDS = tuple(Preemption)
@@ -34,29 +37,51 @@ class Turn:
 
     def play(self) -> bool:
         """Whether the submitter stays for another spin."""
-        queue, are_hopeless = self.queue, self.candidates.are_hopeless
-        unrefused = set(queue.submitter.shapes())
-        for request in () if are_hopeless(unrefused) else queue.requests:
-            if request.shape in unrefused and (left := request.count - queue.matched.get(request, 0)):
-                served = self._serve(request, left)
-                if served is None:
-                    return True
-                if not served:
-                    unrefused.remove(request.shape)
-                    if are_hopeless(unrefused):
-                        break
+        if self._must_stop():
+            return True
+        refused: set[Autocluster] = set()
+        for request in self._requests(refused):
+            served = self._serve(request, request.count - self.queue.matched.get(request, 0))
+            if served is None:
+                return True
+            if not served:
+                refused.add(request.shape)
         return self._must_stop() or self._rank_only or self._limited
 
-    def _stop(self, reason: Reason, room: float | None = None, shape: Autocluster | None = None) -> Stop:
-        self.queue.stops.append(stop := Stop(reason, len(self.matches), shape, room))
+    def _requests(self, refused: set[Autocluster]) -> Iterator[ResourceRequest]:
+        """Those that still have jobs, but for any that the shortlist can refuse unseen."""
+        queue, shortlist = self.queue, self.candidates.shortlist
+        among, has_changed = ALL_ROWS, True
+        for request in queue.requests:
+            autocluster = request.shape
+            if autocluster in refused or request.count == queue.matched.get(request):
+                continue
+            # Straight after the budget has ruled out a slot, even a hopeless request can bear on `_limited`.
+            if shortlist and (self._limited or not self._over_limit):
+                if has_changed:
+                    # Once it is `_limited`, the submitter stays, and only a further match is of interest.
+                    among = self.candidates.within(self.budget) if self._limited else ALL_ROWS
+                    if not shortlist.has_hope(queue.submitter, among):
+                        return
+                    has_changed = False
+                if not shortlist.rows(autocluster, among):
+                    refused.add(autocluster)
+                    self._list, self._over_limit = None, False
+                    continue
+            yield request
+            has_changed = True
+
+    def _stop(
+        self, reason: Reason, room: float | None = None, autocluster: Autocluster | None = None
+    ) -> Stop:
+        self.queue.stops.append(stop := Stop(reason, len(self.matches), autocluster, room))
         return stop
 
     def _must_stop(self) -> bool:
         budget = self.budget
         if budget.used >= budget.limit:
             self._stop(self.bound_by, 0.0)
-            settings = self.candidates.slots.settings
-            if not (self.beyond_limit and (self.candidates.any_claimed or settings.pslot_preemption)):
+            if not (self.beyond_limit and self.candidates.may_preempt_by_rank):
                 return True
             self._rank_only = True
         if budget.used >= self.headroom:
@@ -66,21 +91,18 @@ class Turn:
 
     def _serve(self, request: ResourceRequest, left: int) -> bool | None:
         """Whether no job of the request was refused, or None if the turn is over."""
-        slots, shape, budget = self.candidates.slots, request.shape, self.budget
-        has_limits = "concurrencylimits" in shape.ad
-        limits = self.candidates.fixed_limits(shape.ad) if has_limits else ""
+        slots, autocluster, budget = self.candidates.slots, request.shape, self.budget
+        has_limits = "concurrencylimits" in autocluster.ad
+        limits = self.candidates.requests.fixed_limits(autocluster.ad) if has_limits else ""
         offers = left
         while left > 0 and offers > 0:
             if (budget.used >= budget.limit or budget.used >= self.headroom) and self._must_stop():
                 return None
             if limits and (reached := slots.limits.reached(limits)):
-                self._stop(Reason.CONCURRENCY_LIMIT, None, shape).limit = reached
+                self._stop(Reason.CONCURRENCY_LIMIT, None, autocluster).limit = reached
                 self._limited |= self._over_limit
                 return False
-            if (self._list is None or self._list.shape is not shape) and self.candidates.is_hopeless(shape):
-                self._list, self._over_limit = None, False
-                return False
-            found = self._next(shape, has_limits and not limits)
+            found = self._next(autocluster, has_limits and not limits)
             if found.at >= len(found.rows):
                 self._refuse(found)
                 # Where all slots weigh the same, none would fit any later job either.
@@ -95,16 +117,20 @@ class Turn:
                 takeover = found.takeovers.get(row)
                 offers -= jobs_in_slot(found.job, takeover.ad if takeover else slots.table.ads[row], slots)
         if left:
-            self._stop(Reason.DEPTH_FIRST, None, shape)
+            self._stop(Reason.DEPTH_FIRST, None, autocluster)
         return True
 
-    def _next(self, shape: Autocluster, limits_vary: bool) -> MatchList:
+    def _next(self, autocluster: Autocluster, limits_vary: bool) -> MatchList:
         """The match list, with `at` on the slot to take, or past its end."""
-        found = self._list
-        if found is None or found.shape is not shape or found.rank_only != self._rank_only:
-            submitter = self.queue.submitter
+        found, submitter = self._list, self.queue.submitter
+        if (
+            found is None
+            or found.autocluster is not autocluster
+            or found.rank_only != self._rank_only
+            or not self.candidates.is_current(found, submitter.name, self.group)
+        ):
             found = self._list = self.candidates.match_list(
-                shape, submitter, self.group, self.budget, self._rank_only
+                autocluster, submitter, self.group, self.budget, self._rank_only
             )
             self._over_limit = found.over_limit
             return found
@@ -123,11 +149,13 @@ class Turn:
         self._over_limit = found.over_limit
         self._limited |= found.over_limit
         if found.limit:
-            self._stop(Reason.CONCURRENCY_LIMIT, None, found.shape).limit = found.limit
+            self._stop(Reason.CONCURRENCY_LIMIT, None, found.autocluster).limit = found.limit
         elif found.over_limit:
-            self._stop(self.bound_by, max(0.0, self.budget.idle_limit - self.budget.idle_used), found.shape)
+            self._stop(
+                self.bound_by, max(0.0, self.budget.idle_limit - self.budget.idle_used), found.autocluster
+            )
         elif not found.rank_only:
-            self._stop(Reason.BUSY, None, found.shape)
+            self._stop(Reason.BUSY, None, found.autocluster)
 
     def _match(self, request: ResourceRequest, found: MatchList, has_limits: bool) -> int:
         queue, slots, at = self.queue, self.candidates.slots, found.at
@@ -136,6 +164,11 @@ class Turn:
         match = Match(
             queue.submitter, request, index, slot.name, found.costs.item(at), _KINDS[found.kinds.item(at)]
         )
+        if queue.offline:
+            match.index -= len(queue.offline.get(request, ()))
+        if is_true(attribute(slots.table.ads[row], "offline", None, slots.env)):
+            match.offline = True
+            queue.offline.setdefault(request, []).append(slot.name)
         # For a job that has none, HTCondor counts the limits of the slot's present job once more.
         limits = self._limits(found, row) if has_limits else slot.limits
         charged_as = slot.name

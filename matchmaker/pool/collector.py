@@ -9,34 +9,14 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Final
 
-from classad.ad import EMPTY, Ad
-from classad.references import reads_through
+from classad.ad import Ad
 from matchmaker.negotiator import Negotiator
 from matchmaker.pool.wiring import DaemonTimer
 from startd.names import split_name
 from startd.slot import NEVER, Slot
 from startd.startd import Startd
 from startd.updates import Occupant, Subscription
-
-if TYPE_CHECKING:
-    from classad.config import Config
-
-_ALWAYS_READ: Final = """name state activity requirements rank currentrank slotweight cpus memory disk
-    remoteuser accountinggroup concurrencylimits preemptinguser preemptingaccountinggroup preemptingrank
-    preemptingconcurrencylimits negotiatorrequirements"""
-_CONSTRAINTS: Final = (
-    "NEGOTIATOR_SLOT_CONSTRAINT",
-    "NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT",
-    "GROUP_DYNAMIC_MACH_CONSTRAINT",
-)
-_RANKS: Final = (
-    "NEGOTIATOR_PRE_JOB_RANK",
-    "NEGOTIATOR_POST_JOB_RANK",
-    "PREEMPTION_REQUIREMENTS",
-    "PREEMPTION_RANK",
-)
 
 
 class _Calendar:
@@ -69,38 +49,32 @@ class Collector:
     def __init__(
         self,
         negotiator: Negotiator,
-        config: Config,
         machines: Mapping[str, DaemonTimer[Startd]],
         touched: dict[Slot, None],
         shortcuts: bool,
     ) -> None:
         self._negotiator, self._machines, self.touched = negotiator, machines, touched
-        exprs = [expr for knob in (*_CONSTRAINTS, *_RANKS) if (expr := config.expr(knob)) is not None]
-        found = reads_through(exprs, EMPTY)
-        wanted = {*_ALWAYS_READ.split(), *found.my}
-        if config.boolean("ALLOW_PSLOT_PREEMPTION"):
-            wanted |= {"numdynamicslots", "childname", "childcurrentrank", "childretirementtimeremaining"}
-        self._subscription = Subscription(
-            wanted if shortcuts and not found.unknown else None, negotiator.needs_claimed_ads
-        )
-        self._is_constrained = any(config.expr(knob) is not None for knob in _CONSTRAINTS)
+        self._subscription = self._subscribe(negotiator.slot_keys if shortcuts else None)
         self._calendar = _Calendar()
         self._silent: dict[str, dict[str, Ad]] = {}  # the last ads of each machine that is not heard
+
+    def _subscribe(self, keys: frozenset[str] | None) -> Subscription:
+        return Subscription(keys, self._negotiator.needs_claimed_ads, self._negotiator.resource_keys)
 
     def want(self, keys: set[str] | None) -> None:
         """Name slot attributes that jobs read; None is all. The next `update` adds any that are new."""
         wanted = self._subscription.keys
         if wanted is not None and (keys is None or not keys <= wanted):
-            self._subscription = Subscription(
-                None if keys is None else wanted | keys, self._negotiator.needs_claimed_ads
-            )
+            self._subscription = self._subscribe(None if keys is None else wanted | keys)
             for timer in self._machines.values():
                 timer.daemon.list_slots()
 
     @property
     def moves_accounts(self) -> bool:
         """Whether a periodic update may change who is charged what, so that a cycle matters with no job."""
-        return bool(self._calendar.due) and (self._is_constrained or self._subscription.weights_move)
+        return bool(self._calendar.due) and (
+            self._negotiator.is_constrained or self._subscription.weights_move
+        )
 
     def update(self, now: int) -> None:
         """Bring the negotiator up to date."""

@@ -38,10 +38,8 @@ class Cycles:
         self.wiring, self.loop, self._warn, self._shortcuts = wiring, wiring.loop, warn, shortcuts
         self._seed = seed
         self.accountant = Accountant(config, self.loop.now)
-        self.negotiator = negotiator.Negotiator(config, self.accountant, seed)
-        self.collector = Collector(
-            self.negotiator, config, wiring.machines, wiring.from_startds.touched, shortcuts
-        )
+        self.negotiator = negotiator.Negotiator(config, self.accountant, seed, shortcuts)
+        self.collector = Collector(self.negotiator, wiring.machines, wiring.from_startds.touched, shortcuts)
         self.gap = max(1, config.integer("NEGOTIATOR_CYCLE_DELAY"), config.integer("NEGOTIATOR_MIN_INTERVAL"))
         self.interval = max(self.gap, config.integer("NEGOTIATOR_INTERVAL"))
         self.last = self.loop.now - self.interval
@@ -153,7 +151,7 @@ class Cycles:
             assert isinstance(queue, Queue)
             owner: Schedd = wiring.schedds[queue.schedd].daemon
             machine = split_name(made.slot)[1]
-            if not self.collector.hears(machine):
+            if made.offline or not self.collector.hears(machine):
                 continue  # the claim finds nobody there, and the job stays idle
             timer = wiring.machines.get(machine)
             offering = timer.daemon if timer else wiring.unbuilt

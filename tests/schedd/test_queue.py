@@ -2,11 +2,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from classad.ad import EMPTY
-from schedd.autocluster import Autocluster
+from schedd.autocluster import Autocluster, AutoclusterFamily, Needs
 from schedd.job import Job
 from schedd.queue import Queue
 
-SHAPES = [Autocluster(EMPTY, frozenset(), frozenset()) for _ in range(3)]
+FAMILY = AutoclusterFamily(frozenset(), frozenset())
+SHAPES = [Autocluster(EMPTY, FAMILY, Needs(1, memory, 900 - memory)) for memory in (100, 200, 300)]
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.sampled_from(SHAPES))))
@@ -21,3 +22,6 @@ def test_runs_hold_the_idle_jobs_in_order(steps):
         assert [(job, job.run.shape) for job in queue] == [idle[proc] for proc in sorted(idle)]
         assert all(run.count == len(run.members) > 0 for run in queue.requests)
         assert queue.idle == len(idle)
+        needs = [shape.needs for _, shape in idle.values()]
+        least = [each.needs for each in queue.families().values()]
+        assert least == ([Needs(*map(min, zip(*needs, strict=True)))] if idle else [])

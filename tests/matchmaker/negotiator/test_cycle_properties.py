@@ -14,8 +14,8 @@ from classad.vocabulary import job_id
 from matchmaker.accounting.accountant import Accountant
 from matchmaker.accounting.limits import increments
 from matchmaker.negotiator import Negotiator, Reason
-from matchmaker.negotiator.candidates import Candidates
-from schedd.autocluster import AutoclusterTable, submitters_of
+from schedd.autocluster import AutoclusterTable
+from schedd.dumps import submitters_of
 from tests.matchmaker.negotiator import pools
 from tests.matchmaker.negotiator.pools import NOW
 
@@ -91,7 +91,7 @@ def test_columns_and_shapes_equal_evaluating_pair_by_pair(seed, monkeypatch):
     monkeypatch.setattr(
         Filter, "mask", lambda self: plain(self._terms, self._expr, self._in_row, self._other).mask
     )
-    monkeypatch.setattr("schedd.autocluster._likeness", lambda *_: None)
+    monkeypatch.setattr("schedd.dumps._likeness", lambda *_: None)
     assert outcome(pools.cycle(*pool)) == quick
 
 
@@ -99,7 +99,7 @@ def test_columns_and_shapes_equal_evaluating_pair_by_pair(seed, monkeypatch):
 def test_a_long_lived_negotiator_equals_a_fresh_one(seed):
     slots, jobs, text, users = drawn(seed)
     draw, config = random.Random(seed), pools.config_of("PRIORITY_HALFLIFE = 1e300\n" + text)
-    submitters = submitters_of(jobs, ["kind"], "example.org", config.expr("SLOT_WEIGHT"), Env(NOW))
+    submitters = submitters_of(jobs, ["kind"], config, Env(NOW))
 
     def started(now, slots):
         negotiator = Negotiator(config, Accountant(config, now, users))
@@ -133,7 +133,7 @@ def test_occupy_stands_for_the_ad_of_a_claimed_slot():
         negotiator.update(slot)
     for slot in claimed:
         negotiator.occupy(slot.get("name"), "ann@example.org", 2, "db")
-    plan = negotiator.cycle(NOW, submitters_of(jobs, negotiator.significant, "", 1, Env(NOW)))
+    plan = negotiator.cycle(NOW, submitters_of(jobs, negotiator.significant, config, Env(NOW)))
     assert outcome(plan)[0] == outcome(pools.cycle(pools.slots(8) + claimed, jobs, "DB_LIMIT = 3"))[0]
 
 
@@ -154,7 +154,7 @@ def test_what_is_left_out_without_explain_changes_no_match_and_no_account(seed):
         accountant = Accountant(config, NOW, users)
         pair.append((Negotiator(config, accountant), accountant))
     queues = [  # they come again, so that what is remembered of their shapes is used
-        submitters_of(queued, ["kind"], "example.org", config.expr("SLOT_WEIGHT"), Env(NOW))
+        submitters_of(queued, ["kind"], config, Env(NOW))
         for queued in (jobs, jobs[::3], [job for job in jobs if job.get("jobstatus") != 1])
     ]
     for now in range(NOW, NOW + 600, 60):
@@ -167,14 +167,3 @@ def test_what_is_left_out_without_explain_changes_no_match_and_no_account(seed):
             matches = outcome(negotiator.cycle(now, submitters, explain))[0]
             results.append((matches, [ad.flat() | {"groupsortkey": 0} for ad in accountant.ads()]))
         assert results[0] == results[1]
-
-
-def test_a_shape_that_fits_nowhere_is_tried_once_for_all_submitters(monkeypatch):
-    config, tried, match_list = pools.config_of(""), [], Candidates.match_list
-    monkeypatch.setattr(Candidates, "match_list", lambda *given: tried.append(given) or match_list(*given))
-    negotiator = Negotiator(config, Accountant(config, NOW))
-    for slot in pools.slots(4):
-        negotiator.update(slot)
-    jobs = [job for n in range(20) for job in pools.jobs(f"user{n}", 2, n + 1, wants="false")]
-    plan = negotiator.cycle(NOW, submitters_of(jobs, negotiator.significant, "", 1, Env(NOW)))
-    assert (len(plan.matches), len(tried)) == (0, 1)

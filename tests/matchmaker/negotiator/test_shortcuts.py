@@ -1,0 +1,115 @@
+"""The shortlist changes no match, and what it keeps does not outlive the jobs."""
+
+import random
+
+import pytest
+
+from classad.evaluate import Env
+from classad.syntax.parser import parse
+from classad.vocabulary import job_id
+from matchmaker.accounting.accountant import Accountant
+from matchmaker.negotiator import Negotiator
+from matchmaker.negotiator.candidates import Candidates
+from matchmaker.negotiator.shortlist import Shortlist
+from schedd.autocluster import AutoclusterTable, Needs
+from schedd.dumps import submitters_of
+from schedd.job import Job
+from schedd.queue import Queue
+from tests.matchmaker.negotiator import pools
+from tests.matchmaker.negotiator.pools import NOW
+
+FITS = "TARGET.Memory >= RequestMemory && TARGET.Cpus >= RequestCpus"
+EVALUATED = 'TARGET.Memory > eval("RequestMemory")'
+STARTS = [
+    "true",
+    "true",
+    "false",
+    "TARGET.RequestMemory % 3 != 0",
+    "Kind != 1",
+    "SubmitterUserResourcesInUse < 9",
+]
+
+
+def varied_slot(draw, name):
+    more = {
+        "Site": draw.randrange(3),
+        "Memory": draw.choice([0, 900, 2000, 2000.5, 4000, parse("Site * 1500")]),
+    }
+    if draw.random() < 0.1:
+        more["Rank"] = draw.choice([1.0, parse("TARGET.RequestMemory > 2000")])
+    holder = draw.choice(pools.USERS) if draw.random() < 0.4 else None
+    return pools.slot(name, draw.choice([0, 1, 2, 4, 8]), draw.choice(STARTS), holder, **more)
+
+
+def varied_jobs(draw):
+    made = []
+    for cluster in range(1, draw.randint(4, 12)):
+        more = {
+            "Kind": draw.randrange(2),
+            "Rank": draw.choice([0.0, parse("RequestMemory % 2 * TARGET.Site")]),
+        }
+        if draw.random() < 0.3:
+            more["ConcurrencyLimits"] = draw.choice(["db:2", parse('TARGET.Site == 1 ? "db" : "other"')])
+        wants = draw.choice(
+            [FITS, FITS, f"{FITS} && TARGET.Site != 0", f"{FITS} && RequestMemory", "true", EVALUATED]
+        )
+        cluster = pools.jobs(draw.choice(pools.USERS), 9, cluster, draw.choice([1, 1, 2, 4]), wants, **more)
+        sizes = [draw.choice([0, 900, 2000, draw.randrange(5000)]) for _ in range(3)]
+        made += [job.updated({"RequestMemory": draw.choice(sizes)}) for job in cluster]
+    return made
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_shortlist_changes_no_match(seed):
+    draw = random.Random(seed)
+    unstable = "\nPREEMPTION_REQUIREMENTS_STABLE = false" if seed % 4 == 0 else ""
+    config, users = pools.config_of(pools.random_config(draw) + unstable), pools.random_users(draw)
+    pair = [Negotiator(config, Accountant(config, NOW, users), shortcuts=each) for each in (True, False)]
+    submitters = submitters_of(varied_jobs(draw), ["kind"], config, Env(NOW))
+    for now in range(NOW, NOW + 4):
+        changed, results = [varied_slot(draw, f"s{draw.randrange(16)}") for _ in range(8)], []
+        for negotiator in pair:
+            for slot in changed:
+                negotiator.update(slot)
+            matches = negotiator.cycle(now, submitters).matches
+            results.append(
+                [(job_id(match.job), match.slot, match.weight, match.preempting) for match in matches]
+            )
+        assert results[0] == results[1]
+
+
+def queue_of(ads, table):
+    queue = Queue("ann@example.org")
+    for proc, ad in enumerate(ads):
+        queue.add(Job(ad, None, 1, proc, None, order=((), 1, proc)), table.shape(ad))
+    return queue
+
+
+@pytest.mark.parametrize("wants", [FITS, "TARGET.Site == 7"])
+def test_a_cycle_does_not_walk_jobs_that_fit_nowhere(wants, monkeypatch):
+    config, looks = pools.config_of(""), []
+    for owner, name in ((Candidates, "match_list"), (Shortlist, "rows")):
+        monkeypatch.setattr(owner, name, lambda *given: looks.append(given))
+    negotiator = Negotiator(config, Accountant(config, NOW))
+    for slot in pools.slots(4):
+        negotiator.update(slot)
+    job = pools.jobs("ann", 1, wants=wants)[0]
+    queue = queue_of([job.updated({"RequestMemory": 3000 + n}) for n in range(50)], AutoclusterTable())
+    assert (negotiator.cycle(NOW, [queue]).matches, looks) == ([], [])
+
+
+def test_autoclusters_that_differ_only_in_size_are_one_family():
+    table, job = AutoclusterTable(), pools.jobs("ann", 1, cpus=2, wants=FITS)[0]
+    changes = [{}, {"RequestMemory": 7}, {"RequestCpus": 3}, {"RequestMemory": 7.0}, {"Target": "x"}]
+    first, smaller, *others = (table.shape(job.updated(change)) for change in changes)
+    assert (first.needs, smaller.needs, smaller.family) == (Needs(2, 1000), Needs(2, 7), first.family)
+    assert len({each.family for each in (first, *others)}) == 4
+
+
+def test_autoclusters_and_families_go_once_their_jobs_have():
+    table, job = AutoclusterTable(["kind"]), pools.jobs("ann", 1)[0]
+    waiting = table.shape(job)
+    for n in range(2000):
+        table.shape(job.updated({"Kind": n} if n % 2 else {"RequestMemory": n}))
+    assert table.shape(job) is waiting
+    assert len(waiting.family.members) + len(table._families) < 520

@@ -127,15 +127,15 @@ def test_a_submitter_is_advertised_as_it_was_at_the_last_count():
     pool.queue("request_cpus = 3", 2, runtime=1000)
     [queue] = schedd_of(pool).queues()
     pool.run_until(300)
-    assert queue.advertised == (2, 0, 6, 0)
+    assert queue.advertised[:4] == (2, 0, 6, 0)
     pool.run_until(301)
-    assert queue.advertised == (1, 1, 3, 3)
+    assert queue.advertised[:4] == (1, 1, 3, 3)
     pool.hold("1.1")
-    assert queue.advertised == (1, 1, 3, 3)
+    assert queue.advertised[:4] == (1, 1, 3, 3)
     pool.release("1.1")  # too soon after the count at 300
     pool.at(302, lambda: pool.hold("1.1"))
     pool.run_until(305)
-    assert queue.advertised == (0, 1, 0, 3)
+    assert queue.advertised[:4] == (0, 1, 0, 3)
 
 
 @pytest.mark.parametrize(

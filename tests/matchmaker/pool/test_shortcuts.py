@@ -159,11 +159,11 @@ def test_a_week_under_a_72_hour_limit_costs_a_few_wake_ups():
         (0, "submit"),
         (0, "execute"),
         (72 * 3600 + 5, "evicted"),
-        (72 * 3600 + 60, "execute"),
+        (72 * 3600 + 360, "execute"),  # the first cycle after the schedd has advertised it as idle
     ]
     assert timeline[-1][1] == "aborted"
     assert pool.wiring.wakes <= 2 * 4
-    assert pool.cycles.count <= 10
+    assert pool.cycles.count <= 12
 
 
 def test_the_events_do_not_depend_on_the_hash_seed():

@@ -6,9 +6,9 @@ import math
 import re
 from bisect import bisect
 from collections.abc import Callable
-from functools import partial
+from functools import cache, lru_cache, partial
 from itertools import accumulate
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from attrs import frozen
 
@@ -17,14 +17,22 @@ from classad.syntax.nodes import Call, Expr, List, Subscript
 from matchmaker.output import units
 from matchmaker.scenario.values import READERS, KeyProblem, expression
 
+if TYPE_CHECKING:
+    from statistics import NormalDist
+
 _QUANTILES: Final = 10_000
 _HUGE: Final = 2.0**40
 
 
-def _normal(p: float) -> float:
-    from statistics import NormalDist
+@cache
+def _standard_normal() -> NormalDist:
+    from statistics import NormalDist  # it takes 10 ms, and few scenarios need it
 
-    return NormalDist().inv_cdf(p)
+    return NormalDist()
+
+
+def _normal(p: float) -> float:
+    return _standard_normal().inv_cdf(p)
 
 
 # Each distribution's keys, and its value at a probability between 0 and 1.
@@ -40,17 +48,20 @@ DISTRIBUTIONS: Final[dict[str, tuple[tuple[str, ...], Callable[..., float]]]] = 
 
 @frozen
 class Distribution:
-    quantile: Callable[[float], float]
+    quantile: Callable[..., float]
+    arguments: tuple[Any, ...] = ()
     low: float = 0
     high: float = _HUGE
 
     def at(self, probability: float) -> float:
-        return min(max(self.quantile(probability or 0.5), self.low), self.high)
+        return min(max(self.quantile(probability or 0.5, *self.arguments), self.low), self.high)
 
-    def expr(self) -> Expr:
-        """A pick among evenly spaced quantiles, so that it draws from the job's own `random()`."""
-        values = [round(self.at((index + 0.5) / _QUANTILES)) for index in range(_QUANTILES)]
-        return Subscript(List(tuple(values)), Call("random", (_QUANTILES,)))
+
+@lru_cache(maxsize=64)  # many submissions have one distribution
+def _pick(distribution: Distribution) -> Expr:
+    """A pick among evenly spaced quantiles, so that it draws from the job's own `random()`."""
+    values = [round(distribution.at((index + 0.5) / _QUANTILES)) for index in range(_QUANTILES)]
+    return Subscript(List(tuple(values)), Call("random", (_QUANTILES,)))
 
 
 @frozen
@@ -73,7 +84,7 @@ _MEANT_AS_AMOUNT: Final = r"(?i)\d[\d.]*(?::[\d:]+| *[a-df-z][a-z]*)"  # "1:30:0
 
 def _quantity(kind: type[Quantity], amount: Callable[[object], Any], given: object) -> Quantity:
     if isinstance(given, dict):
-        return kind(_distribution(given, amount).expr())
+        return kind(_pick(_distribution(given, amount)))
     if not isinstance(given, str):
         return kind(amount(given))
     try:
@@ -110,8 +121,7 @@ def _distribution(table: dict[str, Any], amount: Callable[[object], Any]) -> Dis
     low, high = read.get("min", 0), read.get("max", _HUGE)
     if low > high:
         raise KeyProblem("", "min is above max")
-    arguments = [read[key] for key in keys]
-    return Distribution(lambda p: quantile(p, *arguments), low, high)
+    return Distribution(quantile, tuple([read[key] for key in keys]), low, high)
 
 
 def _parameter(key: str, given: Any, amount: Callable[[object], Any]) -> Any:
@@ -120,11 +130,11 @@ def _parameter(key: str, given: Any, amount: Callable[[object], Any]) -> Any:
         if key in ("values", "weights") and not (isinstance(given, list) and given):
             raise ValueError("a list")
         if key == "values":
-            return list(map(amount, given))
+            return tuple(map(amount, given))
         if key == "weights":
             if min(map(number, given)) < 0 or sum(given) < 1e-9:
                 raise ValueError("numbers that are not negative, and not all 0")
-            return list(accumulate(given))
+            return tuple(accumulate(given))
         if key in ("sigma", "shape"):
             if not 0.05 <= number(given) <= 50:
                 raise ValueError("a number from 0.05 to 50")

@@ -51,14 +51,21 @@ def constant_of(code: Code) -> Value | None:
 
 def _reference(node: nodes.Reference, sub: Compiler) -> Code:
     key, find = fold(node.name), scope.find
-    ordinary = key not in scope.SPECIAL
+    ordinary = key not in scope.SPECIAL and key not in scope.TARGET_WORDS
 
     def run(my: Ad, target: Ad | None, env: Env) -> Any:
         expr: Any = my.attrs.get(key)
         if expr is None:
             expr = my.base.get(key)
             if expr is None:
-                nowhere_else = target is None and my.parent is None and ordinary
+                nowhere_else = (
+                    ordinary
+                    and my.parent is None
+                    and (
+                        target is None
+                        or not (key in target.attrs or key in target.base or target.parent is not None)
+                    )
+                )
                 return UNDEFINED if nowhere_else else find(key, my, target, env, True)
         return expr if type(expr) in LITERAL_TYPES else env.follow(key, expr, my, target)
 

@@ -82,6 +82,7 @@ class Schedd:
         config = config.view("SCHEDD", host=name)
         self.name, self.config, self.shortcuts = name, config, shortcuts
         self.outbox = outbox or ScheddOutbox()
+        self._seed = seed
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=config.user_maps)
         self.jobs = Jobs(name, config, self.env, shortcuts)
         self.shadows = Shadows(self.jobs, config, self.outbox)
@@ -155,7 +156,7 @@ class Schedd:
         """The new cluster's number. A submission that raises Refused uses one up too."""
         number = self._new_cluster(now)
         cluster = self.admission.admit(
-            file.cluster(number, owner, self.config, now, shortcuts=self.shortcuts), now
+            file.cluster(number, owner, self.config, now, seed=self._seed, shortcuts=self.shortcuts), now
         )
         factory = self._factory(number, cluster.jobs, hidden, owner)
         if cluster.late:

@@ -166,7 +166,8 @@ class CrossSlot:
 
     def check(self, slot: Slot, policy: str, value: Value) -> None:
         """Warn if a policy has this value only because of a leftover."""
-        if policy not in slot.slot_config.cross_slot_policies:
+        kind, warned = (slot.slot_config, policy), self.machine.outbox.warned
+        if policy not in slot.slot_config.cross_slot_policies or kind in warned:
             return
         (expr,), job = slot.slot_config.policies[policy].mine, slot.claim.job.ad
         if not (keys := self.stale_among(slot, [expr], job)):
@@ -176,6 +177,7 @@ class CrossSlot:
         if is_true(evaluate(expr, clean, job, Env(self.machine.env.now))) != is_true(value):
             outcome = f"{policy} is {'true' if is_true(value) else 'false'}"
             self.warn([self.names[key] for key in keys], outcome, policy)
+            warned[kind] = None
 
     def warn(self, stale: Iterable[str], outcome: str, knob: str) -> None:
         stale = list(stale)

@@ -53,13 +53,16 @@ class Machine:
         self.clock_min, self.clock_day = parse(f"{local} % 86400 / 60"), parse(f"({local} / 86400 + 4) % 7")
         self.keyboard_idle = self.no_keyboard_idle = since(now - settings.idle_at_start)
         self.timers = Timers(
-            settings.update_interval, settings.polling_interval, now + settings.update_offset
+            settings.update_interval,
+            settings.polling_interval,
+            now + settings.update_offset - settings.update_interval,
         )
         self.history = History(now, settings.update_interval)
         self.statistics = Statistics(now)
         self.cross = CrossSlot(self)
         self.given: dict[str, Expr] = {}
         self.facts = SimpleNamespace()  # the numbers and strings among those, by key
+        self._set_since = frozenset[str]()  # the keys of those that were set after it started
         self.drain: Drain | None = None
         self.drain_started: int | None = None
         self.drain_stopped: int | None = None
@@ -140,6 +143,8 @@ class Machine:
         replaced = {name.lower() for name in attributes}
         self.given = {name: expr for name, expr in self.given.items() if name.lower() not in replaced}
         self.given |= attributes
+        if self.env.now > self.started:
+            self._set_since |= replaced
         self.reconfigure()
         for slot in self.slots.values():
             slot.ad_age, slot.sent = self.cross.refreshes, self.env.now
@@ -148,6 +153,10 @@ class Machine:
             self.advertise()
         self.timers.reconfigure(self.env.now)
         self._set_alarm()
+
+    def passing_keys(self) -> frozenset[str]:
+        """The attributes that were set from outside and may well be set again."""
+        return self._set_since | {"requirements", "start"} if self.drain else self._set_since
 
     def stir(self) -> None:
         self.poll_all = True

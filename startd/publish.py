@@ -218,6 +218,19 @@ ONLY_IF_CLAIMED: Final = frozenset(map(fold, (*_OF_THE_CLAIM, "JobStart", "JobId
 }
 # What may be an expression over `time()`, apart from those that tell of other slots.
 CLOCKED: Final = frozenset(map(fold, (*_CLOCKS, *_TOTALS, "LastHeardFrom")))
+# What tells of a slot's claim, its state or the time, and not of what it is.
+PASSING: Final = frozenset(
+    map(
+        fold,
+        (
+            *_COMMON.keys() - _IDENTITY,
+            *_of_probes(PROBES),
+            *PUBLISHED_ONLY,
+            "NumDynamicSlots",
+            "NumDynamicSlotsTime",
+        ),
+    )
+)
 # What a change to one slot can change in the others.
 MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE | _of_probes(PROBES))) | {
     fold(name) for name in PUBLISHED_ONLY if name.startswith("Expected")
@@ -226,7 +239,10 @@ MACHINE_WIDE: Final = frozenset(map(fold, _OF_THE_MACHINE | _of_probes(PROBES)))
 MOVED_BY_CLAIMS: Final = MACHINE_WIDE.union(map(fold, _COMMON)).difference(
     map(fold, (*_IDENTITY, *_CLOCKS, "LoadAvg", "CondorLoadAvg"))
 )
-_SAME_IN_EVERY_SLOT: Final = MACHINE_WIDE.union(map(fold, (*_CLOCKS, *PUBLISHED_ONLY)))
+_SAME_IN_EVERY_SLOT: Final = MACHINE_WIDE.union(map(fold, (*_CLOCKS, *PUBLISHED_ONLY))) - {
+    "keyboardidle",
+    "consoleidle",
+}
 
 
 def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
@@ -259,6 +275,20 @@ def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
     return {**table, **settings.captured(slot_type)} if settings.captured else table
 
 
+def when_empty(settings: Settings) -> dict[str, Getter]:
+    """The getters, by key, that give a partitionable slot all its resources back."""
+    table: dict[str, Getter] = {key: f"size.{key}" for key in ("cpus", "memory", "disk")}
+    for index, resource in enumerate(settings.resources):
+        table[resource.key] = _of_resource(index, resource)[f"TotalSlot{resource.name}"]
+        if resource.devices:
+            table[f"available{resource.key}"] = partial(_available, "devices", index)
+    return table
+
+
+def _available(which: str, index: int, slot: Slot) -> Expr:
+    return nodes.List(tuple(nodes.Reference(device.attribute) for device in getattr(slot, which)[index]))
+
+
 def _from_job(key: str, slot: Slot) -> Expr | None:
     """A claim's first job shows only as it starts, which is after the slot's leftovers have been claimed."""
     return slot.claim.job.ad.get(key) if slot.claim.activations else None
@@ -276,9 +306,7 @@ def _of_resource(index: int, resource: Resource) -> dict[str, Callable[[Slot], E
     }
     if resource.devices:
         table[f"Assigned{name}"] = lambda slot: ",".join(device.id for device in slot.devices[index]) or None
-        table[f"Available{name}"] = lambda slot: nodes.List(
-            tuple(nodes.Reference(device.attribute) for device in slot.free_devices[index])
-        )
+        table[f"Available{name}"] = partial(_available, "free_devices", index)
     for device in (each for each in resource.devices if len(each.properties.names) > 1):  # more than an Id
         table[device.attribute] = lambda slot, it=device: it.properties if it in slot.devices[index] else None  # type: ignore[misc]
     return table

@@ -91,7 +91,7 @@ def _last_update(found: Sequence[Found], machine: Machine) -> int:
         sent = _sent(ad, machine)
         if changed and sent > changed + _SENDING and sent == number(ad, "mycurrenttime", sent):
             return sent
-    return machine.started + machine.settings.update_offset
+    return machine.started + machine.settings.update_offset - machine.settings.update_interval
 
 
 def _carve(parent: Slot, children: dict[int, Ad]) -> Iterator[tuple[Slot, Ad]]:

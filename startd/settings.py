@@ -57,19 +57,26 @@ _PLATFORM: Final[dict[str, Expr]] = {
     "TargetType": "Job",
     "CondorVersion": "$CondorVersion: 25.7.2 2026-03-16 $",
     "CondorPlatform": "$CondorPlatform: X86_64-AlmaLinux_9.7 $",
+    "HasCommonFilesTransfer": 2,
     "HasFileTransfer": True,
     "HasFileTransferPluginMethods": "data,dav,davs,file,ftp,http,https",
     "HasIOProxy": True,
     "HasJobDeferral": True,
     "HasJobNetworking": True,
+    "HasJobTransferPlugins": True,
     "HasPerFileEncryption": True,
     "HasReconnect": True,
     "HasSelfCheckpointTransfers": True,
     "HasTransferInputRemaps": True,
     "HasVM": False,
+    "Microarch": "x86_64-v3",
+    **dict.fromkeys(("has_avx", "has_avx2", "has_sse4_1", "has_sse4_2", "has_ssse3"), True),
     "TimeToLive": 2**31 - 1,
     "VirtualMemory": 0,
 }
+# HTCondor's packages bring Apptainer, which runs every kind of image. Docker and Java they do not bring.
+_CONTAINERS: Final = ("HasContainer", "HasSingularity", "HasDockerURL", "HasSIF", "HasSandboxImage")
+_BENCHMARKS: Final = {"Mips": 27_000, "KFlops": 1_600_000}  # about the median of a sample of the OSPool
 _FROM_KNOBS: Final = {
     "Arch": ("ARCH", "X86_64"),
     "OpSys": ("OPSYS", "LINUX"),
@@ -116,7 +123,7 @@ class Settings:
         self.latches = _names(config, "STARTD_LATCH_EXPRS")
         self.polling_interval = max(1, config.integer("POLLING_INTERVAL"))
         self.update_interval = max(1, config.integer("UPDATE_INTERVAL"))
-        self.update_offset = config.integer("UPDATE_OFFSET")
+        self.update_offset = config.integer("UPDATE_OFFSET") % self.update_interval
         self.keyboard_slots, self.console_slots = (
             config.integer(knob) if config.is_set(knob) else math.inf
             for knob in ("SLOTS_CONNECTED_TO_KEYBOARD", "SLOTS_CONNECTED_TO_CONSOLE")
@@ -130,6 +137,9 @@ class Settings:
         self.idle_at_start = config.integer("DISCONNECTED_KEYBOARD_IDLE_BOOST")
         self.first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL")
         self.limits_memory = fold(config.text("CGROUP_MEMORY_LIMIT_POLICY") or "hard") != "none"
+        self.noclaim_shutdown = config.integer("STARTD_NOCLAIM_SHUTDOWN")
+        shutdown = {knob: config.expr(knob) for knob in ("DAEMON_SHUTDOWN_FAST", "DAEMON_SHUTDOWN")}
+        self.daemon_shutdown = {knob: expr for knob, expr in shutdown.items() if expr}
         self.leftovers = config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS")
         self.draining_start = config.expr("DEFAULT_DRAINING_START_EXPR")
         self.sizing = Sizing(config, [resource.name for resource in self.resources])
@@ -165,6 +175,10 @@ class Settings:
 
     def _machine_attrs(self) -> dict[str, Expr]:
         attrs = dict(_PLATFORM)
+        if self.config.text("SINGULARITY"):
+            attrs |= dict.fromkeys(_CONTAINERS, True)
+        benchmarks = _names(self.config, "BENCHMARKS_JOBLIST")
+        attrs |= {name: result for name, result in _BENCHMARKS.items() if fold(name) in benchmarks}
         for name, (knob, default) in _FROM_KNOBS.items():
             if text := self.config.text(knob) or default:
                 attrs[name] = text

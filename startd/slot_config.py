@@ -161,12 +161,12 @@ class SlotConfig:
         return self._changing[keys]
 
     def is_steady(self, key: str) -> bool:
-        """Whether a changing attribute keeps its value for as long as the slot's ad is not sent."""
-        of_resources = {
-            *self.settings.sizing.resources,
-            *(f"totalslot{each.key}" for each in self.settings.resources),
-        }
-        return key in publish.FIXED or key in of_resources or key in map(fold, self.facts)
+        """Whether a changing attribute says what the slot is, and not what happens in it or around it."""
+        settings = self.settings
+        is_latch = key.removesuffix("time").removesuffix("value") in settings.latches
+        of_others = key not in self.published_ad.getters or key.startswith("child")
+        is_passing = key in publish.PASSING or key in settings.job_attrs or key == "globaljobid"
+        return key in map(fold, self.facts) or not (is_latch or of_others or is_passing)
 
     def _crossed(self, more: Callable[[Slot], Attributes]) -> tuple[Any, ...]:
         return (more, self.settings.cross_names.fullmatch) if self.settings.slot_attrs else ()

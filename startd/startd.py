@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, tzinfo
 from typing import Literal, cast
 
@@ -23,6 +23,7 @@ from startd.machine import Drain, Machine
 from startd.messages import StartdMessage, StartdOutbox
 from startd.resources import Size
 from startd.settings import Settings
+from startd.shutdown import Shutdown
 from startd.slot import NEVER, Devices, Slot
 from startd.statistics import since
 
@@ -45,6 +46,8 @@ class Startd:
         self.outbox = outbox or StartdOutbox()
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=settings.config.user_maps)
         self.machine = Machine(name, settings, self.env, self.outbox, shortcuts)
+        ends_itself = settings.noclaim_shutdown > 0 or settings.daemon_shutdown
+        self._shutdown = Shutdown(self.machine) if ends_itself else None
 
     def ads(self, now: int) -> list[Ad]:
         """The slots as they are now, which `condor_status -direct` would show."""
@@ -64,6 +67,10 @@ class Startd:
         else:
             slots = [slot for root in roots for slot in (root, *root.children())]
         return updates.sent_ads(self.machine, slots, now, keys)
+
+    def whole_slots(self) -> Sequence[Slot]:
+        """All but the dynamic ones."""
+        return self.machine.roots
 
     def list_slots(self) -> None:
         """Put every slot among the outbox's `touched`, for a reader who wants more of what was sent."""
@@ -121,11 +128,30 @@ class Startd:
     @property
     def next_wake(self) -> float:
         """The first tick of its timers at which anything can happen; infinity if there is none."""
+        if self._shutdown and self.is_up:
+            return min(self.machine.next_wake, self._shutdown.due(self.machine))
         return self.machine.next_wake
 
     def wake(self, now: int) -> None:
+        self.machine.advance(now)
+        if self._shutdown is None or self.machine.next_wake <= now:
+            self._tick(now)
+        if self._shutdown and self._shutdown.due(self.machine) <= now:
+            self._end_itself(self._shutdown, now)
+
+    def _end_itself(self, shutdown: Shutdown, now: int) -> None:
+        """A graceful shutdown lets the jobs retire, as draining does."""
         machine = self.machine
-        machine.advance(now)
+        if (reason := shutdown.check(machine)) and not reason.is_fast:
+            machine.drain = None
+            self._drain(Drain(True, False, reason.knob, None), "graceful", causes.SHUT_DOWN)
+        if (reason := shutdown.reason) and (reason.is_fast or not machine.claims):
+            machine.warn(f"machines leave the pool by {reason.knob}", "self-shutdown", reason.knob)
+            self.shut_down(now)
+            self.outbox.departed.append(self.name)
+
+    def _tick(self, now: int) -> None:
+        machine = self.machine
         if machine.timers.extra <= now:
             machine.timers.extra = NEVER
             machine.advertise()
@@ -367,7 +393,13 @@ class Startd:
         if machine.drain:
             return False
         start = self.settings.draining_start if start is None else start
-        machine.drain = Drain(how == "graceful", resume, reason, start if how == "graceful" else None)
+        drain = Drain(how == "graceful", resume, reason, start if how == "graceful" else None)
+        self._drain(drain, how, causes.DRAINED)
+        return True
+
+    def _drain(self, drain: Drain, how: str, cause: VacateReason) -> None:
+        machine, now = self.machine, self.env.now
+        machine.drain = drain
         machine.drain_started, machine.drains = now, machine.drains + 1
         machine.reconfigure()
         machine.advertise()
@@ -376,16 +408,15 @@ class Startd:
                 if rule := machine.next_rule(slot):
                     machine.apply(slot, rule)
             elif how == "fast":
-                self._end(slot, states.KILL, causes.DRAINED)
+                self._end(slot, states.KILL, cause)
             else:
                 retires = how == "graceful" and slot.phase != states.IDLE
-                self._end(slot, states.RETIRE if retires else states.VACATE, causes.DRAINED)
-        return True
+                self._end(slot, states.RETIRE if retires else states.VACATE, cause)
 
     def cancel_drain(self, now: int) -> None:
         machine = self.machine
         machine.advance(now)
-        if machine.drain is None:
+        if machine.drain is None or (self._shutdown and self._shutdown.reason):
             return
         machine.drain, machine.drain_stopped = None, now
         machine.reconfigure()

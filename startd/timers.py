@@ -17,7 +17,7 @@ from startd.slot import NEVER
 class Timers:
     update_interval: int
     polling_interval: int
-    updates_from: int  # the second of any one update
+    updates_from: int  # the second of an update that is past
     polls_from: int = 0  # when the poll timer was started
     polls_until: float = -NEVER  # the tick that stops it
     extra: float = NEVER  # one more update, a second after a reconfiguration

@@ -68,6 +68,10 @@ class Config:
     def with_steps(self, steps: Iterable[Step]) -> Config:
         return self._then(steps)
 
+    def seeded(self, seed: int) -> Config:
+        """With other draws for `$RANDOM_CHOICE` and `$RANDOM_INTEGER`."""
+        return self if seed == self._reading.seed else Config(evolve(self._reading, seed=seed), self._layer)
+
     def above(self, values: Mapping[str, str]) -> Config:
         """As if these had been set before the first file was read."""
         first = [Step("value", knob, text) for knob, text in values.items()]

@@ -54,13 +54,16 @@ class Reading:
     local_name: str = ""
     name: str = ""  # of the daemon, such as ap1.example.org or glidein_7@node3.example.org
     looked_up: set[str] = Factory(set)  # the keys that anyone has asked any view for
+    seed: int = 0  # of `$RANDOM_CHOICE` and `$RANDOM_INTEGER`
 
     def no_macros(self) -> MacroSet:
         names = [name for name in (self.local_name, self.subsystem) if name]
         facts = {f"is{kind}": str(kind == fold(self.subsystem)).lower() for kind in _KINDS.split()}
         facts |= {"subsystem": self.subsystem, "localname": names[0]}
         prefixes = tuple(f"{fold(name)}." for name in names)
-        return MacroSet(partial(_default, facts | self.host_facts()), prefixes, self.environ)
+        return MacroSet(
+            partial(_default, facts | self.host_facts()), prefixes, self.environ, env=Env(seed=self.seed)
+        )
 
     def host_facts(self) -> dict[str, str]:
         host = self.name.rpartition("@")[2]

@@ -79,7 +79,7 @@ class Form:
         base: Ad,
         getters: Mapping[str, Getter] | None = None,
         stamps: frozenset[str] = frozenset(),
-        more: Callable[[Any], Mapping[str, Expr]] | None = None,
+        more: Callable[[Any], Attributes] | None = None,
         is_more: Callable[[str], object] = lambda key: False,
     ) -> None:
         self.base = Ad(base.flat(), names=base.names)
@@ -115,7 +115,7 @@ class Form:
             if key in getters:
                 value = getters[key](source)
             elif key == MORE and self._more:
-                attrs, value = {**self._more(source), **attrs}, None
+                attrs, value = self._more(source) | attrs, None
             else:
                 value = self._more(source).get(key) if self._more else None
             if value is not None:

@@ -107,6 +107,8 @@ class Pool:
         if wiring.from_startds.warnings:
             self._warn(*wiring.from_startds.warnings)
             wiring.from_startds.warnings.clear()
+        while wiring.from_startds.departed:
+            self._note_machine(wiring.machines.pop(wiring.from_startds.departed.pop(0)).daemon, joined=False)
         if len(wiring.from_schedds.events) + len(wiring.from_startds.changes) > _BATCH:
             self._hand_over()
 

@@ -31,13 +31,14 @@ class Player:
         self.request, self.sources = request, sources
         self.file = open_scenario(request.scenario, sources.files)
         self.scenario = self.file.scenario()
-        self._configs, self.start = Configs(sources, request, self.scenario.config), self.scenario.start
+        self.seed = self.scenario.seed if request.seed is None else request.seed
+        self._configs = Configs(sources, request, self.scenario.config, self.seed)
+        self.start = self.scenario.start
         if captured := self.scenario.captured:
             with self._blamed_on(("captured",)):
                 self._configs.pool_files = [*captured.config_files(self._configs), *self.scenario.config]
                 taken = captured.time(self._configs)
             self.start = Epoch(taken) if taken and self.start == START else self.start
-        self.seed = self.scenario.seed if request.seed is None else request.seed
         self.until = self.scenario.until if request.until is None else request.until
 
     def begin(

@@ -16,6 +16,7 @@ from matchmaker.output.units import time_text
 from matchmaker.pool.pool import Pool
 from matchmaker.pool.recorder import Recorder
 from matchmaker.pool.records import Records
+from matchmaker.pool.unfit import unfit_jobs
 from matchmaker.runs import schema
 from matchmaker.runs.ledger import Ledger, Rows, warning_row
 from matchmaker.runs.summary import Summary, Tally
@@ -112,6 +113,9 @@ class RunObserver:
         self.add(stage.rows)
         self.add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
         self.add({schema.WARNINGS: [warning_row(*found) for found in self._incidents.findings(player.until)]})
+        self.add(
+            {schema.WARNINGS: [warning_row(player.until, each) for each in unfit_jobs(stage.pool.wiring)]}
+        )
         if self._checker:
             self.add({schema.EXPECTATIONS: list(self._checker.rows(self._tally.summary))})
         if self._writer and self._recorder:

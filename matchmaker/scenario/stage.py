@@ -55,6 +55,7 @@ class Configs:
     sources: Sources
     request: RunRequest
     pool_files: Sequence[str]
+    seed: int = 0
     _made: dict[tuple[str, ...], Config] = Factory(dict)
 
     def path(self, name: str) -> str:
@@ -64,7 +65,7 @@ class Configs:
         key = tuple(own_files)
         if key not in self._made:
             paths = [*map(self.path, (*self.pool_files, *own_files)), *self.request.config]
-            self._made[key] = self.sources.config(paths, self.request.settings)
+            self._made[key] = self.sources.config(paths, self.request.settings).seeded(self.seed)
         return self._made[key]
 
 

@@ -1,0 +1,110 @@
+"""Whether a job could ever have a slot of a machine, however empty that became.
+
+Both Requirements are taken apart into clauses. One that reads anything passing, such as the clock, the load
+or the other slots, is given the benefit of the doubt. The rest are tried on the slot at its whole size.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from classad.ad import Ad
+from classad.evaluate import Env, evaluate
+from classad.memo import Form, Question, Subject
+from classad.references import reads_through
+from classad.syntax import nodes
+from classad.syntax.nodes import Expr, Node
+from classad.values import Value, fold, is_true
+from startd import publish
+from startd.slot import Slot
+from startd.slot_config import SlotConfig
+
+
+class Clause(NamedTuple):
+    expr: Expr
+    of_job: bool  # or else it is the slot's
+
+
+class _Test(NamedTuple):
+    clause: Clause
+    question: Question[bool]
+    slot_keys: list[str]
+
+
+class Fit:
+    """For many jobs against many slots."""
+
+    def __init__(self, now: int) -> None:
+        self._env = Env(now)
+        self._forms: dict[SlotConfig, Form] = {}
+        self._tests: dict[object, list[_Test]] = {}
+
+    def unmet(self, slot: Slot, job: Subject) -> Clause | None:
+        """The first clause that keeps the job off this slot for good."""
+        form = self._form(slot)
+        for test in self._tests_of(slot, job):
+            if not form.ask(test.question, slot, job, self._env):
+                return test.clause
+        return None
+
+    def values(self, clause: Clause, slot: Slot, job: Subject) -> dict[str, Value]:
+        """What the clause reads of the slot, by name."""
+        (test,) = {each.clause: each for each in self._tests_of(slot, job) if each.clause == clause}.values()
+        ad = self._form(slot).ad(slot, test.slot_keys)
+        spelt = {fold(name): name for name in _names(clause.expr)}
+        return {
+            spelt[key]: evaluate(nodes.Select(nodes.Reference("MY"), key), ad, job.ad, self._env)
+            for key in test.slot_keys
+            if key in spelt and (key in ad or key not in job.ad)
+        }
+
+    def _form(self, slot: Slot) -> Form:
+        if (config := slot.slot_config) not in self._forms:
+            self._forms[config] = config.published_ad.with_getters(publish.when_empty(config.settings))
+        return self._forms[config]
+
+    def _tests_of(self, slot: Slot, job: Subject) -> list[_Test]:
+        passing = slot.machine.passing_keys()
+        key = (
+            slot.slot_config,
+            passing,
+            job.shape.schema if job.shape else id(job.ad),
+            job.ad.get("requirements"),
+        )
+        if key not in self._tests:
+            self._tests[key] = list(_lasting(slot.slot_config, passing, job.ad))
+        return self._tests[key]
+
+
+def _lasting(config: SlotConfig, passing: frozenset[str], job: Ad) -> Iterator[_Test]:
+    form, requirements = config.published_ad, nodes.Reference("Requirements")
+    clauses = [Clause(expr, True) for expr in _clauses(requirements, job, frozenset())]
+    clauses += [Clause(expr, False) for expr in _clauses(requirements, form.base, passing)]
+    for clause in clauses:
+        found = reads_through([clause.expr], *((job, form.base) if clause.of_job else (form.base, job)))
+        keys = found.target if clause.of_job else found.my
+        moves = any(key in passing or (form.changes(key) and not config.is_steady(key)) for key in keys)
+        if not (moves or found.clock or found.random or found.unknown):
+            yield _Test(clause, _question(clause), sorted(keys))
+
+
+def _clauses(expr: Expr, ad: Ad, closed: frozenset[str]) -> Iterator[Expr]:
+    """The operands of `&&`, looking through names such as START."""
+    for clause in nodes.clauses(expr):
+        key = fold(clause.name) if type(clause) is nodes.Reference else ""
+        if key not in closed and isinstance(inner := ad.get(key), Node):
+            yield from _clauses(inner, ad, closed | {key})
+        else:
+            yield clause
+
+
+def _question(clause: Clause) -> Question[bool]:
+    expr = clause.expr
+    if clause.of_job:
+        return Question(lambda slot, job, env: is_true(evaluate(expr, job, slot, env)), jobs=[expr])
+    return Question(lambda slot, job, env: is_true(evaluate(expr, slot, job, env)), [expr])
+
+
+def _names(expr: Expr) -> list[str]:
+    return [part.name for part in nodes.walk(expr) if isinstance(part, nodes.Reference | nodes.Select)]

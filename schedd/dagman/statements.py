@@ -183,11 +183,11 @@ def _parsed(kinds: tuple[str | None, ...]) -> tuple[str, dict[str, int]] | int:
     from lark import Tree, UnexpectedToken
 
     try:
-        tree = _lark().parse(kinds)  # type: ignore[arg-type]
+        tree = _lark().parse(kinds)
     except UnexpectedToken as error:
         return len(kinds) if error.token.type == "$END" else int(error.token.value)
     fields = [child for child in tree.children if isinstance(child, Tree)]
-    return str(tree.data), {str(field.data): int(field.children[0]) for field in fields}
+    return str(tree.data), {str(field.data): int(field.children[0]) for field in fields}  # type: ignore[arg-type]
 
 
 def _unexpected(kinds: Sequence[str | None], tokens: list[Any], index: int, place: Place) -> InputError:

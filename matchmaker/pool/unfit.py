@@ -56,7 +56,7 @@ def unfit_jobs(wiring: Wiring) -> Iterator[Diagnostic]:
 def _one_of_each_autocluster(wiring: Wiring) -> Iterator[tuple[Job, int]]:
     for timer in wiring.schedds.values():
         for queue in timer.daemon.queues():
-            counts = dict(queue.shapes())
+            counts = dict(queue.counts)
             for run in queue.requests:
                 if run.shape in counts:
                     yield run.members[0], counts.pop(run.shape)

@@ -56,7 +56,7 @@ class Collector:
         self._negotiator, self._machines, self.touched = negotiator, machines, touched
         self._subscription = self._subscribe(negotiator.slot_keys if shortcuts else None)
         self._calendar = _Calendar()
-        self._silent: dict[str, dict[str, Ad]] = {}  # the last ads of each machine that is not heard
+        self.silent: dict[str, dict[str, Ad]] = {}  # the last ads of each machine that is not heard
 
     def _subscribe(self, keys: frozenset[str] | None) -> Subscription:
         return Subscription(keys, self._negotiator.needs_claimed_ads, self._negotiator.resource_keys)
@@ -79,7 +79,7 @@ class Collector:
     def update(self, now: int) -> None:
         """Bring the negotiator up to date."""
         negotiator, touched, calendar = self._negotiator, self.touched, self._calendar
-        read, due, silent = self._subscription.read, calendar.due, self._silent
+        read, due, silent = self._subscription.read, calendar.due, self.silent
         touched.update(dict.fromkeys(calendar.take(now)))
         for slot in [slot for slot in touched if not slot.phase]:  # first, since a name may be in use again
             if not (silent and split_name(slot.name)[1] in silent):
@@ -107,27 +107,27 @@ class Collector:
     ) -> Iterator[tuple[str, list[Ad]]]:
         """Each machine's ads, with at least these attributes and what they read."""
         for name, timer in self._machines.items():
-            if name not in self._silent:
+            if name not in self.silent:
                 yield name, timer.daemon.sent_ads(now, keys, only_partitionable)
-        for name, ads in self._silent.items():
+        for name, ads in self.silent.items():
             yield name, [ad for ad in ads.values() if not only_partitionable or "partitionableslot" in ad]
 
     def hears(self, machine: str) -> bool:
-        return machine not in self._silent
+        return machine not in self.silent
 
     def lose(self, startd: Startd, now: int) -> None:
         """No more is heard from it. Its ads are kept whole, since later jobs may read any of them."""
         self.update(now)
-        self._silent[startd.name] = ads = {str(ad.get("name")): ad for ad in startd.sent_ads(now)}
+        self.silent[startd.name] = ads = {str(ad.get("name")): ad for ad in startd.sent_ads(now)}
         for ad in ads.values():
             self._negotiator.update(ad)
 
     def forget(self, machine: str) -> None:
         """Drop a silent machine's ads."""
-        for name in self._silent[machine]:
+        for name in self.silent[machine]:
             self._negotiator.remove(name)
-        self._silent[machine] = {}
+        self.silent[machine] = {}
 
     def regain(self, machine: str) -> None:
         self.forget(machine)
-        del self._silent[machine]
+        del self.silent[machine]

@@ -77,12 +77,12 @@ class Recorder:
             clock = (accountant.now, cycles.last, cycles.interval, cycles.next == math.inf)
             self._userprio.append((second, 0, _CLOCK_KEYS, clock, self._clock_base, EMPTY.names))
             self._userprio += self._accounts.take(second)
-        if cycles.collector._silent != self._unheard:
+        if cycles.collector.silent != self._unheard:
             self._note_silences(second)
 
     def _note_silences(self, second: int) -> None:
         """While a machine is silent, the collector's copies of its ads hide the slots as they really are."""
-        before, self._unheard = self._unheard, dict(self._cycles.collector._silent)
+        before, self._unheard = self._unheard, dict(self._cycles.collector.silent)
         for name in before | self._unheard:
             old, new, id = before.get(name), self._unheard.get(name), self._slots.id_of(name)
             if old is not None and old is not new:

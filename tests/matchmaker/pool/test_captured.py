@@ -1,7 +1,5 @@
 """Starting from the dumps of a real pool."""
 
-import base64
-import json
 import shutil
 import sqlite3
 import zlib
@@ -225,7 +223,7 @@ def scenario(tmp_path):
     return path
 
 
-def test_a_stored_run_replays_alone_and_holds_no_secrets(scenario, tmp_path):
+def test_a_stored_run_opens_alone_and_holds_no_secrets(scenario, tmp_path):
     summary = simulate(scenario, out=tmp_path / "run")
     assert summary.statuses == {"completed": 9, "held": 2, "idle": 2}
     assert not any("CLAIM_WORKLIFE" in each.message for each in summary.warnings)
@@ -234,11 +232,9 @@ def test_a_stored_run_replays_alone_and_holds_no_secrets(scenario, tmp_path):
     assert (first.now, table(first.slots, SHOWN.split())) == (NOW + 1, table(SLOTS, SHOWN.split()))
     assert len(snapshot_at(tmp_path / "run", 700).jobs) == 6
     database = sqlite3.connect(tmp_path / "run/run.sqlite")
-    (dumps,) = database.execute("SELECT json FROM inputs WHERE name = 'ads'").fetchone()
+    blocks = database.execute("SELECT data FROM ads UNION ALL SELECT data FROM versions").fetchall()
     database.close()
-    text = b"".join(
-        zlib.decompress(base64.b64decode(b)) for blocks in json.loads(dumps).values() for b in blocks
-    )
+    text = b"".join(zlib.decompress(data) for (data,) in blocks)
     assert b"node1" in text
     assert b"hunter2" not in text
 

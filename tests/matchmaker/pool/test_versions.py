@@ -94,7 +94,7 @@ def assert_same(stored, live, t, *keys):
     stored, live = lines(stored, *keys), lines(live, *keys)
     assert stored.keys() == live.keys(), t
     for name in live:
-        assert stored[name] - live[name] == live[name] - stored[name], (t, name)
+        assert stored[name] - live[name] == live[name] - stored[name], (t, name, stored[name] ^ live[name])
 
 
 def check(scenario, out, moments):

@@ -18,6 +18,7 @@ from classad.formats.json import write_json_list
 from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse_old
 from matchmaker.cli.inputs import CONFIG, JSON, Inputs
+from matchmaker.cli.submit_options import APPEND, words_and_macros
 from schedd.submit import Cluster, read_submit
 from schedd.transforms import Admission
 
@@ -52,15 +53,18 @@ def _config(inputs: Inputs) -> Config:
 
 
 def run(arguments: Arguments) -> int:
-    if len(arguments.words) != 1:
+    paths, macros = words_and_macros(arguments)
+    if len(paths) != 1:
         raise InputError("name one submit file")
-    path, inputs = arguments.words[0], Inputs(arguments)
+    path, inputs = paths[0], Inputs(arguments)
     now = inputs.now if "now" in arguments else int(time.time())
     if not 0 <= now < 2**37:
         raise InputError("-now needs seconds since 1970")
     iwd = arguments.get("iwd") or Path(path).absolute().parent.as_posix()
     config = _config(inputs)
-    clusters = read_submit(path, os.environ).clusters(1, arguments.get("owner") or "user", config, now, iwd)
+    clusters = read_submit(path, os.environ, macros=macros, append=arguments.all("append")).clusters(
+        1, arguments.get("owner") or "user", config, now, iwd
+    )
     for cluster in clusters:
         cluster.check_size()
     warn(dict.fromkeys(warning for cluster in clusters for warning in cluster.warnings))
@@ -88,11 +92,12 @@ def _admitted(cluster: Cluster, admission: Admission, now: int, show_steps: bool
 
 
 COMMAND = Command(
-    usage="matchmaker submit [OPTION...] FILE",
+    usage="matchmaker submit [OPTION...] FILE [NAME=VALUE...]",
     summary="Print the job ads that a submit file gives. Nothing is submitted, and no program is run.",
     options=(
         Option("owner", "NAME", "who submits; default: user"),
         Option("iwd", "DIR", "the folder to name in the ads; default: the file's own"),
+        APPEND,
         CONFIG,
         Option("from", "DIR", "a capture, or a folder with a pool.config", shortest=3),
         Option("name", "SCHEDD", "the access point of a capture to submit on", shortest=2),

@@ -154,6 +154,7 @@ class User:
     name: Name
     factor: float | None = None
     priority: float | None = None
+    max_jobs_running: int | None = None
 
     def __attrs_post_init__(self) -> None:
         for key, value, least in (("factor", self.factor, 1), ("priority", self.priority, 0.5)):
@@ -162,4 +163,7 @@ class User:
 
     def prepare(self, stage: Stage) -> Iterable[Cue]:
         stage.pool.set_user(self.name, self.factor, self.priority)
+        for name in stage.pool.wiring.schedds if self.max_jobs_running is not None else ():
+            with stage.pool.schedd(name) as schedd:
+                schedd.edit_user(self.name, self.max_jobs_running)
         return ()

@@ -1,5 +1,6 @@
 """What the schedd itself decides about the start of a job, in a pool, and the reason that it gives."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -323,3 +324,24 @@ def test_a_capture_brings_its_users_limits():
     later = start_from(evolve(pool.snapshot(), users=users)).pool
     later.run_until(10)
     assert [job["JobStatus"] for job in later.snapshot().jobs] == [2, 1, 1]
+
+
+def test_a_scenario_sets_a_users_limit_and_hears_of_an_unset_macro(tmp_path, matchmaker):
+    (tmp_path / "job.sub").write_text("executable = job\nrequest_cpus = $(cores)\nqueue 5", encoding="utf-8")
+    (tmp_path / "s.toml").write_text(
+        'until = 150\n[[machine]]\nname = "n1"\ncpus = 8\nmemory = 8000\n'
+        '[[user]]\nname = "ada"\nmax_jobs_running = 2\n'
+        '[[submit]]\nowner = "ada"\nfile = "job.sub"\nruntime = 100\n',
+        encoding="utf-8",
+    )
+    outcome = matchmaker("simulate", "-json", tmp_path / "s.toml")
+    assert json.loads(outcome.out)["pool"]["completed"] == 2
+    assert "nothing sets the macro cores" in outcome.out + outcome.err
+
+
+def test_submit_takes_macros_and_lines_from_the_command_line(tmp_path, matchmaker):
+    path = tmp_path / "size=big.sub"
+    path.write_text("executable = job\nrequest_memory = $(mem)\nrequest_cpus = $(n)\nqueue", encoding="utf-8")
+    outcome = matchmaker("submit", path, "mem=2GB", "-append", "n = 4")
+    assert {"RequestMemory = 2048", "RequestCpus = 4"} <= set(outcome.out.splitlines())
+    assert not outcome.err

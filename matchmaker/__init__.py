@@ -10,6 +10,7 @@ __version__ = VERSION
 if TYPE_CHECKING:
     from matchmaker.analysis import why as why
     from matchmaker.analysis import why_submit as why_submit
+    from matchmaker.lint import lint_files as lint_files
     from matchmaker.negotiator import Negotiator as Negotiator
     from matchmaker.negotiator import negotiate as negotiate
     from matchmaker.negotiator import negotiate_ads as negotiate_ads
@@ -30,6 +31,7 @@ else:
         globals(),
         {
             "analysis": ["why", "why_submit"],
+            "lint": ["lint_files"],
             "negotiator": ["Negotiator", "negotiate", "negotiate_ads"],
             "runs.reading": ["open_run"],
             "runs.summary": ["summary_of"],

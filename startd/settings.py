@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad, spellings
+from classad.config.knobs import defaults
 from classad.diagnostics import Diagnostic, InputError
 from classad.memo import Getter
 from classad.syntax import nodes
@@ -136,7 +137,7 @@ class Settings:
         ]
         self.idle_at_start = config.integer("DISCONNECTED_KEYBOARD_IDLE_BOOST")
         self.first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL")
-        self.limits_memory = fold(config.text("CGROUP_MEMORY_LIMIT_POLICY") or "hard") != "none"
+        self.limits_memory = _limits_memory(config)
         self.noclaim_shutdown = config.integer("STARTD_NOCLAIM_SHUTDOWN")
         shutdown = {knob: config.expr(knob) for knob in ("DAEMON_SHUTDOWN_FAST", "DAEMON_SHUTDOWN")}
         self.daemon_shutdown = {knob: expr for knob, expr in shutdown.items() if expr}
@@ -165,6 +166,10 @@ class Settings:
         for knob, default in POLICY.items():
             if (expr := self._of_type(slot, knob)) is not None or default is not None:
                 policy[knob] = default if expr is None else expr
+        if (owner := self.config.expr("IsOwner")) is not None:
+            policy["IS_OWNER"] = owner
+        if not self.config.is_set("CpuBusy") and (busy := self.config.expr("CPU_BUSY")) is not None:
+            policy["CpuBusy"] = busy
         extra = self._startd_attrs(slot)
         consumes = slot.partitionable and self.config.boolean(
             f"SLOT_TYPE_{slot.type}_CONSUMPTION_POLICY", self.config.boolean("CONSUMPTION_POLICY")
@@ -240,6 +245,13 @@ def machine_view(config: Config, name: str, cpus: int, memory: int) -> Config:
     facts = dict.fromkeys(("DETECTED_CPUS", "DETECTED_CORES", "DETECTED_PHYSICAL_CPUS"), str(cpus))
     facts |= dict.fromkeys(("DETECTED_MEMORY", "MEMORY"), str(memory))
     return config.view("STARTD", host=name, facts=facts)
+
+
+def _limits_memory(config: Config) -> bool:
+    """The starter needs a cgroup, and sets no limit for a word that it does not know, such as `soft`."""
+    policy = config.list("CGROUP_MEMORY_LIMIT_POLICY") or [defaults()["cgroup_memory_limit_policy"]]
+    is_custom = policy == ["custom"] and bool(config.text("CGROUP_HARD_MEMORY_LIMIT_EXPR"))
+    return bool(config.text("BASE_CGROUP")) and (policy == ["hard"] or is_custom)
 
 
 def _amount(config: Config, knob: str, detected: int) -> int:

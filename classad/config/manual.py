@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from classad.config import knobs, templates
+from classad.vocabulary import UNIVERSE_NAMES
 
 MARK: Final = "<!-- The rest is generated: python -m classad.config.manual docs/settings.md -->\n"
 _TITLES: Final = {
@@ -48,18 +49,13 @@ def tables() -> str:
         parts.append(_table(f"### {title}", ["Setting", "Type", "Default", "Meaning"], rows))
     modelled = [[_code(template.name), template.meaning] for template in public if template.meaning]
     parts.append(_table("### Templates", ["`use`", "Meaning"], modelled))
-    warned = [[_code(knob.name), _prose(knob.meaning)] for knob in entries if not knob.modelled]
-    warned += [
-        [f"{kind} attribute {_code(name)}", row.meaning]
-        for kind in ("job", "slot")
-        for name, row in knobs.bearings(kind).items()
-    ]
-    warned += [
-        [_code(f"use {template.name}"), template.unmodelled] for template in public if template.unmodelled
-    ]
-    return "".join(
-        [*parts, _table("## Settings that give a warning", ["Setting", "What happens here"], warned)]
-    )
+    gaps = [(_code(knob.name), knob.bearing) for knob in entries if knob.bearing]
+    gaps += [(f"{UNIVERSE_NAMES[int(n)]} universe", row) for n, row in knobs.bearings("universe").items()]
+    for kind in ("job", "slot"):
+        gaps += [(f"{kind} attribute {_code(name)}", row) for name, row in knobs.bearings(kind).items()]
+    rows = [[name, row.stage or "the run", _prose(row.meaning)] for name, row in gaps]
+    rows += [[_code(f"use {each.name}"), "the run", each.unmodelled] for each in public if each.unmodelled]
+    return "".join([*parts, _table("## Not modelled", ["What", "Can change", "What happens here"], rows)])
 
 
 def refreshed(page: str) -> str:

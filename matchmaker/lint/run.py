@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
 from typing import Final
 
@@ -91,6 +91,8 @@ def lint(
     if passed_over := run.passed_over(configs):
         again = run.configuration([*beneath, *configs], passed_over)
         findings += [each for each in again if each.code not in ("overwrites", "drops-entries")]
+    if run.has_roles:  # hosts share most of their files, and a capture has a copy for each
+        findings = list({_gist(each): each for each in findings}.values())
     kept = _in_order(unsilenced(_causes(findings), run.texts), sorted(run.texts, key=submits.__contains__))
     return [each for each in kept if each.code not in ignore]
 
@@ -99,7 +101,7 @@ class _Run:
     def __init__(
         self, base: Config, slots: Sequence[Ad], jobs: Sequence[Ad], machine: dict[str, int]
     ) -> None:
-        self.files, self._base = base.files, base
+        self.files, self._base, self.has_roles = base.files, base, base.has_roles
         self.texts: dict[str, str] = {}  # each file as it first was
         self._site = Site(base, slots, jobs, machine)
         self._host = AssumedMachine(self._site)
@@ -114,15 +116,16 @@ class _Run:
         config = config or self._base
         noted = [each for view in config.readers for each in view.findings]
         findings = [*faults, *from_reader([*noted, *config.warnings])]
-        is_layered = bool(beneath or self._base.paths or self._base.has_roles)
+        is_layered = bool(beneath or self._base.paths or self.has_roles)
         self._site = evolve(
             self._site,
             config=config,
             whole=not any(each.code == "not-checked" or "no such file" in each.message for each in findings),
-            by_daemon=config.has_roles or bool(self._base.paths) or _is_by_daemon(self.texts),
+            by_daemon=self.has_roles or bool(self._base.paths) or _is_by_daemon(self.texts),
             is_new=self._within(named if is_layered else []),
         )
-        for hosts in reversed(_hosts(config)):  # submit files are checked against the first
+        pairs = _hosts(config)[: 1 if has_others and not named else None]
+        for hosts in reversed(pairs):  # submit files are checked against the first
             self._host, self._expressions = AssumedMachine(evolve(self._site, hosts=hosts, broken=set())), []
             findings += map(in_users_file, _configuration(self._host, self._expressions))
         if not (is_layered and (named or has_others)):
@@ -154,9 +157,7 @@ class _Run:
             for name in self.files.listing(path) or ()
             if fold(name).endswith(_CONFIG_NAMES)
         ]
-        return (
-            [] if self._site.has_roles else [path for path in inside if self.files.absolute(path) not in read]
-        )
+        return [] if self.has_roles else [path for path in inside if self.files.absolute(path) not in read]
 
 
 def _hosts(config: Config) -> list[dict[str, str]]:
@@ -280,6 +281,11 @@ def _is_the_users(found: Diagnostic) -> bool:
     """Not in the text of a default or a template."""
     place = found.location
     return bool(place and place.line and not re.match(r"(?i)\s*use\s+\w+\s*:", place.source))
+
+
+def _gist(found: Diagnostic) -> Hashable:
+    at = found.location or Location("")
+    return found.code, found.message, at.source, at.column
 
 
 def _causes(findings: list[Diagnostic]) -> Iterator[Diagnostic]:

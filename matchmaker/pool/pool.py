@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Final, Literal
 
 from classad.ad import Ad
+from classad.config.unmodelled import setting_warnings
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
@@ -168,11 +169,13 @@ class Pool:
         """
         if name in self.wiring.machines:
             raise InputError(f"there is already a machine named {name}")
-        config = machine_view(config or self.config, name, cpus, memory)
+        whole = config or self.config
+        config = machine_view(whole, name, cpus, memory)
         alike = (config, disk, *(inventories or {}).items())
         if alike not in self._settings:
             self._settings[alike] = settings = Settings(config, cpus, memory, disk, inventories)
             self._warn(*settings.warnings)
+            self._warn(*(each for each in setting_warnings(config) if each not in whole.warnings))
         self._note_machine(self.start_startd(name, self._settings[alike]), joined=True)
 
     def start_startd(self, name: str, settings: Settings) -> Startd:

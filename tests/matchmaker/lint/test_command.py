@@ -95,8 +95,9 @@ EXAMPLES = sorted(path for end in ("config", "sub") for path in (ROOT / "example
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_examples_are_clean(path):
-    """Each file is checked on top of its folder's pool.config. Two exist to show a fault."""
+    """Each file is checked on top of its folder's pool.config. Some exist to show a fault."""
     shown = {"quota-overrun/pool.config": ["quota-overrun"], "why/model.sub": ["unquoted-string"]}
+    shown |= {"lint/accounting.config": ["drops-entries", "misspelt"], "lint/long.sub": ["misspelt"]}
     findings = lint([path], config=path.parent.glob("pool.config"))
     codes = [each.code for each in findings if each.code != "overwrites"]
     assert codes == shown.get(f"{path.parent.name}/{path.name}", [])

@@ -12,15 +12,17 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 from classad.ad import Ad
 from classad.compile import Code, build, constant
-from classad.evaluate import Abandoned, Env
+from classad.evaluate import Abandoned, Env, evaluate
+from classad.fuse import entry
 from classad.operators import BINARY
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
-from classad.values import NUMBER_TYPES, Value, fold
+from classad.values import LITERAL_TYPES, NUMBER_TYPES, Value, fold
 
 _MAX_STEPS: Final = 2_000
 _MAX_SLOPE: Final = 2**20  # a steeper integer could wrap within a lifetime
 _ROUNDING: Final = 1e-12  # of a real, relative to its size
+_TIME: Final = nodes.Call("time", ())
 _COMPARISONS: Final = frozenset({"<", "<=", ">", ">=", "==", "!=", "=?=", "=!="})
 _TO_WHOLE: Final = frozenset({"int", "floor", "ceil", "ceiling", "round"})
 _TYPE_TESTS: Final = frozenset({"isundefined", "iserror", "isinteger", "isreal", "isstring", "isboolean"})
@@ -42,6 +44,9 @@ class Trend(NamedTuple):
     def plus(self, other: Trend) -> Trend:
         return Trend(self.slope + other.slope, self.error + other.error, min(self.steady, other.steady))
 
+    def minus(self, other: Trend) -> Trend:
+        return self if other is _STILL else self.plus(other.scaled(-1))
+
     def reaches_zero(self, value: float) -> float:
         """The fewest seconds after which a number that is `value` now can have another sign."""
         margin = abs(value) - self.error
@@ -60,15 +65,19 @@ _Seen: TypeAlias = tuple[Any, Trend]
 
 class _Watcher(Env):
     def __init__(self, env: Env) -> None:
-        vars(self).update(vars(env), steps=0)
-        self.start = env.now
+        self.zone, self.user_maps, self.start = env.zone, env.user_maps, env.now
+        self.steps = self.draws = 0
+        self._active, self._finished = {}, {}
         self.safe = math.inf  # seconds for which every branch taken stays the same
         self.seen: list[_Seen] = []  # the parts evaluated so far by the node being evaluated
-        self.read_clock = False
+        self.read_clock = False  # by that node itself
+        self.clock_reads = 0
+        self.is_trying = False  # whether a part is being evaluated unwatched
 
     @property
     def now(self) -> int:  # type: ignore[override]
         self.read_clock = True
+        self.clock_reads += 1
         return self.start
 
     def draw(self) -> Any:
@@ -78,35 +87,70 @@ class _Watcher(Env):
         self.steps += 1
         if self.steps > _MAX_STEPS:
             raise Abandoned("too long")
-        return _watched(node)(my, target, self)
+        if (
+            type(node) is nodes.Binary
+            and node.left is _TIME
+            and node.operator == "-"
+            and type(node.right) is int
+        ):
+            # A slot's clocks have this form, with a new number for each job: not worth compiling.
+            age = BINARY["-"](self.start, node.right)
+            self.clock_reads += 1
+            self.seen.append((age, _checked(age, _CLOCK, self)))
+            return age
+        return (node.entry or entry(node) if self.is_trying else _watched(node))(my, target, self)
 
     def holds_for(self, seconds: float) -> Trend:
-        self.safe = min(self.safe, seconds)
+        if seconds < self.safe:
+            self.safe = seconds
         return _STILL
 
 
 def horizon(expr: Expr, my: Ad, target: Ad | None, env: Env) -> float:
     """The first whole second after `env.now` at which the value may differ if no ad changes, or infinity."""
+    return env.now + _watch(expr, my, target, env)[1]
+
+
+def timed_value(expr: Expr, my: Ad, target: Ad | None, env: Env) -> tuple[Value, float]:
+    """The expression's value, and for how many seconds that is sure to last, from one evaluation."""
+    value, lasts = _watch(expr, my, target, env)
+    return evaluate(expr, my, target, env) if value is None else value, lasts
+
+
+def _watch(expr: Expr, my: Ad, target: Ad | None, env: Env) -> tuple[Value | None, float]:
+    """There is no value if it is random, too long to follow, or a list that would go on using the watcher."""
     if not isinstance(expr, Node):
-        return math.inf
+        return expr, math.inf
     watcher = _Watcher(env)
     try:
-        _watched(expr)(my, target, watcher)
+        value = _watched(expr)(my, target, watcher)
     except (Abandoned, RecursionError):
-        return env.now + 1
-    return env.now + min(watcher.safe, watcher.seen[-1][1].steady)
+        return None, 1
+    return value if type(value) in LITERAL_TYPES else None, min(watcher.safe, watcher.seen[-1][1].steady)
 
 
 @lru_cache(maxsize=4096)
 def _watched(node: Node) -> Code:
-    code = build(node, _watched_part)
+    """Most parts never reach the clock. One that did not the last time is first tried unwatched."""
+    if type(node) is nodes.Parentheses and isinstance(node.inner, Node):
+        return _watched(node.inner)
+    code, moved = build(node, _watched_part), _is_the_time(node)
 
     def run(my: Ad, target: Ad | None, watcher: Any) -> Value:
-        siblings, read_before = watcher.seen, watcher.read_clock
+        nonlocal moved
+        siblings, read_before, reads = watcher.seen, watcher.read_clock, watcher.clock_reads
+        if not moved:
+            watcher.is_trying, watcher.seen, steps = True, [], watcher.steps
+            value = (node.entry or entry(node))(my, target, watcher)
+            watcher.is_trying, watcher.seen = False, siblings
+            if watcher.clock_reads == reads:
+                siblings.append((value, _STILL))
+                return value
+            watcher.steps = steps
         parts = watcher.seen = list[_Seen]()
         watcher.read_clock = False
         value = code(my, target, watcher)
-        trend = _STILL
+        moved, trend = watcher.clock_reads != reads, _STILL
         if watcher.read_clock:
             trend = _CLOCK if _is_the_time(node) else watcher.holds_for(1)
         else:
@@ -147,16 +191,16 @@ def _checked(value: Any, trend: Trend, watcher: _Watcher) -> Trend:
         return watcher.holds_for(trend.steady)
     if type(value) is int:
         return trend
-    return trend._replace(error=trend.error + _ROUNDING * (abs(value) + abs(trend.slope) * 2**32))
+    return Trend(trend.slope, trend.error + _ROUNDING * (abs(value) + abs(trend.slope) * 2**32), trend.steady)
 
 
 def _trend(node: Node, value: Any, parts: list[_Seen], watcher: _Watcher) -> Trend:
     """How a node's value moves, given that some of its parts do."""
+    if type(node) is nodes.Binary:
+        return _binary(node.operator, value, parts[0], parts[1], watcher)
     kind = type(node)
     name = fold(node.name) if type(node) is nodes.Call else ""
     last, trend = parts[-1]
-    if type(node) is nodes.Binary:
-        return _binary(node.operator, value, parts[0], parts[1], watcher)
     if kind in (nodes.Parentheses, nodes.Reference, nodes.Select, nodes.Elvis) and value is last:
         return trend
     if kind is nodes.Conditional or name == "ifthenelse":
@@ -186,11 +230,9 @@ def _binary(operator: str, value: Any, first: _Seen, second: _Seen, watcher: _Wa
     if operator == "+":
         return left_trend.plus(right_trend)
     if operator == "-":
-        return left_trend.plus(right_trend.scaled(-1))
+        return left_trend.minus(right_trend)
     if operator in _COMPARISONS:
-        return watcher.holds_for(
-            _turns(operator, value, left, right, left_trend.plus(right_trend.scaled(-1)))
-        )
+        return watcher.holds_for(_turns(operator, value, left, right, left_trend.minus(right_trend)))
     if operator == "*" and _STILL in (left_trend, right_trend):
         return left_trend.scaled(right) if right_trend is _STILL else right_trend.scaled(left)
     if operator == "/" and right_trend is _STILL and right and type(value) is float:

@@ -57,7 +57,7 @@ class SubmitterAds:
         """At `due`. Unless it `goes_on`, the timer rests until the next change."""
         for queue in self._changed:
             queue.advertised = SubmitterAd(
-                queue.waiting, queue.running, queue.waiting_weight, queue.running_weight
+                queue.waiting, queue.running, queue.waiting_weight, queue.running_weight, queue.held
             )
         self._changed.clear()
         self.sent_at = self._env.now if self._requested <= self._env.now else self._env.now - 1

@@ -22,10 +22,10 @@ from weakref import WeakValueDictionary
 from attrs import Factory, define
 
 from classad.ad import Ad
-from classad.evaluate import Env, attribute, evaluate
+from classad.evaluate import Env, attribute
 from classad.references import reads_through
 from classad.syntax.nodes import Binary, Expr, Node, Reference, Select, clauses, scope_of
-from classad.values import as_float, as_int, as_str, fold, identity
+from classad.values import as_int, as_str, fold, identity
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -48,6 +48,10 @@ class Needs(NamedTuple):
     memory: float = -math.inf
     disk: float = -math.inf
 
+    def fit(self, slot: Needs) -> bool:
+        """Whether a slot that has this much has enough."""
+        return self.memory <= slot.memory and self.cpus <= slot.cpus and self.disk <= slot.disk
+
 
 @define(eq=False)
 class AutoclusterFamily:
@@ -69,7 +73,6 @@ class Autocluster:
     ad: Ad  # the first such job
     family: AutoclusterFamily
     needs: Needs = Factory(Needs)
-    _weight: tuple[Expr, float] | None = None
 
     @property
     def keys(self) -> frozenset[str]:
@@ -88,15 +91,6 @@ class Autocluster:
         job = self.ad
         sent = {key: expr for key in (*self.family.keys, *ALWAYS_SENT) if (expr := job.get(key)) is not None}
         return Ad(sent, names=job.names)
-
-    def weight(self, slot_weight: Expr, env: Env) -> float:
-        """The schedd's guess at what such a job will be charged: SLOT_WEIGHT of a slot that just fits it."""
-        if self._weight is None or self._weight[0] is not slot_weight:
-            cpus = as_int(attribute(self.ad, "requestcpus", None, env), 1)
-            memory, disk = (as_int(attribute(self.ad, key, None, env), cpus * 1024) for key in SIZE_KEYS)
-            slot = Ad({"cpus": cpus, "memory": memory, "disk": disk})
-            self._weight = (slot_weight, as_float(evaluate(slot_weight, slot, None, env), cpus))
-        return self._weight[1]
 
 
 class LeastNeeds:

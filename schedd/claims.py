@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -15,6 +16,7 @@ from classad.memo import LiveAd, Question, SignedJob, Subject, own
 from classad.syntax.parser import parse
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, as_float, as_int, as_str, fold
 from classad.vocabulary import VacateReason
+from schedd.autocluster import Needs
 from schedd.job import Job
 from schedd.queue import Queue
 from schedd.records import Attempt
@@ -85,13 +87,23 @@ def would_start(job: Ad, slot: Ad, env: Env) -> bool:
     return suits(SignedJob(job), LiveAd.of(slot), fold(as_str(slot.get("concurrencylimits"))), env)
 
 
+def _amounts(queue: Queue, slot: LiveAd) -> Needs | None:
+    """A shortcut for a queue of many sizes: what the slot has, by which most jobs can be passed over."""
+    if len(queue.counts) < 2 or queue.requests[0].members[0].shape is None:
+        return None
+    amounts = [slot.form.get(slot.source, key) for key in Needs._fields]
+    return Needs(*[amount if type(amount) is int else math.inf for amount in amounts])
+
+
 def first_suitable(
     queue: Queue, slot: LiveAd, limits: str | None, env: Env, restrictions: Restrictions
 ) -> Job | None:
     """One refusal by the slot rules out a whole autocluster."""
-    refused = set()
+    refused, has = set(), _amounts(queue, slot)
+    if has and not any(least.needs.fit(has) for least in queue.least.values()):
+        return None
     for run in queue.requests:
-        if run.shape in refused:
+        if run.shape in refused or (has and not run.shape.needs.fit(has)):
             continue
         if not suits(run.members[0], slot, limits, env):
             refused.add(run.shape)

@@ -10,16 +10,17 @@ from contextlib import suppress
 from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final, NamedTuple
+from weakref import WeakValueDictionary
 
 from attrs import Factory, define
 
 from classad.ad import Ad, Attributes, spellings
-from classad.evaluate import Env, attribute, evaluate
-from classad.memo import NO_AD, JobSignature, JobSignatures, Question, keep, own
+from classad.evaluate import Env, attribute
+from classad.memo import NO_AD, JobSignature, JobSignatures, Question, own
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Logical, Parentheses
 from classad.values import as_int, as_str
-from classad.vocabulary import BLOCKED, COMPLETED, IDLE, LOCAL, REMOVED, RUNNING, SCHEDULER, VANILLA
+from classad.vocabulary import BLOCKED, COMPLETED, HELD, IDLE, LOCAL, REMOVED, RUNNING, SCHEDULER, VANILLA
 from schedd import autocluster, deferral, runnable
 from schedd.advertising import SubmitterAds
 from schedd.autocluster import Autocluster, AutoclusterTable
@@ -29,6 +30,7 @@ from schedd.policy import JobPolicy, PolicyRule
 from schedd.queue import Queue
 from schedd.records import JobFacts
 from schedd.runnable import NotRunnable
+from schedd.weights import JobWeights
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -75,7 +77,7 @@ class Place(NamedTuple):
     universe: int
     is_local: bool  # it runs on the access point
     is_cron: bool
-    weight: int | None  # where SLOT_WEIGHT does not give it
+    weight: int  # the schedd's guess at what its slot will count for
     user: UserRecord
     tallies: tuple[list[int], ...]  # the counts by status that it is part of
 
@@ -84,16 +86,11 @@ class Jobs:
     def __init__(self, name: str, config: Config, env: Env, shortcuts: bool) -> None:
         self.name, self.env, self.shortcuts = name, env, shortcuts
         self.domain = config.text("UID_DOMAIN") or "example.org"
-        self._accounting_domain = (
-            config.text("ACCOUNTING_DOMAIN") if config.is_set("ACCOUNTING_DOMAIN") else None
-        )
+        self._config, self._accounting_domain = config, autocluster.accounting_domain(config)
         self.policy = JobPolicy(config)
         self.interval = config.integer("PERIODIC_EXPR_INTERVAL")
         self._first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL")
-        self._slot_weight = config.expr("SLOT_WEIGHT") or 1
-        self._job_weight = config.expr("SCHEDD_SLOT_WEIGHT")
-        if not config.boolean("SCHEDD_USE_SLOT_WEIGHT"):
-            self._job_weight = own("RequestCpus")[0]
+        self.weights = JobWeights(config)
         self.started = env.now
         self.clusters: dict[int, dict[int, Job]] = {}
         self.queues: dict[str, Queue] = {}  # by submitter
@@ -111,14 +108,14 @@ class Jobs:
         self._sequence = count()
         self.dues: list[int] = []  # a heap of the times in `_due_at`
         self._due_at: dict[int, dict[Job, None]] = {}
-        weights = [] if self._job_weight is None else [self._job_weight]
+        weights = self.weights.expressions()
         self.shapes = JobSignatures(KEPT, INSTANTS)
         self.shapes.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
         self.shapes.watch(reads_through([*self.policy.expressions(), SUITS, *weights], Ad({})).my)
-        self.autoclusters = AutoclusterTable()
+        self.autoclusters = AutoclusterTable((), config)
         self.slot_keys: set[str] | None = set()  # all that any job reads of slots; None for anything
         self._groups: dict[str, str] = {}
-        self._autocluster_of: dict[JobSignature | None, Autocluster] = {}
+        self._autocluster_of = WeakValueDictionary[JobSignature | None, Autocluster]()
         self._place = Question(self._work_out_place, (), [*own(*_PLACING), *weights])
 
     def __iter__(self) -> Iterator[Job]:
@@ -129,17 +126,16 @@ class Jobs:
 
     def regroup(self, significant: Iterable[str]) -> None:
         """The negotiator's slots have come to read more of a job."""
-        self.autoclusters, self._autocluster_of = AutoclusterTable(significant), {}
-        self.shapes.watch(significant)
+        self.autoclusters = AutoclusterTable(significant, self._config)
+        self._autocluster_of.clear()
+        self.shapes.watch(self.autoclusters.keys)
         for job in [job for queue in self.queues.values() for job in queue]:
             job.queue.discard(job)
             job.shape = self.shape(job.ad)
             job.queue.add(job, self._autocluster(job))
 
     def _work_out_place(self, _: Ad, job: Ad, env: Env) -> Place:
-        submitter = autocluster.submitter_name(job, self.domain, env)
-        if self._accounting_domain:
-            submitter = f"{submitter.rpartition('@')[0]}@{self._accounting_domain}"
+        submitter = autocluster.submitter_name(job, self.domain, env, self._accounting_domain)
         owner, group = (as_str(attribute(job, key, None, env)) for key in ("owner", "acctgroup"))
         group = group or as_str(attribute(job, "accountinggroup", None, env)).rpartition(".")[0]
         group = self._groups.setdefault(group.lower(), group)  # one group, however its jobs spell it
@@ -150,9 +146,6 @@ class Jobs:
         queue = self.local_queues.get(universe) or self.queues.get(submitter)
         queue = queue or self.queues.setdefault(submitter, Queue(submitter, self.name))
         self.users_of[queue].add(user)
-        weight = None
-        if self._job_weight is not None:
-            weight = as_int(evaluate(self._job_weight, job, None, env), max(1, facts.cpus))
         return Place(
             facts,
             queue,
@@ -161,7 +154,7 @@ class Jobs:
             universe,
             is_local=universe in self.local_queues,
             is_cron=any(map(job.__contains__, deferral.CRON_KEYS)),
-            weight=weight,
+            weight=self.weights.of_idle_job(job, env),
             user=user,
             tallies=(
                 self.totals.get(universe) or self.totals[VANILLA],
@@ -174,12 +167,13 @@ class Jobs:
         if found is None:
             found = self._autocluster_for(job, {})
             if job.shape and found.keys <= job.shape.schema.keys:
-                keep(self._autocluster_of, job.shape, found)
+                self._autocluster_of[job.shape] = found
         return found
 
     def _autocluster_for(self, job: Job, changes: Attributes) -> Autocluster:
-        found = self.autoclusters.shape(Ad(job.ad.attrs | changes, job.ad.base, job.ad.names))
-        if self.slot_keys is not None:
+        ad = job.ad
+        found = self.autoclusters.shape(Ad(ad.attrs | changes, ad.base, ad.names) if changes else ad)
+        if self.slot_keys is not None and (found.reads_anything or not found.slot_keys <= self.slot_keys):
             self.slot_keys = None if found.reads_anything else self.slot_keys | found.slot_keys
         return found
 
@@ -220,7 +214,10 @@ class Jobs:
         for counts in job.place.tallies:
             counts[job.counted_as] -= 1
             counts[status] += 1
-        job.counted_as, queue = status, job.queue
+        queue = job.queue
+        if HELD in (status, job.counted_as):
+            queue.held += (status == HELD) - (job.counted_as == HELD)
+        job.counted_as = status
         if job.weight is not None:
             queue.waiting -= 1
             queue.waiting_weight -= job.weight
@@ -262,22 +259,18 @@ class Jobs:
         place, queue = job.place, job.queue
         hindrance = place.readiness.at(IDLE, self.env.now)
         if hindrance is None or hindrance is NotRunnable.COOLING_DOWN:
-            alike = self._autocluster(job)
-            job.weight = self.weight(job, alike)
+            job.weight = place.weight
             queue.waiting += 1
             queue.waiting_weight += job.weight
             if hindrance is None:
-                queue.add(job, alike)
+                queue.add(job, self._autocluster(job))
             else:
                 heapq.heappush(self.cooling, (place.readiness.cooled_at, next(self._sequence), job))
         elif place.is_local:
             queue.add(job, self._autocluster(job))
 
-    def weight(self, job: Job, alike: Autocluster | None = None) -> int:
-        """The schedd's guess at what the job's slot will count for."""
-        if job.place.weight is not None:
-            return job.place.weight
-        return int((alike or self._autocluster(job)).weight(self._slot_weight, self.env))
+    def weight(self, job: Job) -> int:
+        return job.place.weight
 
     def end_cool_downs(self) -> None:
         while self.cooling and self.cooling[0][0] <= self.env.now:

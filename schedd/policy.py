@@ -10,7 +10,7 @@ from attrs import frozen
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
-from classad.horizon import horizon
+from classad.horizon import timed_value
 from classad.memo import NO_AD, JobSchema, Question
 from classad.references import reads_through
 from classad.syntax.nodes import Binary, Expr, Reference
@@ -50,6 +50,7 @@ _APPLIES_IN: Final[dict[Action, tuple[int, ...]]] = {  # in the order of testing
 _SET_AT_EXIT: Final = frozenset({"exitcode", "exitsignal", "exitbysignal", "numjobcompletions"})
 _WALL_CLOCK: Final = "remotewallclocktime"
 _THIS_RUN: Final = parse("(time() - ShadowBday)")
+_ALL_RUNS: Final = Binary("+", Reference("_EarlierRuns"), _THIS_RUN)
 _MAY_LEAVE: Final = parse("(LeaveJobInQueue ? true : false) =!= true")
 _VACATE_CODES: Final = {JOB_POLICY: JOB_POLICY_VACATE, SYSTEM_POLICY: SYSTEM_POLICY_VACATE}
 
@@ -83,8 +84,9 @@ def _as_the_shadow_sees(job: Ad) -> Ad:
     """While a shadow evaluates policy, RemoteWallClockTime includes the present run."""
     if "shadowbday" not in job.attrs:
         return job
-    total = Binary("+", job.get(_WALL_CLOCK) or 0.0, _THIS_RUN)
-    return Ad(job.attrs | {_WALL_CLOCK: total}, job.base, job.names)
+    return Ad(
+        job.attrs | {_WALL_CLOCK: _ALL_RUNS, "_earlierruns": job.get(_WALL_CLOCK) or 0.0}, job.base, job.names
+    )
 
 
 def _default_reason(name: str, job: Ad, knob_text: str, value: str) -> str:
@@ -225,10 +227,13 @@ def first_to_fire(rules: Sequence[PolicyRule], job: Ad, env: Env, look_ahead: bo
     quiet, job = math.inf, _as_the_shadow_sees(job)
     for rule in rules:
         if rule.guard is True or evaluate(rule.guard, job, None, env) is True:
-            if _fires(evaluate(rule.test, job, None, env)):
-                return rule, 0
             if look_ahead:
-                quiet = min(quiet, horizon(rule.test, job, None, env) - env.now)
+                value, lasts = timed_value(rule.test, job, None, env)
+                quiet = min(quiet, lasts)
+            else:
+                value = evaluate(rule.test, job, None, env)
+            if _fires(value):
+                return rule, 0
     return None, quiet
 
 

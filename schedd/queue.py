@@ -34,6 +34,7 @@ class Queue(Submitter):
     counts: dict[Autocluster, int] = Factory(dict)
     waiting: int = 0  # its idle jobs, with those that have a match or are kept from the negotiator
     waiting_weight: int = 0
+    held: int = 0
     least: dict[AutoclusterFamily, LeastNeeds] = Factory(dict)  # of the autoclusters in `counts`
 
     def families(self) -> Mapping[AutoclusterFamily, LeastNeeds]:

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from classad.ad import Ad, Attributes
 from classad.evaluate import Env, evaluate
-from classad.horizon import horizon
+from classad.horizon import timed_value
 from classad.memo import MORE, Form, Getter, Question, keep
 from classad.references import Reads, reads, reads_through
 from classad.syntax.nodes import Expr, Reference
@@ -60,11 +60,7 @@ _OF_THE_JOB: Final = {
 
 def timed(expr: Expr) -> Question[tuple[Value, float]]:
     """An expression's value, and for how many seconds that is sure to last."""
-
-    def answer(slot: Ad, job: Ad, env: Env) -> tuple[Value, float]:
-        return evaluate(expr, slot, job, env), horizon(expr, slot, job, env) - env.now
-
-    return Question(answer, [expr])
+    return Question(partial(timed_value, expr), [expr])
 
 
 @lru_cache(maxsize=4096, typed=True)

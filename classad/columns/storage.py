@@ -20,7 +20,7 @@ _PLAIN: Final = LITERAL_TYPES | {type(None)}
 _SCOPE_WORDS: Final = ("my", "self", "target", "other")
 _MANY_NAMES: Final = 16
 _FEW_NODES: Final = 4
-_SPARE_CODES: Final = 8192  # values that no row has any longer, before an attribute is coded anew
+_SPARE_CODES: Final = 64  # an attribute is coded anew once it has this many values beyond two for each row
 
 
 class Attribute:
@@ -28,6 +28,14 @@ class Attribute:
 
     def __init__(self, key: str, stored: list[Expr | None], version: int) -> None:
         self.key, self.stored, self.version = key, stored, version
+        self.gaps = False  # whether a row has lacked it
+        self.summary: Node | None = None  # kept by Storage.get
+        self.by_row = False  # whether each row's expression names attributes that are the row's own
+        self.lists_devices = False  # and all of those are nested ads of literals
+        self._encode()
+
+    def _encode(self) -> None:
+        stored = self.stored
         sample = stored[:1] if stored and all(map(is_, stored, repeat(stored[0]))) else stored
         kinds = set(map(type, sample))
         if float in kinds or (bool in kinds and int in kinds):
@@ -49,9 +57,7 @@ class Attribute:
         if len(exprs) > 1:
             self.codes = np.fromiter(map(numbers.__getitem__, marks), np.intp, len(stored))
         self.nodes = [] if kinds <= _PLAIN else [expr for expr in exprs if isinstance(expr, Node)]
-        self.gaps = type(None) in kinds
-        self.summary: Node | None = None  # kept by Storage.summary
-        self.by_row = False
+        self.gaps |= type(None) in kinds
 
     @property
     def column(self) -> Column:
@@ -67,12 +73,24 @@ class Attribute:
             if code is None:
                 code = self._index[mark] = self.distinct.size
                 self.distinct.extend([expr])
-                same = same and type(expr) in LITERAL_TYPES and code < len(codes) + _SPARE_CODES
+                same = same and (type(expr) in LITERAL_TYPES or self._reads_no_more(expr))
+                if isinstance(expr, Node):
+                    self.nodes.append(expr)
             if codes[row] != code:
                 if self.version != version:
                     self.codes, self.version = (codes := codes.copy()), version
                 codes[row] = code
-        return same and not (self.by_row and self.version == version)
+        if self.distinct.size > 2 * len(codes) + _SPARE_CODES:
+            self._encode()
+        return same and (self.lists_devices or not (self.by_row and self.version == version))
+
+    def _reads_no_more(self, expr: Expr | None) -> bool:
+        """A machine's list of free devices changes with each job, and names none that it did not before."""
+        if expr is None:
+            return self.gaps
+        if type(expr) is not List or self.summary is None:
+            return False
+        return self.lists_devices or union([reads(self.summary), reads(expr)]) == reads(self.summary)
 
 
 class Storage:
@@ -127,8 +145,18 @@ class Storage:
     def _drop_summaries(self, changed: dict[int, Ad]) -> None:
         """A row's own expression may lead through attributes that have no column to show the change."""
         for attribute in self._attributes.values():
-            if attribute.by_row and any(isinstance(attribute.stored[row], Node) for row in changed):
-                attribute.summary, attribute.version = None, self.version
+            rows = (
+                [row for row in changed if isinstance(attribute.stored[row], Node)]
+                if attribute.by_row
+                else ()
+            )
+            if rows:
+                attribute.version = self.version
+            if not all(
+                attribute.lists_devices and _listed(attribute.stored[row], changed[row]) is not None
+                for row in rows
+            ):
+                attribute.summary, attribute.lists_devices = None, False
                 self.epoch += 1
 
     def attribute(self, key: str) -> Attribute:
@@ -198,7 +226,7 @@ class Storage:
         holders = [(x, ad) for x, ad in zip(attribute.stored, self.ads, strict=True) if isinstance(x, Node)]
         shared = len(holders) > 2 * len(attribute.nodes)
         if not shared and all(_listed(node, ad) is not None for node, ad in holders):
-            attribute.by_row = True
+            attribute.by_row = attribute.lists_devices = True
             self._classes.clear()
             return Reads()
         found = union(map(reads, attribute.nodes))

@@ -183,6 +183,7 @@ class Term:
     __slots__ = (
         "_attributes",
         "_by_code",
+        "_coded_as",
         "_column",
         "_now",
         "_parts",
@@ -215,6 +216,7 @@ class Term:
         self._attributes = [terms.storage.attribute(key) for key in reads.my]
         self._column: Column | None = None
         self._by_code: Distinct | None = None
+        self._coded_as: Distinct | None = None  # the attribute's values, to which those belong
         self._parts: dict[tuple[Hashable, bool], Term | Column] = {}
 
     def current(self) -> Column:
@@ -267,7 +269,8 @@ class Term:
 
     def _by_value(self, attribute: Attribute) -> Column:
         """The column shares the attribute's codes, so when rows change only new values cost anything."""
-        stored, distinct, key = attribute.distinct, self._by_code, attribute.key
+        stored, key = attribute.distinct, attribute.key
+        distinct, self._coded_as = self._by_code if self._coded_as is stored else None, stored
         if (
             distinct is None
             and not attribute.gaps
@@ -276,6 +279,7 @@ class Term:
             distinct = stored  # a plain reference
         if stored.size - (distinct.size if distinct else 0) > FEW and (column := self._apart()):
             if column.codes is not attribute.codes:
+                self._by_code = distinct
                 return column
             numbers = column.distinct.array()
             distinct = Distinct(

@@ -62,7 +62,7 @@ class Accountant:
 
     def __init__(self, config: Config, now: int = 0, userprio: Iterable[Ad] = ()) -> None:
         """`userprio` is what `condor_userprio -long` prints. Its priorities count as those of `now`."""
-        self.now = now
+        config, self.now = config.view("NEGOTIATOR"), now
         self.changes = 0  # of usage, or by command
         self.groups = Groups(config)
         self.accounts = _Accounts(self._open)

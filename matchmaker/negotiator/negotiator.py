@@ -129,7 +129,7 @@ class Negotiator:
 def negotiate(snapshot: Snapshot) -> Plan:
     """One cycle, explained. The priorities are used as they are, and usage is what the slots say."""
     config, now = snapshot.config, snapshot.now
-    accountant = Accountant(config.view("NEGOTIATOR"), now, snapshot.userprio)
+    accountant = Accountant(config, now, snapshot.userprio)
     negotiator = Negotiator(config, accountant)
     for slot in snapshot.slots:
         negotiator.update(slot)

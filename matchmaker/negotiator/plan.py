@@ -9,7 +9,7 @@ from attrs import Factory, define, frozen
 
 from classad.ad import Ad
 from matchmaker.accounting.limits import LimitReached
-from schedd.autocluster import ResourceRequest, Submitter
+from schedd.autocluster import Autocluster, ResourceRequest, Submitter
 
 
 class Preemption(IntEnum):
@@ -94,6 +94,7 @@ class Waiting:
     room: float | None = None  # SHARE, QUOTA, CEILING: the weight that was left when the jobs were stopped
     lightest: float | None = None  # the least that one of the matching slots on offer would have cost
     limit: LimitReached | None = None  # CONCURRENCY_LIMIT
+    shape: Autocluster | None = None
     text: str = ""  # for the last four reasons: the rest of a sentence that begins "Job 1.0"
     knob: str = ""  # the setting behind that, if any
 

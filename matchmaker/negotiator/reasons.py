@@ -6,6 +6,7 @@ HTCondor's own messages name whichever test a slot failed, even where that made 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -110,16 +111,17 @@ class _Explainer:
             job = jobs[0] if jobs else autocluster.ad
             withheld = sorted(filter(job.__contains__, self._read - autocluster.keys))
             ad = _without(job, withheld)
+            entry = partial(
+                Waiting, queue.submitter, ad, count, jobs, slots=counts, lightest=lightest, shape=autocluster
+            )
             if autocluster not in admitted:
-                yield Waiting(queue.submitter, ad, count, jobs, Reason.EXCLUDED, counts, None, lightest)
+                yield entry(Reason.EXCLUDED)
             elif told := self._told(queue, job, withheld, counts):
-                yield Waiting(queue.submitter, ad, count, jobs, told[0], counts, text=told[1], knob=told[2])
+                yield entry(told[0], text=told[1], knob=told[2])
             else:
                 own = [stop for _, stop in sorted(stops.get(autocluster, []) + stops.get(None, []))]
                 stop = _decisive(queue, own, counts, last_chance)
-                yield Waiting(
-                    queue.submitter, ad, count, jobs, stop.reason, counts, stop.room, lightest, stop.limit
-                )
+                yield entry(stop.reason, room=stop.room, limit=stop.limit)
 
     def _offline(
         self, queue: RequestQueue, requests: list[ResourceRequest], counts: SlotCounts
@@ -134,7 +136,16 @@ class _Explainer:
                     f"is matched to {where}, which is offline: it cannot be claimed until its machine wakes"
                 )
                 ad = jobs[0] if jobs else request.shape.ad
-                yield Waiting(queue.submitter, ad, len(names), jobs, Reason.OFFLINE, counts, text=text)
+                yield Waiting(
+                    queue.submitter,
+                    ad,
+                    len(names),
+                    jobs,
+                    Reason.OFFLINE,
+                    counts,
+                    shape=request.shape,
+                    text=text,
+                )
 
     def _told(
         self, queue: RequestQueue, job: Ad, withheld: list[str], counts: SlotCounts

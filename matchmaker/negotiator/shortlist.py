@@ -70,7 +70,7 @@ class Shortlist:
         found = formula.term().reads
         if self._slots.unusual or found.target or found.random or found.unknown:
             return np.full(len(self._slots.table), math.inf)
-        return np.nan_to_num(formula.column().reals(math.inf), nan=math.inf, posinf=math.inf)
+        return np.fmax(formula.column().reals(math.inf), -math.inf)  # NaN is never enough
 
     def take(self, row: int) -> None:
         self.open &= ~(1 << row)

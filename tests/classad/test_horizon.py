@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
-from classad.horizon import horizon
+from classad.horizon import horizon, timed_value
 from classad.syntax.parser import parse
 from classad.values import identity
 
@@ -17,6 +17,7 @@ SLOT = Ad.of(
         "State": "Claimed",
         "RunTime": parse("time() - JobStart"),
         "ClockMin": parse("(time() / 60) % 1440"),
+        "Since": parse(f"time() - {NOW - 100}"),
         "Loop": parse("Loop + time()"),
     }
 )
@@ -24,7 +25,11 @@ JOB = Ad.of({"Age": parse(f"CurrentTime - {NOW - 7}")})
 
 
 def wait(text, now=NOW):
-    return horizon(parse(text), SLOT, JOB, Env(now)) - now
+    """Asked twice, since a part that met the clock the first time is followed otherwise the second."""
+    value, lasts = timed_value(parse(text), SLOT, JOB, Env(now))
+    assert identity(value) == identity(evaluate(parse(text), SLOT, JOB, Env(now)))
+    assert horizon(parse(text), SLOT, JOB, Env(now)) == now + lasts
+    return lasts
 
 
 @pytest.mark.parametrize(
@@ -34,6 +39,8 @@ def wait(text, now=NOW):
         ('State == "Claimed"', math.inf),
         ("time() - JobStart > 72 * 3600", 72 * 3600 - 99),
         ("RunTime >= 200", 100),
+        ("Since >= 200 && JobStart > 0", 100),
+        ("Since", 1),
         ("RunTime >= 100", math.inf),
         ("RunTime > 100", 1),
         ("RunTime == 150", 50),

@@ -15,6 +15,7 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import as_str
 from classad.vocabulary import HELD, IDLE, VANILLA
+from schedd.deferral import CRON_KEYS
 from schedd.job import KEPT, Job, JobAd
 from schedd.match_macros import any_macro
 from schedd.rounding import Rounding
@@ -42,6 +43,8 @@ _BASICS: Final[dict[str, Expr]] = {
     "NumJobCompletions": 0,
     "RemoteWallClockTime": 0.0,
 }
+_OF_EVERY_JOB: Final = frozenset({"procid", "jobstatus"})
+_RARE: Final = ("deferraltime", *CRON_KEYS, "wantftoncheckpoint", "nextjobstartdelay")
 _REQUIREMENTS: Final = "(TARGET.Disk >= RequestDisk) && (TARGET.Memory >= RequestMemory)"
 
 
@@ -106,13 +109,17 @@ class ClusterNumbers:
             self.next = number + self._step if number + self._step <= self._last else self._first
 
 
+def _is_plain(attrs: Attributes) -> bool:
+    return attrs.keys().isdisjoint(_RARE) and not any_macro(attrs.values())
+
+
 class _Shared(NamedTuple):
     """What the jobs of a cluster have in common."""
 
     submitted: Attributes
     ad: JobAd
     shape: JobSignature | None
-    has_macros: bool
+    is_plain: bool
 
 
 @define(eq=False)
@@ -150,12 +157,12 @@ class JobFactory:
             given = self.ads[proc]
             if self._shared is None or given.base is not self._shared.submitted:
                 base = self._base(given)
-                self._shared = _Shared(given.base, base, jobs.shape(base), any_macro(base.attrs.values()))
-            _, base, shape, has_macros = self._shared
+                self._shared = _Shared(given.base, base, jobs.shape(base), _is_plain(base.attrs))
+            _, base, shape, is_plain = self._shared
             attrs = given.attrs.copy()
-            if len(attrs) > 1:  # more than its ProcId
+            if not attrs.keys() <= _OF_EVERY_JOB:
                 attrs |= self.rounding.changes(attrs)
-                has_macros = has_macros or any_macro(attrs.values())
+                is_plain = is_plain and _is_plain(attrs)
             attrs["globaljobid"] = f"{jobs.name}#{self.cluster}.{proc}#{now}"
             if factory:
                 attrs["enteredcurrentstatus"] = attrs["jobmaterializedate"] = now
@@ -165,7 +172,18 @@ class JobFactory:
             if shape and not shape.schema.keys.isdisjoint(attrs):
                 shape = jobs.shape(ad)
             status = HELD if ad.get("jobstatus") == HELD else IDLE
-            made.append(Job(ad, shape, self.cluster, proc, factory, status, self.hidden(ad), has_macros))
+            made.append(
+                Job(
+                    ad,
+                    shape,
+                    self.cluster,
+                    proc,
+                    factory,
+                    status,
+                    self.hidden(ad),
+                    is_plain and jobs.shortcuts,
+                )
+            )
         self.made += count
         return made
 

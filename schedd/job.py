@@ -66,7 +66,7 @@ class Job:
     factory: JobFactory | None  # of a cluster that is materialised late
     status: int = IDLE
     hidden: Any = None  # whatever the submitter attached; no policy sees it
-    may_have_macros: bool = True  # any `$$()`
+    is_plain: bool = False  # known to have no `$$()`, deferral, checkpoints or wish for a start delay
     place: Place = None  # type: ignore[assignment]  # this and the next three are set as it is queued
     facts: JobFacts = None  # type: ignore[assignment]
     queue: Queue = None  # type: ignore[assignment]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, tzinfo
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad, Attributes, spellings
@@ -54,6 +54,7 @@ _RELEASED_BY_USER: Final = VacateReason("via condor_release (by user condor)")
 _REMOVED_BY_USER: Final = VacateReason("via condor_rm (by user condor)")
 _VACATED_BY_USER: Final = VacateReason("Job vacated by schedd", SCHEDD_VACATE)
 _idle: Final = attrgetter("idle")
+_of_idle: Final = itemgetter(IDLE)
 
 
 def _nothing(job: Ad) -> None:
@@ -232,7 +233,7 @@ class Schedd:
         if self.offers.curb is not None or self.shadows.restrictions.start is not None:
             self.offers.note_count(self.access_point.schedd_ad())
         self._start_local_jobs()
-        jobs.ads.send(goes_on=any(counts[IDLE] for counts in jobs.totals.values()))
+        jobs.ads.send(goes_on=any(map(_of_idle, jobs.totals.values())))
 
     def _do_chore(self, job: Job) -> None:
         if job.match:
@@ -253,8 +254,9 @@ class Schedd:
 
     def _start_local_jobs(self) -> None:
         self.shadows.local_ended = False
-        for job in self.access_point.eligible():
-            self.shadows.launch_without_slot(job, Attempt("", "", self.env.now, 0, 0, 0, 0))
+        if any(map(_idle, self.jobs.local_queues.values())):
+            for job in self.access_point.eligible():
+                self.shadows.launch_without_slot(job, Attempt("", "", self.env.now, 0, 0, 0, 0))
 
     def submitters(self, significant: frozenset[str] = frozenset(), *, stale: bool = False) -> list[Queue]:
         """What the negotiator is offered. `significant` are the job attributes that its slots read.
@@ -324,7 +326,7 @@ class Schedd:
         """The claim is activated. The seconds for which the job waits on its slot, or why it cannot start."""
         job = match.job
         assert job
-        if "deferraltime" not in job.ad:
+        if job.is_plain or "deferraltime" not in job.ad:
             return 0
         self.env.now = now
         self.jobs.look_ahead(job)
@@ -447,7 +449,7 @@ class Schedd:
             job.spell({key: name for key, name in spellings(*attributes).items() if key not in job.ad.names})
             attrs = Ad.of(attributes).attrs
             self.jobs.write(job, attrs | self.shadows.rounding.changes(attrs))
-            job.may_have_macros = True
+            job.is_plain = False
             if job.match:
                 self.jobs.look_ahead(job)
             else:

@@ -158,18 +158,18 @@ class Shadows:
     def claim(self, match: MatchRecord, job: Job) -> MatchRecord | None:
         """A new match. The job goes to the startd with its macros filled in, or no claim is asked for."""
         self.assign(match, job)
-        return None if job.may_have_macros and self._expansions(match, job) is None else match
+        return match if job.is_plain or self._expansions(match, job) is not None else None
 
     def _launched(self, match: MatchRecord) -> bool:
         job = match.job
         assert job
-        if job.may_have_macros:
+        if not job.is_plain:
             if (notes := self._expansions(match, job)) is None:
                 return False
             job.spell(notes.names)
             self.jobs.write(job, notes.attrs)
-        if "nextjobstartdelay" in job.ad:
-            self.throttle.note_wish(match)
+            if "nextjobstartdelay" in job.ad:
+                self.throttle.note_wish(match)
         self.launch(match)
         return True
 
@@ -230,7 +230,7 @@ class Shadows:
     def checkpoints(self, match: MatchRecord, exit_code: int) -> bool:
         """Whether the job exited with its `checkpoint_exit_code`."""
         job = match.job
-        if job is None or "wantftoncheckpoint" not in job.ad:
+        if job is None or job.is_plain:
             return False
         ad, env = job.ad, self.env
         wanted, code = (
@@ -241,6 +241,7 @@ class Shadows:
         job.note_exit(exit_code)
         ad.attrs["checkpointnumber"] = as_int(ad.get("checkpointnumber"), -1) + 1
         ad.attrs["joblastcheckpointtime"] = env.now
+        self.jobs.look_ahead(job)
         return True
 
     def suspended(self, match: MatchRecord, is_suspended: bool) -> None:

@@ -21,11 +21,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from attrs import evolve, field, frozen
-
-from classad import functions
 from classad.ad import EMPTY, Ad, Attributes
 from classad.config import knobs
 from classad.config.functions import constant
@@ -50,11 +47,10 @@ _READERS: Final = {
     "submit": ("submit", "schedd"),
 }
 _SUBSYSTEMS: Final = {"collector", "tool", "defrag", "dagman"}.union(*_READERS.values())
-_WORD: Final = re.compile(r"(?<![\w$])([a-z_]\w*)\s*(\(?)")
+_WORD: Final = r"(?<![\w$])([a-z_]\w*)\s*(\(?)"
 
 
-@frozen
-class Gap:
+class Gap(NamedTuple):
     """One thing that is not modelled, and is in use."""
 
     name: str
@@ -79,15 +75,14 @@ class Gap:
         }
 
 
-@frozen
-class _Rule:
+class _Rule(NamedTuple):
     """A gap, and what must still be so for it to bear on a job."""
 
     gap: Gap
     waiting: bool = False
     where: Expr = True
     reads: str = ""
-    is_told: bool = field(default=False, kw_only=True)  # by the template that made the setting
+    is_told: bool = False  # by the template that made the setting
 
     def holds(self, my: Ad, target: Ad | None) -> bool:
         if self.where is not True:
@@ -179,7 +174,7 @@ class Unmodelled:
         if not is_waiting:
             return rules
         return [
-            evolve(rule, reads="") if self._slots_read(rule) else rule for rule in rules
+            rule._replace(reads="") if self._slots_read(rule) else rule for rule in rules
         ] + self._of_any_slot
 
     def _slots_read(self, rule: _Rule) -> bool:
@@ -316,5 +311,7 @@ def _words(expr: Expr) -> set[str]:
 
 def _words_of_text(text: str) -> set[str]:
     """The names in an expression, in lower case."""
-    words = _WORD.findall(re.sub(r'"(?:[^"\\]|\\.)*"', "", fold(text)))
-    return {"?(" if call and not functions.lookup(name) else name + call for name, call in words}
+    from classad.functions import lookup  # slow to load, and seldom needed here
+
+    words = re.findall(_WORD, re.sub(r'"(?:[^"\\]|\\.)*"', "", fold(text)))
+    return {"?(" if call and not lookup(name) else name + call for name, call in words}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Final
@@ -33,6 +34,9 @@ _TAKE_A_PATTERN: Final = (
     "regexpmember",
     "stringlist_regexpmember",
 )
+# Only the negotiator has these, so they serve in its own settings and in what it matches.
+_OF_THE_NEGOTIATOR: Final = ("resourcesinusebyuser", "resourcesinusebyusersgroup")
+_NEGOTIATED: Final = r"(?i)(?:\w+\.)?(?:negotiator_|preemption_|group_sort_expr|requirements$|rank$)"
 # A value of the type that each function gives.
 _RESULTS: Final[dict[str, Value]] = {
     **dict.fromkeys(("strcat", "string", "toupper", "tolower", "substr", "join", "formattime"), "text"),
@@ -117,6 +121,8 @@ def calls(written: Written, site: Site) -> Iterator[Diagnostic]:
         if type(call := part.expr) is not nodes.Call:
             continue
         function, place = functions.lookup(call.name), written.of(part).slice(0, len(call.name))
+        if function is None and part.function in _OF_THE_NEGOTIATOR and re.match(_NEGOTIATED, written.title):
+            continue
         if function is None:
             meant = nearest(call.name, [known.name for known in functions.BUILTINS.values()])
             message = f"there is no function {call.name}, so the call gives error"

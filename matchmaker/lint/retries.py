@@ -19,7 +19,6 @@ from classad.vocabulary import HELD, IDLE, RUNNING
 from matchmaker.lint.codes import finding
 from matchmaker.lint.written import Written
 from schedd.policy import JobPolicy, PolicyRule, first_to_fire, requeue_reason
-from schedd.shadow import HOLDS_BY_SHADOW
 from schedd.transforms import on_evict
 
 MAX_RUNGS: Final = 64
@@ -191,9 +190,7 @@ class Retries:
             usage = dict.fromkeys(_USAGE.get(request, ()), amount)
             usage |= {"residentsetsize": amount * 1024} if request == "requestmemory" else {}
             subcode = 102 if request == "requestmemory" else 104
-            holds += (
-                HOLDS_BY_SHADOW if self._is_held_running(_with(_after(job, tries, holds), **usage)) else 1
-            )
+            holds += self._holds_counted(_with(_after(job, tries, holds), **usage))
             job = _with(_after(job, tries, holds), **usage, lastholdreasoncode=34)
             job = _with(job, vacatereasoncode=34, vacatereasonsubcode=subcode)
             try:
@@ -205,11 +202,14 @@ class Retries:
             elif not self.grows(request) or not self._tries_again(job, subcode):
                 return
 
-    def _is_held_running(self, job: Ad) -> bool:
+    def _holds_counted(self, job: Ad) -> int:
+        """What this try adds to NumHolds."""
         periodic = [hold for hold in self.holds if hold.name != "OnExitHold" and RUNNING in hold.statuses]
-        return (
-            first_to_fire(periodic, _with(job, jobstatus=RUNNING), Env(NOW), look_ahead=False)[0] is not None
-        )
+        if first_to_fire(periodic, _with(job, jobstatus=RUNNING), Env(NOW), look_ahead=False)[0] is None:
+            return 1
+        from schedd.shadow import HOLDS_BY_SHADOW  # which loads most of the schedd
+
+        return HOLDS_BY_SHADOW
 
     def _tries_again(self, job: Ad, subcode: int) -> bool:
         if self._is_removed(job):

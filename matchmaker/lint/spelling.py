@@ -14,11 +14,18 @@ class Speller:
     def __init__(self, names: Iterable[str], long: int = 18) -> None:
         self._long = long
         self._keys = set[str]()
-        self._by_length: dict[int, list[tuple[frozenset[str], str, str]]] = {}
+        self._by_length: dict[int, list[tuple[str, str]]] = {}
+        self._with_letters: dict[int, list[tuple[frozenset[str], str, str]]] = {}
         for name in names:
-            self._keys.add(fold(name))
-            letters = _letters(name)
-            self._by_length.setdefault(len(letters), []).append((frozenset(letters), letters, name))
+            self._keys.add(key := fold(name))
+            letters = key.replace("_", "")
+            self._by_length.setdefault(len(letters), []).append((letters, name))
+
+    def _of_length(self, length: int) -> list[tuple[frozenset[str], str, str]]:
+        if length not in self._with_letters:
+            names = self._by_length.get(length, ())
+            self._with_letters[length] = [(frozenset(letters), letters, name) for letters, name in names]
+        return self._with_letters[length]
 
     def meant(self, word: str) -> str | None:
         """The known name that an unknown word is a near miss of."""
@@ -29,7 +36,7 @@ class Speller:
         close = [
             (edits, name)
             for length in range(len(typed) - 2, len(typed) + 3)
-            for others, letters, name in self._by_length.get(length, ())
+            for others, letters, name in self._of_length(length)
             if len(used ^ others) <= 3
             for edits in range(3 if length >= self._long else 2)
             if _within(typed, letters, edits) and _is_slip(typed, letters)

@@ -15,21 +15,20 @@ from __future__ import annotations
 
 import re
 import tomllib
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, Final
-
-from attrs import frozen
+from typing import Any, Final, NamedTuple
 
 from classad.ad import spellings
 from classad.values import fold
 
 DAEMONS: Final = ("general", "negotiator", "startd", "schedd", "submit", "defrag", "dagman")
 SLOT_PREFIX: Final = re.compile(r"^(?:slot_type_\d+_|slot\d+_)")
+_WORD: Final = re.compile(r"<(\w+)>")
 
 
-@frozen
-class Bearing:
+class Bearing(NamedTuple):
     """When something that is not modelled matters. classad/config/unmodelled.py describes the fields."""
 
     meaning: str
@@ -40,8 +39,7 @@ class Bearing:
     reads: str = ""
 
 
-@frozen
-class Knob:
+class Knob(NamedTuple):
     name: str
     daemon: str
     meaning: str
@@ -55,8 +53,29 @@ class Knob:
         return self.bearing is None
 
 
-@frozen
-class _Table:
+class Families:
+    """The keys with a `<word>` in them. A pattern is compiled only for a name that may fit it."""
+
+    def __init__(self, keys: Iterable[str], words: Mapping[str, str] | None = None) -> None:
+        """`words` gives a pattern for each word that does not stand for just anything."""
+        self._words = {"n": r"\d+", **(words or {})}
+        families = sorted((key for key in keys if "<" in key), key=lambda key: -len(_WORD.sub("", key)))
+        self._ends = [(key.partition("<")[0], key.rpartition(">")[2], key) for key in families]
+        self._starts = tuple(start for start, _, _ in self._ends if start)
+        self._open = [each for each in self._ends if not each[0]]
+
+    def of(self, key: str) -> str:
+        """The family that spells out most of this key, or nothing."""
+        for start, end, family in self._ends if key.startswith(self._starts) else self._open:
+            if key.endswith(end) and key.startswith(start) and re.fullmatch(self._pattern(family), key):
+                return family
+        return ""
+
+    def _pattern(self, family: str) -> str:
+        return _WORD.sub(lambda found: self._words.get(found[1], ".+"), family)
+
+
+class _Table(NamedTuple):
     knobs: dict[str, Knob]
     defaults: dict[str, str]
     spellings: dict[str, str]  # of the names that have a default
@@ -108,21 +127,15 @@ def default_names() -> dict[str, str]:
 
 
 @cache
-def _families() -> tuple[re.Pattern[str], list[Knob]]:
-    """One pattern for all names with a `<word>`. The one that spells out most of a name wins."""
-    keys = sorted((key for key in knobs() if "<" in key), key=lambda key: -len(re.sub(r"<\w+>", "", key)))
-    patterns = [re.sub(r"<\w+>", ".+", re.escape(key).replace("<n>", r"\d+")) for key in keys]
-    return re.compile("|".join(f"({pattern})" for pattern in patterns)), [knobs()[key] for key in keys]
+def _families() -> Families:
+    return Families(knobs())
 
 
 def find_knob(name: str) -> Knob | None:
     """The entry for a setting, which may carry a prefix such as `STARTD.` or `SLOT_TYPE_1_`."""
     key = fold(name)
-    pattern, families = _families()
     bare = key.partition(".")[2] or key
-    for candidate in (key, bare, SLOT_PREFIX.sub("", bare)):
-        if candidate in knobs():
-            return knobs()[candidate]
-        if found := pattern.fullmatch(candidate):
-            return families[(found.lastindex or 1) - 1]
+    for candidate in dict.fromkeys((key, bare, SLOT_PREFIX.sub("", bare))):
+        if found := knobs().get(candidate) or knobs().get(_families().of(candidate)):
+            return found
     return None

@@ -9,9 +9,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 from functools import cache
-from typing import Final
-
-from attrs import evolve, frozen
+from typing import Final, NamedTuple
 
 from classad.config import knobs
 from classad.values import fold
@@ -37,8 +35,7 @@ class KnobClass(Enum):
     OBSOLETE = "read by nothing"
 
 
-@frozen
-class KnownName:
+class KnownName(NamedTuple):
     name: str  # as listed, such as SLOT_TYPE_<n>
     kind: KnobClass
     reader: str = "general"  # a key of HOSTS, if daemons of only one role read it
@@ -70,7 +67,7 @@ def known_names() -> dict[str, KnownName]:
     """By the name as listed, in lower case."""
     known = {fold(each.name): each for each in _listed()}
     for name, successor in knobs.read_tables("names")["renamed"].items():
-        known[fold(name)] = evolve(known[fold(name)], successor=successor)
+        known[fold(name)] = known[fold(name)]._replace(successor=successor)
     return known
 
 
@@ -81,14 +78,9 @@ def words(name: str) -> list[str]:
 
 
 @cache
-def _families() -> tuple[re.Pattern[str], list[KnownName]]:
-    """The one that spells out most of a name wins."""
-    meanings = {"n": r"\d+", **{name: f"(?:{fold('|'.join(words(name)))})" for name in ("daemon", "level")}}
-    keys = sorted(
-        (key for key in known_names() if "<" in key), key=lambda key: -len(re.sub(r"<\w+>", "", key))
-    )
-    patterns = [re.sub(r"<(\w+)>", lambda found: meanings.get(found[1], ".+"), key) for key in keys]
-    return re.compile("|".join(f"({each})" for each in patterns)), [known_names()[key] for key in keys]
+def _families() -> knobs.Families:
+    patterns = {name: f"(?:{fold('|'.join(words(name)))})" for name in ("daemon", "level")}
+    return knobs.Families(known_names(), patterns)
 
 
 def find_name(name: str) -> KnownName | None:
@@ -99,12 +91,9 @@ def find_name(name: str) -> KnownName | None:
         return found
     if (knob := knobs.find_knob(name)) and knob.name != "<name>_LIMIT":
         return known_names()[fold(knob.name)]
-    pattern, families = _families()
-    for candidate in (bare, knobs.SLOT_PREFIX.sub("", bare)):
-        if found := known_names().get(candidate):
+    for candidate in dict.fromkeys((bare, knobs.SLOT_PREFIX.sub("", bare))):
+        if found := known_names().get(candidate) or known_names().get(_families().of(candidate)):
             return found
-        if member := pattern.fullmatch(candidate):
-            return families[(member.lastindex or 1) - 1]
     return None
 
 

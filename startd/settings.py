@@ -53,11 +53,14 @@ POLICY: Final[dict[str, Expr | None]] = {
 _PUBLISHED_POLICY: Final = frozenset(
     {"start", "maxjobretirementtime", "machinemaxvacatetime", "rank", "cpubusy"}
 )
+VERSION_ATTRIBUTES: Final = {
+    "CondorVersion": "$CondorVersion: 25.7.2 2026-03-16 $",
+    "CondorPlatform": "$CondorPlatform: X86_64-AlmaLinux_9.7 $",
+}
 _PLATFORM: Final[dict[str, Expr]] = {
     "MyType": "Machine",
     "TargetType": "Job",
-    "CondorVersion": "$CondorVersion: 25.7.2 2026-03-16 $",
-    "CondorPlatform": "$CondorPlatform: X86_64-AlmaLinux_9.7 $",
+    **VERSION_ATTRIBUTES,
     "HasCommonFilesTransfer": 2,
     "HasFileTransfer": True,
     "HasFileTransferPluginMethods": "data,dav,davs,file,ftp,http,https",

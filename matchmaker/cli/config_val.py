@@ -20,7 +20,7 @@ def _config(arguments: Arguments) -> Config:
     inputs = Inputs(arguments)
     who = (arguments.get("subsystem") or "TOOL", arguments.get("local-name") or "")
     host = arguments.get("name") or ""
-    if "sim" in arguments or inputs.reads_a_capture:
+    if "sim" in arguments or inputs.reads_a_capture or ("config" not in arguments and inputs.live):
         inputs.warn_of_gaps("config")
         return inputs.config.view(*who, host=host)
     config = load_config(inputs.paths("config"), os.environ, *who).view(*who, host=host)

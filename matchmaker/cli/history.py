@@ -96,6 +96,8 @@ def _sources(arguments: Arguments, may_stop_early: bool) -> Iterable[ListingSour
     if folder is not None and not paths:
         return _from_run(folder, arguments, may_stop_early)
     source = listing.source_of(arguments, "history", "-file")
+    if source.asker:  # a live pool has them in order
+        return [source]
     if not paths or not all(map(is_schedd_file, paths)):
         return [source._replace(read=lambda keys: newest_first(source.read(keys)))]
     whole = source._replace(read=lambda keys: source.read(keys)[::-1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import evolve
+from attrs import define, evolve
 
 from classad.ad import Ad
 from classad.cli.options import Arguments, Option
@@ -21,6 +22,8 @@ from matchmaker.snapshot import Snapshot, dump_time
 
 if TYPE_CHECKING:
     from classad.config import Config
+    from matchmaker.live.pool import LivePool
+    from matchmaker.live.remote import RemotePool
 
 CONFIG = Option("config", "PATH", "a configuration file or folder; repeatable", shortest=4)
 JSON = Option("json", help="print JSON", shortest=2)
@@ -42,6 +45,13 @@ POOL_OPTIONS = (
     ),
     Option("now", "EPOCH", "the clock; default: the dump's own time", shortest=3),
 )
+
+
+@define
+class LiveArguments(Arguments):
+    """Those of a stand-in, which runs in the live pool's own process."""
+
+    pool: LivePool | None = None
 
 
 class Inputs:
@@ -94,7 +104,23 @@ class Inputs:
         return part in self.arguments
 
     @cached_property
+    def live(self) -> LivePool | RemotePool | None:
+        """The pool of the `matchmaker run` that this command is under, unless it names another."""
+        arguments, folder = self.arguments, os.environ.get("MATCHMAKER_POOL")
+        if any(option in arguments for option in ("from", "sim", "slots", "jobs", "userprio")):
+            return None
+        if isinstance(arguments, LiveArguments):
+            return arguments.pool
+        if not folder:
+            return None
+        from matchmaker.live.remote import RemotePool
+
+        return RemotePool(folder)
+
+    @cached_property
     def simulated(self) -> Snapshot | None:
+        if live := self.live:
+            return Snapshot(live.config, live.now, live.slots, live.jobs, live.userprio, live.daemons)
         folder = self.arguments.get("sim")
         if folder is None:
             return None

@@ -85,6 +85,8 @@ def refused(names: str) -> list[Option]:
 def refuse(arguments: Arguments, live: Iterable[Option], views: Iterable[Option], dump: str) -> None:
     """`dump` is how to get and use a dump, with `{}` for the option."""
     for option in live:
+        if option.name in arguments and Inputs(arguments).live:
+            raise InputError(f"-{option.name} is not available under `matchmaker run`")
         if option.name in arguments:
             advice = dump.format(f"-{option.name} ...")
             raise InputError(Diagnostic(f"-{option.name} needs a live pool", fix=advice))
@@ -104,6 +106,8 @@ def source_of(arguments: Arguments, option: str, spelt: str) -> ListingSource:
     paths = inputs.paths(option)
     if "name" not in arguments:
         inputs.warn_of_gaps(option)
+    if not paths and (live := inputs.live):
+        return ListingSource.of(list(getattr(live, option)), "the live pool", live.now, live.owner)
     if not paths and inputs.simulated:
         return ListingSource.of(getattr(inputs.simulated, option), arguments.get("sim") or "", inputs.now)
     missing = f"give {spelt} FILE, -from DIR or -sim DIR, or pipe the ads in"

@@ -23,6 +23,7 @@ COMMANDS = {
     "why": "say why jobs wait",
     "lint": "find faults in configuration and submit files",
     "simulate": "play a scenario in virtual time",
+    "run": "run a command beside a live pool, with real jobs",
     "events": "list what happened in a stored run",
     "compare": "play one workload under two configurations",
     "sweep": "play a scenario over many settings and seeds",

@@ -52,7 +52,7 @@ _OPTIONS: Final = (
     Option("cputime", help="show CPU time in place of the current run's time", shortest=2),
     Option("cumulative-time", help="show the time of all runs", shortest=3),
     Option("currentrun", shortest=3),
-    Option("allusers", help="always so", aliases=("all-users",), shortest=2),
+    Option("allusers", help="always so for a dump", aliases=("all-users",), shortest=2),
     Option("submitter", "NAME", "the jobs of this user or accounting group"),
     listing.CONSTRAINT,
     listing.LIMIT,
@@ -103,6 +103,7 @@ def _choice(arguments: Arguments) -> QueueChoice:
         "dag" in arguments,
         "totals" in arguments and "print-format" not in arguments,
         _TIMES[time.name] if time else "current",
+        all_users="allusers" in arguments,
     )
 
 

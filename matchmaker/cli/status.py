@@ -150,12 +150,13 @@ def run(arguments: Arguments) -> int:
         arguments, ["daemons" if of_daemons else "jobs" if choice.mode == "submitters" else "slots"]
     )
     request = evolve(request, names=[*request.names, *arguments.all("name")])
-    if of_daemons and "slots" not in arguments and Inputs(arguments).paths("daemons"):
+    inputs = Inputs(arguments)
+    if of_daemons and "slots" not in arguments and (inputs.paths("daemons") or inputs.live):
         source = _daemons(listing.source_of(arguments, "daemons", "-ads"), choice.mode)
     elif (
         choice.mode == "submitters"
         and "slots" not in arguments
-        and (Inputs(arguments).paths("jobs") or "sim" in arguments)
+        and (inputs.paths("jobs") or "sim" in arguments or inputs.live)
     ):
         source = _submitters(listing.source_of(arguments, "jobs", "-jobs"))
     else:

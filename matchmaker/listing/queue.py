@@ -41,6 +41,7 @@ _SUMMARY: Final = (
     "Total for query: {Jobs} jobs; {Completed} completed, {Removed} removed, {Idle} idle, "
     "{Running} running, {Held} held, {Suspended} suspended" + " " * 51 + "\n"
 )
+_LIVE_TITLE: Final = "Schedd: submit.example.org : <192.0.2.1:9618?..."
 
 
 class QueueChoice(NamedTuple):
@@ -54,6 +55,7 @@ class QueueChoice(NamedTuple):
     time: str = "current"  # or cumulative, or cpu
     submitters: Sequence[str] = ()
     schedds: Sequence[str] | None = None  # list each of these by itself, or each of all if none is named
+    all_users: bool = False  # of a live pool, which else shows the asker's own jobs unless others are named
 
 
 def _view_name(request: ListingRequest, choice: QueueChoice) -> str:
@@ -91,6 +93,8 @@ def list_queue(source: ListingSource, request: ListingRequest, choice: QueueChoi
     elif request.width and not (name.startswith("hold") and choice.batch is not True):
         layout.mask.limit = request.width - 1
     constraints = _constraints(request, choice, name == "batch" or choice.dag)
+    is_own = bool(source.asker) and not (choice.all_users or choice.submitters or request.names)
+    constraints += [equals("Owner", source.asker)] if is_own else []
     needs = [*constraints, *read_by(layout.mask), *map(expression, layout.group_by), *kept(request)]
     needs += named("clusterid procid jobstatus jobuniverse")
     needs += named(f"{batches.NEEDS} dagnodename") if name == "batch" or choice.dag else []
@@ -98,7 +102,7 @@ def list_queue(source: ListingSource, request: ListingRequest, choice: QueueChoi
     whole = request.whole and not (request.attributes or choice.totals)
     everything = AdTable.load(source, None if whole else needs)
     queues = (
-        {f"Jobads: {source.name}": everything}
+        {_LIVE_TITLE if source.asker else f"Jobads: {source.name}": everything}
         if choice.schedds is None
         else _queues(everything, choice.schedds)
     )
@@ -119,6 +123,9 @@ def list_queue(source: ListingSource, request: ListingRequest, choice: QueueChoi
         head = _title(title, table if len(table) else queues[title]) if layout.title else ""
         head += layout.mask.heading() if layout.heading else ""
         foot = "" if layout.summary is None else _summary(table, layout.summary, choice.totals)
+        if source.asker and layout.summary and not layout.summary.columns:
+            own = {source.asker: everything.where([equals("Owner", source.asker)])} if is_own else {}
+            foot = foot.rstrip() + " \n" + _wider_totals(own | {"all users": everything})
         pages.append(Page(head, rows, foot, states, notes))
     return pages[0] if len(pages) == 1 else _one_after_another(pages)
 
@@ -201,6 +208,14 @@ def _summary(table: AdTable, mask: Mask, alone: bool) -> str:
     else:
         text = _SUMMARY.format_map(dict(counters.spelt_items()))
     return mask.heading() + "\n" * (not alone) + text + "\n"
+
+
+def _wider_totals(tables: dict[str, AdTable]) -> str:
+    lines = [_SUMMARY.format_map(dict(_counters(table).spelt_items())).rstrip() for table in tables.values()]
+    return (
+        " \n".join(line.replace("query", whose, 1) for line, whose in zip(lines, tables, strict=True))
+        + "\n\n"
+    )
 
 
 def _rows(

@@ -19,10 +19,11 @@ class ListingSource(NamedTuple):
     sample: Callable[[], Iterable[Ad]]  # some whole ads, for the names of their attributes
     name: str = ""
     now: int | None = None  # None for the dump's own time
+    asker: str = ""  # of a live pool: the user who asks
 
     @classmethod
-    def of(cls, ads: Sequence[Ad], name: str = "", now: int | None = None) -> ListingSource:
-        return cls(lambda keys: ads, lambda: ads, name, now)
+    def of(cls, ads: Sequence[Ad], name: str = "", now: int | None = None, asker: str = "") -> ListingSource:
+        return cls(lambda keys: ads, lambda: ads, name, now, asker)
 
 
 @frozen

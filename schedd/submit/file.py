@@ -93,8 +93,10 @@ class SubmitFile:
         ]
 
     def _submission(self, owner: str, config: Config, iwd: str | None) -> Submission:
-        folder = iwd or f"/home/{owner}"
-        return Submission(config.view("SUBMIT"), owner, folder, self.path, self.files, spellings("ProcId"))
+        iwd, folder = iwd or f"/home/{owner}", self._command_line.folder or os.path.dirname(self.path)
+        return Submission(
+            config.view("SUBMIT"), owner, iwd, self.path, folder, self.files, spellings("ProcId")
+        )
 
 
 def _by_executable(reader: SubmitReader) -> list[list[Batch]]:

@@ -34,6 +34,7 @@ class Submission:
     owner: str
     iwd: str
     path: str
+    folder: str  # where the files are that the ads place in `iwd`
     files: Files
     names: dict[str, str] = Factory(dict)  # spellings
     warnings: dict[Diagnostic, None] = Factory(dict)

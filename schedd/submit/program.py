@@ -50,7 +50,7 @@ def size_kib(job: JobBuilder, name: str) -> int:
         return 0
     path = full_path(job.string("Iwd"), name)
     if path.startswith(folder := full_path(submission.iwd, "")):
-        path = os.path.join(os.path.dirname(submission.path), path.removeprefix(folder))
+        path = os.path.join(submission.folder, path.removeprefix(folder))
     return -(-submission.files.size(path) // 1024)
 
 

@@ -18,7 +18,7 @@ _NEEDS_QUOTES: Final = re.compile(r"[ \t\r\n']+")
 _PLAIN_WORD: Final = re.compile(r"[^ \t\r\n]+")
 
 
-def _words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     return [
         _SINGLE_QUOTED.sub(lambda found: found[1].replace("''", "'"), word) for word in _WORD.findall(text)
     ]
@@ -30,7 +30,7 @@ def _quoted_words(job: JobBuilder, text: str) -> list[str]:
         raise job.error('a value that starts with " must end with it, and "" stands for one inside')
     if found[1].count("'") % 2:
         raise job.error("a ' is never closed")
-    return _words(found[1].replace('""', '"'))
+    return split_words(found[1].replace('""', '"'))
 
 
 def _joined(words: Iterable[str]) -> str:
@@ -68,7 +68,7 @@ def environment(job: JobBuilder) -> None:
     if job.base and not text:
         return
     quoted = text.lstrip(SPACE).startswith('"')
-    inherited = _words(job.string("Environment")) + job.string("Env").split(";")
+    inherited = split_words(job.string("Environment")) + job.string("Env").split(";")
     entries = _quoted_words(job, text) if quoted else _plain_entries(text)
     if bad := [
         entry for entry in entries if ("=" not in entry and "$$" not in entry) or entry.startswith("=")

@@ -66,10 +66,13 @@ class CommandLine:
 
     macros: tuple[tuple[str, str], ...] = ()  # `name=value`: set before the file is read
     appended: tuple[str, ...] = ()  # `-append`: read before each queue statement, or else the only one
+    folder: str = ""  # of a real submission: names count from here, and no queue statement means one job
 
     @classmethod
-    def of(cls, macros: Mapping[str, str] | None = None, append: Iterable[str] = ()) -> CommandLine:
-        return cls(tuple((macros or {}).items()), tuple(append))
+    def of(
+        cls, macros: Mapping[str, str] | None = None, append: Iterable[str] = (), folder: str = ""
+    ) -> CommandLine:
+        return cls(tuple((macros or {}).items()), tuple(append), folder)
 
 
 class SubmitReader(Reader):
@@ -83,6 +86,7 @@ class SubmitReader(Reader):
         self._appended: list[Text] = []
 
     def read(self, command_line: CommandLine) -> None:
+        self.folder = command_line.folder or self.folder
         for number, (name, value) in enumerate(command_line.macros, 1):
             line = Text.line(_COMMAND_LINE, number, f"{name}={value}")
             if not NAME.fullmatch(name):
@@ -95,6 +99,8 @@ class SubmitReader(Reader):
             if self.batches:
                 raise statement.error("there is a queue statement already")
             self.command(statement, iter(()))
+        if command_line.folder and not self.batches:
+            self.command(Text.line(self.path, 0, "queue"), iter(()))
 
     def _built_in(self, key: str) -> Text | None:
         if key in _FROM_CONFIG:

@@ -26,12 +26,30 @@ from .events import JobEvent, JobEventLog
 from .submit import Submit, SubmitResult
 
 __all__ = [
-    "AdType", "AdTypes", "Collector", "DaemonType", "DaemonTypes", "FileTransferEventType",
-    "HTCondorException", "JobAction", "JobEvent", "JobEventLog", "JobEventType", "JobStatus", "QueryOpt",
-    "QueryOpts", "Schedd", "Submit", "SubmitMethod", "SubmitResult", "TransactionFlag", "TransactionFlags",
-    "classad", "param", "platform", "version", "classad", "HTCondorException", "Collector", "Schedd",
-    "FileTransferEventType", "JobAction", "JobEventType", "JobStatus", "SubmitMethod", "JobEvent",
-    "JobEventLog", "Submit", "SubmitResult",
+    "AdType",
+    "AdTypes",
+    "Collector",
+    "DaemonType",
+    "DaemonTypes",
+    "FileTransferEventType",
+    "HTCondorException",
+    "JobAction",
+    "JobEvent",
+    "JobEventLog",
+    "JobEventType",
+    "JobStatus",
+    "QueryOpt",
+    "QueryOpts",
+    "Schedd",
+    "Submit",
+    "SubmitMethod",
+    "SubmitResult",
+    "TransactionFlag",
+    "TransactionFlags",
+    "classad",
+    "param",
+    "platform",
+    "version",
 ]  # fmt: skip
 
 AdTypes, DaemonTypes, QueryOpts, TransactionFlags = AdType, DaemonType, QueryOpt, TransactionFlag

@@ -18,6 +18,7 @@ KIND: Final = "captured pool"
 FORMAT: Final = 2  # the folders of release 0.1.0 have no index
 DUMPS: Final = ("slots", "jobs", "userprio", "history", "users", "daemons")
 PARTS: Final = (*DUMPS, "config")
+SUBSYSTEMS: Final = {role: role.upper() for role in ("negotiator", "defrag", "schedd", "startd")}
 
 _WHAT: Final = {
     "slots": "the slots",
@@ -42,12 +43,12 @@ _DOUBTS: Final = {
     ("map", "startd"): (Stage.CLAIM, "START may read it"),
 }
 _TEXT: Final = instance_of(str)
-_ROLE: Final = in_(("", "negotiator", "defrag", "schedd", "startd"))
+_ROLE: Final = in_(("", *SUBSYSTEMS))
 
 
 @frozen
 class SavedConfig:
-    role: str = field(validator=_ROLE)
+    role: str = field(validator=in_(SUBSYSTEMS))
     name: str = field(validator=_TEXT)  # of the daemon that was asked
     file: str = field(validator=_TEXT)  # in the folder config/
     hosts: tuple[str, ...] = field(

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Final
 
 from attrs import evolve, frozen
 
 from classad.config.policy import assignment
 from classad.config.recorded import literally
-from classad.diagnostics import Diagnostic, InputError
+from classad.diagnostics import Diagnostic, InputError, Location
 from classad.formats.files import write_ads
 from classad.values import fold
+from matchmaker.capture.folder import CaptureFolder, open_folder
 from matchmaker.capture.index import INDEX, KIND, PARTS, CaptureIndex, Missing, SavedConfig
 from matchmaker.capture.survey import HISTORY, DaemonConfig, Survey, survey
 from matchmaker.capture.tools import TIME_LIMIT, Tools
+from matchmaker.capture.writing import write_private
 from matchmaker.output.files import AnyPath, output_folder
 from matchmaker.output.progress import Progress
 from matchmaker.secrets import Secrets
@@ -34,6 +39,7 @@ class CaptureResult:
     left_out: list[str]  # the names of attributes and settings that held secrets
     kept: list[str]  # those that look secret, and stay because an expression reads them
     queries: int
+    differs: bool = False  # whether the other names of a shared capture change the next cycle
 
     @property
     def is_whole(self) -> bool:
@@ -54,15 +60,42 @@ def capture(
 ) -> CaptureResult:
     """Save a real pool. A query that fails costs only its own part, and the folder records that."""
     tools = Tools(pool, ssh, time_limit)
-    with output_folder(folder, KIND) as partial:
-        partial.chmod(0o700)
+    with _private_folder(folder) as partial:
         found = survey(tools, schedds, history, parts, progress)
         if not found.ads:
             notes = tuple([each.warning() for each in found.missing[:3]])
             raise InputError(Diagnostic("no tool gave any ads", notes=notes))
-        result = save(found, partial, history)
-    Path(folder).chmod(0o700)  # an earlier capture's mode may have been wider
-    return result
+        if not share:
+            return save(found, partial, history)
+        with TemporaryDirectory(dir=partial) as whole:
+            return _shared(save(found, Path(whole), history), CaptureFolder(whole), partial)
+
+
+def share_capture(source: AnyPath, folder: AnyPath) -> CaptureResult:
+    """What `capture` with `share` would have written, from an earlier capture."""
+    saved = open_folder(os.fspath(source))
+    if not saved.index.configs and saved.has_config:
+        raise InputError(
+            "only a capture with capture.json can be shared; capture the pool again", Location(saved.path)
+        )
+    if os.path.realpath(source) == os.path.realpath(folder):
+        raise InputError("the shared copy needs another folder", Location(saved.path))
+    with _private_folder(folder) as partial:
+        return _shared(CaptureResult({}, [], [], [], 0), saved, partial)
+
+
+def _shared(result: CaptureResult, source: CaptureFolder, folder: Path) -> CaptureResult:
+    from matchmaker.capture.sharing import gives_the_same_cycle, share
+
+    files = share(source, folder)
+    return evolve(result, files=files, differs=not gives_the_same_cycle(source, CaptureFolder(str(folder))))
+
+
+@contextmanager
+def _private_folder(folder: AnyPath) -> Iterator[Path]:
+    with output_folder(folder, KIND) as partial:
+        yield partial
+    Path(folder).chmod(0o700)
 
 
 def save(found: Survey, folder: Path, history_limit: int) -> CaptureResult:
@@ -73,18 +106,18 @@ def save(found: Survey, folder: Path, history_limit: int) -> CaptureResult:
         for definition in daemon.config.definitions:
             secrets.note_setting(definition.name, definition.written.text)
     for dump, ads in found.ads.items():
-        _write(folder / f"{dump}.ads", write_ads(secrets.ads(ads)))
+        write_private(folder / f"{dump}.ads", write_ads(secrets.ads(ads)))
         files[f"{dump}.ads"] = len(ads)
     configs: dict[str, SavedConfig] = {}
     for daemon in found.configs:
         file = _file_name(daemon, configs)
-        _write(folder / "config" / file, _config_lines(daemon, secrets))
+        write_private(folder / "config" / file, _config_lines(daemon, secrets))
         configs[fold(file)] = SavedConfig(daemon.role, daemon.name, file, daemon.hosts)
         files[f"config/{file}"] = len(daemon.config.definitions)
     missing = [evolve(each, reason=secrets.text(each.reason)) for each in found.missing]
     queues = len(set(map(schedd_name, found.ads.get("jobs", ()))))
     index = CaptureIndex(_time(found), tuple(configs.values()), tuple(missing), history_limit, queues)
-    _write(folder / INDEX, [index.text()])
+    write_private(folder / INDEX, [index.text()])
     left_out, kept = (sorted(names, key=fold) for names in (secrets.left_out, secrets.kept))
     return CaptureResult(files, missing, left_out, kept, found.queries)
 
@@ -115,10 +148,3 @@ def _config_lines(daemon: DaemonConfig, secrets: Secrets) -> Iterator[str]:
     for name, text in daemon.maps.items():
         yield f"\n# the file of the map {name}\n"
         yield assignment(f"CLASSAD_USER_MAPDATA_{name}", literally(text))
-
-
-def _write(path: Path, pieces: Iterable[str]) -> None:
-    path.parent.mkdir(0o700, exist_ok=True)
-    path.touch(0o600)
-    with open(path, "w", encoding="utf-8", errors="surrogateescape", newline="\n") as file:
-        file.writelines(pieces)

@@ -12,11 +12,10 @@ from attrs import Factory, define, evolve, frozen
 
 from classad.ad import Ad
 from classad.config import Config
-from classad.config.layers import ROLES
 from classad.diagnostics import InputError
 from classad.formats.files import parse_ads
 from classad.values import as_int, as_str, fold
-from matchmaker.capture.index import PARTS, Missing, whole_name
+from matchmaker.capture.index import PARTS, SUBSYSTEMS, Missing, whole_name
 from matchmaker.capture.kinds import kinds_of_machine
 from matchmaker.capture.tools import QueryFailed, Tools, checked
 from matchmaker.output.progress import Progress
@@ -26,7 +25,6 @@ HISTORY: Final = 5_000  # finished jobs of each schedd
 MOST_KINDS: Final = 20  # of machine whose configuration is asked for
 _AT_ONCE: Final = 4  # queries
 _DAEMONS: Final = ("Scheduler", "Negotiator", "Defrag", "Collector", "Submitter")
-_SUBSYSTEMS: Final = {**ROLES, "defrag": ("DEFRAG",)}
 
 
 @define
@@ -197,7 +195,7 @@ class _Surveyor:
         return _Query(about, ask, self._take_config)
 
     def _take_config(self, about: Missing, summary: str) -> None:
-        config = read_summary(summary).view(_SUBSYSTEMS[about.role][0], host=about.name)
+        config = read_summary(summary).view(SUBSYSTEMS[about.role], host=about.name)
         self.found.configs.append(DaemonConfig(about.role, about.name, about.hosts, summary, config))
 
     def of_the_maps(self) -> Iterator[_Query]:

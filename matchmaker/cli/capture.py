@@ -7,7 +7,7 @@ from attrs import asdict
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import Diagnostic, InputError, printable
-from matchmaker.capture.saving import CaptureResult, capture
+from matchmaker.capture.saving import CaptureResult, capture, share_capture
 from matchmaker.capture.survey import HISTORY
 from matchmaker.cli.inputs import JSON
 from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, time_limit
@@ -20,17 +20,17 @@ def run(arguments: Arguments) -> int:
     folder, history = arguments.words[0], arguments.integer("history")
     if history is not None and history < 0:
         raise InputError(f"-history needs a number of jobs, not {history}")
-    with progress_bar("capturing") as progress:
-        result = capture(
-            folder,
-            arguments.get("pool") or "",
-            arguments.all("name"),
-            HISTORY if history is None else history,
-            ssh=arguments.get("ssh") or "",
-            share="share" in arguments,
-            time_limit=time_limit(arguments),
-            progress=progress,
-        )
+    if source := arguments.get("from"):
+        if "share" not in arguments or any(option.name in arguments for option in REAL_POOL_OPTIONS):
+            raise InputError(
+                "-from goes with -share alone: it makes a copy of a capture that is fit to pass on"
+            )
+        result = share_capture(source, folder)
+    else:
+        result = _capture(arguments, folder, HISTORY if history is None else history)
+    if result.differs:
+        message = "under the other names the next cycle differs: some policy reads a part of a name"
+        warn([Diagnostic(message, None, "warning", "shared-differs")])
     warn(each.warning() for each in result.missing)
     if result.kept:
         message = f"kept, though it looks secret, because an expression reads it: {', '.join(result.kept)}"
@@ -40,6 +40,20 @@ def run(arguments: Arguments) -> int:
     else:
         print(printable(_text(result, "share" in arguments)))
     return DONE if result.is_whole else FINDINGS
+
+
+def _capture(arguments: Arguments, folder: str, history: int) -> CaptureResult:
+    with progress_bar("capturing") as progress:
+        return capture(
+            folder,
+            arguments.get("pool") or "",
+            arguments.all("name"),
+            history,
+            ssh=arguments.get("ssh") or "",
+            share="share" in arguments,
+            time_limit=time_limit(arguments),
+            progress=progress,
+        )
 
 
 def _text(result: CaptureResult, is_shared: bool) -> str:
@@ -64,6 +78,7 @@ COMMAND = Command(
             "history", "N", f"how many finished jobs to save of each schedd; default: {HISTORY}", shortest=2
         ),
         Option("share", help="keep only what decisions read, under other user and host names", shortest=2),
+        Option("from", "DIR", "with -share: start from this capture, and ask no pool", shortest=3),
         JSON,
     ),
     "matchmaker capture today && matchmaker why -from today",

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -139,3 +140,29 @@ def test_without_the_tools_nothing_is_written(matchmaker, tools, tmp_path):
     (tools / "condor_status").unlink()
     assert "not on PATH" in matchmaker("capture", tmp_path / "pool").err
     assert not (tmp_path / "pool").exists()
+
+
+def test_a_shared_capture_has_no_names_and_gives_the_same_verdicts(matchmaker, tools, site, tmp_path):
+    result = matchmaker("capture", tmp_path / "shared", "-share")
+    assert (result.status, result.err) == (0, "")
+    text = "".join(
+        path.read_text() + path.name for path in (tmp_path / "shared").rglob("*") if path.is_file()
+    )
+    assert not re.findall(r"alice|bob|carol|dave|example\.org|\b(?:cpu|ap|gpu|big)1\b|127\.0|sleep|Iwd", text)
+    verdicts = [
+        re.findall(r'"verdict": "[\w-]+"', matchmaker("why", "-from", folder, "-json").out)
+        for folder in (site, tmp_path / "shared")
+    ]
+    assert verdicts[0] == verdicts[1] != []
+
+
+def test_sharing_says_when_a_policy_reads_a_part_of_a_name(matchmaker, site, tmp_path):
+    shutil.copytree(site, tmp_path / "pool")
+    jobs = tmp_path / "pool" / "jobs.ads"
+    jobs.write_text(
+        jobs.read_text().replace("\nRequirements = ", '\nRequirements = regexp("^cp", Machine) && ')
+    )
+    assert (
+        "next cycle differs"
+        in matchmaker("capture", "-share", "-from", tmp_path / "pool", tmp_path / "out").err
+    )

@@ -28,6 +28,7 @@ class SubmitterAds:
         self.sent_at = env.now - self._gap
         self.due: float = math.inf
         self.cycle_request: int | None = None  # when it asks for a cycle; its reader resets it
+        self.last_real_count: int | None = None  # of a captured schedd, whose beat the timer keeps
         self._requested: float = math.inf
         self._changed: dict[Queue, None] = {}
 
@@ -61,6 +62,8 @@ class SubmitterAds:
             )
         self._changed.clear()
         self.sent_at = self._env.now if self._requested <= self._env.now else self._env.now - 1
+        if self.last_real_count is not None:
+            self.sent_at, self.last_real_count = self.last_real_count, None
         self._requested = self.due = math.inf
         if goes_on:
             self._set_timer()

@@ -40,6 +40,11 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
     schedd.begin_with_queue()
 
 
+def keep_beat(schedd: Schedd, last_count: int | None) -> None:
+    """After the count that `adopt` causes, the next is due when the real schedd's was."""
+    schedd.jobs.ads.last_real_count = last_count
+
+
 def adopt_users(schedd: Schedd, users: Iterable[Ad]) -> None:
     """The limits in what `condor_qusers -long` printed. A record with no ScheddName is every schedd's."""
     for ad in users:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial
 from types import SimpleNamespace
@@ -139,6 +139,7 @@ class _Configured(Settings):
     """What a configuration says to one size of machine, apart from how to divide it."""
 
     def __init__(self, config: Config, cpus: int, memory: int) -> None:
+        self.is_known = bool(config.definitions)
         unset = dict.fromkeys(config.names("NUM_SLOTS"), "0")
         unset |= {"NUM_SLOTS": "1", "MACHINE_RESOURCE_NAMES": "none", "RESERVED_MEMORY": "0"}
         undivided = config.with_values({f"STARTD.{knob}": text for knob, text in unset.items()})
@@ -212,7 +213,10 @@ class CapturedMachineReader:
     With `as_dumped`, a policy that an ad shows stands even where the configuration has another.
     """
 
-    def __init__(self, config: Config, before: Config, as_dumped: bool = False) -> None:
+    def __init__(
+        self, config: Config, before: Config, as_dumped: bool = False, like: Mapping[str, str] | None = None
+    ) -> None:
+        self._like = like or {}  # for a machine that the pool did not have, the one whose files it reads
         self._config, self._before, self._as_dumped = config, before, as_dumped
         self._of_each_kind = before.has_roles
         self._configured: dict[Config, _Configured] = {}
@@ -235,7 +239,7 @@ class CapturedMachineReader:
 
     def _read(self, config: Config, name: str, ad: Ad, size: Size) -> _Configured:
         cpus, memory = number(ad, "detectedcpus", size.cpus), number(ad, "detectedmemory", size.memory)
-        view = machine_view(config, name, max(1, cpus), max(1, memory))
+        view = machine_view(config, self._like.get(name, name), max(1, cpus), max(1, memory))
         if view not in self._configured:
             self._configured[view] = _Configured(view, max(1, cpus), max(1, memory))
         return self._configured[view]
@@ -322,7 +326,8 @@ class CapturedMachineReader:
                     )
             elif default is not None and fold(name) not in facts:
                 given[name] = True if name == "IS_OWNER" and slot.ad.get("state") == "Owner" else default
-                self.assumed[name.upper(), given[name]] += 1
+                if not before.is_known or given[name] is not default:
+                    self.assumed[name.upper(), given[name]] += 1
         private = _PRIVATE.difference(facts, map(fold, attrs))
         for name, expr in given.items():
             if fold(name) in facts and not _read_alike(facts[fold(name)], expr):

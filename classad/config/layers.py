@@ -23,7 +23,7 @@ from classad.config.files import Files
 from classad.config.loading import ConfigReader
 from classad.config.macros import Definition, Macro, MacroSet
 from classad.config.text import Text
-from classad.diagnostics import Diagnostic
+from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env
 from classad.values import fold
 
@@ -81,7 +81,12 @@ class Audience:
 
     @classmethod
     def of(cls, roles: Iterable[str] = (), hosts: Iterable[str] = ()) -> Audience:
-        return cls([subsystem for role in roles for subsystem in ROLES[role]], hosts)
+        """A host may be named without its domain. Hosts with no role mean those machines' startds."""
+        patterns = [pattern for host in hosts for pattern in ([host] if "." in host else [host, f"{host}.*"])]
+        roles = list(roles) or (["startd"] if patterns else [])
+        if unknown := [role for role in roles if role not in ROLES]:
+            raise InputError(f"there is no role {unknown[0]}; the roles are {', '.join(ROLES)}")
+        return cls([subsystem for role in roles for subsystem in ROLES[role]], patterns)
 
     @cached_property
     def _names(self) -> frozenset[str]:

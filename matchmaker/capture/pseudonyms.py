@@ -93,5 +93,5 @@ class Pseudonyms:
         return ".".join([names.get(fold(label), label) if bare_words else label for label in labels])
 
     def setting(self, value: str) -> str:
-        """Outside its strings and paths, a word may be an attribute or a daemon that a host is named after."""
+        """Outside strings and paths, a word may be an attribute or a daemon that a host is named after."""
         return self.text(_STRING_OR_PATH.sub(lambda found: self.text(found[0]), value), False)

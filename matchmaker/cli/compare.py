@@ -12,7 +12,15 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
-from matchmaker.cli.playing import setting, times_given
+from matchmaker.cli.playing import (
+    AUDIENCE_OPTIONS,
+    FROM,
+    POOL_CHANGES,
+    scenario_of,
+    setting,
+    settings_given,
+    times_given,
+)
 from matchmaker.output.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -32,8 +40,10 @@ def request_of(arguments: Arguments, scenario: str) -> RunRequest:
     from matchmaker.scenario.stage import RunRequest
 
     until = next(reversed(times_given(arguments, "until")), None)
-    settings = dict(map(setting, arguments.all("set")))
-    return RunRequest(scenario, tuple(arguments.all("config")), settings, arguments.integer("seed"), until)
+    config, roles, machines = (tuple(arguments.all(option)) for option in ("config", "role", "machines"))
+    return RunRequest(
+        scenario, config, settings_given(arguments), arguments.integer("seed"), until, roles, machines
+    )
 
 
 def count_given(arguments: Arguments, option: str) -> int | None:
@@ -58,9 +68,13 @@ def run(arguments: Arguments) -> int:
         raise InputError("compare takes one scenario, two scenarios or two stored runs")
     if words[1:] and words[1].lower().endswith((".conf", ".config")):
         raise InputError(f"a change of configuration goes after -new, as in -new {words[1]}")
-    if len(words) < 2 and not any(option in arguments for option in ("new", "set", "old")):
+    if len(words) < 2 and not any(
+        option in arguments for option in ("new", "set", "old", *_names(POOL_CHANGES))
+    ):
         raise InputError("compare needs a change: -new FILE, -set KNOB=VALUE, or a second scenario or run")
-    if not words:
+    if not words and not any(
+        option in arguments for option in (*_names((*RUN_OPTIONS, *POOL_CHANGES)), "out")
+    ):
         return _on_snapshot(arguments)
     stored = {Path(word).is_dir() or word.endswith(".sqlite") for word in words}
     if True not in stored:
@@ -81,11 +95,16 @@ def run(arguments: Arguments) -> int:
 def _play(arguments: Arguments) -> Comparison:
     from matchmaker.whatif.compare.comparison import compare
 
-    refuse_others(arguments, {"config", "old", "new", "set", "out", *_names(RUN_OPTIONS)}, "a scenario")
-    before, after = (request_of(arguments, arguments.words[index]) for index in (0, -1))
+    own = (*RUN_OPTIONS, *POOL_CHANGES, *AUDIENCE_OPTIONS, *([] if arguments.words else [FROM]))
+    refuse_others(arguments, {"config", "old", "new", "set", "out", *_names(own)}, "a scenario")
+    scenarios = arguments.words or [scenario_of(arguments, "compare needs a scenario, or -from DIR")]
+    before, after = (request_of(arguments, scenarios[index]) for index in (0, -1))
+    # The load holds for both sides, unless it is all that changes.
+    is_common = "load" in arguments and (len(after.settings) > 1 or "new" in arguments or "old" in arguments)
+    common = {"load": after.settings["load"]} if is_common else {}
     with progress_bar("comparing") as progress:
         return compare(
-            evolve(before, config=(*before.config, *arguments.all("old")), settings={}),
+            evolve(before, config=(*before.config, *arguments.all("old")), settings=common),
             evolve(after, config=(*after.config, *arguments.all("new"))),
             seeds=count_given(arguments, "seeds") or 1,
             out=arguments.get("out"),
@@ -95,15 +114,17 @@ def _play(arguments: Arguments) -> Comparison:
 
 
 def _on_snapshot(arguments: Arguments) -> int:
+    from classad.config import Audience
     from matchmaker.whatif.compare.snapshot import Layer, compare_cycles
     from matchmaker.whatif.compare.text import cycles_text
 
-    refuse_others(arguments, {"old", "new", "set", *_names(POOL_OPTIONS)}, "a snapshot")
+    refuse_others(arguments, {"old", "new", "set", *_names((*POOL_OPTIONS, *AUDIENCE_OPTIONS))}, "a snapshot")
     inputs = Inputs(arguments)
     if not (inputs.simulated or (inputs.paths("slots") and inputs.paths("jobs"))):
         raise InputError("compare needs a scenario, or a snapshot: -from DIR, or -slots FILE and -jobs FILE")
-    after = Layer(tuple(arguments.all("new")), dict(map(setting, arguments.all("set"))))
-    comparison = compare_cycles(inputs.snapshot(), Layer(tuple(arguments.all("old"))), after)
+    audience = Audience.of(arguments.all("role"), arguments.all("machines"))
+    after = Layer(tuple(arguments.all("new")), dict(map(setting, arguments.all("set"))), audience)
+    comparison = compare_cycles(inputs.snapshot(), Layer(tuple(arguments.all("old")), {}, audience), after)
     print(json.dumps(comparison.to_json()) if "json" in arguments else cycles_text(comparison), flush=True)
     warn(comparison.warnings)
     return DONE
@@ -116,7 +137,8 @@ def _names(options: tuple[Option, ...]) -> list[str]:
 COMMAND = Command(
     "matchmaker compare SCENARIO [SCENARIO] [OPTION...] | RUN RUN | -from DIR [OPTION...]",
     "Says who gains and who loses by a change of policy, and what it costs.\n"
-    "On a snapshot it runs one cycle each way, and says which jobs gain or lose slots.",
+    "On a snapshot it runs one cycle each way, and says which jobs gain or lose slots.\n"
+    "With -until, -seeds, -load, -add or -remove it plays a capture forward, with jobs like its history's.",
     (
         Option("new", "PATH", "the change: configuration read last, on the after side only; repeatable"),
         Option("set", "KNOB=VALUE", "a setting on the after side only; repeatable", shortest=3),
@@ -124,6 +146,8 @@ COMMAND = Command(
         *RUN_OPTIONS,
         Option("out", "DIR", "store the comparison here, for `matchmaker report`", shortest=2),
         *POOL_OPTIONS,
+        *POOL_CHANGES,
+        *AUDIENCE_OPTIONS,
         JSON,
     ),
     "matchmaker compare scenario.toml -new quotas.config -seeds 10\n"

@@ -6,7 +6,14 @@ from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import InputError
 from matchmaker.cli.inputs import JSON
-from matchmaker.cli.playing import setting, times_given
+from matchmaker.cli.playing import (
+    AUDIENCE_OPTIONS,
+    FROM,
+    POOL_CHANGES,
+    scenario_of,
+    settings_given,
+    times_given,
+)
 from matchmaker.output.progress import progress_bar
 
 
@@ -14,17 +21,18 @@ def run(arguments: Arguments) -> int:
     from matchmaker.runs.summary.text import summary_text
     from matchmaker.scenario.simulation import simulate
 
-    if len(arguments.words) != 1:
-        raise InputError("simulate needs one scenario file")
+    scenario = scenario_of(arguments, "simulate needs one scenario file, or -from DIR")
     if "keep" in arguments and "out" not in arguments:
         raise InputError("-keep needs -out DIR")
     with progress_bar("simulating") as progress:
         summary = simulate(
-            arguments.words[0],
+            scenario,
             config=arguments.all("config"),
-            settings=dict(map(setting, arguments.all("set"))),
+            settings=settings_given(arguments),
             seed=arguments.integer("seed"),
             until=next(reversed(times_given(arguments, "until")), None),
+            roles=arguments.all("role"),
+            machines=arguments.all("machines"),
             out=arguments.get("out"),
             keep=times_given(arguments, "keep"),
             progress=progress,
@@ -37,7 +45,7 @@ def run(arguments: Arguments) -> int:
 
 
 COMMAND = Command(
-    "matchmaker simulate SCENARIO [OPTION...]",
+    "matchmaker simulate SCENARIO | -from DIR [OPTION...]",
     "Plays a scenario in virtual time and prints a summary. Exit status 1: an [[expect]] failed.",
     (
         Option("out", "DIR", "store the run here, for the -sim option of other commands"),
@@ -46,8 +54,12 @@ COMMAND = Command(
         Option("seed", "N", "in place of the scenario's seed", shortest=3),
         Option("until", "T", "in place of the scenario's end: seconds, or a time such as 2d"),
         Option("keep", "T", "store this moment whole, so that -when T needs no replay; repeatable"),
+        FROM,
+        *POOL_CHANGES,
+        *AUDIENCE_OPTIONS,
         JSON,
     ),
-    "matchmaker simulate scenario.toml -set CLAIM_WORKLIFE=0 -out run",
+    "matchmaker simulate scenario.toml -set CLAIM_WORKLIFE=0 -out run\n"
+    "matchmaker simulate -from today -load 1.5 -add 10 gpu1",
     run,
 )

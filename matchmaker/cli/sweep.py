@@ -14,6 +14,7 @@ from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import Diagnostic, InputError
 from matchmaker.cli.compare import RUN_OPTIONS, count_given, request_of
 from matchmaker.cli.inputs import JSON
+from matchmaker.cli.playing import AUDIENCE_OPTIONS, FROM, POOL_CHANGES, scenario_of
 from matchmaker.output.files import output_text
 from matchmaker.output.progress import progress_bar
 
@@ -29,11 +30,10 @@ def run(arguments: Arguments) -> int:
         write_csv,
     )
 
-    if len(arguments.words) != 1:
-        raise InputError("sweep needs one scenario file, before any -vary")
+    scenario = scenario_of(arguments, "sweep needs one scenario file, before any -vary, or -from DIR")
     if "dask" in arguments and "workers" in arguments:
         raise InputError("-workers counts local processes, so it does not go with -dask")
-    request, vary = request_of(arguments, arguments.words[0]), _varied(arguments)
+    request, vary = request_of(arguments, scenario), _varied(arguments)
     address, csv = arguments.get("dask"), arguments.get("csv")
     with ExitStack() as stack:
         table = None if csv is None else stack.enter_context(output_text(csv, CSV_SIGNATURE))
@@ -82,16 +82,23 @@ def _dask(address: str) -> Iterator[Executor]:
 
 
 COMMAND = Command(
-    "matchmaker sweep SCENARIO [-vary KNOB VALUE...] [OPTION...]",
+    "matchmaker sweep SCENARIO | -from DIR [-vary KNOB VALUE...] [OPTION...]",
     "Plays a scenario with each combination of settings and each seed. Exit status 1 if some points failed.",
     (
-        Option("vary", "KNOB VALUE...", "the values to try; repeatable, for every combination"),
+        Option(
+            "vary",
+            "KNOB VALUE...",
+            "the values to try; repeatable. With a capture also load, add:MACHINE and remove:MACHINE",
+        ),
         Option("config", "PATH", "configuration to lay over the scenario's; repeatable"),
         Option("set", "KNOB=VALUE", "a setting for every point; repeatable", shortest=3),
         *RUN_OPTIONS,
         Option("dask", "ADDRESS", "play on this Dask scheduler's workers, which need none of your files"),
         Option("out", "DIR", "save each point here as it ends, and play only those that are not there yet"),
         Option("csv", "FILE", "write every figure of every point, user, group and job size"),
+        FROM,
+        *POOL_CHANGES,
+        *AUDIENCE_OPTIONS,
         JSON,
     ),
     "matchmaker sweep scenario.toml -vary CLAIM_WORKLIFE 0 1200 7200 -seeds 5 -out points -csv sweep.csv",

@@ -51,11 +51,15 @@ class Cycles:
         self._took_leftovers: set[str] = set()
         self._schedule(self.loop.now)
 
-    def begin_with(self, userprio: Sequence[Ad]) -> None:
-        """For a captured pool: these priorities, and a first cycle only after the present second."""
+    def begin_with(self, userprio: Sequence[Ad], last: int | None = None, is_asked: bool = False) -> None:
+        """For a captured pool: these priorities, and a first cycle only after the present second.
+
+        It keeps to the timer of the real pool's `last` cycle, unless one `is_asked` for sooner.
+        """
         self.accountant.load(userprio)
-        self.last, self.next = self.last + 1, math.inf
-        self._schedule(self.loop.now + 1)
+        now, self.next = self.loop.now, math.inf
+        self.last = self.last + 1 if last is None else now - (now - last) % self.interval
+        self._schedule(max(now + 1, self.last + (self.gap if is_asked else self.interval)))
 
     def take_stock(self) -> None:
         """Charge the slots that are claimed, and match nothing."""

@@ -66,8 +66,9 @@ class Pool:
         self._told = 0  # how many events of this batch they have had
         self.add_schedd(FIRST_SCHEDD)
         self._warn(*defrag.complaints(config))
+        self.last_defrag_poll: int | None = None  # in a captured pool, whose beat the polls keep
         if defrag.is_running(config) and (daemon := defrag.Defrag(config, seed)).interval > 0:
-            self.loop.call(start + 1, PERIODIC, self._defragment, daemon)
+            self.loop.call(start + 1, PERIODIC, self._begin_defragmenting, daemon)
         if sample_interval > 0:
             self.loop.call(start, SAMPLE, self._sample, sample_interval)
 
@@ -239,6 +240,13 @@ class Pool:
     def cancel_drain(self, machine: str) -> None:
         with self.startd(machine) as startd:
             startd.cancel_drain(self.loop.now)
+
+    def _begin_defragmenting(self, daemon: defrag.Defrag) -> None:
+        last, now = self.last_defrag_poll, self.loop.now
+        if last is not None and (wait := (last - now) % daemon.interval):
+            self.loop.call(now + wait, PERIODIC, self._defragment, daemon)
+        else:
+            self._defragment(daemon)
 
     def _defragment(self, daemon: defrag.Defrag) -> None:
         now, collector = self.loop.now, self.cycles.collector

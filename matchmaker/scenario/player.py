@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import heapq
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from operator import itemgetter
 from typing import Final
 
 from attrs import evolve
 
-from classad.diagnostics import Diagnostic, InputError
+from classad.diagnostics import Diagnostic, InputError, Location
 from matchmaker.pool.pool import START, Pool
 from matchmaker.pool.records import Observer
+from matchmaker.scenario.captured import OF_A_FOLDER, is_pool_change
 from matchmaker.scenario.model import KeyPath
-from matchmaker.scenario.reading import open_scenario
+from matchmaker.scenario.reading import ScenarioFile, open_scenario
 from matchmaker.scenario.settings import misspelt_settings
 from matchmaker.scenario.sources import Sources
 from matchmaker.scenario.stage import Configs, Cue, RunRequest, Stage
@@ -25,20 +28,29 @@ _PlacedCue = tuple[int, Callable[[], object], KeyPath]
 
 
 class Player:
-    """Reads the scenario. `begin` makes the pool, which then plays it as `run_until` is called."""
+    """Reads the scenario, or takes a capture's folder for one. `begin` makes the pool that plays it."""
 
     def __init__(self, request: RunRequest, sources: Sources) -> None:
+        if sources.files.listing(request.scenario) is None:
+            self.file = open_scenario(request.scenario, sources.files)
+        else:
+            request = evolve(request, scenario=os.path.join(request.scenario, ""))
+            self.file = ScenarioFile("", OF_A_FOLDER)
         self.request, self.sources = request, sources
-        self.file = open_scenario(request.scenario, sources.files)
         self.scenario = self.file.scenario()
         self.seed = self.scenario.seed if request.seed is None else request.seed
         self._configs = Configs(sources, request, self.scenario.config, self.seed)
         self.start = self.scenario.start
         if captured := self.scenario.captured:
             with self._blamed_on(("captured",)):
-                self._configs.pool_files = [*captured.config_files(self._configs), *self.scenario.config]
                 taken = captured.time(self._configs)
+            self._configs.captured = partial(captured.ran_under, self._configs)
+            self._configs.pool_changes = {
+                key: text for key, text in request.settings.items() if is_pool_change(key)
+            }
             self.start = Epoch(taken) if taken and self.start == START else self.start
+        elif asked := [key for key in request.settings if is_pool_change(key)]:
+            raise InputError(f"{asked[0]} needs a capture: -from DIR, or [captured] in the scenario")
         self.until = self.scenario.until if request.until is None else request.until
 
     def begin(
@@ -59,7 +71,9 @@ class Player:
             watch(pool)
         stage = Stage(pool, configs, self.sources, self.seed, self.until)
         stage.config()
-        stage.warn(misspelt_settings(configs.request.settings))
+        stage.warn(
+            misspelt_settings(knob for knob in configs.request.settings if knob not in configs.pool_changes)
+        )
         streams = []
         for path, section in self.scenario.sections():
             with self._blamed_on(path):
@@ -90,8 +104,12 @@ class Player:
         try:
             yield
         except KeyProblem as problem:
+            if not self.file.path:
+                raise InputError(problem.message, Location(self.request.scenario)) from None
             raise InputError(problem.message, self.file.locate((*path, problem.key))) from None
         except InputError as error:
+            if not self.file.path:
+                raise
             fault, place = error.diagnostic, self.file.locate(path)
             if fault.location is None:
                 raise InputError(evolve(fault, location=place)) from None

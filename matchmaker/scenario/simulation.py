@@ -35,18 +35,23 @@ def simulate(
     settings: Mapping[str, str] | None = None,
     seed: int | None = None,
     until: int | None = None,
+    roles: Iterable[str] = (),
+    machines: Iterable[str] = (),
     out: AnyPath | None = None,
     keep: Iterable[int] = (),
     progress: Progress | None = None,
     shortcuts: bool = True,
 ) -> Summary:
-    """Play a scenario file, and store the run in the folder `out` if one is given.
+    """Play a scenario file or a capture, and store the run in the folder `out` if one is given.
 
-    `config` files and then `settings` are laid over every daemon's configuration. The seconds in `keep` are
+    `config` files and then `settings` are laid over every daemon's configuration, or that of some
+    `roles` or `machines`. The seconds in `keep` are
     stored whole, as the end is, and so open a little faster. `shortcuts=False` plays the plain, slow way.
     """
     paths = tuple(os.fspath(path) for path in config)
-    request = RunRequest(os.fspath(scenario), paths, dict(settings or {}), seed, until)
+    request = RunRequest(
+        os.fspath(scenario), paths, dict(settings or {}), seed, until, tuple(roles), tuple(machines)
+    )
     player = Player(request, Sources())
     moments = _kept_moments(player, list(keep))
     sources = player.sources

@@ -6,7 +6,7 @@ import base64
 import json
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final
 
 from classad.ad import Ad
@@ -40,14 +40,13 @@ class Sources:
         # The scenario, the submit files, and whatever else is no configuration.
         self.files = Files() if packed is None else Files(packed["files"], sealed=True)
 
-    def config(self, paths: Sequence[str], settings: Mapping[str, str] | None = None) -> Config:
-        """These files, and then these settings. One run has only one set of settings."""
-        key = json.dumps([paths, bool(settings)])
+    def config(self, key: str, make: Callable[[Config], Config]) -> Config:
+        """What `make` lays over an empty configuration. Within one run, `key` tells it from the others."""
         if key not in self._configs:
             if self._packed and self._packed["configs"] is not None:
                 self._configs[key] = Config.from_embedded(self._packed["configs"][key])
             else:
-                self._configs[key] = self._blank.extended(paths).with_values(settings or {})
+                self._configs[key] = make(self._blank)
         return self._configs[key]
 
     def ads(self, path: str, keys: Sequence[str] | None = None) -> list[Ad]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Final, Protocol, TypeAlias
 
 from attrs import Factory, define, evolve, frozen
 
+from classad.config import Audience
 from classad.diagnostics import Diagnostic, InputError
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.scenario.values import KeyProblem
@@ -41,6 +44,8 @@ class RunRequest:
     settings: dict[str, str] = Factory(dict)  # knob to value; read last
     seed: int | None = None
     until: int | None = None
+    roles: tuple[str, ...] = ()  # who reads `config` and `settings`; by default every daemon
+    machines: tuple[str, ...] = ()  # or only the startds of these; with * and ?
 
     def without(self, secrets: Secrets) -> RunRequest:
         return evolve(
@@ -56,6 +61,8 @@ class Configs:
     request: RunRequest
     pool_files: Sequence[str]
     seed: int = 0
+    captured: Callable[[Config], Config] | None = None  # gives what a real pool ran under, beneath all these
+    pool_changes: dict[str, str] = Factory(dict)  # those of the request's settings that are no knobs
     _made: dict[tuple[str, ...], Config] = Factory(dict)
 
     def path(self, name: str) -> str:
@@ -64,9 +71,18 @@ class Configs:
     def get(self, own_files: Sequence[str] = ()) -> Config:
         key = tuple(own_files)
         if key not in self._made:
-            paths = [*map(self.path, (*self.pool_files, *own_files)), *self.request.config]
-            self._made[key] = self.sources.config(paths, self.request.settings).seeded(self.seed)
+            self._made[key] = self.sources.config(json.dumps(key), partial(self._make, key)).seeded(self.seed)
         return self._made[key]
+
+    def before_any_change(self) -> Config:
+        return self.sources.config("captured", self.captured or (lambda blank: blank)).seeded(self.seed)
+
+    def _make(self, own_files: Sequence[str], blank: Config) -> Config:
+        request, audience = self.request, Audience.of(self.request.roles, self.request.machines)
+        knobs = {knob: text for knob, text in request.settings.items() if knob not in self.pool_changes}
+        config = self.sources.config("captured", self.captured) if self.captured else blank
+        config = config.extended(map(self.path, (*self.pool_files, *own_files)))
+        return config.extended(request.config, audience).with_values(knobs, audience)
 
 
 @define

@@ -15,31 +15,8 @@ from classad.syntax.nodes import Binary, Reference
 from classad.values import NUMBER_TYPES, as_float, as_str
 from classad.vocabulary import COMPLETED, ON_NO_SLOT, REMOVED, STATUS_NAMES, UNIVERSE_NAMES
 from matchmaker.traces.jobs import LARGEST, LISTED_TWICE, TraceJob, TraceReading
+from schedd.submitted import NOT_SUBMITTED
 
-# What the schedd and a run leave in an ad, and what has a column of its own. A user's own attribute may
-# begin as these do, so each is matched whole.
-_NOT_SUBMITTED: Final = re.compile(
-    r"""(?x) clusterid | procid | globaljobid | qdate | servertime | currenthosts | owner | user | osuser
-    | jobstatus | enteredcurrentstatus | completiondate | leavejobinqueue | jobsubmitfile | origmaxhosts
-    | autocluster(?:id|attrs) | totalsubmitprocs | jobmaterialize\w+ | firstjobmatchdate | initialwaitduration
-    | dagmanjobid | dagnodename | dagparentnodenames | dagmannodes(?:log|mask) | submiteventnotes | origiwd
-    | match_\w+ | machineattr\w+\d | \w+_raw | \w+provisioned | assignedgpus | activation\w*duration
-    | (?:cumulative|committed)(?:slot|suspension|transfer)?time | cumulativeremote(?:sys|user)cpu
-    | (?:last)?remote(?:syscpu|usercpu|wallclocktime|hosts?|slotid|pool) | (?:last)?(?:public)?claimids?
-    | (?:last)?(?:hold|remove|release|vacate|requeue)reason(?:code|subcode)? | lastrejmatch\w+
-    | last(?:jobstatus|jobleaserenewal|matchtime|suspensiontime|vacatetime|ckpttime|shadowexception)
-    | num(?:ckpts|restarts|systemholds|(?:holds|vacates)(?:byreason)?(?:preexecution)?)
-    | num(?:in|out)puttransferstarts
-    | numjob(?:starts|matches|completions|reconnects|cooldowns) | numshadow(?:starts|exceptions) | numpids
-    | totalsuspensions | shadowbday | startd(?:principal|ipaddr|sendsalives) | toe | terminationpending
-    | exit(?:bysignal|code|signal|status|reason) | jobcurrent\w+ | job(?:last)?startdate | jobruncount
-    | job(?:finishedhookdone|disconnecteddate|cooldownexpiration|checkpointnumber) | jobcoredumped
-    | (?:recent)?(?:block(?:read|write)(?:s|k?bytes)|stats(?:lifetime|ticktime|lastupdatetime)starter)
-    | recentwindowmaxstarter | iowait | bytes(?:sent|recvd) | scratchdirfilecount | executedirwasencrypted
-    | transfer(?:in|out)(?:put)?(?:stats|started|finished|queued|filecounts) | transferqueued
-    | transferring(?:in|out)put | (?:memory|disk|cpus|gpus|gpusmemory|gpusaverage)usage
-    | residentsetsize | proportionalsetsizekb"""
-)
 # These differ from job to job and tell much of the user's work. They stay only if an expression reads them.
 _PRIVATE: Final = re.compile(
     "env|environment|args|arguments|in|out|err|userlog|notifyuser|transfer(?:in|out|err|input|output(?:remaps)?)"
@@ -88,7 +65,7 @@ def read_history(ads: Iterable[Ad], reading: TraceReading) -> Iterator[TraceJob]
 @lru_cache(maxsize=1024)
 def _submitted(keys: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Those that the job was submitted with: the ordinary ones, and the private ones."""
-    own = list(filterfalse(_NOT_SUBMITTED.fullmatch, keys))
+    own = list(filterfalse(NOT_SUBMITTED.fullmatch, keys))
     return tuple(filterfalse(_PRIVATE.fullmatch, own)), tuple(filter(_PRIVATE.fullmatch, own))
 
 

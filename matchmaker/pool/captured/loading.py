@@ -9,6 +9,7 @@ from functools import partial
 from typing import Final, NamedTuple
 
 from classad.ad import Ad
+from classad.config import Config
 from classad.diagnostics import Diagnostic
 from classad.memo import SignedJob
 from classad.syntax.printer import unparse
@@ -16,6 +17,8 @@ from classad.values import as_int, as_str, fold
 from classad.vocabulary import COMPLETED, REMOVED, VacateReason
 from matchmaker.output.units import time_text
 from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
+from matchmaker.pool.captured import timers
+from matchmaker.pool.captured.factories import resume_factories
 from matchmaker.pool.captured.runtimes import Estimator, RunTimes
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.pool.records import Observer
@@ -35,6 +38,7 @@ from startd.startd import Startd
 
 _NOTHING_KNOWN: Final = RunTimes()
 _IDLE_CLAIMS_LAST: Final = 2  # seconds, so that the first cycle sees them as the dump does
+_TELLING: Final = ("START", "IS_OWNER", "PREEMPT", "SUSPEND", "CLAIM_WORKLIFE")  # the rest follows from these
 _LAYOUT_KNOBS: Final = ("NUM_CPUS", "NUM_SLOTS", "MEMORY", "MACHINE_RESOURCE_", "SLOT_TYPE_")
 
 
@@ -51,7 +55,7 @@ def start_from(
     *,
     shortcuts: bool = True,
 ) -> Started:
-    """Second 0 is the snapshot, and the first negotiation cycle comes at second 1.
+    """Second 0 is the snapshot. The daemons' timers are where it shows them, or else due at second 1.
 
     Each job is in the schedd that its GlobalJobId names, or else in the pool's first.
     """
@@ -64,19 +68,26 @@ def load(pool: Pool, snapshot: Snapshot, times: RunTimes = _NOTHING_KNOWN) -> li
     return Loader(pool, snapshot, times).load()
 
 
+def in_a_paragraph(assumptions: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Those that could change the answer stay warnings, and the rest become one note."""
+    minor = [each.message for each in assumptions if each.severity == "note"]
+    paragraph = [Diagnostic(f"{'; '.join(minor)}.", None, "note", "assumed")] if minor else []
+    return [*paragraph, *(each for each in assumptions if each.severity != "note")]
+
+
 class Loader:
     def __init__(self, pool: Pool, snapshot: Snapshot, times: RunTimes) -> None:
         self.pool, self.snapshot, self.now = pool, snapshot, pool.loop.now
-        self.noted = Counter[tuple[str, str]]()
+        self.noted = Counter[tuple[str, str, bool]]()
         self.unnumbered: list[Ad] = []  # jobs that are left out for want of an id of their own
         self.slots = self._usable_slots()
         self.jobs = self._usable_jobs()
         ages = [(ad, self._age(ad)) for ads in self.jobs.values() for ad in ads if queues.was_running(ad)]
         self.estimator = Estimator(times, ages, self.now, pool.seed)
 
-    def note(self, code: str, what: str, count: int = 1) -> None:
-        """`what` has `{}` where the count goes."""
-        self.noted[code, what] += count
+    def note(self, code: str, what: str, count: int = 1, *, matters: bool = False) -> None:
+        """`what` has `{}` where the count goes. It `matters` if it could well change an answer."""
+        self.noted[code, what, matters] += count
 
     def _age(self, job: Ad) -> int:
         started = job.get("jobcurrentstartdate") or job.get("jobstart") or job.get("enteredcurrentstatus")
@@ -108,11 +119,16 @@ class Loader:
 
     def load(self) -> list[Diagnostic]:
         pool = self.pool
-        pool.cycles.begin_with(self.snapshot.userprio)
+        last = timers.last_cycle(self.snapshot, self.now)
+        is_asked = last is not None and timers.asked_for_a_cycle(self.snapshot, last)
+        pool.cycles.begin_with(self.snapshot.userprio, last, is_asked)
+        pool.last_defrag_poll = timers.last_defrag_poll(self.snapshot, self.now)
         if not self.slots:
-            self.note("assumed-state", "the dump has no slots, so it adds no machines")
+            self.note("assumed-state", "the dump has no slots, so it adds no machines", matters=True)
         elif not self.snapshot.userprio:
-            self.note("assumed-state", "with no dump of priorities, every user starts with the best")
+            self.note(
+                "assumed-state", "with no dump of priorities, every user starts with the best", matters=True
+            )
         reader = CapturedMachineReader(pool.config, self.snapshot.config)
         slots = list(self._add_machines(self.slots, reader))
         self._note_policy(reader)
@@ -130,8 +146,8 @@ class Loader:
         pool.wiring.deliver()
         pool.cycles.take_stock()
         return [
-            Diagnostic(what.replace("{}", f"{count:,}", 1), None, "warning", code)
-            for (code, what), count in sorted(self.noted.items())
+            Diagnostic(what.replace("{}", f"{count:,}", 1), None, "warning" if matters else "note", code)
+            for (code, what, matters), count in sorted(self.noted.items())
         ]
 
     def _end_elsewhere(self, schedd: Schedd, job: Job) -> None:
@@ -139,7 +155,9 @@ class Loader:
 
     def _left(self, job: Ad) -> int:
         seconds, how = self.estimator.left(job, self._age(job))
-        self.note("assumed-run-time", f"running jobs ({{}}) are assumed to {how}")
+        self.note(
+            "assumed-run-time", f"running jobs ({{}}) are assumed to {how}", matters=self.estimator.guesses
+        )
         return seconds
 
     def _add_machines(
@@ -181,19 +199,27 @@ class Loader:
     def _note_policy(self, reader: CapturedMachineReader) -> None:
         by_count = defaultdict(list)
         for (knob, expr), count in reader.assumed.items():
-            by_count[count].append(f"{knob} = {unparse(expr)}")
+            if knob in _TELLING:
+                by_count[count].append(f"{knob} = {unparse(expr)}")
         for count, policies in by_count.items():
             what = f"as no ad or setting tells, slots ({{}}) are assumed to have {', '.join(policies)}"
-            self.note("assumed-policy", what, count)
+            self.note("assumed-policy", what, count, matters=True)
         for name, count in reader.replaced.items():
             self.note("assumed-policy", f"the configuration's {name} replaces another in slots ({{}})", count)
-        now, before = (config.view("STARTD") for config in (self.pool.config, self.snapshot.config))
+        for now in self.pool.config.views("STARTD"):
+            self._note_layout(now, self.snapshot.config.view("STARTD", host=now.host))
+
+    def _note_layout(self, now: Config, before: Config) -> None:
         for knob in [knob for prefix in _LAYOUT_KNOBS for knob in now.names(prefix)]:
             is_layout = not knob.upper().startswith("SLOT_TYPE_") or re.search(
                 r"(?i)\d(_PARTITIONABLE)?$", knob
             )
             if is_layout and self.slots and now.text(knob) != before.text(knob):
-                self.note("left-out", f"{knob} does not change the captured machines, which keep their slots")
+                self.note(
+                    "left-out",
+                    f"{knob} does not change the captured machines, which keep their slots",
+                    matters=True,
+                )
 
     def _add_schedds(self) -> None:
         pool = self.pool
@@ -207,13 +233,24 @@ class Loader:
         for timer in pool.wiring.schedds.values():
             queues.adopt_users(timer.daemon, self.snapshot.users)
 
+    def _drawn(self, job: Ad) -> DrawnBehaviour:
+        return DrawnBehaviour(self.estimator.whole(job)[0], 0, 0, 0)
+
     def _add_jobs(self) -> Iterator[tuple[str, tuple[Schedd, Job]]]:
         """Yields the running jobs, by slot."""
         pool, taken = self.pool, set()
         self._add_schedds()
         for name, ads in self.jobs.items():
             schedd = pool.wiring.schedds[name].daemon
-            for job in queues.adopt(schedd, ads):
+            queues.keep_beat(schedd, timers.last_count(self.snapshot, name, self.now))
+            adopted = list(queues.adopt(schedd, ads))
+            for more in resume_factories(schedd, adopted, self._drawn):
+                self.note(
+                    "assumed-state",
+                    "the jobs that factories have yet to make ({}) are like their latest",
+                    more,
+                )
+            for job in adopted:
                 seconds, how = self.estimator.whole(job.ad)
                 job.hidden = DrawnBehaviour(seconds, 0, 0, 0)
                 if queues.was_running(job.ad):
@@ -221,7 +258,11 @@ class Loader:
                     yield (f"{name}#{job.id}" if slot in taken else slot), (schedd, job)
                     taken.add(slot)
                 else:
-                    self.note("assumed-run-time", f"waiting jobs ({{}}) are assumed to {how}")
+                    self.note(
+                        "assumed-run-time",
+                        f"waiting jobs ({{}}) are assumed to {how}",
+                        matters=self.estimator.guesses,
+                    )
 
     def _resume_claim(
         self, timer: DaemonTimer[Startd], slot: Slot, ad: Ad, known: tuple[Schedd, Job] | None
@@ -240,7 +281,7 @@ class Loader:
             what = (
                 "claims whose jobs the dump lacks ({}) end with those jobs, which no figure of the run counts"
             )
-            self.note("assumed-state", what)
+            self.note("assumed-state", what, matters=True)
             schedd = pool.wiring.schedds[FIRST_SCHEDD].daemon
             match = MatchRecord(Queue("", ""), None, startd.offer(claim), is_closed=True)
         active = pool.wiring.connect(timer, claim, schedd, match)

@@ -59,6 +59,7 @@ class Estimator:
     def __init__(self, known: RunTimes, running: Iterable[tuple[Ad, int]], now: int, seed: int) -> None:
         self._known, self._now, self._seed = known, now, seed
         self._finished = _by_owner(_finished(known.history))
+        self.guesses = not self._finished and known.runtime is UNDEFINED  # nothing tells how long jobs run
         self._typical = {
             owner: max(_LEAST, 2 * median_low(ages)) for owner, ages in _by_owner(running).items()
         }

@@ -91,7 +91,8 @@ class Tally:
 
     def _add_warnings(self, rows: Iterable[Row]) -> None:
         for _, code, message, file, line, fix in rows:
-            warning = Diagnostic(message, Location(file, line) if file else None, "warning", code, fix)
+            place = Location(file, line) if file else None
+            warning = Diagnostic(message, place, "note" if code == "assumed" else "warning", code, fix)
             if warning not in self._warnings:
                 self._warnings.append(warning)
 

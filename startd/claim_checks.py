@@ -11,8 +11,9 @@ fails in its dynamic slot, whose Cpus is 1. It is refused in every cycle, and no
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from enum import Enum
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from attrs import frozen
 
@@ -22,18 +23,22 @@ from classad.match import accepts, rank
 from classad.memo import Question
 from classad.references import reads_through
 from classad.syntax.nodes import Reference
-from classad.values import Value, as_int, as_str, fold
+from classad.values import Value, as_int, fold
 from startd import publish
-from startd.resources import STANDARD, Size
-from startd.sizing import Sizing, with_requests
-
-if TYPE_CHECKING:
-    from classad.config import Config
+from startd.resources import STANDARD
 
 REQUIREMENTS: Final = Reference("Requirements")
 _ADDED_ON_THE_WAY_OUT: Final = frozenset(map(fold, publish.PUBLISHED_ONLY)) | {
     *("authenticatedidentity", "authenticationmethod", "updatesequencenumber"),
     *("updateshistory", "updateslost", "updatessequenced", "updatestotal"),
+}
+_OF_A_RESOURCE: Final = ("", "totalslot", "assigned", "available")
+_OF_THE_FAMILY: Final = frozenset(fold(name) for attrs in publish.TYPE_ATTRS.values() for name in attrs) | {
+    "name",
+    "dslotid",
+    "parentslotid",
+    "numdynamicslots",
+    "numdynamicslotstime",
 }
 
 
@@ -97,28 +102,17 @@ def unseen_attributes(published: Ad, own: Ad, job: Ad) -> tuple[str, ...]:
     return tuple(published.spelling(key) for key in sorted(keys) if key in published and key not in own)
 
 
-def refusal(published: Ad, job: Ad, config: Config, env: Env) -> ClaimRefusal | None:
-    """Why the startd would turn down this match. Stale cross-slot attributes leave no trace in a dump."""
-    slot = own_ad(published)
-    unseen = unseen_attributes(published, slot, job)
-    if slot.get("partitionableslot") is not True:
-        return None if accepts(slot, job, env) else ClaimRefusal(Refused.REQUIREMENTS, slot, job, unseen)
-    custom = as_str(slot.get("machineresources")).split()[len(STANDARD) + 1 :]
-    seen = job
-    for requests, size in Sizing(config.view("STARTD"), custom).carvings(slot, job, env):
-        seen = with_requests(job, requests)
-        if accepts(slot, seen, env):
-            child = _dynamic_slot(slot, size, custom)
-            return (
-                None if accepts(child, seen, env) else ClaimRefusal(Refused.DYNAMIC_SLOT, child, seen, unseen)
-            )
-    rounded = not unseen and accepts(slot, job, env)
-    return ClaimRefusal(Refused.ROUNDING if rounded else Refused.REQUIREMENTS, slot, seen, unseen)
+def may_judge_otherwise(keys: Iterable[str], resources: Iterable[str], is_partitionable: bool) -> bool:
+    """Whether a policy that reads these keys of a free slot may find other values in the startd's own ad.
 
-
-def _dynamic_slot(parent: Ad, size: Size, custom: list[str]) -> Ad:
-    parents_only = ("partitionableslot", "numdynamicslots", "child")
-    attrs = {key: expr for key, expr in parent.flat().items() if not key.startswith(parents_only)}
-    amounts = dict(zip((*STANDARD, *custom), size.amounts(), strict=True))
-    totals = {f"TotalSlot{name}": amount for name, amount in amounts.items()}
-    return Ad(attrs, names=parent.names).updated({**publish.TYPE_ATTRS["Dynamic"], **amounts, **totals})
+    `resources` are the keys of the slot's custom resources. A dynamic slot has other amounts of those.
+    """
+    read = set(keys) - {"slotid"}
+    if not read.isdisjoint(_ADDED_ON_THE_WAY_OUT | publish.MOVED_BY_CLAIMS):
+        return True
+    if any(key.startswith("slot") for key in read):  # SlotType, or a copy from another slot
+        return True
+    if not is_partitionable:
+        return False
+    amounts = {f"{prefix}{key}" for prefix in _OF_A_RESOURCE for key in (*map(fold, STANDARD), *resources)}
+    return not read.isdisjoint(amounts | _OF_THE_FAMILY) or any(key.startswith("child") for key in read)

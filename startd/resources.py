@@ -123,3 +123,8 @@ def _inventoried(name: str, ad: Ad, config: Config) -> Resource:
         raise InputError(f"the inventory of {name} has no Detected{name}")
     listed = _listed(name, as_str(detected) or str(as_int(detected)), properties, config)
     return Resource(name, listed.count, listed.devices, Ad.of(rest))
+
+
+def custom_resources(slot: Ad) -> list[str]:
+    """Those of a published ad, such as GPUs."""
+    return [name for name in as_str(slot.get("machineresources")).split() if name not in (*STANDARD, "Swap")]

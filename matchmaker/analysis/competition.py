@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
 from typing import Final
 
 from attrs import evolve
@@ -13,17 +13,17 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.evaluate import attribute
 from classad.values import as_int, as_str
-from classad.vocabulary import job_id
 from matchmaker.accounting.quotas import ROOT, Groups
 from matchmaker.analysis import suggestions
 from matchmaker.analysis.mismatch import passed_over
+from matchmaker.analysis.order import Line
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
-from matchmaker.analysis.starts import Starts
+from matchmaker.analysis.slot_set import is_partitionable
 from matchmaker.negotiator import Quota, Reason, Waiting
 from matchmaker.output.text import many
 from matchmaker.output.words import all_of, listed, number
-from schedd.autocluster import PRIORITY_KEYS, Submitter, job_priority
+from startd.names import split_name
 
 _BUSY: Final = {
     "busy_own": "run its submitter's own jobs",
@@ -34,24 +34,24 @@ _BUSY: Final = {
     "preemptible": "could be preempted",
     "free": "stay free",
 }
-_ORDER: Final = dict(
-    zip(PRIORITY_KEYS, ["PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2"], strict=True)
-)
 
 
 class Competition:
     """`thorough` allows suggestions that each cost another cycle."""
 
-    def __init__(self, situation: Situation, starts: Starts, thorough: bool) -> None:
-        self._situation, self._starts, self._thorough = situation, starts, thorough
-        self._plan, self._config = situation.plan, situation.config
-        self._groups = Groups(situation.config)
+    def __init__(self, situation: Situation, thorough: bool) -> None:
+        self._situation, self._thorough = situation, thorough
+        self._plan, self._config = situation.plan, situation.negotiator_config
+        self._groups = Groups(self._config)
 
-    def answer(self, waiting: Waiting, job: Ad) -> Answer:
-        """`job` is the first of those that are asked about."""
-        name = waiting.submitter.name
+    def answer(self, waiting: Waiting, jobs: Sequence[Ad], line: Line) -> Answer:
+        """For jobs of one priority."""
+        name, job = waiting.submitter.name, jobs[0]
+        if waiting.text:
+            causes = (self._setting(waiting.knob),) if waiting.knob else ()
+            return Answer(Verdict.EXCLUDED, waiting.text, causes, waiting.reason)
         if waiting.limit:
-            answer = self._limit(waiting, job)
+            answer = self._limit(waiting, job, line)
         elif waiting.reason is Reason.EXCLUDED:
             return self._excluded()
         elif waiting.reason is Reason.QUOTA:
@@ -64,7 +64,7 @@ class Competition:
         elif waiting.reason is Reason.BUSY:
             answer = self._busy(waiting)
         elif waiting.reason is not Reason.SHARE and waiting.slots.taken.keys() <= {name}:
-            answer = self._behind(waiting, job)
+            answer = self._behind(waiting, jobs, line)
         else:
             answer = self._outranked(waiting)
         quota = (
@@ -97,13 +97,13 @@ class Competition:
     def _setting(self, knob: str) -> WaitCause:
         return WaitCause("limit", f"{knob} = {self._config.text(knob)}", (), self._config.location(knob))
 
-    def _limit(self, waiting: Waiting, job: Ad) -> Answer:
+    def _limit(self, waiting: Waiting, job: Ad, line: Line) -> Answer:
         limit = waiting.limit
         assert limit
         figures = f"with {limit.in_use:g} of {limit.maximum:g} in use, it needs {limit.wanted:g}"
         text = f"waits for the concurrency limit {limit.name}: {figures} more"
         answer = Answer(Verdict.CONCURRENCY_LIMIT, text, (self._setting(limit.knob),), limit.name)
-        needed = limit.in_use + limit.wanted * (waiting.jobs.index(job) + 1)
+        needed = limit.in_use + limit.wanted * (1 + (line.limited_ahead(job) if self._thorough else 0))
         return self._retried(answer, job, {f"{limit.name.upper()}_LIMIT": f"{needed:g}"})
 
     def _busy(self, waiting: Waiting) -> Answer:
@@ -143,19 +143,36 @@ class Competition:
             causes.append(WaitCause("assumption", "No priorities were given, so every user counts as new."))
         return Answer(Verdict.PRIORITY, text + _too_heavy(waiting), tuple(causes))
 
-    def _behind(self, waiting: Waiting, job: Ad) -> Answer:
+    def _behind(self, waiting: Waiting, jobs: Sequence[Ad], line: Line) -> Answer:
         text = f"waits its turn: earlier jobs of {waiting.submitter.name} get the slots that it matches"
-        first = waiting.submitter.requests[0].jobs[0]
-        top = as_int(attribute(first, "jobprio", None, self._situation.env))
-        return self._retried(Answer(Verdict.QUEUE_ORDER, text), job, {}, JobPrio=top + 1)
+        if keys := line.keys_of_starters(jobs[0], jobs[-1]):
+            text += f", as they have {keys}"
+        top = as_int(attribute(line.jobs[0], "jobprio", None, self._situation.env))
+        return self._retried(Answer(Verdict.QUEUE_ORDER, text), jobs[0], {}, JobPrio=top + 1)
 
     def _group(self, submitter: str) -> Quota | None:
         share = self._plan.shares.get(submitter)
         return self._plan.quotas.get(share.group) if share and share.group != ROOT else None
 
+    @cached_property
+    def _leftovers(self) -> set[bool]:
+        """The values of CLAIM_PARTITIONABLE_LEFTOVERS among machines that have a partitionable slot."""
+        config, slots = self._situation.config, self._situation.published
+        machines = {split_name(name)[1] for name, slot in slots.items() if is_partitionable(slot)}
+        views = {config.view("STARTD", host=machine) for machine in machines}
+        return {view.boolean("CLAIM_PARTITIONABLE_LEFTOVERS") for view in views}
+
+    @cached_property
+    def _beyond_plan(self) -> dict[str, float]:
+        """By group: the cores that its jobs really take, less what the cycle charged for whole slots."""
+        found = defaultdict[str, float](float)
+        for submitter, cores in self._situation.cycle.uncharged_cores():
+            found[self._groups.of(submitter).name] += cores
+        return found
+
     def _held(self, quota: Quota) -> float:
         """After the cycle, and after what the schedds start in the leftovers."""
-        return quota.usage_after + self._starts.beyond_plan.get(quota.name, 0.0)
+        return quota.usage_after + self._beyond_plan.get(quota.name, 0.0)
 
     def _is_full(self, quota: Quota) -> bool:
         return self._is_hard(quota) and self._held(quota) >= quota.quota
@@ -206,7 +223,7 @@ class Competition:
         )
         surplus = "it may not take surplus" if self._is_hard(quota) else "it may take what other groups leave"
         details = []
-        if self._is_full(quota) and self._held(quota) > math.ceil(quota.quota) and self._starts.has_leftovers:
+        if self._is_full(quota) and self._held(quota) > math.ceil(quota.quota) and True in self._leftovers:
             details += [
                 "It gets past its quota because the schedd starts jobs in a partitionable slot's leftovers "
                 "without asking the negotiator. CLAIM_PARTITIONABLE_LEFTOVERS = false stops that."
@@ -221,31 +238,10 @@ class Competition:
             yield WaitCause(
                 "claim", "As its submitter's jobs end, the schedd reuses their slots for the next in line."
             )
-        if (
-            waiting.reason is Reason.TAKEN
-            and not self._starts.uses_leftovers
-            and self._starts.any_partitionable
-        ):
+        if waiting.reason is Reason.TAKEN and self._leftovers == {False}:
             yield WaitCause(
                 "claim", "Without leftovers, a partitionable slot takes one new job in each cycle."
             )
-
-    def place(self, submitter: Submitter, job: Ad, places: Mapping[Ad, int]) -> WaitCause | None:
-        """Its place in its submitter's queue, and the key that puts it behind the last job that starts."""
-        line = list(places)
-        if (place := places[job]) == 1:
-            return None
-        started = self._starts.by_job
-        ahead = next((other for other in line[place - 2 :: -1] if other in started), line[place - 2])
-        env = self._situation.env
-        pairs = zip(_ORDER.values(), job_priority(ahead, env), job_priority(job, env), strict=True)
-        keys = [
-            f"has a higher {name} ({-one} against {-other})" for name, one, other in pairs if one != other
-        ]
-        same_cluster = ahead.get("clusterid") == job.get("clusterid")
-        key = keys[0] if keys else f"has a lower {'ProcId' if same_cluster else 'ClusterId'}"
-        text = f"Job {job_id(job)} is number {place:,} of {len(line):,} in the queue of {submitter.name}"
-        return WaitCause("queue", f"{text}, behind {job_id(ahead)}, which {key}.")
 
     def unknowns(self, job: Ad) -> Iterator[WaitCause]:
         """What may stop the job in the real pool, but is not in the configuration given."""

@@ -16,7 +16,7 @@ from classad.columns import Column, Mask
 from classad.columns.term import named
 from classad.explain import Explanation, explain
 from classad.syntax.nodes import Expr, Logical, Reference, Select, clauses, unwrap
-from matchmaker.analysis.slots import SlotSet
+from matchmaker.analysis.slot_set import SlotSet
 
 Party: TypeAlias = Literal["job", "slot"]
 

@@ -17,7 +17,7 @@ from classad.syntax import nodes
 from classad.syntax.nodes import Call, Expr
 from classad.values import fold, is_true
 from matchmaker.analysis.conditions import Condition
-from matchmaker.analysis.slots import SlotSet
+from matchmaker.analysis.slot_set import SlotSet
 from matchmaker.output.words import listed
 
 _MOST_SLOTS: Final = 12  # that are looked into

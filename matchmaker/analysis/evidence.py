@@ -27,7 +27,7 @@ from classad.values import ERROR, UNDEFINED, ListValue, Value, as_str, fold, is_
 from matchmaker.analysis.conditions import Condition, Party
 from matchmaker.analysis.devices import Devices
 from matchmaker.analysis.records import WaitCause
-from matchmaker.analysis.slots import SlotSet
+from matchmaker.analysis.slot_set import SlotSet
 from matchmaker.analysis.sources import Origins
 from matchmaker.output.words import from_now, listed
 

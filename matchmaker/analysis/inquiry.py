@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Final
 
 from attrs import evolve
@@ -11,20 +11,33 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import as_int, as_str, fold
-from classad.vocabulary import job_id, parse_job_id
+from classad.vocabulary import ON_NO_SLOT, job_id, parse_job_id
 from matchmaker.analysis import claiming
+from matchmaker.analysis.caution import Caution
 from matchmaker.analysis.competition import Competition
 from matchmaker.analysis.ladder import ladder
-from matchmaker.analysis.mismatch import NOT_YET, mismatch
+from matchmaker.analysis.mismatch import NOT_YET, matches_nothing, mismatch
+from matchmaker.analysis.obstacles import kept_back
+from matchmaker.analysis.order import Line
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.report import Report
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.sources import Origins
-from matchmaker.analysis.starts import Start, Starts
 from matchmaker.analysis.status import Status
-from matchmaker.negotiator import Reason, Waiting
+from matchmaker.negotiator import Reason
+from matchmaker.pool.captured.fates import (
+    Fate,
+    KeptBySchedd,
+    PassedOver,
+    PutOnHold,
+    RefusedByStartd,
+    Starts,
+    Unmatched,
+    fates_of,
+)
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import PRIORITY_KEYS, Submitter, schedd_name, submitter_name
+from schedd.autocluster import PRIORITY_KEYS, schedd_name
+from schedd.transforms import Admission, Refused
 
 if TYPE_CHECKING:
     from classad.config.text import Text
@@ -34,21 +47,29 @@ _FEW: Final = 3  # clusters, or kinds of waiting job, up to which the dearest an
 _NEVER: Final = (Verdict.JOB_REQUIREMENTS, Verdict.SLOT_REQUIREMENTS)
 
 
-def why(snapshot: Snapshot, *jobs: str | Ad) -> Report:
-    """Each of `jobs` is an id such as "12.0", a cluster, an owner or an ad of the queue. Default: all."""
-    return _Inquiry(Situation(snapshot), chosen(snapshot.jobs, jobs)).report()
+def why(snapshot: Snapshot, *jobs: str | Ad, seed: int = 0) -> Report:
+    """Each of `jobs` is an id such as "12.0" or "ap1#12.0", a cluster, an owner or an ad of the queue.
+
+    Default: all. The verdicts are what the first cycle does in a simulation with this seed.
+    """
+    asked = chosen(snapshot.jobs, jobs)
+    is_all = not jobs or (len(asked) == len(snapshot.jobs) and set(asked).issuperset(snapshot.jobs))
+    return _Inquiry(Situation(snapshot, None if is_all else set(asked), seed), asked).report()
 
 
 def chosen(queue: Sequence[Ad], wanted: Sequence[str | Ad]) -> Sequence[Ad]:
     found = [[each] if isinstance(each, Ad) else named(queue, each) for each in wanted]
     for each, jobs in zip(wanted, found, strict=True):
         if not jobs:
-            missing = f"no job {each}" if parse_job_id(str(each)) else f"no job of {each}"
+            missing = f"no job {each}" if parse_job_id(str(each).rpartition("#")[2]) else f"no job of {each}"
             raise InputError(f"the queue has {missing}")
     return list(dict.fromkeys([job for jobs in found for job in jobs])) if found else queue
 
 
 def named(jobs: Iterable[Ad], word: str) -> list[Ad]:
+    schedd, mark, word = word.rpartition("#")
+    if mark:
+        jobs = [job for job in jobs if fold(schedd) in _spellings(fold(schedd_name(job)))]
     if parsed := parse_job_id(word):
         cluster, proc = parsed
         found = [job for job in jobs if job.get("clusterid") == cluster]
@@ -57,11 +78,13 @@ def named(jobs: Iterable[Ad], word: str) -> list[Ad]:
     return [job for job in jobs if any(fold(as_str(job.get(key))) == fold(word) for key in keys)]
 
 
-def why_submit(snapshot: Snapshot, file: SubmitFile, owner: str = "user") -> Report:
-    """What would become of the file's jobs if they were submitted now, behind those in the queue."""
-    from schedd.transforms import Admission
-    from schedd.transforms.admission import Refused
+def _spellings(schedd: str) -> tuple[str, str]:
+    """In full, and without its domain."""
+    return schedd, schedd.partition(".")[0]
 
+
+def why_submit(snapshot: Snapshot, file: SubmitFile, owner: str = "user", *, seed: int = 0) -> Report:
+    """What would become of the file's jobs if they were submitted now, behind those in the queue."""
     config, now = snapshot.config, snapshot.now
     first = 1 + max([as_int(job.get("clusterid")) for job in snapshot.jobs], default=0)
     clusters = {cluster.id: cluster for cluster in file.clusters(first, owner, config, now)}
@@ -97,9 +120,11 @@ def why_submit(snapshot: Snapshot, file: SubmitFile, owner: str = "user") -> Rep
             return None
 
     jobs = _at_schedd([job for cluster in admitted for job in cluster.jobs], snapshot)
-    situation = Situation(evolve(snapshot, jobs=[*snapshot.jobs, *jobs]), Origins(config, command, readmit))
+    situation = Situation(
+        evolve(snapshot, jobs=[*snapshot.jobs, *jobs]), set(jobs), seed, Origins(config, command, readmit)
+    )
     warnings += [each for cluster in admitted for each in cluster.schedd_warnings]
-    return _Inquiry(situation, jobs).report(*dict.fromkeys(warnings))
+    return _Inquiry(situation, jobs, are_new=True).report(*dict.fromkeys(warnings))
 
 
 def _at_schedd(jobs: list[Ad], snapshot: Snapshot) -> list[Ad]:
@@ -124,108 +149,101 @@ def _priority(job: Ad) -> Hashable:
     return tuple(map(job.get, PRIORITY_KEYS))
 
 
+def _by_priority(jobs: list[Ad]) -> list[list[Ad]]:
+    """Of jobs in the order of their queue."""
+    return [jobs] if _priority(jobs[0]) == _priority(jobs[-1]) else _grouped(jobs, _priority)
+
+
 class _Inquiry:
-    def __init__(self, situation: Situation, jobs: Sequence[Ad]) -> None:
+    def __init__(self, situation: Situation, jobs: Sequence[Ad], are_new: bool = False) -> None:
         self._situation, self._jobs, self._status = situation, jobs, Status(situation)
-        self._wanted = set(jobs)
+        self._caution = Caution(situation, are_new)
         self._look_ahead = len({job.get("clusterid") for job in jobs}) <= _FEW
-        self._places: dict[Submitter, dict[Ad, int]] = {}
-        for submitter in situation.waiting:
-            if not all(self._wanted.isdisjoint(request.jobs) for request in submitter.requests):
-                line = [job for request in submitter.requests for job in request.jobs]
-                self._places[submitter] = dict(zip(line, range(1, len(line) + 1), strict=True))
-        self._starts = Starts(situation, self._places)
-
-    @cached_property
-    def _left(self) -> list[tuple[Waiting, list[Ad]]]:
-        """The jobs asked about that are given no slot."""
-        started, wanted = self._starts.by_job, self._wanted
-        entries = [waiting for submitter in self._places for waiting in self._situation.waiting[submitter]]
-        left = [
-            (each, [job for job in each.jobs if job in wanted and job not in started]) for each in entries
-        ]
-        return [(waiting, jobs) for waiting, jobs in left if jobs]
-
-    @property
-    def _kinds_left(self) -> int:
-        if len(self._left) > _FEW:
-            return len(self._left)
-        return sum([len(_grouped(jobs, _priority)) for _, jobs in self._left])
-
-    @cached_property
-    def _competition(self) -> Competition:
-        return Competition(self._situation, self._starts, self._kinds_left <= _FEW)
+        self._fates = fates_of(situation.cycle)
+        self._lines = {
+            key: Line(line, placed, situation.env) for key, line, placed in situation.cycle.lines()
+        }
+        left = [fate.jobs for fate in self._fates if isinstance(fate, Unmatched)]
+        is_few = len(left) <= _FEW and sum([len(_by_priority(jobs)) for jobs in left]) <= _FEW
+        self._competition = Competition(situation, is_few)
 
     def report(self, *warnings: Diagnostic) -> Report:
-        answers = tuple(self._answers())
+        answers = tuple([part for answer in self._answers() for part in self._caution.checked(answer)])
         return Report(answers, self._situation.snapshot, (*warnings, *self._situation.warnings))
 
     def _answers(self) -> Iterator[Answer]:
-        for waiting, jobs in self._left:
-            yield from self._waiting(waiting, jobs)
-        starts = self._starts.by_job
-        for jobs in _grouped(filter(self._wanted.__contains__, starts), self._manner):
-            yield self._given_a_slot(starts[jobs[0]], jobs)
-        idle = set[Ad]().union(*self._places.values())
-        for jobs in _grouped([job for job in self._jobs if job not in idle], self._state):
-            yield self._not_idle(jobs)
+        for fate in sorted(self._fates, key=lambda fate: isinstance(fate, Starts)):
+            line = self._lines.get((fate.schedd, fate.submitter))
+            for answer in self._of_fate(fate):
+                jobs = answer.jobs or fate.jobs
+                is_in_line = line and all(map(line.places.__contains__, jobs))
+                places = [*map(line.places.__getitem__, jobs)] if line and is_in_line else ()
+                yield evolve(answer, jobs=jobs, places=places)
+        if len(self._jobs) > sum([len(fate.jobs) for fate in self._fates]):
+            idle = {job for fate in self._fates for job in fate.jobs}
+            for jobs in _grouped([job for job in self._jobs if job not in idle], self._state):
+                yield self._not_idle(jobs)
 
     def _ladder(self, job: Ad) -> WaitCause | None:
         return ladder(self._situation, job, self._look_ahead)
 
-    def _placed(self, answer: Answer, submitter: Submitter, jobs: list[Ad]) -> Answer:
-        return evolve(answer, jobs=jobs, places=[*map(self._places[submitter].__getitem__, jobs)])
+    def _of_fate(self, fate: Fate) -> Iterable[Answer]:
+        """An answer with no jobs is for all of the fate's."""
+        situation, competition, first = self._situation, self._competition, fate.jobs[0]
+        match fate:
+            case Starts():
+                notes = (self._ladder(first), competition.over_quota(fate.submitter))
+                return [claiming.starting(situation, fate).noting(*notes, *competition.unknowns(first))]
+            case RefusedByStartd():
+                return [claiming.refused(situation, fate)]
+            case PassedOver():
+                return [claiming.passed_over(fate)]
+            case PutOnHold():
+                text = f"is put on hold before it can start: {fate.reason.rstrip('.')}"
+                return [Answer(Verdict.HELD, text, topic=text)]
+            case KeptBySchedd():
+                return self._kept_back(fate)
+        assert isinstance(fate, Unmatched)
+        return self._unmatched(fate)
 
-    def _waiting(self, waiting: Waiting, jobs: list[Ad]) -> Iterator[Answer]:
-        submitter, competition = waiting.submitter, self._competition
-        if waiting.reason is not Reason.NO_MATCH:
-            for alike in _grouped(jobs, _priority):
-                first = alike[0]
-                notes = (
-                    competition.place(submitter, first, self._places[submitter]),
-                    self._ladder(first),
-                )
-                answer = competition.answer(waiting, first).noting(*notes, *competition.unknowns(first))
-                yield self._placed(answer, submitter, alike)
-            return
-        answer = mismatch(self._situation, evolve(waiting, ad=jobs[0]))
-        answer = answer.noting(rungs := self._ladder(jobs[0]))
+    def _kept_back(self, fate: KeptBySchedd) -> Iterable[Answer]:
+        """A job that no slot would take does not wait for the schedd's limit."""
+        answer = kept_back(self._situation, fate.queued, fate.obstacle)
+        is_limited = (
+            answer.verdict is Verdict.SCHEDD_LIMIT and fate.queued.get("jobuniverse") not in ON_NO_SLOT
+        )
+        if is_limited and matches_nothing(self._situation, fate.queued, fate.submitter):
+            return self._mismatch(fate)
+        return [answer]
+
+    def _unmatched(self, fate: Unmatched) -> Iterator[Answer]:
+        waiting, competition = fate.waiting, self._competition
+        if waiting is None:
+            text = "is not offered to the negotiator in the next cycle"
+            yield Answer(Verdict.SCHEDD_LIMIT, text, topic=text)
+        elif waiting.reason is Reason.NO_MATCH and not waiting.text:
+            yield from self._mismatch(fate)
+        else:
+            line = self._lines[fate.schedd, fate.submitter]
+            also = fate.obstacle and WaitCause("limit", f"After this cycle it also {fate.obstacle.text}.")
+            for alike in _by_priority(fate.jobs):
+                notes = (line.cause(alike[0], fate.submitter), also, self._ladder(alike[0]))
+                answer = competition.answer(waiting, alike, line)
+                yield evolve(answer, jobs=alike).noting(*notes, *competition.unknowns(alike[0]))
+
+    def _mismatch(self, fate: Fate) -> Iterator[Answer]:
+        answer = mismatch(self._situation, fate.queued, fate.submitter)
+        answer = answer.noting(rungs := self._ladder(fate.jobs[0]))
         if answer.verdict not in _NEVER or answer.predicate.startswith(NOT_YET):
-            yield self._placed(answer.noting(competition.at_quota(submitter.name)), submitter, jobs)
+            yield answer.noting(self._competition.at_quota(fate.submitter))
             return
-        for alike in _grouped(jobs, self._status.policy_signature):
+        for alike in _grouped(fate.jobs, self._status.policy_signature):
             outlook = self._status.outlook(alike[0])
             matters = rungs or "lastremotehost" in alike[0] or not outlook.text.startswith("No rule")
-            yield self._placed(answer.noting(outlook) if matters else answer, submitter, alike)
-
-    def _manner(self, job: Ad) -> Hashable:
-        start = self._starts.by_job[job]
-        match = start.match if start.how == "match" else None
-        shape = match.request.shape if match else job.get("clusterid")
-        refusal = start.refusal and (start.slot, start.refusal.reason)
-        return (
-            start.submitter,
-            shape,
-            start.how,
-            start.too_many,
-            refusal,
-            match and (match.preempting, match.preemption),
-        )
-
-    def _given_a_slot(self, start: Start, jobs: list[Ad]) -> Answer:
-        situation, competition = self._situation, self._competition
-        if start.too_many:
-            answer = claiming.too_many(situation, self._starts.most_running)
-        elif start.refusal:
-            answer = claiming.refused(situation, start, start.refusal)
-        else:
-            answer = evolve(claiming.starting(start), slots=[self._starts.by_job[job].slot for job in jobs])
-            notes = (self._ladder(start.job), competition.over_quota(start.submitter.name))
-            answer = answer.noting(*notes, *competition.unknowns(start.job))
-        return self._placed(answer, start.submitter, jobs)
+            yield evolve(answer, jobs=alike).noting(outlook if matters else None)
 
     def _state(self, job: Ad) -> Hashable:
-        return self._status.signature(job), job.get("accountinggroup")
+        return self._status.signature(job), job.get("accountinggroup"), schedd_name(job)
 
     def _not_idle(self, jobs: list[Ad]) -> Answer:
         answer = evolve(self._status.answer(jobs[0]), jobs=jobs)
@@ -233,10 +251,7 @@ class _Inquiry:
             return answer.noting(self._ladder(jobs[0]))
         if answer.verdict is not Verdict.RUNNING:
             return answer
-        domain = self._situation.config.text("UID_DOMAIN") or "example.org"
-        answer = answer.noting(
-            self._competition.over_quota(submitter_name(jobs[0], domain, self._situation.env))
-        )
+        answer = answer.noting(self._competition.over_quota(self._situation.cycle.submitter_of(jobs[0])))
         return evolve(
             answer, slots=[as_str(job.get("remotehost")) for job in jobs] if "remotehost" in jobs[0] else ()
         )

@@ -56,13 +56,17 @@ def _ladder(situation: Situation, job: Ad, name: str, look_ahead: bool) -> WaitC
 
 def _has_retry_rules(situation: Situation, job: Ad, key: str) -> bool:
     own = (job.get("periodicrelease") or False) is not False or job.get("onexitremove") not in (None, True)
-    return own or f"transformbody_{key}" in job or bool(situation.config.names("SYSTEM_PERIODIC_RELEASE"))
+    return (
+        own
+        or f"transformbody_{key}" in job
+        or bool(situation.schedd_config(job).names("SYSTEM_PERIODIC_RELEASE"))
+    )
 
 
 def _foreseen(situation: Situation, job: Ad, key: str) -> list[int]:
     """From the first try on, for as long as the job's rules and the system's would try it again."""
     from matchmaker.lint.retries import Retries
 
-    retries = Retries(job, situation.schedd_config, ())
+    retries = Retries(job, situation.schedd_config(job), ())
     retries.holds = [rule for rule in retries.rules if rule.action == "hold"]  # also those with no file
     return list(islice(retries.ladder(key), _MOST_TRIES))

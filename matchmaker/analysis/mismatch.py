@@ -26,11 +26,11 @@ from matchmaker.analysis.conditions import Condition
 from matchmaker.analysis.evidence import Evidence
 from matchmaker.analysis.records import Answer, Suggestion, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
-from matchmaker.analysis.slots import SlotSet, custom_resources
-from matchmaker.negotiator import Reason, Waiting
+from matchmaker.analysis.slot_set import SlotSet
+from matchmaker.negotiator import Reason
 from matchmaker.output.text import many
 from matchmaker.output.words import all_of, from_now, listed, number
-from startd.resources import STANDARD
+from startd.resources import STANDARD, custom_resources
 
 NOT_YET: Final = "cannot start yet"
 
@@ -42,29 +42,35 @@ _BOTH_WAYS: Final = nodes.Logical(
 )
 
 
-def mismatch(situation: Situation, waiting: Waiting) -> Answer:
+def matches_nothing(situation: Situation, job: Ad, submitter: str) -> bool:
+    """Even in the empty pool."""
+    return not situation.empty.table.matches(situation.as_offered(job, submitter)).any()
+
+
+def mismatch(situation: Situation, queued: Ad, submitter: str) -> Answer:
     slots = situation.empty
     if not len(slots):
         return Answer(Verdict.JOB_REQUIREMENTS, "cannot start: the pool has no slots", topic="no slots")
-    job = situation.as_offered(waiting.ad, waiting.submitter)
+    job = situation.as_offered(queued, submitter)
     wanted, visible = slots.table.where(REQUIREMENTS, my=job), situation.visible(slots)
     matching = wanted & slots.table.where(REQUIREMENTS, target=job)
     if (matching & visible).any():
-        return _no_room(situation, waiting, job, matching & visible)
+        return _no_room(situation, job, matching & visible)
     if matching.any():
         return _hidden(situation, matching)
-    answer = _refused(situation, job, wanted) if wanted.any() else _too_demanding(situation, job)
+    answer = _refused(situation, job, wanted) if wanted.any() else too_demanding(situation, job, slots)
     return evolve(answer, suggest=cache(partial(suggestions.to_match, situation, job)))
 
 
 def _hidden(situation: Situation, matching: Mask) -> Answer:
     knob, count = "NEGOTIATOR_SLOT_CONSTRAINT", many(int(matching.sum()), "slot")
-    cause = WaitCause("slots", f"{knob} = {situation.config.text(knob)}", (), situation.config.location(knob))
+    config = situation.negotiator_config
+    cause = WaitCause("slots", f"{knob} = {config.text(knob)}", (), config.location(knob))
     return Answer(Verdict.EXCLUDED, f"cannot start: {knob} hides the {count} that it matches", (cause,), knob)
 
 
-def _too_demanding(situation: Situation, job: Ad) -> Answer:
-    slots, own = situation.empty, conditions.of_job(job)
+def too_demanding(situation: Situation, job: Ad, slots: SlotSet) -> Answer:
+    own = conditions.of_job(job)
     masks, everywhere = [each.met(job, slots) for each in own], np.ones(len(slots), np.bool_)
     if hopeless := [each for each, mask in zip(own, masks, strict=True) if not mask.any()]:
         found = [Evidence(each, job, slots, everywhere) for each in hopeless[:_MOST_CLAUSES]]
@@ -170,7 +176,7 @@ def _with_outlook(answer: Answer, evidence: Evidence, job: Ad, slots: SlotSet) -
     return answer
 
 
-def _no_room(situation: Situation, waiting: Waiting, job: Ad, fitting: Mask) -> Answer:
+def _no_room(situation: Situation, job: Ad, fitting: Mask) -> Answer:
     """It matches these slots of the empty pool, but none as it is now."""
     slots = situation.empty
     names = [slots.name(row) for row in np.flatnonzero(fitting).tolist()]
@@ -183,7 +189,7 @@ def _no_room(situation: Situation, waiting: Waiting, job: Ad, fitting: Mask) -> 
     where = used[0] if len(used) == 1 else f"{len(used):,} slots"
     shortage = _shortage([situation.published[name] for name in used], job, situation.env)
     in_use = np.fromiter(map(set(used).__contains__, situation.published), np.bool_)
-    rivals = _starvation(situation, waiting, fitting)
+    rivals = _starvation(situation, job, fitting)
     text = f"waits for room: it fits {where} only once jobs there end"
     if rivals:
         text = f"is kept out by fragmentation: it fits {where} only if drained"
@@ -225,10 +231,10 @@ def _tenants(situation: Situation, names: list[str]) -> Iterator[WaitCause]:
         yield WaitCause("slots", f"Running there: {many(users.total(), 'job')} ({shares}).")
 
 
-def _starvation(situation: Situation, waiting: Waiting, fitting: Mask) -> WaitCause | None:
+def _starvation(situation: Situation, job: Ad, fitting: Mask) -> WaitCause | None:
     """Smaller idle jobs that fit the same machines."""
     env, rivals = situation.env, Counter[str]()
-    slot, size = situation.empty.ads[int(fitting.argmax())], situation.size(waiting.ad)
+    slot, size = situation.empty.ads[int(fitting.argmax())], situation.size(job)
     for other in situation.plan.waiting:
         is_stuck = other.reason in (Reason.CONCURRENCY_LIMIT, Reason.EXCLUDED)
         if not is_stuck and situation.size(other.ad) < size and symmetric_match(other.ad, slot, env):

@@ -11,6 +11,7 @@ from attrs import Factory, evolve, field, frozen
 from classad.ad import Ad
 from classad.diagnostics import Location
 from classad.vocabulary import job_id
+from matchmaker.doubts import Doubt
 
 
 class Verdict(StrEnum):
@@ -19,6 +20,8 @@ class Verdict(StrEnum):
     SUBMIT_REFUSED = "submit-refused"
     HELD = "held"
     COOLING_DOWN = "cooling-down"
+    TIMER = "timer"
+    DEDICATED = "dedicated"
     JOB_REQUIREMENTS = "job-requirements"
     SLOT_REQUIREMENTS = "slot-requirements"
     EXCLUDED = "excluded"
@@ -31,6 +34,7 @@ class Verdict(StrEnum):
     QUEUE_ORDER = "queue-order"
     SCHEDD_LIMIT = "schedd-limit"
     CLAIM_REFUSED = "claim-refused"
+    CANNOT_TELL = "cannot-tell"
     STARTS = "starts"
     NO_SLOT_NEEDED = "no-slot-needed"
     RUNNING = "running"
@@ -57,6 +61,10 @@ CauseKind: TypeAlias = Literal[
     "assumption",
     "history",
     "estimate",
+    "timer",
+    "doubt",
+    "otherwise",
+    "contradiction",
 ]
 
 
@@ -98,6 +106,11 @@ class Answer:
     places: Sequence[int] = ()  # among its submitter's idle jobs, from 1
     starts_in: int | None = None  # seconds, where an estimate was asked for and the job does start
     suggest: Callable[[], Sequence[Suggestion]] = field(default=tuple)  # the search runs on demand
+    timer: str = ""  # the setting or attribute behind the timer, if that is all for which it waits
+    against: str = ""  # a LastRejMatchReason that is at odds with the verdict
+    doubts: tuple[Doubt, ...] = ()  # for which we cannot tell
+    otherwise: Verdict | None = None  # the verdict but for those
+    is_certain: bool = False  # whatever else is not modelled
 
     @property
     def job(self) -> str:
@@ -115,8 +128,15 @@ class Answer:
         return f"{subject} {self.predicate}{f' on {self.slots[index]}' if self.slots else ''}."
 
     def of_job(self, index: int) -> Answer:
-        one = slice(index, index + 1)
-        return evolve(self, jobs=self.jobs[one], slots=self.slots[one], places=self.places[one])
+        return self.of_jobs([index])
+
+    def of_jobs(self, indices: Sequence[int]) -> Answer:
+        return evolve(
+            self,
+            jobs=[self.jobs[index] for index in indices],
+            slots=[self.slots[index] for index in indices] if self.slots else (),
+            places=[self.places[index] for index in indices] if self.places else (),
+        )
 
     def noting(self, *causes: WaitCause | None) -> Answer:
         return evolve(self, causes=(*self.causes, *filter(None, causes)))

@@ -28,7 +28,7 @@ from classad.values import UNDEFINED, ListValue, as_float, as_str, fold, identit
 from matchmaker.analysis import conditions
 from matchmaker.analysis.conditions import Condition
 from matchmaker.analysis.evidence import MIRRORED, Evidence, Fact
-from matchmaker.analysis.slots import SlotSet
+from matchmaker.analysis.slot_set import SlotSet
 from matchmaker.analysis.sources import Origins
 
 _MOST_NEIGHBOURHOODS: Final = 6

@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Final
 
 from attrs import asdict, frozen
 
+from classad.ad import Ad
 from classad.diagnostics import Diagnostic, printable
 from classad.values import as_int
 from classad.vocabulary import job_id
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
+from matchmaker.doubts import Doubt
 from matchmaker.output.text import many
 from matchmaker.output.words import listed
 from matchmaker.snapshot import Snapshot
@@ -25,6 +27,8 @@ _GIST: Final = {
     Verdict.SUBMIT_REFUSED: "refused at submission",
     Verdict.HELD: "held",
     Verdict.COOLING_DOWN: "cooling down",
+    Verdict.TIMER: "waiting for a timer",
+    Verdict.DEDICATED: "in need of dedicated slots",
     Verdict.JOB_REQUIREMENTS: "asking for what no slot has",
     Verdict.SLOT_REQUIREMENTS: "refused by the slots",
     Verdict.EXCLUDED: "left out by the negotiator",
@@ -40,9 +44,25 @@ _GIST: Final = {
 }
 
 
+# What is true of all the jobs of a group whose own sentences differ. The topic may fill it in.
+_IN_GENERAL: Final = {
+    Verdict.HELD: "is held with code {}",
+    Verdict.JOB_REQUIREMENTS: "matches no slot, by its own Requirements",
+    Verdict.SLOT_REQUIREMENTS: "is refused by every slot that it accepts",
+    Verdict.NEEDS_DRAINING: "fits a partitionable slot only once jobs there end",
+    Verdict.BUSY: "waits: every slot that it matches is busy",
+    Verdict.PRIORITY: "waits behind the jobs of other users",
+    Verdict.QUOTA: "waits for a group's quota",
+    Verdict.CONCURRENCY_LIMIT: "waits for a concurrency limit",
+    Verdict.QUEUE_ORDER: "waits behind its own submitter's jobs",
+    Verdict.CLAIM_REFUSED: "is matched, but no claim follows",
+    Verdict.STARTS: "starts after the next cycle",
+}
+
+
 @frozen
 class _Group:
-    """Answers with one cause. The first stands for them all."""
+    """Answers with one cause. A line about the group is true of each job; the rest is said of the first."""
 
     answers: Sequence[Answer]
 
@@ -51,28 +71,40 @@ class _Group:
         return sum([len(answer.jobs) for answer in self.answers])
 
     @property
-    def headline(self) -> str:
+    def _has_one_predicate(self) -> bool:
+        return len({answer.predicate for answer in self.answers}) == 1
+
+    def headline(self, name: Callable[[Ad], str]) -> str:
         first, more = self.answers[0], self.count - 1
         if not more:
-            return first.summary
-        others = [job_id(job) for answer in self.answers[:3] for job in answer.jobs[:3]][1:]
-        return first.sentence(f"Job {first.job} (like {listed(others) if more < 3 else f'{more:,} more'})")
+            return first.sentence(f"Job {name(first.jobs[0])}")
+        named, *others = [name(job) for answer in self.answers[:3] for job in answer.jobs[:3]]
+        subject = f"Job {named} (like {listed(others) if more < 3 else f'{more:,} more'})"
+        if not self._has_one_predicate:
+            usual = f"is {_GIST.get(first.verdict, first.verdict.value)}"
+            return f"{subject} {_IN_GENERAL.get(first.verdict, usual).format(first.topic)}."
+        is_one_slot = len({slot for answer in self.answers for slot in answer.slots}) == 1
+        return first.sentence(subject) if is_one_slot else f"{subject} {first.predicate}."
 
-    def details(self) -> list[str]:
-        answer, lines = self.answers[0], []
-        for cause in answer.causes:
-            place = (
-                f" [{cause.location.file}:{cause.location.line}]"
-                if cause.location and cause.location.line
-                else ""
-            )
-            lines += _wrapped(cause.text + place, "  - ")
-            lines += [line for text in cause.details for line in _wrapped(text, "      ")]
-        for number, suggestion in enumerate(answer.suggestions):
-            lines += _wrapped(
-                f"{suggestion.text}  ({suggestion.outcome})", "   or: " if number else "  Try: "
-            )
-        return lines
+    def details(self, name: Callable[[Ad], str]) -> list[str]:
+        first, others = self.answers[0], self.answers[1:]
+        shared = [cause for cause in first.causes if all(cause in other.causes for other in others)]
+        own = [line for cause in first.causes if cause not in shared for line in _cause_lines(cause)]
+        for number, suggestion in enumerate(first.suggestions):
+            own += _wrapped(f"{suggestion.text}  ({suggestion.outcome})", "   or: " if number else "  Try: ")
+        if not self._has_one_predicate:
+            own[:0] = _wrapped(first.sentence(f"For example, job {name(first.jobs[0])}"), "  ")
+        elif own and others:
+            own[:0] = [f"  For job {name(first.jobs[0])}:"]
+        return [line for cause in shared for line in _cause_lines(cause)] + own
+
+
+def _cause_lines(cause: WaitCause) -> list[str]:
+    place = (
+        f" [{cause.location.file}:{cause.location.line}]" if cause.location and cause.location.line else ""
+    )
+    details = [line for text in cause.details for line in _wrapped(text, "      ")]
+    return _wrapped(cause.text + place, "  - ") + details
 
 
 def _one_line(text: str) -> str:
@@ -100,9 +132,10 @@ class Report:
     warnings: Sequence[Diagnostic] = ()  # about the inputs
 
     def __getitem__(self, job: str) -> Answer:
+        schedd, _, id = job.rpartition("#")
         for answer in self.answers:
             for index, ad in enumerate(answer.jobs):
-                if job_id(ad) == job:
+                if job_id(ad) == id and schedd in ("", schedd_name(ad)):
                     return answer.of_job(index)
         raise KeyError(job)
 
@@ -111,11 +144,17 @@ class Report:
 
     __repr__ = __str__
 
+    def _naming(self) -> Callable[[Ad], str]:
+        """Among the jobs of several schedds, an id alone may be that of another job."""
+        if len({schedd_name(answer.jobs[0]) for answer in self.answers}) > 1:
+            return lambda job: f"{schedd_name(job)}#{job_id(job)}"
+        return job_id
+
     def _groups(self) -> list[_Group]:
         """Those that wait come first, the largest first."""
-        alike: dict[tuple[Verdict, str], list[Answer]] = {}
+        alike: dict[tuple[Verdict, str, str], list[Answer]] = {}
         for answer in sorted(self.answers, key=lambda answer: _order(answer, 0)):
-            alike.setdefault((answer.verdict, answer.topic), []).append(answer)
+            alike.setdefault((answer.verdict, answer.topic, answer.against), []).append(answer)
         groups = [_Group(answers) for answers in alike.values()]
         return sorted(
             groups, key=lambda g: (not g.answers[0].verdict.waits, -g.count * g.answers[0].verdict.waits)
@@ -131,14 +170,14 @@ class Report:
         shown = groups if everything else [*waiting[: SCREEN // 3], *going_on[:5]]
         lines = [_tally(groups, waiting), ""] if len(waiting) > 1 else []
         room = math.inf if everything else SCREEN - len(lines) - len(shown) - 2  # for details
-        said, is_cut = set[str](), False
+        said, is_cut, name = set[str](), False, self._naming()
         for group in shown:
-            details = [] if is_cut else group.details()
+            details = [] if is_cut else group.details(name)
             if not group.answers[0].verdict.waits and said.issuperset(details):
                 details = []
             if len(details) >= room and details:
                 details, is_cut = details[: int(room) - 1] * (group is shown[0]), True
-            lines += [_one_line(group.headline), *details, *[""] * bool(details)]
+            lines += [_one_line(group.headline(name)), *details, *[""] * bool(details)]
             room -= len(details) + bool(details)
             said.update(details)
         if rest := waiting[SCREEN // 3 :] + going_on[5:] if not everything else []:
@@ -155,6 +194,9 @@ class Report:
             shared = {
                 "verdict": answer.verdict,
                 "starts_in": answer.starts_in,
+                "timer": answer.timer or None,
+                "doubts": [*map(_doubt_json, answer.doubts)],
+                "otherwise": answer.otherwise,
                 "causes": [*map(_cause_json, answer.causes)],
                 "suggestions": [*map(asdict, answer.suggestions)],
             }
@@ -186,11 +228,25 @@ def _tally(groups: Sequence[_Group], waiting: Sequence[_Group]) -> str:
     counts: dict[Verdict, int] = {}
     for group in waiting:
         counts[group.answers[0].verdict] = counts.get(group.answers[0].verdict, 0) + group.count
+    unknown = counts.pop(Verdict.CANNOT_TELL, 0)
     gists = [
         f"{count:,} {_GIST[verdict]}" for verdict, count in sorted(counts.items(), key=lambda item: -item[1])
     ]
     total = sum([group.count for group in groups])
-    return f"{sum(counts.values()):,} of {total:,} jobs wait: {listed(gists, 4)}."
+    if not counts:
+        return f"Of {unknown:,} of {total:,} jobs we cannot tell whether they start."
+    rest = f" Of {unknown:,} more we cannot tell." if unknown else ""
+    return f"{sum(counts.values()):,} of {total:,} jobs wait: {listed(gists, 4)}.{rest}"
+
+
+def _doubt_json(doubt: Doubt) -> dict[str, Any]:
+    place = doubt.location
+    return {
+        "name": doubt.name,
+        "text": doubt.text,
+        "file": place and place.file,
+        "line": place and place.line,
+    }
 
 
 def _cause_json(cause: WaitCause) -> dict[str, Any]:

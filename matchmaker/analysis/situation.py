@@ -1,8 +1,9 @@
-"""A pool at one moment with the plan of its next cycle, and what every analysis derives from the two."""
+"""A pool at one moment with what its next cycle does, and what every analysis derives from the two."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -14,60 +15,74 @@ from classad.columns.table import REQUIREMENTS
 from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
-from classad.values import as_float, as_str, fold
+from classad.values import as_float, fold
 from classad.vocabulary import ON_A_SLOT
 from matchmaker.accounting.reported import is_configured, with_reported_quotas
-from matchmaker.analysis.slots import SlotSet, as_negotiated, emptied, is_partitionable
+from matchmaker.analysis.slot_set import SlotSet, as_negotiated, emptied, is_partitionable
 from matchmaker.analysis.sources import Origins
-from matchmaker.negotiator import Plan, Waiting, negotiate
-from matchmaker.negotiator.slots import name_of
+from matchmaker.negotiator import Plan
+from matchmaker.pool.captured.first_cycle import FirstCycle
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import Submitter, schedd_name
+from schedd.autocluster import schedd_name
+
+
+def _unparsed_rules(config: Config) -> Iterator[tuple[str, Diagnostic]]:
+    """The periodic rules that a schedd passes over, each with a warning."""
+    for view in config.views("SCHEDD"):
+        for knob in view.names("SYSTEM_PERIODIC_"):
+            try:
+                view.list(knob) if fold(knob).endswith("_names") else view.expr(knob)
+            except InputError as error:
+                message = f"the schedd ignores {knob}: {error.diagnostic.message}"
+                yield knob, evolve(error.diagnostic, message=message, severity="warning")
+
+
+def _is_past_default_limit(snapshot: Snapshot) -> bool:
+    """A schedd that runs more jobs than MAX_JOBS_RUNNING allows by default has a setting of its own."""
+    views = snapshot.config.views("SCHEDD")
+    most = views[0].integer("MAX_JOBS_RUNNING")
+    if len(snapshot.jobs) <= most or any(view.is_set("MAX_JOBS_RUNNING") for view in views):
+        return False
+    running = Counter([schedd_name(job) for job in snapshot.jobs if job.get("jobstatus") in ON_A_SLOT])
+    return max(running.values(), default=0) > most
 
 
 class Situation:
-    def __init__(self, snapshot: Snapshot, sources: Origins | None = None) -> None:
+    """`asked` are the jobs in question; default: all."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        asked: Collection[Ad] | None = None,
+        seed: int = 0,
+        sources: Origins | None = None,
+    ) -> None:
         self.is_configured = is_configured(snapshot.config)
+        ignored = dict(_unparsed_rules(snapshot.config))
+        settings = dict.fromkeys(ignored, "")
         if not snapshot.config.definitions:
             snapshot = evolve(snapshot, config=with_reported_quotas(snapshot.config, snapshot.userprio))
-        self.snapshot, self.config, self.env = snapshot, snapshot.config, Env(snapshot.now)
+        if _is_past_default_limit(snapshot):
+            settings["MAX_JOBS_RUNNING"] = str(len(snapshot.jobs))
+        if settings:
+            snapshot = evolve(snapshot, config=snapshot.config.with_values(settings))
+        self.snapshot, self.config, self.env, self.seed = snapshot, snapshot.config, Env(snapshot.now), seed
+        self.negotiator_config = self.config.view("NEGOTIATOR")
         self.sources = sources or Origins(snapshot.config)
-        self.warnings: list[Diagnostic] = []
+        self.warnings = list(ignored.values())
+        self.cycle = FirstCycle(snapshot, asked, seed)
         self._sizes: dict[Ad, tuple[float, ...]] = {}
 
-    @cached_property
-    def schedd_config(self) -> Config:
-        """Less the periodic rules that do not parse, which a schedd passes over."""
-        config = self.config.view("SCHEDD")
-        for knob in config.names("SYSTEM_PERIODIC_"):
-            try:
-                config.list(knob) if fold(knob).endswith("_names") else config.expr(knob)
-            except InputError as error:
-                message = f"the schedd ignores {knob}: {error.diagnostic.message}"
-                self.warnings.append(evolve(error.diagnostic, message=message, severity="warning"))
-                config = config.with_values({knob: ""})
-        return config
-
-    @cached_property
+    @property
     def plan(self) -> Plan:
-        return negotiate(self.snapshot)
+        return self.cycle.plan
 
-    @cached_property
-    def waiting(self) -> dict[Submitter, list[Waiting]]:
-        """For everyone who has idle jobs."""
-        found: dict[Submitter, list[Waiting]] = {match.submitter: [] for match in self.plan.matches}
-        for entry in self.plan.waiting:
-            found.setdefault(entry.submitter, []).append(entry)
-        return found
-
-    @cached_property
-    def running(self) -> Counter[str]:
-        """How many jobs each schedd runs."""
-        return Counter([schedd_name(job) for job in self.snapshot.jobs if job.get("jobstatus") in ON_A_SLOT])
-
-    @cached_property
+    @property
     def published(self) -> dict[str, Ad]:
-        return {name_of(slot, self.env): slot for slot in self.snapshot.slots}
+        return self.cycle.published
+
+    def schedd_config(self, job: Ad) -> Config:
+        return self.config.view("SCHEDD", host=schedd_name(job))
 
     @cached_property
     def present(self) -> SlotSet:
@@ -95,17 +110,6 @@ class Situation:
         states = [is_partitionable(ad) or "remoteuser" not in ad for ad in self.present.ads]
         return np.array(states, np.bool_) & self.visible(self.present)
 
-    @cached_property
-    def claims(self) -> dict[str, list[Ad]]:
-        """The claimed slots of each submitter."""
-        found: dict[str, list[Ad]] = {}
-        for slot in self.published.values():
-            if slot.get("state") == "Claimed" and not is_partitionable(slot):
-                found.setdefault(as_str(slot.get("accountinggroup") or slot.get("remoteuser")), []).append(
-                    slot
-                )
-        return found
-
     def size(self, job: Ad) -> tuple[float, ...]:
         """Cores, then memory."""
         if job not in self._sizes:
@@ -114,15 +118,15 @@ class Situation:
         return self._sizes[job]
 
     def visible(self, slots: SlotSet) -> Mask:
-        constraint = self.config.expr("NEGOTIATOR_SLOT_CONSTRAINT")
+        constraint = self.negotiator_config.expr("NEGOTIATOR_SLOT_CONSTRAINT")
         return slots.table.where(True if constraint is None else constraint)
 
-    def as_offered(self, job: Ad, submitter: Submitter) -> Ad:
+    def as_offered(self, job: Ad, submitter: str) -> Ad:
         """The job with the negotiator's figures about its submitter, if a match reads any."""
         read = self.empty.table.reads([REQUIREMENTS]).target
-        if not any(key.startswith("submitter") for key in read):
+        share = self.plan.shares.get(submitter)
+        if share is None or not any(key.startswith("submitter") for key in read):
             return job
-        share = self.plan.shares[submitter.name]
         job = job.updated({"SubmitterUserPrio": share.priority, "SubmitterUserResourcesInUse": share.usage})
         if quota := self.plan.quotas.get(share.group):
             figures = {"SubmitterGroupQuota": quota.quota, "SubmitterGroupResourcesInUse": quota.usage}

@@ -13,13 +13,14 @@ from classad.ad import Ad
 from classad.explain.text import brief
 from classad.syntax.nodes import Expr
 from classad.values import fold
+from classad.vocabulary import job_id
 from matchmaker.analysis.records import Suggestion
 from matchmaker.analysis.repairs import JobEdit, Repair, repaired, repairs
 from matchmaker.analysis.situation import Situation
-from matchmaker.analysis.slots import SlotSet
-from matchmaker.negotiator import negotiate
+from matchmaker.analysis.slot_set import SlotSet
 from matchmaker.output.text import many
-from startd.claim_checks import refusal
+from matchmaker.pool.captured.fates import Starts, fates_of, would_refuse
+from matchmaker.pool.captured.first_cycle import FirstCycle
 
 _MOST: Final = 3
 _CLAIMS_TRIED: Final = 5
@@ -45,9 +46,7 @@ def _checked(situation: Situation, job: Ad, found: Sequence[Repair], slots: Slot
         if changed is None:
             continue
         rows = np.flatnonzero(slots.table.matches(changed) & situation.visible(slots)).tolist()
-        tried = (
-            refusal(slots.ads[row], changed, situation.config, slots.env) for row in rows[:_CLAIMS_TRIED]
-        )
+        tried = (would_refuse(situation.snapshot, slots.ads[row], changed) for row in rows[:_CLAIMS_TRIED])
         if not all(tried):
             now = situation.present.table.matches(changed) & situation.visible(situation.present)
             count, free = int(now.sum()), int((now & situation.unclaimed).sum())
@@ -61,15 +60,17 @@ def _checked(situation: Situation, job: Ad, found: Sequence[Repair], slots: Slot
 def by_cycle(
     situation: Situation, job: Ad, attributes: Mapping[str, Expr], settings: Mapping[str, str]
 ) -> list[Suggestion]:
-    """The change, if the cycle then matches the job."""
+    """The change, if the cycle then starts the job."""
     snapshot, changed = situation.snapshot, job.updated(attributes)
     jobs = [changed if other is job else other for other in snapshot.jobs]
-    plan = negotiate(evolve(snapshot, jobs=jobs, config=snapshot.config.with_values(settings)))
+    config = snapshot.config.with_values(settings) if settings else snapshot.config
+    cycle = FirstCycle(evolve(snapshot, jobs=jobs, config=config), {changed}, situation.seed)
     texts = [str(JobEdit(name, expr)) for name, expr in attributes.items()]
     texts += [f"{knob} = {text} in the pool's configuration" for knob, text in settings.items()]
     changes = {name: brief(expr, None) for name, expr in attributes.items()}
     return [
-        Suggestion(" and ".join(texts), f"the next cycle then gives it {match.slot}", changes, settings)
-        for match in plan.matches
-        if match.job is changed
+        Suggestion(" and ".join(texts), f"the next cycle then gives {job_id(job)} {slot}", changes, settings)
+        for fate in fates_of(cycle)
+        if isinstance(fate, Starts)
+        for slot in fate.slots
     ]

@@ -9,7 +9,7 @@ from attrs import evolve
 from classad.config import load_config
 from classad.formats.files import read_ads
 from matchmaker.analysis import Verdict, why_submit
-from matchmaker.analysis.slots import emptied
+from matchmaker.analysis.slot_set import emptied
 from matchmaker.snapshot import Snapshot, dump_time
 from schedd.submit import read_submit
 

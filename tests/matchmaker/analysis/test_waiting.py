@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classad.vocabulary import job_id
-from matchmaker.analysis import Verdict, starts, why
+from matchmaker.analysis import Verdict, why
 from matchmaker.cli.inputs import Inputs
 from matchmaker.cli.why import COMMAND
 from matchmaker.negotiator import negotiate
+from matchmaker.pool.captured import on_demand
 from tests.matchmaker.analysis.pools import NOW, ad, asked, claimed, job, pslot, slot, snapshot, submitted
 from tests.matchmaker.pool.rig import Rig
 
@@ -88,7 +89,7 @@ def test_the_schedds_own_limit():
 )
 @pytest.mark.parametrize("few", [0, 100])
 def test_a_claim_that_the_startd_refuses(node, reason, few, monkeypatch):
-    monkeypatch.setattr(starts, "FEW_CLAIMS", few)
+    monkeypatch.setattr(on_demand, "FEW_MATCHES", few)
     answer = asked([node], job())
     assert answer.verdict is Verdict.CLAIM_REFUSED and reason in answer.summary
 
@@ -132,7 +133,7 @@ def test_every_job_of_a_recorded_cycle_has_one_answer_that_agrees_with_the_plan(
     assert sorted(id(ad) for answer in report.answers for ad in answer.jobs) == sorted(map(id, pool.jobs))
     given_slots = [answer for answer in report.answers if answer.verdict in ("starts", "claim-refused")]
     by_match = {
-        ad for answer in given_slots if answer.topic not in ("leftovers", "claim") for ad in answer.jobs
+        ad for answer in given_slots if answer.topic not in ("leftovers", "idle claim") for ad in answer.jobs
     }
     assert by_match == {match.job for match in negotiate(pool).matches}
     assert len(report.lines()) < 30

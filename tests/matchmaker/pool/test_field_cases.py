@@ -10,10 +10,12 @@ from classad.evaluate import Env, attribute
 from classad.formats.files import read_ads, write_ads
 from classad.syntax.parser import parse
 from matchmaker.pool.behaviour import Behaviour
+from matchmaker.pool.captured.fates import fates_of
+from matchmaker.pool.captured.first_cycle import FirstCycle
 from matchmaker.pool.pool import Pool
-from schedd.claims import would_start
+from matchmaker.snapshot import Snapshot
 from schedd.submit import read_submit
-from startd.claim_checks import refusal
+from startd.claim_checks import Refused
 from tests.matchmaker.pool.rig import Log
 
 CASES = Path(__file__).parents[2] / "recorded" / "field-cases"
@@ -86,13 +88,16 @@ def test_matched_but_refused(config, status):
 def test_a_refusal_can_be_told_from_the_dumps():
     case = CASES / "matched-but-refused"
     (slot,), (job,) = read_ads(case / "slots.ads"), read_ads(case / "jobs.ads")
-    env, config = Env(slot.get("mycurrenttime")), load_config([])
-    assert would_start(job, slot, env)
-    assert refusal(slot, job, config, env).unseen == ("DaemonStartTime",)
-    assert refusal(slot.updated({"Start": True}), job, config, env) is None
-    assert "new dynamic slot" in refusal(slot.updated({"Start": parse("Cpus > 4")}), job, config, env).reason
-    strict, small = config.with_values({"MUST_MODIFY_REQUEST_EXPRS": "true"}), {"Start": True, "Memory": 200}
-    assert "rounded" in refusal(slot.updated(small), job.updated({"RequestMemory": 190}), strict, env).reason
+
+    def fate(slot, job=job, **settings):
+        pool = Snapshot(load_config([]).with_values(settings), slot.get("mycurrenttime"), [slot], [job])
+        return fates_of(FirstCycle(pool))[0]
+
+    assert fate(slot).refusal.unseen == ("DaemonStartTime",)
+    assert fate(slot.updated({"Start": True})).route == "match"
+    assert fate(slot.updated({"Start": parse("Cpus > 1")})).refusal.why is Refused.DYNAMIC_SLOT
+    small, request = slot.updated({"Start": True, "Memory": 200}), job.updated({"RequestMemory": 190})
+    assert fate(small, request, MUST_MODIFY_REQUEST_EXPRS="true").refusal.why is Refused.ROUNDING
 
 
 def test_the_real_tools_read_our_ads(condor_env, tmp_path):

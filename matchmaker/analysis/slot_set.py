@@ -1,8 +1,7 @@
-"""Slots as the analysis sees them: as they are, as they would be with no job, or with one more."""
+"""Slots as the analysis sees them: as they are, and as they would be with no job."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Final
@@ -12,11 +11,12 @@ import numpy as np
 from classad.ad import Ad, Attributes
 from classad.columns import Mask, Rows, Table
 from classad.columns.term import named
-from classad.evaluate import Env, attribute, evaluate
+from classad.evaluate import Env, attribute
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, Reference, Select
-from classad.values import ListValue, as_float, as_int, as_str, fold
-from startd.resources import STANDARD
+from classad.values import as_int, as_str, fold
+from startd.names import parent_of
+from startd.resources import STANDARD, custom_resources
 
 _MAX_CLAUSES: Final = 200  # where the slots differ more than this in an attribute, it counts as one clause
 _MAX_DEPTH: Final = 8
@@ -71,15 +71,6 @@ def is_partitionable(slot: Ad) -> bool:
     return slot.get("partitionableslot") is True
 
 
-def parent_name(name: str) -> str:
-    """That of a dynamic slot's partitionable one."""
-    return re.sub(r"[_.]\d+(?=@|$)", "", name, count=1)
-
-
-def custom_resources(slot: Ad) -> list[str]:
-    return [name for name in as_str(slot.get("machineresources")).split() if name not in (*STANDARD, "Swap")]
-
-
 def _changed(slot: Ad, attrs: Attributes) -> Ad:
     return Ad(slot.attrs | attrs, slot.base, slot.names)
 
@@ -94,7 +85,7 @@ def emptied(slots: Mapping[str, Ad]) -> dict[str, Ad]:
     return {
         name: _whole(slot) if is_partitionable(slot) else slot
         for name, slot in slots.items()
-        if slot.get("dynamicslot") is not True or parent_name(name) not in slots or parent_name(name) == name
+        if slot.get("dynamicslot") is not True or not (parent := parent_of(name)) or parent[0] not in slots
     }
 
 
@@ -113,24 +104,3 @@ def _whole(slot: Ad) -> Ad:
             ]
             attrs[f"available{key}"] = nodes.List(tuple(devices))
     return _changed(slot, attrs | {"numdynamicslots": 0})
-
-
-def remainder(slot: Ad, job: Ad, amounts: Mapping[str, float], env: Env) -> Ad:
-    """What is left of a partitionable slot once the job has these amounts, by key, of it."""
-    attrs: Attributes = {"numdynamicslots": as_int(slot.get("numdynamicslots")) + 1}
-    for key, amount in amounts.items():
-        attrs[key] = as_int(as_float(slot.get(key)) - amount)
-        if amount and type(devices := slot.get(f"available{key}")) is nodes.List:
-            taken = _suitable(slot, job, key, len(devices.items), env)[: as_int(amount)]
-            left = [device for index, device in enumerate(devices.items) if index not in taken]
-            attrs[f"available{key}"] = nodes.List(tuple(left))
-    return _changed(slot, attrs)
-
-
-def _suitable(slot: Ad, job: Ad, key: str, count: int, env: Env) -> list[int]:
-    """The places of the devices that meet the job's RequireGPUs, or its like."""
-    arguments = (Select(Reference("MY"), f"require{key}"), Select(Reference("TARGET"), f"available{key}"))
-    verdicts = evaluate(nodes.Call("evalInEachContext", arguments), job, slot, env)
-    if f"require{key}" not in job or type(verdicts) is not ListValue:
-        return list(range(count))
-    return [index for index, verdict in enumerate(verdicts.values()) if verdict is True]

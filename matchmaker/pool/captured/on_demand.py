@@ -1,0 +1,226 @@
+"""A captured pool whose machines are built only when a claim needs their startd.
+
+To build 10,000 startds takes ten times as long as a cycle. So the negotiator gets the dumped ads as they
+are, the schedds get all their jobs, and a machine is built once it is matched. Among many matches, most
+need no startd even then: where START reads nothing that a startd sees otherwise than the negotiator did,
+the claim is granted. That is tried out for the first slot of each kind.
+
+With `START = Owner != "bo"` on 9,000 matched static slots, one startd is built. With `START = Cpus > 1`
+on partitionable ones, all are, since a dynamic slot has Cpus of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, Final, TypeVar
+
+from attrs import evolve
+
+from classad.ad import Ad
+from classad.columns import Table
+from classad.columns.table import REQUIREMENTS
+from classad.config import Config
+from classad.evaluate import Env, evaluate
+from classad.memo import Form, LiveAd, Question, Subject
+from classad.references import Reads, reads_through
+from classad.syntax.nodes import Expr, Node, Reference, clauses
+from classad.values import as_int, as_str, fold, is_true
+from matchmaker.negotiator import Match
+from matchmaker.negotiator.slots import name_of
+from matchmaker.negotiator.submitter_attributes import SUPPLIED
+from matchmaker.pool.behaviour import DrawnBehaviour
+from matchmaker.pool.captured.loading import Loader
+from matchmaker.pool.captured.runtimes import RunTimes
+from matchmaker.pool.pool import FIRST_SCHEDD, Pool
+from matchmaker.pool.wiring import DaemonTimer
+from matchmaker.snapshot import Snapshot
+from schedd import resume as queues
+from schedd.autocluster import schedd_name
+from schedd.claims import MatchRecord
+from schedd.job import Job
+from schedd.schedd import Schedd
+from startd import resume as machines
+from startd.captured import CapturedMachineReader
+from startd.claim_checks import may_judge_otherwise
+from startd.names import split_name
+from startd.resources import custom_resources
+from startd.startd import Startd
+
+_T = TypeVar("_T")
+FEW_MATCHES = 16  # each of so many gets its startd
+_BATCH: Final = 256  # machines are quicker to build together
+_LONG: Final = 10**8  # seconds: no job ends while one cycle is watched
+_ENDLESS: Final = DrawnBehaviour(_LONG, 0, 0, 0)
+_KIND: Final = (
+    *("requirements", "start", "negotiatorrequirements", "state", "offline", "draining"),
+    *("partitionableslot", "dynamicslot", "consumptioncpus", "machineresources"),
+)
+_FITS: Final = Reference("WithinResourceLimits")
+
+
+class _DumpedForm(Form):
+    """One ad that is asked too little to repay a plan for remembering its answers."""
+
+    def ask(self, question: Question[_T], source: Any, job: Subject, env: Env) -> _T:
+        return question.answer(self.base, job.ad, env)
+
+    def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
+        return is_true(evaluate(expr, self.base, job.ad, env))
+
+
+class OnDemand(Loader):
+    def __init__(self, pool: Pool, snapshot: Snapshot) -> None:
+        super().__init__(pool, evolve(snapshot, slots=()), RunTimes((), _LONG, _LONG))
+        self.env = Env(self.now)
+        self.published = {name_of(slot, self.env): slot for slot in snapshot.slots}
+        self.dumped: dict[Job, Ad] = {}
+        self.unqueued: list[Job] = []  # those that want no slot
+        self._stands_for: dict[Ad, Ad] = {}
+        self.names: dict[str, str] = {}  # a built slot's name by the dump's, where the two differ
+        self.dumped_names: dict[str, str] = {}  # the other way round
+        self._running: dict[str, tuple[Schedd, Job]] = {}  # by slot
+        self._may_have_leftovers: dict[str, None] = {}  # unbuilt machines, in the order of their matches
+
+    def begin(self) -> None:
+        pool, negotiator = self.pool, self.pool.cycles.negotiator
+        pool.wiring.unbuilt = self
+        pool.cycles.begin_with(self.snapshot.userprio)
+        for slot in self.published.values():
+            negotiator.update(slot)
+        self._number_the_rest()
+        self._add_schedds()
+        for name, ads in self.jobs.items():
+            self._adopt(pool.wiring.schedds[name].daemon, ads, negotiator.significant)
+        idle = [name for name, slot in self.published.items() if self._could_be_reused(slot)]
+        self.build(split_name(name)[1] for name in idle)
+        for name in self.names:
+            negotiator.remove(name)
+        pool.run_until(0)
+
+    def _number_the_rest(self) -> None:
+        """A job that someone typed may have no id, or that of another."""
+        for ad in self.unnumbered:
+            queue = self.jobs.setdefault(schedd_name(ad) or FIRST_SCHEDD, [])
+            if not (queue and queue[-1] in self._stands_for):
+                cluster = 1 + max([as_int(other.get("clusterid")) for other in queue], default=0)
+            else:
+                cluster = 1 + as_int(queue[-1].get("clusterid"))
+            queue.append(ad.updated({"ClusterId": cluster, "ProcId": 0}))
+            self._stands_for[queue[-1]] = ad
+
+    def _adopt(self, schedd: Schedd, ads: list[Ad], significant: frozenset[str]) -> None:
+        schedd.submitters(significant)  # so that the jobs are sorted once, by what the slots read
+        jobs = list(queues.adopt(schedd, ads))
+        originals = [self._stands_for.get(ad, ad) for ad in ads] if self._stands_for else ads
+        self.dumped.update(zip(jobs, originals, strict=True))
+        for job in jobs:
+            job.hidden = _ENDLESS
+        unqueued = [job for job in jobs if not job.run or job.place.is_local]
+        self.unqueued += unqueued
+        for job in unqueued:
+            if queues.was_running(job.ad):
+                self._resume_job(schedd, job, as_str(job.ad.get("remotehost")))
+
+    def _resume_job(self, schedd: Schedd, job: Job, slot: str) -> None:
+        if slot in self.published and slot not in self._running and machines.is_claimed(self.published[slot]):
+            queues.resume(schedd, job, self.offer_of(slot), self.now - self._age(job.ad))
+            self._running[slot] = schedd, job
+        else:
+            queues.run_elsewhere(schedd, job)
+
+    def _could_be_reused(self, slot: Ad) -> bool:
+        holder = slot.get("state") == "Claimed" and slot.get("activity") == "Idle" and self._holder(slot)
+        return bool(holder and holder[1].idle)
+
+    @cached_property
+    def _by_machine(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.published:
+            found.setdefault(split_name(name)[1], []).append(name)
+        return found
+
+    @cached_property
+    def _reader(self) -> CapturedMachineReader:
+        return CapturedMachineReader(self.pool.config, self.pool.config, as_dumped=True)
+
+    def build(self, names: Iterable[str]) -> None:
+        wiring = self.pool.wiring
+        new = [name for name in dict.fromkeys(names) if name not in wiring.machines]
+        if not new:
+            return
+        ads = {self._named(slot): slot for name in new for slot in self._by_machine[name]}
+        for timer, slot, ad in list(self._add_machines(list(ads), self._reader)):
+            if slot.name != ads[ad]:
+                self.names[ads[ad]], self.dumped_names[slot.name] = slot.name, ads[ad]
+            if machines.is_claimed(ad):
+                self._resume_claim(timer, slot, ad, self._running.get(ads[ad]))
+        for name in new:
+            self._may_have_leftovers.pop(name, None)
+
+    def _named(self, name: str) -> Ad:
+        """A typed ad's Name may be an expression."""
+        ad = self.published[name]
+        return ad if ad.get("name") == name else ad.updated({"Name": name})
+
+    def offer_of(self, slot: str) -> LiveAd:
+        return LiveAd(_DumpedForm(self.published[slot]))
+
+    def startd_for(self, slot: str, schedd: Schedd, match: MatchRecord) -> DaemonTimer[Startd] | None:
+        machine = split_name(slot)[1]
+        if machine in self._may_have_leftovers:
+            if match.queue.idle and schedd.room > 0:
+                self.build([machine, *islice(self._may_have_leftovers, min(_BATCH, schedd.room))])
+            self._may_have_leftovers.pop(machine, None)
+        return self.pool.wiring.machines.get(machine)
+
+    def prepare(self, matches: Sequence[Match], shortcuts: bool) -> set[str]:
+        """Build the machines that these matches need. Returns the slots that stand for unbuilt ones."""
+        if len(matches) <= FEW_MATCHES or not shortcuts:
+            self.build(split_name(match.slot)[1] for match in matches)
+            return set()
+        kinds: dict[Hashable, list[Match]] = {}
+        for match in matches:
+            kinds.setdefault(tuple(map(self.published[match.slot].get, _KIND)), []).append(match)
+        needed, samples = list[str](), set[str]()
+        for alike in kinds.values():
+            slots = [self.published[match.slot] for match in alike]
+            if may_refuse(self.pool.config, slots, {match.request.shape.ad for match in alike}, self.env):
+                needed += [match.slot for match in alike]
+            else:
+                needed += [match.slot for match in alike if "@" not in match.slot]
+                samples.add(alike[0].slot)
+        divided = [match for match in matches if self.published[match.slot].get("partitionableslot") is True]
+        samples.update({match.request.shape: match.slot for match in reversed(divided)}.values())
+        self._may_have_leftovers = {split_name(match.slot)[1]: None for match in divided}
+        self.build(split_name(slot)[1] for slot in (*needed, *sorted(samples)))
+        return samples.difference(needed)
+
+
+def may_refuse(config: Config, slots: Sequence[Ad], jobs: Iterable[Ad], env: Env) -> bool:
+    """Whether the startd of any of these alike slots may turn down a job that it was matched with."""
+    first = slots[0]
+    is_divided = first.get("partitionableslot") is True
+    if first.get("state") != "Unclaimed" or first.get("offline") is True or first.get("draining") is True:
+        return True
+    if any(key in first for key in ("negotiatorrequirements", "consumptioncpus", "dynamicslot")):
+        return True
+    if is_divided and any(view.boolean("MUST_MODIFY_REQUEST_EXPRS") for view in config.views("STARTD")):
+        return True
+    policy: list[Expr] = [REQUIREMENTS]
+    if is_divided:  # a dynamic slot is cut to fit
+        policy = [each for each in clauses(first.get("requirements") or False) if each != _FITS]
+    read = Table(slots, env).reads(policy)
+    if read.unknown or read.random or not SUPPLIED.isdisjoint(read.target):
+        return True
+    if any(_leads_back(job, read) for job in jobs):
+        return True
+    return may_judge_otherwise(read.my, map(fold, custom_resources(first)), is_divided)
+
+
+def _leads_back(job: Ad, read: Reads) -> bool:
+    """Whether a job attribute that the slots read is an expression which reads the slot, or chance."""
+    exprs = [expr for key in read.target if isinstance(expr := job.get(key), Node)]
+    found = exprs and reads_through(exprs, job)
+    return bool(found and (found.unknown or found.random or found.target))

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from attrs import frozen
 
-from classad.ad import Ad
+from classad.ad import Ad, Attributes
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, evaluate
 from classad.syntax import nodes
-from classad.syntax.nodes import Expr
+from classad.syntax.nodes import Expr, Reference
 from classad.values import as_int, as_str, fold, is_true
 from startd.names import as_identifier, joined
 
@@ -128,3 +128,21 @@ def _inventoried(name: str, ad: Ad, config: Config) -> Resource:
 def custom_resources(slot: Ad) -> list[str]:
     """Those of a published ad, such as GPUs."""
     return [name for name in as_str(slot.get("machineresources")).split() if name not in (*STANDARD, "Swap")]
+
+
+def whole_again(slot: Ad) -> Ad:
+    """A partitionable slot's published ad as it would be with no dynamic slot; the same ad if it has none."""
+    keys = [fold(name) for name in (*STANDARD, *custom_resources(slot))]
+    totals = {key: as_int(slot.get(f"totalslot{key}")) for key in keys}
+    attrs: Attributes = {key: total for key, total in totals.items() if total > as_int(slot.get(key))}
+    if not attrs:
+        return slot
+    for key in keys[len(STANDARD) :]:
+        if key in attrs and f"available{key}" in slot:
+            devices = [
+                Reference(slot.spelling(name))
+                for name, expr in slot.flat().items()
+                if name.startswith(f"{key}_") and type(expr) is nodes.Record
+            ]
+            attrs[f"available{key}"] = nodes.List(tuple(devices))
+    return Ad(slot.attrs | attrs | {"numdynamicslots": 0}, slot.base, slot.names)

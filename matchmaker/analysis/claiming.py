@@ -36,9 +36,10 @@ _ROUTES: Final = {
 _BY_POLICY: Final = (Refused.REQUIREMENTS, Refused.DYNAMIC_SLOT, Refused.ROUNDING)
 
 
-def starting(situation: Situation, fate: Starts) -> Answer:
+def starting(situation: Situation, fate: Starts, *notes: WaitCause | None) -> Answer:
     """The slot's name completes the sentence."""
     match, answer = fate.match, Answer(Verdict.STARTS, _ROUTES[fate.route], (), fate.route, slots=fate.slots)
+    answer = answer.noting(*notes)
     if match and match.preemption is not Preemption.NONE and fate.route == "match":
         how = f"preempting {match.preempting} by {match.preemption.name.lower()}"
         return evolve(answer, predicate=f"starts after the next cycle, {how}", topic="preemption")

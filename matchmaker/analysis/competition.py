@@ -25,6 +25,8 @@ from matchmaker.output.text import many
 from matchmaker.output.words import all_of, listed, number
 from startd.names import split_name
 
+# The reasons that come with a sentence of the negotiator's own. Any other of them excludes the job.
+_TOLD: Final = {Reason.OFFLINE: Verdict.CLAIM_REFUSED, Reason.NOT_ADVERTISED: Verdict.TIMER}
 _BUSY: Final = {
     "busy_own": "run its submitter's own jobs",
     "busy_policy": "are protected by PREEMPTION_REQUIREMENTS",
@@ -49,7 +51,9 @@ class Competition:
         name, job = waiting.submitter.name, jobs[0]
         if waiting.text:
             causes = (self._setting(waiting.knob),) if waiting.knob else ()
-            return Answer(Verdict.EXCLUDED, waiting.text, causes, waiting.reason)
+            verdict = _TOLD.get(waiting.reason, Verdict.EXCLUDED)
+            timer = waiting.knob if verdict is Verdict.TIMER else ""
+            return Answer(verdict, waiting.text, causes, waiting.reason, timer=timer)
         if waiting.limit:
             answer = self._limit(waiting, job, line)
         elif waiting.reason is Reason.EXCLUDED:

@@ -193,7 +193,7 @@ class _Inquiry:
         match fate:
             case Starts():
                 notes = (self._ladder(first), competition.over_quota(fate.submitter))
-                return [claiming.starting(situation, fate).noting(*notes, *competition.unknowns(first))]
+                return [claiming.starting(situation, fate, *notes, *competition.unknowns(first))]
             case RefusedByStartd():
                 return [claiming.refused(situation, fate)]
             case PassedOver():

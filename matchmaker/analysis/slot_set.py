@@ -8,15 +8,15 @@ from typing import Final
 
 import numpy as np
 
-from classad.ad import Ad, Attributes
+from classad.ad import Ad
 from classad.columns import Mask, Rows, Table
 from classad.columns.term import named
 from classad.evaluate import Env, attribute
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, Reference, Select
-from classad.values import as_int, as_str, fold
+from classad.values import as_str
 from startd.names import parent_of
-from startd.resources import STANDARD, custom_resources
+from startd.resources import whole_again
 
 _MAX_CLAUSES: Final = 200  # where the slots differ more than this in an attribute, it counts as one clause
 _MAX_DEPTH: Final = 8
@@ -71,36 +71,19 @@ def is_partitionable(slot: Ad) -> bool:
     return slot.get("partitionableslot") is True
 
 
-def _changed(slot: Ad, attrs: Attributes) -> Ad:
-    return Ad(slot.attrs | attrs, slot.base, slot.names)
-
-
 def as_negotiated(slot: Ad) -> Ad:
     requirements = slot.get("negotiatorrequirements")
-    return slot if requirements is None else _changed(slot, {"requirements": requirements})
+    return (
+        slot
+        if requirements is None
+        else Ad(slot.attrs | {"requirements": requirements}, slot.base, slot.names)
+    )
 
 
 def emptied(slots: Mapping[str, Ad]) -> dict[str, Ad]:
     """By name. Partitionable slots are whole again, and only orphans remain of the dynamic ones."""
     return {
-        name: _whole(slot) if is_partitionable(slot) else slot
+        name: whole_again(slot) if is_partitionable(slot) else slot
         for name, slot in slots.items()
         if slot.get("dynamicslot") is not True or not (parent := parent_of(name)) or parent[0] not in slots
     }
-
-
-def _whole(slot: Ad) -> Ad:
-    keys = [fold(name) for name in (*STANDARD, *custom_resources(slot))]
-    totals = {key: as_int(slot.get(f"totalslot{key}")) for key in keys}
-    attrs: Attributes = {key: total for key, total in totals.items() if total > as_int(slot.get(key))}
-    if not attrs:
-        return slot
-    for key in keys[len(STANDARD) :]:
-        if key in attrs and f"available{key}" in slot:
-            devices = [
-                Reference(slot.spelling(name))
-                for name, expr in slot.flat().items()
-                if name.startswith(f"{key}_") and type(expr) is nodes.Record
-            ]
-            attrs[f"available{key}"] = nodes.List(tuple(devices))
-    return _changed(slot, attrs | {"numdynamicslots": 0})

@@ -21,6 +21,7 @@ from matchmaker.analysis.inquiry import chosen, named
 from matchmaker.capture.index import PARTS, whole_name
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
+from matchmaker.cli.submit_options import APPEND, words_and_macros
 from schedd.autocluster import schedd_name
 
 
@@ -32,8 +33,13 @@ def _run(arguments: Arguments) -> int:
         inputs.warn_of_gaps("slots")
     if not (inputs.paths("slots") or inputs.simulated):
         raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
-    files = [word for word in arguments.words if _is_file(word)]
-    report = _of_file(inputs, files[0]) if files else _of_queue(inputs)
+    words, macros = words_and_macros(arguments)
+    if any(map(_is_file, words)):
+        report = _of_file(inputs, words, macros)
+    elif macros or "append" in arguments:
+        raise InputError("NAME=VALUE and -append need a submit file")
+    else:
+        report = _of_queue(inputs)
     if any(option in arguments for option in ("estimate", "span", "runtime", "history")):
         report = _estimated(inputs, report)
     warn(report.warnings)
@@ -51,13 +57,14 @@ def _is_file(word: str) -> bool:
     return Path(word).is_file() or Path(word).suffix in (".sub", ".submit", ".jdl") or Path(word).name != word
 
 
-def _of_file(inputs: Inputs, path: str) -> Report:
+def _of_file(inputs: Inputs, words: list[str], macros: dict[str, str]) -> Report:
     from schedd.submit import read_submit
 
     arguments = inputs.arguments
-    if len(arguments.words) > 1 or "constraint" in arguments:
+    if len(words) > 1 or "constraint" in arguments:
         raise InputError("name either one submit file or queued jobs")
-    return why_submit(inputs.snapshot(), read_submit(path, os.environ), arguments.get("owner") or "user")
+    file = read_submit(words[0], os.environ, macros=macros, append=arguments.all("append"))
+    return why_submit(inputs.snapshot(), file, arguments.get("owner") or "user")
 
 
 def _of_queue(inputs: Inputs) -> Report:
@@ -112,13 +119,14 @@ def _estimated(inputs: Inputs, report: Report) -> Report:
 
 
 COMMAND = Command(
-    usage="matchmaker why [JOB... | FILE.sub] [OPTION...]",
+    usage="matchmaker why [JOB... | FILE.sub [NAME=VALUE...]] [OPTION...]",
     summary="Say why jobs wait. JOB is an id, a cluster or an owner; default: the whole queue, by cause.",
     options=(
         *POOL_OPTIONS,
         *REAL_POOL_OPTIONS,
         Option("constraint", "EXPR", "only the jobs for which this is true", shortest=5),
         Option("owner", "NAME", "who would submit the file; default: user"),
+        APPEND,
         Option("estimate", help="play the pool forward, and say when each waiting job starts"),
         Option("span", "TIME", "how far to play it; default: 1d", shortest=2),
         Option("runtime", "TIME", "how long a job runs: a time, or an expression over the job"),

@@ -129,6 +129,8 @@ class _Sorter:
             self._note(job, RefusedByStartd, (shape, slot, refusal.why), slot=slot, refusal=refusal)
         elif (job.match or planned) and (found := cycle.obstacles([job])[0]):
             self._note(job, KeptBySchedd, (shape, found), obstacle=found)
+        elif job in cycle.offline:
+            self._note(job, Unmatched, id(cycle.offline[job]), waiting=cycle.offline[job])
         elif planned:
             taker = self._takers.get(planned.slot)
             self._note(job, PassedOver, (shape, planned.slot), slot=planned.slot, taker=taker)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import TypeAlias
 
 from attrs import evolve
@@ -23,7 +24,7 @@ from matchmaker.pool.captured.on_demand import OnDemand
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.pool.records import Records
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import schedd_name
+from schedd.autocluster import ResourceRequest, schedd_name
 from schedd.job import Job
 from schedd.obstacles import Obstacle, obstacle
 from schedd.queue import JobRange
@@ -54,11 +55,11 @@ class FirstCycle:
         loader.begin()
         self.published, self.dumped = loader.published, loader.dumped
         # The idle jobs that want no slot, or had one before the cycle.
-        self.unqueued = self.asked([job for job in loader.unqueued if _was_idle(self.dumped[job])])
+        unqueued = [job for job in self.dumped if not job.run or job.place.is_local]
+        self.unqueued = self.asked([job for job in unqueued if _was_idle(self.dumped[job])])
         self.plan = pool.cycles.explained_plan()
         self.by_slot = {match.slot: match for match in self.plan.matches}
-        self.planned = dict(self._planned_jobs())
-        self.waiting = dict(self._waiting_runs())
+        self._read_plan()
         self.runs = {  # as they were before any claim
             queue: [(run, list(run.members)) for run in queue.requests]
             for queue in pool.cycles.queues()
@@ -80,19 +81,30 @@ class FirstCycle:
             if event.event in ("execute", "held"):
                 self._events[event.facts.schedd, event.cluster, event.proc] = event
 
-    def _planned_jobs(self) -> Iterator[tuple[Job, Match]]:
-        for match in self.plan.matches:
-            assert isinstance(match.request, JobRange)
-            if not match.offline:
-                yield match.request.members[match.index], match
-
-    def _waiting_runs(self) -> Iterator[tuple[JobRange | None, Waiting]]:
-        """A schedd may offer a part of a run, or offer it under conditions of its own."""
-        entries = {(each.submitter, each.shape): each for each in self.plan.waiting}
+    def _read_plan(self) -> None:
+        """Which job each match is meant for, and why each run of jobs has some left."""
+        entries = {
+            (each.submitter, each.shape, each.reason is Reason.OFFLINE): each for each in self.plan.waiting
+        }
+        self.planned: dict[Job, Match] = {}
+        self.offline: dict[Job, Waiting] = {}
+        members: dict[ResourceRequest, Iterator[Job]] = {}
+        for match in sorted(self.plan.matches, key=attrgetter("offline")):  # the first jobs get live slots
+            request = match.request
+            assert isinstance(request, JobRange)
+            job = next(members.get(request) or members.setdefault(request, iter(request.members)))
+            if match.offline:
+                self.offline[job] = entries[match.submitter, request.shape, True]
+            else:
+                self.planned[job] = match
+        self._meant = {*self.planned, *self.offline}
+        self.waiting: dict[JobRange | None, Waiting] = {}
         for submitter in dict.fromkeys([each.submitter for each in self.plan.waiting]):
-            for request in submitter.requests:
-                if isinstance(request, JobRange) and (entry := entries.get((submitter, request.shape))):
-                    yield request.members[0].run, entry
+            for offered in submitter.requests:  # it may be a part of a run, or have another shape
+                if isinstance(offered, JobRange) and (
+                    entry := entries.get((submitter, offered.shape, False))
+                ):
+                    self.waiting[offered.members[0].run] = entry
 
     def _obstacles_before(self) -> Iterator[tuple[Job, Obstacle]]:
         for runs in self.runs.values():
@@ -159,7 +171,7 @@ class FirstCycle:
 
     def untouched(self, jobs: Sequence[Job]) -> list[bool]:
         """For each job, whether it has stayed in the queue, and no slot was meant for it."""
-        planned, refusals = self.planned, self._refusals
+        planned, refusals = self._meant, self._refusals
         return [bool(job.run) and job not in planned and not (refusals and self.refusal(job)) for job in jobs]
 
     def obstacles(self, jobs: Sequence[Job]) -> list[Obstacle | None]:

@@ -76,7 +76,6 @@ class OnDemand(Loader):
         self.env = Env(self.now)
         self.published = {name_of(slot, self.env): slot for slot in snapshot.slots}
         self.dumped: dict[Job, Ad] = {}
-        self.unqueued: list[Job] = []  # those that want no slot
         self._stands_for: dict[Ad, Ad] = {}
         self.names: dict[str, str] = {}  # a built slot's name by the dump's, where the two differ
         self.dumped_names: dict[str, str] = {}  # the other way round
@@ -94,6 +93,7 @@ class OnDemand(Loader):
         for name, ads in self.jobs.items():
             self._adopt(pool.wiring.schedds[name].daemon, ads, negotiator.significant)
         idle = [name for name, slot in self.published.items() if self._could_be_reused(slot)]
+        pool.cycles.collector.want(None)  # whole ads of those machines, claimed slots included
         self.build(split_name(name)[1] for name in idle)
         for name in self.names:
             negotiator.remove(name)
@@ -117,10 +117,7 @@ class OnDemand(Loader):
         self.dumped.update(zip(jobs, originals, strict=True))
         for job in jobs:
             job.hidden = _ENDLESS
-        unqueued = [job for job in jobs if not job.run or job.place.is_local]
-        self.unqueued += unqueued
-        for job in unqueued:
-            if queues.was_running(job.ad):
+            if not job.run and queues.was_running(job.ad):
                 self._resume_job(schedd, job, as_str(job.ad.get("remotehost")))
 
     def _resume_job(self, schedd: Schedd, job: Job, slot: str) -> None:

@@ -99,8 +99,8 @@ def test_a_claim_that_the_startd_refuses(node, reason, few, monkeypatch):
     [
         ({"JobStatus": 5, "HoldReason": '"No disk."', "HoldReasonCode": 13}, "held", "No disk (code 13)"),
         ({"JobStatus": 5, "PeriodicRelease": f"time() >= {NOW + 600}"}, "held", "will release it in 10m"),
-        ({"JobUniverse": 12}, "no-slot-needed", "local universe"),
-        ({"JobUniverse": 7}, "no-slot-needed", "scheduler universe"),
+        ({"JobUniverse": 12}, "starts", "on the access point"),
+        ({"JobUniverse": 7, "Requirements": "Cpus > 99"}, "job-requirements", "Cpus > 99"),
         ({"JobUniverse": 9}, "no-slot-needed", "GridResource"),
         ({"JobCoolDownExpiration": NOW + 59}, "cooling-down", "in 1m"),
         ({"JobStatus": 2, "RemoteHost": '"slot1@a"'}, "running", "running on slot1@a"),

@@ -50,6 +50,7 @@ MISSED_DEFERRAL_TIME: Final = 20
 STARTD_HELD_JOB: Final = 21
 INVALID_CRON_SETTINGS: Final = 25
 SYSTEM_POLICY: Final = 26
+MAX_TRANSFER_INPUT_EXCEEDED: Final = 32
 JOB_OUT_OF_RESOURCES: Final = 34
 JOB_DURATION_EXCEEDED: Final = 46
 JOB_EXECUTE_EXCEEDED: Final = 47
@@ -79,6 +80,7 @@ CODE_NAMES: Final = {
     STARTD_HELD_JOB: "StartdHeldJob",
     INVALID_CRON_SETTINGS: "InvalidCronSettings",
     SYSTEM_POLICY: "SystemPolicy",
+    MAX_TRANSFER_INPUT_EXCEEDED: "MaxTransferInputSizeExceeded",
     JOB_OUT_OF_RESOURCES: "JobOutOfResources",
     JOB_DURATION_EXCEEDED: "JobDurationExceeded",
     JOB_EXECUTE_EXCEEDED: "JobExecuteExceeded",

@@ -25,6 +25,7 @@ class SubmitterAds:
         self._env = env
         self._interval = max(1, config.integer("SCHEDD_INTERVAL"))
         self._gap = min(self._interval, config.integer("SCHEDD_MIN_INTERVAL"))
+        self._asks_for_cycles = config.boolean("SCHEDD_SEND_RESCHEDULE")
         self.sent_at = env.now - self._gap
         self.due: float = math.inf
         self.cycle_request: int | None = None  # when it asks for a cycle; its reader resets it
@@ -49,9 +50,9 @@ class SubmitterAds:
         now = self._env.now
         if self.due == math.inf:
             self._set_timer()
-        self._requested = self.cycle_request = (
-            now if self.sent_at == now else max(now, self.sent_at + self._gap)
-        )
+        self._requested = now if self.sent_at == now else max(now, self.sent_at + self._gap)
+        if self._asks_for_cycles:
+            self.cycle_request = self._requested
         self.due = min(self.due, self._requested)
 
     def send(self, goes_on: bool) -> None:

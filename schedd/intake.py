@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 from attrs import define
 
 from classad.ad import Ad, Attributes, spellings
+from classad.evaluate import Env, attribute, evaluate
 from classad.memo import JobSignature
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
-from classad.values import as_str
-from classad.vocabulary import HELD, IDLE, VANILLA
+from classad.values import as_int, as_str
+from classad.vocabulary import HELD, IDLE, MAX_TRANSFER_INPUT_EXCEEDED, VANILLA, VacateReason
 from schedd.deferral import CRON_KEYS
 from schedd.job import KEPT, Job, JobAd
 from schedd.match_macros import any_macro
@@ -44,7 +45,7 @@ _BASICS: Final[dict[str, Expr]] = {
     "RemoteWallClockTime": 0.0,
 }
 _OF_EVERY_JOB: Final = frozenset({"procid", "jobstatus"})
-_RARE: Final = ("deferraltime", *CRON_KEYS, "wantftoncheckpoint", "nextjobstartdelay")
+_RARE: Final = ("deferraltime", *CRON_KEYS, "wantftoncheckpoint", "nextjobstartdelay", "maxtransferinputmb")
 _REQUIREMENTS: Final = "(TARGET.Disk >= RequestDisk) && (TARGET.Memory >= RequestMemory)"
 
 
@@ -88,6 +89,18 @@ class QueueLimits:
         for (knob, most), count in zip(self._most.items(), (new, owned + new, queued + new), strict=True):
             if count > most:
                 raise Refused(f"Number of submitted jobs would exceed {knob}", self._config.location(knob))
+
+
+def oversize_input(job: Ad, most: Expr, env: Env) -> VacateReason | None:
+    """Why a new job is held for its input. Its own limit takes the place of MAX_TRANSFER_INPUT_MB."""
+    limit = as_int(
+        attribute(job, "maxtransferinputmb", None, env), as_int(evaluate(most, job, None, env), -1)
+    )
+    size = as_int(attribute(job, "transferinputsizemb", None, env))
+    if not 0 <= limit < size:
+        return None
+    text = f"TransferInputSizeMB ({size}) is greater than MAX_TRANSFER_INPUT_MB ({limit}) at submit time"
+    return VacateReason(text, MAX_TRANSFER_INPUT_EXCEEDED)
 
 
 class ClusterNumbers:
@@ -157,7 +170,7 @@ class JobFactory:
             given = self.ads[proc]
             if self._shared is None or given.base is not self._shared.submitted:
                 base = self._base(given)
-                self._shared = _Shared(given.base, base, jobs.shape(base), _is_plain(base.attrs))
+                self._shared = _Shared(given.base, base, jobs.signature(base), _is_plain(base.attrs))
             _, base, shape, is_plain = self._shared
             attrs = given.attrs.copy()
             if not attrs.keys() <= _OF_EVERY_JOB:
@@ -170,7 +183,7 @@ class JobFactory:
                 base.names.update(given.names)
             ad = JobAd(attrs, base.attrs, base.names)
             if shape and not shape.schema.keys.isdisjoint(attrs):
-                shape = jobs.shape(ad)
+                shape = jobs.signature(ad)
             status = HELD if ad.get("jobstatus") == HELD else IDLE
             made.append(
                 Job(

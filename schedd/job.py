@@ -66,7 +66,7 @@ class Job:
     factory: JobFactory | None  # of a cluster that is materialised late
     status: int = IDLE
     hidden: Any = None  # whatever the submitter attached; no policy sees it
-    is_plain: bool = False  # known to have no `$$()`, deferral, checkpoints or wish for a start delay
+    is_plain: bool = False  # known to have no `$$()`, and none of the attributes that few jobs have
     place: Place = None  # type: ignore[assignment]  # this and the next three are set as it is queued
     facts: JobFacts = None  # type: ignore[assignment]
     queue: Queue = None  # type: ignore[assignment]

@@ -20,12 +20,13 @@ from classad.memo import NO_AD, JobSignature, JobSignatures, Question, own
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Logical, Parentheses
 from classad.values import as_int, as_str
-from classad.vocabulary import BLOCKED, COMPLETED, HELD, IDLE, LOCAL, REMOVED, RUNNING, SCHEDULER, VANILLA
+from classad.vocabulary import COMPLETED, HELD, IDLE, LOCAL, REMOVED, RUNNING, SCHEDULER, VANILLA
 from schedd import autocluster, deferral, runnable
 from schedd.advertising import SubmitterAds
 from schedd.autocluster import Autocluster, AutoclusterTable
 from schedd.claims import SUITS
 from schedd.job import INSTANTS, KEPT, Job
+from schedd.own_ad import no_jobs, no_totals
 from schedd.policy import JobPolicy, PolicyRule
 from schedd.queue import Queue
 from schedd.records import JobFacts
@@ -48,19 +49,14 @@ _DEFERRAL_TIME: Final = spellings("DeferralTime")
 _ID: Final = attrgetter("cluster", "proc")
 
 
-def _by_status() -> list[int]:
-    """How many jobs have each JobStatus. A suspended one counts as running."""
-    return [0] * (BLOCKED + 1)
-
-
 @define(eq=False)
 class UserRecord:
     """One owner, as `condor_qusers` shows it."""
 
     max_running: float = math.inf
     jobs: int = 0
-    by_status: list[int] = Factory(_by_status)
-    schedulers_by_status: list[int] = Factory(_by_status)  # scheduler universe jobs, which count apart
+    by_status: list[int] = Factory(no_jobs)
+    schedulers_by_status: list[int] = Factory(no_jobs)  # scheduler universe jobs, which count apart
 
     @property
     def room(self) -> float:
@@ -98,9 +94,7 @@ class Jobs:
         self.ads = SubmitterAds(config, env)
         self.count = 0
         self.altered: dict[Job, None] | None = None  # for a stored run, the jobs whose ads may have changed
-        self.totals = {
-            universe: _by_status() for universe in (VANILLA, LOCAL, SCHEDULER)
-        }  # all others: vanilla
+        self.totals = no_totals()
         self.users = defaultdict[str, UserRecord](UserRecord)  # by owner
         self.users_of = defaultdict[Queue, set[UserRecord]](set)
         self.chores: dict[Job, None] = {}  # no-op and idle cron jobs, which each count looks at
@@ -109,9 +103,9 @@ class Jobs:
         self.dues: list[int] = []  # a heap of the times in `_due_at`
         self._due_at: dict[int, dict[Job, None]] = {}
         weights = self.weights.expressions()
-        self.shapes = JobSignatures(KEPT, INSTANTS)
-        self.shapes.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
-        self.shapes.watch(reads_through([*self.policy.expressions(), SUITS, *weights], Ad({})).my)
+        self.signatures = JobSignatures(KEPT, INSTANTS)
+        self.signatures.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
+        self.signatures.watch(reads_through([*self.policy.expressions(), SUITS, *weights], Ad({})).my)
         self.autoclusters = AutoclusterTable((), config)
         self.slot_keys: set[str] | None = set()  # all that any job reads of slots; None for anything
         self._groups: dict[str, str] = {}
@@ -121,17 +115,17 @@ class Jobs:
     def __iter__(self) -> Iterator[Job]:
         return (job for cluster in self.clusters.values() for job in cluster.values())
 
-    def shape(self, ad: Ad) -> JobSignature | None:
-        return self.shapes.of(ad) if self.shortcuts else None
+    def signature(self, ad: Ad) -> JobSignature | None:
+        return self.signatures.of(ad) if self.shortcuts else None
 
     def regroup(self, significant: Iterable[str]) -> None:
         """The negotiator's slots have come to read more of a job."""
         self.autoclusters = AutoclusterTable(significant, self._config)
         self._autocluster_of.clear()
-        self.shapes.watch(self.autoclusters.keys)
+        self.signatures.watch(self.autoclusters.keys)
         for job in [job for queue in self.queues.values() for job in queue]:
             job.queue.discard(job)
-            job.shape = self.shape(job.ad)
+            job.shape = self.signature(job.ad)
             job.queue.add(job, self._autocluster(job))
 
     def _work_out_place(self, _: Ad, job: Ad, env: Env) -> Place:
@@ -201,12 +195,12 @@ class Jobs:
         self.unschedule(job)
 
     def write(self, job: Job, attrs: Attributes) -> None:
-        """Set attributes that may be among those that decide the job's shape."""
+        """Set attributes that may be among those that decide the job's signature."""
         if self.altered is not None:
             self.altered[job] = None
         job.ad.attrs.update(attrs)
         if job.shape and not job.shape.schema.keys.isdisjoint(attrs):
-            job.shape = self.shapes.of(job.ad)
+            job.shape = self.signatures.of(job.ad)
 
     def count_as(self, job: Job, status: int) -> None:
         if self.altered is not None:

@@ -1,4 +1,4 @@
-"""The schedd's own ads, and the jobs that run on its host: the local and the scheduler universe.
+"""The jobs that run on the schedd's own host: the local and the scheduler universe.
 
 Such a job starts, at a count or as another ends, once the universe's `START_*_UNIVERSE` and its own
 Requirements hold against the host's ad. It has no slot, no shadow to count, and no part in fair share.
@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Final
 from classad.ad import Ad
 from classad.evaluate import attribute, evaluate
 from classad.references import reads_through
-from classad.syntax.nodes import Expr
 from classad.values import is_true
-from classad.vocabulary import HELD, IDLE, LOCAL, REMOVED, RUNNING, SCHEDULER
+from classad.vocabulary import IDLE, LOCAL, RUNNING, SCHEDULER
 from schedd.job import Job
 from schedd.jobs import Jobs
+from schedd.own_ad import local_counts, total
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -35,7 +35,7 @@ class LocalRefusal(Enum):
 
 class AccessPoint:
     def __init__(self, config: Config, jobs: Jobs) -> None:
-        self._jobs, self._config = jobs, config
+        self._jobs = jobs
         self._starts = {universe: config.expr(knob) for universe, knob in START_KNOBS.items()}
         self.most_per_owner = config.integer("MAX_RUNNING_SCHEDULER_JOBS_PER_OWNER")
         self._host = Ad.of(
@@ -53,44 +53,11 @@ class AccessPoint:
             }
         )
 
-    def _total(self, status: int) -> int:
-        return sum([counts[status] for counts in self._jobs.totals.values()])
-
-    def _local_counts(self) -> dict[str, Expr]:
-        totals = self._jobs.totals
-        return {
-            "TotalLocalJobsIdle": totals[LOCAL][IDLE],
-            "TotalLocalJobsRunning": totals[LOCAL][RUNNING],
-            "TotalSchedulerJobsIdle": totals[SCHEDULER][IDLE],
-            "TotalSchedulerJobsRunning": totals[SCHEDULER][RUNNING],
-        }
-
     def host_ad(self) -> Ad:
         """What a job that runs here is matched with."""
-        counts = {"JobsIdle": self._total(IDLE), "JobsRunning": self._total(RUNNING)}
-        return self._host.updated(self._local_counts() | counts)
-
-    def schedd_ad(self) -> Ad:
-        """What `condor_status -schedd` shows, as far as CURB_MATCHMAKING and its like have use for it."""
-        jobs, config = self._jobs, self._config
-        own = {name: expr for name in config.list("SCHEDD_ATTRS") if (expr := config.expr(name)) is not None}
-        return Ad.of(
-            {
-                **own,
-                **self._local_counts(),
-                "MyType": "Scheduler",
-                "Name": jobs.name,
-                "MaxJobsRunning": config.integer("MAX_JOBS_RUNNING"),
-                "TotalJobAds": jobs.count,
-                "TotalIdleJobs": self._total(IDLE),
-                "TotalRunningJobs": self._total(RUNNING),
-                "TotalHeldJobs": self._total(HELD),
-                "TotalRemovedJobs": self._total(REMOVED),
-                "RecentDaemonCoreDutyCycle": 0.0,
-                "TransferQueueNumWaitingToUpload": 0,
-                "TransferQueueNumWaitingToDownload": 0,
-            }
-        )
+        totals = self._jobs.totals
+        counts = {"JobsIdle": total(totals, IDLE), "JobsRunning": total(totals, RUNNING)}
+        return self._host.updated(local_counts(totals) | counts)
 
     def refusal(self, job: Job, host: Ad) -> LocalRefusal | None:
         """A user's limit counts its scheduler universe jobs apart, so a DAG leaves room for its nodes."""

@@ -29,7 +29,7 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
         cluster, proc = as_int(ad.get("clusterid")), as_int(ad.get("procid"))
         own = JobAd(dict(ad.flat()), names=names)
         status = HELD if ad.get("jobstatus") == HELD else RUNNING if was_running(ad) else IDLE
-        job = Job(own, schedd.jobs.shape(own), cluster, proc, None, status)
+        job = Job(own, schedd.jobs.signature(own), cluster, proc, None, status)
         schedd.jobs.add(job)
         schedd.shadows.log(job, "submit")
         if status == HELD:

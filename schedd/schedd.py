@@ -28,7 +28,7 @@ from classad.vocabulary import (
     VacateReason,
     parse_job_id,
 )
-from schedd import deferral
+from schedd import deferral, own_ad
 from schedd.autocluster import ResourceRequest
 from schedd.claims import MatchRecord, ScheddMessage, limits_of
 from schedd.intake import ClusterNumbers, Hidden, JobFactory, QueueLimits, completed
@@ -87,7 +87,7 @@ class Schedd:
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=config.user_maps)
         self.jobs = Jobs(name, config, self.env, shortcuts)
         self.shadows = Shadows(self.jobs, config, self.outbox)
-        self.admission = Admission(config, Ad.of({"Name": name}), f"{seed}/{name}/in", shortcuts=shortcuts)
+        self.admission = Admission(config, None, f"{seed}/{name}/in", shortcuts=shortcuts)
         self.warnings: dict[Diagnostic, None] = dict.fromkeys(
             self.admission.warnings
         )  # its reader empties it
@@ -96,6 +96,8 @@ class Schedd:
             self.warnings[Diagnostic(message, config.location(knob), "warning", "no-effect", fix)] = None
         self.offers = Offers(config, self.jobs, self.shadows.restrictions, batch)
         self.access_point = AccessPoint(config, self.jobs)
+        conditions = (self.offers.curb, self.shadows.restrictions.start)
+        self._reads_own_ad = self.admission.reads_counts or conditions != (None, None)
         self.numbers = ClusterNumbers(config)
         self._limits = QueueLimits(config)
         self._factories: dict[int, JobFactory] = {}  # of late clusters that have jobs still to make
@@ -230,8 +232,9 @@ class Schedd:
                 del self._factories[factory.cluster]
             elif factory.cluster not in jobs.clusters:  # its owner was at the limit
                 self.shadows.materialise(factory)
-        if self.offers.curb is not None or self.shadows.restrictions.start is not None:
-            self.offers.note_count(self.access_point.schedd_ad())
+        if self._reads_own_ad:
+            self.admission.schedd_ad = self.admission.schedd_ad.updated(own_ad.counts(jobs.totals))
+            self.offers.note_count(self.admission.schedd_ad)
         self._start_local_jobs()
         jobs.ads.send(goes_on=any(map(_of_idle, jobs.totals.values())))
 
@@ -313,6 +316,11 @@ class Schedd:
             match.keep_idle = job.number("keepclaimidle")
             if self.shadows.throttle.admits(match):
                 self.shadows.activate(match)
+
+    def reuse(self, match: MatchRecord, now: int) -> None:
+        """A claim that it was found to hold with no job: it starts one there, or gives the claim up."""
+        self.env.now = now
+        self.shadows.reuse(match)
 
     def closed(self, match: MatchRecord, now: int) -> None:
         """The startd has refused the claim, or ended it. If a job ran under it, say next how that ended."""
@@ -463,7 +471,7 @@ class Schedd:
 
     def watch(self, keys: Iterable[str]) -> None:
         """Name job attributes that others will ask about, so that their answers can be remembered."""
-        self.jobs.shapes.watch(keys)
+        self.jobs.signatures.watch(keys)
 
     def _is_running(self, job: Job, reason: VacateReason) -> bool:
         """Take the job from its match. If it runs that takes a while, and its event is logged afterwards."""

@@ -27,7 +27,7 @@ from classad.vocabulary import (
 )
 from schedd import match_macros
 from schedd.claims import MatchRecord, ScheddMessage, SlotRecord, first_suitable, slot_record
-from schedd.intake import JobFactory
+from schedd.intake import JobFactory, oversize_input
 from schedd.job import Job
 from schedd.jobs import Jobs
 from schedd.policy import requeue_reason, stays_in_queue
@@ -73,6 +73,8 @@ class Shadows:
         self.kept: dict[MatchRecord, None] = {}  # claims that wait for a job, as keep_claim_idle asks
         self.local_ended = False  # a job has made room on the access point; its reader resets it
         self._considers_limits = config.boolean("CLAIM_RECYCLING_CONSIDER_LIMITS")
+        most_input = config.expr("MAX_TRANSFER_INPUT_MB")
+        self._most_input = -1 if most_input is None else most_input
         self._cool_down = config.expr("SYSTEM_ON_VACATE_COOL_DOWN")
         self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS")
         self._machine_attrs = config.text("SYSTEM_JOB_MACHINE_ATTRS") or ""
@@ -101,6 +103,9 @@ class Shadows:
                 job.tally("numholds", "numholdsbyreason", job.number("holdreasoncode"))
             self.jobs.add(job)
             self.log(job, "submit")
+            may_be_oversize = job.status == IDLE and (self._most_input != -1 or not job.is_plain)
+            if may_be_oversize and (reason := oversize_input(job.ad, self._most_input, self.env)):
+                self.hold(job, reason)
 
     def retire(self, job: Job) -> None:
         """A job that has completed or was removed leaves the queue, unless its `leave_in_queue` holds."""

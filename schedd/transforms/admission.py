@@ -10,13 +10,15 @@ from typing import Final, TypeAlias
 
 from attrs import evolve, frozen
 
-from classad.ad import EMPTY, Ad, Attributes
+from classad.ad import Ad, Attributes
 from classad.config import Config
 from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.evaluate import Env
+from classad.references import reads_through
 from classad.syntax.nodes import Expr
 from classad.values import NUMBER_TYPES, UNDEFINED, as_str, fold, identity
+from schedd.own_ad import COUNT_KEYS, idle_schedd_ad
 from schedd.submit.cluster import Cluster, LazyJobs
 from schedd.transforms.rules import Transform, TransformEvent, TransformRun, rescoped
 
@@ -57,10 +59,10 @@ class Admission:
     """Built once for a schedd. `schedd_ad` is MY in submit requirements, and the job is TARGET."""
 
     def __init__(
-        self, config: Config, schedd_ad: Ad = EMPTY, seed: int | str = 0, *, shortcuts: bool = True
+        self, config: Config, schedd_ad: Ad | None = None, seed: int | str = 0, *, shortcuts: bool = True
     ) -> None:
         self._config = config = config.view("SCHEDD")
-        self._schedd_ad, self._shortcuts = schedd_ad, shortcuts
+        self.schedd_ad = idle_schedd_ad(config, config.host) if schedd_ad is None else schedd_ad
         self._env = Env(seed=seed, user_maps=config.user_maps)
         self._domain = config.text("UID_DOMAIN")
         self._trusts_all = config.boolean("QUEUE_ALL_USERS_TRUSTED")
@@ -69,6 +71,9 @@ class Admission:
         self.warnings: list[Diagnostic] = []  # settings that the schedd would pass over
         self.transforms = list(filter(None, map(self._transform, self._names("JOB_TRANSFORM"))))
         self.requirements = list(filter(None, map(self._requirement, self._names("SUBMIT_REQUIREMENT"))))
+        tests = [expr for each in self.requirements for expr in (each.test, each.reason)]
+        self.reads_counts = not COUNT_KEYS.isdisjoint(reads_through(tests, self.schedd_ad).my)
+        self._shortcuts = shortcuts and not self.reads_counts
 
     def _names(self, family: str) -> list[str]:
         names = [name for name in self._config.list(f"{family}_NAMES") if fold(name) != "names"]
@@ -202,13 +207,13 @@ class Admission:
 
     def _test(self, requirement: Requirement, run: TransformRun) -> _Refusal | None:
         trail, name, place = run.trail, requirement.name, requirement.location
-        value = trail.evaluate(requirement.test, self._schedd_ad, run.job, self._env)
+        value = trail.evaluate(requirement.test, self.schedd_ad, run.job, self._env)
         if type(value) not in NUMBER_TYPES:
             reason = f"Submit requirement {name} evaluated to non-boolean."
         elif value:
             reason = ""
         else:
-            given = trail.evaluate(requirement.reason, self._schedd_ad, run.job, self._env)
+            given = trail.evaluate(requirement.reason, self.schedd_ad, run.job, self._env)
             reason = as_str(given) or f"Submit requirement {name} not met."
         trail.events.append(
             TransformEvent(f"SUBMIT_REQUIREMENT_{name}", f"fails: {reason}" if reason else "is met", place)

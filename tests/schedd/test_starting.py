@@ -345,3 +345,34 @@ def test_submit_takes_macros_and_lines_from_the_command_line(tmp_path, matchmake
     outcome = matchmaker("submit", path, "mem=2GB", "-append", "n = 4")
     assert {"RequestMemory = 2048", "RequestCpus = 4"} <= set(outcome.out.splitlines())
     assert not outcome.err
+
+
+@pytest.mark.parametrize(
+    ("config", "own", "code"),
+    [
+        ("", "", None),
+        ("4", "", 32),
+        ("5", "", None),
+        ("4", "9", None),
+        ("", "4", 32),
+        ("RequestCpus", "", 32),
+    ],
+)
+def test_a_job_with_too_much_input_is_held(config, own, code):
+    pool = Rig(f"MAX_TRANSFER_INPUT_MB = {config}" if config else "")
+    pool.queue(f"+TransferInputSizeMB = 5\nmax_transfer_input_mb = {own}")
+    assert pool.job("1.0").get("holdreasoncode") == code
+
+
+def test_submit_requirements_read_the_schedds_counts_and_settings():
+    pool = Rig(
+        "Most = 2\nSCHEDD_ATTRS = Most\nSUBMIT_REQUIREMENT_NAMES = Room\n"
+        "SUBMIT_REQUIREMENT_Room = SCHEDD.TotalIdleJobs < MY.Most"
+    )
+    assert [pool.queue() for _ in range(3)] == [1, 2, None]
+
+
+def test_a_schedd_that_asks_for_no_cycle_waits_for_the_timer():
+    pool = Rig("SCHEDD_SEND_RESCHEDULE = false", timers="")
+    pool.at(30, pool.queue)
+    assert starts(pool, 70) == {"1.0": [60]}

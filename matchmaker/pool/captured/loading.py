@@ -313,7 +313,7 @@ class Loader:
             limits = fold(as_str(ad.get("concurrencylimits")))
             match = MatchRecord(queue, None, timer.daemon.offer(claim), limits, keep_idle=_IDLE_CLAIMS_LAST)
             self.pool.wiring.connect(timer, claim, schedd, match)
-            schedd.shadows.reuse(match)
+            schedd.reuse(match, self.pool.loop.now)
         else:
             self.pool.at(_IDLE_CLAIMS_LAST, partial(self._release, timer, claim))
 

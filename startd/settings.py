@@ -208,7 +208,9 @@ class Settings:
             "SYSTEM_STARTD_ATTRS",
             f"{slot.label}_STARTD_ATTRS",
         )
-        attrs = {}
+        # Every slot starts from the daemon's own ad (timelines/startd-attrs-old-names).
+        plain = _names(self.config, "STARTD_ATTRS", "STARTD_EXPRS").values()
+        attrs = {name: expr for name in plain if (expr := self.config.expr(name)) is not None}
         for name in _names(self.config, *lists, "STARTD_LATCH_EXPRS").values():
             expr = self.config.expr(f"{slot.label}_{name}")
             if expr is not None or (expr := self._of_type(slot, name)) is not None:
@@ -262,9 +264,6 @@ def _amount(config: Config, knob: str, detected: int) -> int:
 
 
 def _unpublished(config: Config, probes: list[str]) -> Iterator[Diagnostic]:
-    if config.text("STARTD_EXPRS"):
-        message, fix = "the startd ignores STARTD_EXPRS", "list these in STARTD_ATTRS"
-        yield Diagnostic(message, config.location("STARTD_EXPRS"), "warning", "no-effect", fix)
     for name in PROBES:
         if name not in probes and re.search(
             rf"(?i)\b(recent)?{name}(count|avg|min|max)\b", config.text("START") or ""

@@ -71,16 +71,6 @@ def test_a_closing_claim_is_preempted_when_its_job_is_stopped(config):
     assert (10, "slot1@n1", "Preempting", "Vacating") in pool.log.steps()
 
 
-def test_a_slot_type_s_startd_attrs_replace_the_machine_s_and_the_old_name_is_ignored():
-    lists = "STARTD_ATTRS = A\nSLOT_TYPE_2_STARTD_ATTRS = B\nSTARTD_EXPRS = C\n"
-    pool = Rig(ONE_SLOT + "NUM_SLOTS_TYPE_2 = 1\nA = 1\nB = 2\nC = 3\n" + lists)
-    assert [[pool.slot(f"slot{n}@n1").get(key) for key in "abc"] for n in (1, 2)] == [
-        [1, None, None],
-        [None, 2, None],
-    ]
-    assert pool.codes() == ["no-effect"]
-
-
 def test_devices_without_properties_have_no_nested_ad():
     pool = Rig("MACHINE_RESOURCE_GPUs = GPU-a GPU-b")
     pool.queue('request_gpus = 1\nrequire_gpus = Id == "GPU-b"')

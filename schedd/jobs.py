@@ -16,7 +16,7 @@ from attrs import Factory, define
 
 from classad.ad import Ad, Attributes, spellings
 from classad.evaluate import Env, attribute
-from classad.memo import NO_AD, JobSignature, JobSignatures, Question, own
+from classad.memo import NO_AD, JobSignature, JobSignatures, Question, keep, own
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Logical, Parentheses
 from classad.values import as_int, as_str
@@ -110,6 +110,7 @@ class Jobs:
         self.slot_keys: set[str] | None = set()  # all that any job reads of slots; None for anything
         self._groups: dict[str, str] = {}
         self._autocluster_of = WeakValueDictionary[JobSignature | None, Autocluster]()
+        self._constrained: dict[tuple[Autocluster, Expr], Autocluster] = {}
         self._place = Question(self._work_out_place, (), [*own(*_PLACING), *weights])
 
     def __iter__(self) -> Iterator[Job]:
@@ -171,10 +172,13 @@ class Jobs:
             self.slot_keys = None if found.reads_anything else self.slot_keys | found.slot_keys
         return found
 
-    def constrained(self, job: Job, constraint: Expr) -> Autocluster:
+    def constrained(self, job: Job, alike: Autocluster, constraint: Expr) -> Autocluster:
         """What is offered for a job on whose slot the schedd sets a condition of its own."""
-        both = (Parentheses(constraint), Parentheses(job.ad.flat().get("requirements", True)))
-        return self._autocluster_for(job, {"requirements": Logical("&&", both)})
+        if (alike, constraint) not in self._constrained:
+            both = (Parentheses(constraint), Parentheses(job.ad.flat().get("requirements", True)))
+            found = self._autocluster_for(job, {"requirements": Logical("&&", both)})
+            keep(self._constrained, (alike, constraint), found)
+        return self._constrained[alike, constraint]
 
     def add(self, job: Job) -> None:
         self.clusters.setdefault(job.cluster, {})[job.proc] = job

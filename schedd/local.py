@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import islice
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad
@@ -18,6 +19,7 @@ from classad.vocabulary import IDLE, LOCAL, RUNNING, SCHEDULER
 from schedd.job import Job
 from schedd.jobs import Jobs
 from schedd.own_ad import local_counts, total
+from schedd.queue import Queue
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -65,26 +67,37 @@ class AccessPoint:
         running = (user.schedulers_by_status if universe == SCHEDULER else user.by_status)[RUNNING]
         if running >= user.max_running:
             return LocalRefusal.USER_LIMIT
+        if universe == SCHEDULER and 0 <= self.most_per_owner <= running:
+            return LocalRefusal.OWNER_LIMIT
         start = self._starts[universe]
         if start is not None and not is_true(evaluate(start, host, job.ad, env)):
             return LocalRefusal.START
         if "requirements" in job.ad and not is_true(attribute(job.ad, "requirements", host, env)):
             return LocalRefusal.REQUIREMENTS
-        if universe == SCHEDULER and 0 <= self.most_per_owner <= running:
-            return LocalRefusal.OWNER_LIMIT
         return None
 
     def eligible(self) -> Iterator[Job]:
         """Start each before asking for the next."""
-        for universe, queue in self._jobs.local_queues.items():
-            host = self.host_ad() if queue.idle else self._host
-            for job in list(queue):
-                refusal = self.refusal(job, host)
-                if refusal is None:
-                    yield job
-                    host = self.host_ad()
-                elif refusal is LocalRefusal.START and self._reads_no_job(universe, host):
-                    break
+        for queue in self._jobs.local_queues.values():
+            passed = 0
+            while queue.idle and (found := self._first_eligible(queue, passed)):
+                passed, job = found
+                yield job
+
+    def _first_eligible(self, queue: Queue, passed: int) -> tuple[int, Job] | None:
+        """With its place in the queue. The search ends where a refusal must hold for all that are left."""
+        host, full, of_full = self.host_ad(), set(), 0
+        for place, job in islice(enumerate(queue), passed, None):
+            refusal, user = self.refusal(job, host), job.place.user
+            if refusal is None:
+                return place, job
+            if refusal is LocalRefusal.OWNER_LIMIT and user not in full:
+                full.add(user)
+                of_full += user.schedulers_by_status[IDLE]
+            is_for_all = refusal is LocalRefusal.START and self._reads_no_job(job.place.universe, host)
+            if self._jobs.shortcuts and (is_for_all or of_full == queue.idle):
+                break
+        return None
 
     def _reads_no_job(self, universe: int, host: Ad) -> bool:
         found = reads_through([self._starts[universe] or False], host)

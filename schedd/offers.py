@@ -61,14 +61,19 @@ class Offers:
     def make(self, room: int, stale: bool) -> list[Queue]:
         """A submitter that offers only some of its jobs is given as a copy."""
         budget = 0 if self.is_curbed else max(0, room)
-        restricted, heard, offers = self._restrictions.apply, self._jobs.ads.sent_at, []
+        heard, offers = self._jobs.ads.sent_at, []
         self.cuts = {}
         for queue in self._jobs.queues.values():
             if queue.idle or queue.running or (stale and queue.advertised and any(queue.advertised)):
                 queue.last_heard_from = heard
-                is_whole = not queue.idle or (queue.idle <= budget and not restricted)
+                is_whole = not queue.idle or self._is_whole(queue, budget)
                 offers.append(queue if is_whole else self._part(queue, budget))
         return offers
+
+    def _is_whole(self, queue: Queue, budget: int) -> bool:
+        """A quick test that `_part` would leave nothing out. Each request has a job, which bounds a batch."""
+        largest_batch = queue.idle - max(0, len(queue.requests) - self._batch)
+        return self._jobs.shortcuts and largest_batch <= budget and not self._restrictions.bear_on(queue)
 
     def _part(self, queue: Queue, budget: int) -> Queue:
         wanted = self._allowed(queue) if self._restrictions.apply else queue.requests
@@ -77,17 +82,21 @@ class Offers:
         for request in requests:
             counts[request.shape] = counts.get(request.shape, 0) + request.count
         offered = sum(counts.values())
-        if offered >= budget > 0:
+        if queue.idle > offered >= budget > 0:
             self.cuts[queue] = Cut(requests[-1].members[requests[-1].count - 1].order, budget)
         return evolve(queue, requests=requests, idle=offered, counts=counts, least=families_of(counts))
 
     def _allowed(self, queue: Queue) -> Iterator[JobRange]:
         """The first job of a request that may be offered speaks for those behind it."""
         restrictions = self._restrictions
-        for run in queue.requests:
+        for run in queue.requests if restrictions.leave_room(queue) else ():
             for skipped, job in enumerate(restrictions.candidates(queue, run)):
                 room = job.place.user.room
                 if room > 0 and not restrictions.is_ruled_out(constraint := restrictions.constraint(job)):
-                    shape = run.shape if constraint is True else self._jobs.constrained(job, constraint)
+                    shape = (
+                        run.shape
+                        if constraint is True
+                        else self._jobs.constrained(job, run.shape, constraint)
+                    )
                     yield evolve(run, shape=shape, count=int(min(run.count - skipped, room)))
                     break

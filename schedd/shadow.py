@@ -120,6 +120,8 @@ class Shadows:
             self.materialise(job.factory)
 
     def first_suitable(self, queue: Queue, slot: LiveAd, limits: str | None) -> Job | None:
+        if self.restrictions.apply and not self.restrictions.leave_room(queue):
+            return None
         return first_suitable(
             queue, slot, limits if self._considers_limits else None, self.env, self.restrictions
         )

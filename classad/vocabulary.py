@@ -43,6 +43,9 @@ ON_NO_SLOT: Final = (SCHEDULER, GRID, LOCAL)
 # HoldReasonCode and VacateReasonCode share one series.
 USER_REQUEST: Final = 1
 JOB_POLICY: Final = 3
+FAILED_TO_CREATE_PROCESS: Final = 6
+UNABLE_TO_OPEN_OUTPUT: Final = 7
+UNABLE_TO_OPEN_INPUT: Final = 8
 TRANSFER_OUTPUT_ERROR: Final = 12
 TRANSFER_INPUT_ERROR: Final = 13
 SUBMITTED_ON_HOLD: Final = 15
@@ -73,6 +76,9 @@ ACTIVATION_REFUSED_NO_MATCH: Final = 1027
 CODE_NAMES: Final = {
     USER_REQUEST: "UserRequest",
     JOB_POLICY: "JobPolicy",
+    FAILED_TO_CREATE_PROCESS: "FailedToCreateProcess",
+    UNABLE_TO_OPEN_OUTPUT: "UnableToOpenOutput",
+    UNABLE_TO_OPEN_INPUT: "UnableToOpenInput",
     TRANSFER_OUTPUT_ERROR: "TransferOutputError",
     TRANSFER_INPUT_ERROR: "TransferInputError",
     SUBMITTED_ON_HOLD: "SubmittedOnHold",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, tzinfo
 from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Final
@@ -18,17 +18,15 @@ from classad.syntax.nodes import Expr
 from classad.values import fold
 from classad.vocabulary import (
     COMPLETED,
-    HELD,
     IDLE,
     INVALID_CRON_SETTINGS,
-    REMOVED,
-    RUNNING,
     SCHEDD_VACATE,
     USER_REQUEST,
     VacateReason,
     parse_job_id,
 )
 from schedd import deferral, own_ad
+from schedd.actions import ActionResult, JobAction, result_of
 from schedd.autocluster import ResourceRequest
 from schedd.claims import MatchRecord, ScheddMessage, limits_of
 from schedd.intake import ClusterNumbers, Hidden, JobFactory, QueueLimits, completed
@@ -44,14 +42,11 @@ from schedd.transforms import Admission, Refused
 
 if TYPE_CHECKING:
     from classad.config import Config
-    from schedd.submit import SubmitFile
+    from schedd.submit import Cluster, SubmitFile
 
 _PROTECTED: Final = frozenset(
     {"clusterid", "procid", "owner", "user", "osuser", "jobstatus", "mytype", "targettype"}
 )
-_HELD_BY_USER: Final = VacateReason("via condor_hold (by user condor)", USER_REQUEST)
-_RELEASED_BY_USER: Final = VacateReason("via condor_release (by user condor)")
-_REMOVED_BY_USER: Final = VacateReason("via condor_rm (by user condor)")
 _VACATED_BY_USER: Final = VacateReason("Job vacated by schedd", SCHEDD_VACATE)
 _idle: Final = attrgetter("idle")
 _of_idle: Final = itemgetter(IDLE)
@@ -151,16 +146,26 @@ class Schedd:
         """All the attributes that its jobs read of slots; None if they may read any."""
         return self.jobs.slot_keys
 
+    def own_ad(self) -> Ad:
+        """As `condor_status -schedd -long` would show it."""
+        return self.access_point.schedd_ad()
+
     def ads(self, now: int) -> list[Ad]:
         """The queue, as `condor_q -long` would show it."""
         return [Ad(job.ad.attrs | {"servertime": now}, job.ad.base, job.ad.names) for job in self.jobs]
 
     def submit(self, file: SubmitFile, owner: str, now: int, hidden: Hidden = _nothing) -> int:
         """The new cluster's number. A submission that raises Refused uses one up too."""
+
+        def make(number: int) -> Cluster:
+            return file.cluster(number, owner, self.config, now, seed=self._seed, shortcuts=self.shortcuts)
+
+        return self.submit_cluster(make, owner, now, hidden)
+
+    def submit_cluster(self, make: Callable[[int], Cluster], owner: str, now: int, hidden: Hidden) -> int:
+        """The same for a client that makes the cluster itself, once it has been given the number."""
         number = self._new_cluster(now)
-        cluster = self.admission.admit(
-            file.cluster(number, owner, self.config, now, seed=self._seed, shortcuts=self.shortcuts), now
-        )
+        cluster = self.admission.admit(make(number), now)
         factory = self._factory(number, cluster.jobs, hidden, owner)
         if cluster.late:
             most, idle = (
@@ -418,7 +423,8 @@ class Schedd:
         cluster, proc = parse_job_id(jobs) or (0, None)
         if not 0 < cluster <= self.numbers.highest:
             raise InputError(f"no job {jobs} has been submitted to {self.name}")
-        found = [job for job in self.jobs.clusters.get(cluster, {}).values() if proc in (None, job.proc)]
+        members = self.jobs.clusters.get(cluster, {})
+        found = list(members.values()) if proc is None else [members[proc]] if proc in members else []
         if not found:
             message = f"a command for job {jobs} did nothing: it was not in the queue"
             self.warnings[Diagnostic(message, None, "warning", "no-such-job")] = None
@@ -428,26 +434,51 @@ class Schedd:
 
     def hold(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
-            is_held_by_user = job.status == HELD and job.number("holdreasoncode") == USER_REQUEST
-            if job.status not in (REMOVED, COMPLETED) and not is_held_by_user:
-                self._hold(job, _HELD_BY_USER)
+            self._act(JobAction.HOLD, job, "via condor_hold (by user condor)")
 
     def release(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
-            if job.status == HELD:
-                self._release(job, _RELEASED_BY_USER)
+            self._act(JobAction.RELEASE, job, "via condor_release (by user condor)")
 
     def remove(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
             if job.factory and "." not in jobs:
                 job.factory.stop()
-            if job.status != REMOVED:
-                self._remove(job, _REMOVED_BY_USER)
+            self._act(JobAction.REMOVE, job, "via condor_rm (by user condor)")
 
     def vacate(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
-            if job.match and job.status == RUNNING and not job.match.stop:
-                self.shadows.stop(job.match, "vacate", _VACATED_BY_USER)
+            self._act(JobAction.VACATE, job, "")
+
+    def stop_materialising(self, cluster: int) -> None:
+        if factory := self._factories.get(cluster):
+            factory.stop()
+
+    def act(self, action: JobAction, job: str, now: int, reason: str, subcode: int = 0) -> ActionResult:
+        """Any of these for one job, such as "12.0", with the user's reason."""
+        cluster, proc = parse_job_id(job) or (0, None)
+        if proc not in self.jobs.clusters.get(cluster, ()):
+            return ActionResult.NOT_FOUND
+        return self._act(action, self._select(job, now)[0], reason, subcode)
+
+    def _act(self, action: JobAction, job: Job, reason: str, subcode: int = 0) -> ActionResult:
+        if (result := result_of(action, job)) is not ActionResult.SUCCESS:
+            return result
+        if action is JobAction.HOLD:
+            self._hold(job, VacateReason(reason, USER_REQUEST, subcode))
+        elif action is JobAction.RELEASE:
+            self._release(job, VacateReason(reason))
+        elif action is JobAction.REMOVE:
+            self._remove(job, VacateReason(reason))
+        elif action is JobAction.FORCE_REMOVAL:
+            self.jobs.write(job, {"leavejobinqueue": False})
+            if not job.match:
+                self.shadows.retire(job)
+        elif job.match and not job.match.stop:
+            self.shadows.stop(job.match, "vacate", _VACATED_BY_USER)
+        if job.match and action in (JobAction.FORCE_REMOVAL, JobAction.VACATE_FAST):
+            self.outbox.messages.append(ScheddMessage("kill", job.match))
+        return result
 
     def edit(self, jobs: str, attributes: Mapping[str, Expr], now: int) -> None:
         """As `condor_qedit`. A job that runs keeps its slot and its submitter."""

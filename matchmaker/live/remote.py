@@ -39,13 +39,18 @@ class RemotePool:
 
     @cached_property
     def history(self) -> Sequence[Ad]:
-        return _ads(call(self._folder, "state", ["history"])["history"])
+        return ads_of(self._folder, ["history"])
 
     @cached_property
     def config(self) -> Config:
         from classad.config import Config
 
         return Config.from_embedded(call(self._folder, "state", ["config"])["config"])
+
+
+def ads_of(folder: str, parts: Sequence[str]) -> list[Ad]:
+    state = call(folder, "state", parts)
+    return [ad for part in parts for ad in _ads(state[part])]
 
 
 def _ads(text: str) -> Sequence[Ad]:

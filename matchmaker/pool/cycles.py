@@ -103,12 +103,15 @@ class Cycles:
         return any(each.daemon.has_idle_jobs() for each in self.wiring.schedds.values())
 
     def _run(self, _: object) -> None:
+        if self.loop.now == self.next:
+            self.run_now(is_stale=True)
+
+    def run_now(self, is_stale: bool = False) -> None:
+        """A cycle, whatever the timer says. Unless `is_stale`, the schedds' counts are the present ones."""
         now = self.loop.now
-        if now != self.next:
-            return
         self.last, self.next = now, math.inf
         self.count += 1
-        submitters = self._gather(now)
+        submitters = self._gather(now, is_stale)
         plan = self.negotiator.cycle(now, submitters)
         if self._took_leftovers:
             self._warn_of_overruns()

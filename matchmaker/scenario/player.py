@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import heapq
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from operator import itemgetter
 from typing import Final
 
@@ -23,6 +24,7 @@ from matchmaker.scenario.sources import Sources
 from matchmaker.scenario.stage import Configs, Cue, RunRequest, Stage
 from matchmaker.scenario.values import Epoch, KeyProblem
 
+HORIZON: Final = 30 * 86_400  # for a pool with no stated end: a trace and the limit on jobs need one
 _SAMPLES: Final = 1_000  # of each submitter and group, in a whole run
 _PlacedCue = tuple[int, Callable[[], object], KeyPath]
 
@@ -117,6 +119,23 @@ class Player:
                 f"used by this {f'[[{path[0]}]]' if path[1:] else f'[{path[0]}]'}", place, "note"
             )
             raise InputError(evolve(fault, notes=(*fault.notes, note))) from None
+
+
+def add_table(stage: Stage, table: str, keys: Mapping[str, object], origin: int = 0) -> None:
+    """One more `[[table]]` for a pool that is under way. Its times count from the second `origin`."""
+    scenario = ScenarioFile(stage.configs.request.scenario, "").scenario({"until": HORIZON, table: keys})
+    sections = [section for _, section in scenario.sections()]
+    if not sections:
+        raise InputError(f"{table} does not act on a pool")
+    _follow(stage.pool, ((origin + t, action) for t, action in sections[0].prepare(stage)))
+
+
+def _follow(pool: Pool, cues: Iterator[Cue], *due: Cue) -> None:
+    for t, action in chain(due, cues):
+        if t != pool.elapsed:
+            pool.at(t, partial(_follow, pool, cues, (t, action)))
+            return
+        action()
 
 
 def _placed(cues: Iterable[Cue], path: KeyPath) -> Iterator[_PlacedCue]:

@@ -57,6 +57,15 @@ class Startd:
         self.env.now = latest
         return ads
 
+    def jobless_ads(self, now: int) -> list[Ad]:
+        """Those of `ads` whose slots run no job."""
+        latest, self.env.now = self.env.now, now
+        ads = [
+            publish.published(slot) for slot in self.machine.slots.values() if slot.claim.job_start is None
+        ]
+        self.env.now = latest
+        return ads
+
     def sent_ads(
         self, now: int, keys: frozenset[str] | None = None, only_partitionable: bool = False
     ) -> list[Ad]:

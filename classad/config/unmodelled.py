@@ -30,7 +30,7 @@ from classad.config.knobs import Bearing, Knob
 from classad.config.macros import Macro
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.evaluate import Env, evaluate
-from classad.syntax.nodes import Expr, Node
+from classad.syntax.nodes import Expr, Node, Reference, walk
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from classad.values import ERROR, as_str, fold, is_true
@@ -288,12 +288,13 @@ def _condition(config: Config, text: str) -> Expr:
     except InputError:
         return True
     value = evaluate(expr, EMPTY, None, Env())
-    return value if type(value) is bool and not _words(expr) - {"true", "false"} else expr
+    is_constant = not any(type(part) is Reference for part in walk(expr))
+    return value if type(value) is bool and is_constant else expr
 
 
 def _is_read_by_settings(row: Bearing, table: dict[str, Macro]) -> bool:
     texts = (macro.value.text for macro in table.values()) if row.reads else ()
-    return any(re.fullmatch(row.reads, word) for text in texts for word in _words_of_text(text))
+    return any(re.fullmatch(row.reads, word) for text in texts for word in _words(text))
 
 
 def _mention(attributes: Attributes, pattern: str) -> bool:
@@ -302,14 +303,10 @@ def _mention(attributes: Attributes, pattern: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _mentions(expr: Node, pattern: str) -> bool:
-    return any(re.fullmatch(pattern, word) for word in _words(expr))
+    return any(re.fullmatch(pattern, word) for word in _words(unparse(expr)))
 
 
-def _words(expr: Expr) -> set[str]:
-    return _words_of_text(unparse(expr))
-
-
-def _words_of_text(text: str) -> set[str]:
+def _words(text: str) -> set[str]:
     """The names in an expression, in lower case."""
     from classad.functions import lookup  # slow to load, and seldom needed here
 

@@ -3,6 +3,7 @@
 import ast
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -131,3 +132,17 @@ def test_every_setting_with_a_default_in_htcondor_is_known(condor_env):
 )
 def test_the_class_of_a_name(name, kind, reader):
     assert (find_name(name).kind, find_name(name).reader) == (kind, reader)
+
+
+def test_a_setting_has_one_class():
+    tables = knobs.read_tables("names")
+    listed = [
+        *(
+            name
+            for part in ("without_bearing", "details", "others")
+            for name in " ".join(tables[part].values()).split()
+        ),
+        *(name for daemon in knobs.DAEMONS for name in knobs.read_tables("unmodelled").get(daemon, ())),
+        *(knob.name for knob in knobs.knobs().values() if knob.modelled),
+    ]
+    assert [name for name, times in Counter(map(str.upper, listed)).items() if times > 1] == []

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import product
+from itertools import groupby, product
+from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import EMPTY, Ad, Attributes
@@ -314,7 +315,9 @@ def _of_resource(index: int, resource: Resource) -> dict[str, Callable[[Slot], E
 
 def _of_children(key: str, slot: Slot) -> Expr:
     children = slot.children()
-    exprs = [own_expr(child, key) for child in children]
+    exprs: list[Expr | None] = []
+    for slot_config, alike in groupby(children, attrgetter("slot_config")):
+        exprs += slot_config.internal_ad.get_each(list(alike), key)
     if not LITERAL_TYPES.issuperset(map(type, exprs)):
         exprs = [as_expr(value_in(child, expr)) for child, expr in zip(children, exprs, strict=True)]
     return nodes.List(tuple(exprs))  # type: ignore[arg-type]

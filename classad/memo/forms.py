@@ -108,6 +108,12 @@ class Form:
         expr = getter(source) if getter else self._more(source).get(key) if self._more else None
         return self.base.attrs.get(key) if expr is None else expr
 
+    def get_each(self, sources: Sequence[Any], key: str) -> list[Expr | None]:
+        """`get` for many."""
+        if (getter := self._get.get(key)) and None not in (found := [*map(getter, sources)]):
+            return found
+        return [self.get(source, key) for source in sources]
+
     def attributes(self, source: Any, keys: Iterable[str]) -> Attributes:
         """The present values of these changing attributes."""
         attrs, getters = {}, self._get
@@ -133,7 +139,7 @@ class Form:
         """Part of an ad, with all that the expressions in it, and those `of_job`, lead to."""
         if not of_job and LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
             return ad
-        known = set(ad.attrs)
+        known, of_job = set(ad.attrs), [expr for expr in of_job if not _reads_only_literals(expr, job)]
         while (mine := list(filter(_names_something, ad.attrs.values()))) or of_job:
             one, other = reads_through(mine, ad, job), reads_through(of_job, job, ad)
             if one.unknown or other.unknown:
@@ -265,10 +271,20 @@ NO_AD: Final = Form(EMPTY)  # for questions about a job alone
 
 
 def _names_something(expr: Expr) -> bool:
-    if not isinstance(expr, Node):
+    if not isinstance(expr, Node) or (expr.height == 1 and type(expr) is nodes.List):
         return False
+    if type(expr) is nodes.Binary and type(expr.right) is int:  # such as a clock, made anew for each job
+        return _names_something(expr.left)
     found = reads(expr)
     return bool(found.every or found.unknown)
+
+
+def _reads_only_literals(expr: Expr, ad: Ad) -> bool:
+    """As a job's MemoryUsage does, which is worked out from its ResidentSetSize."""
+    found = reads(expr)
+    if found.target or found.unknown or found.contexts:
+        return False
+    return all(type(ad.get(key)) in LITERAL_TYPES for key in found.every)
 
 
 def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:

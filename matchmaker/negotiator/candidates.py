@@ -13,7 +13,7 @@ from typing import Final
 import numpy as np
 
 from classad.ad import EMPTY, Ad
-from classad.columns import Mask, Table
+from classad.columns import Mask
 from classad.columns.column import packed, unpacked
 from classad.evaluate import attribute, evaluate
 from classad.syntax.nodes import Reference, Select
@@ -29,11 +29,10 @@ from matchmaker.negotiator.requests import RequestAds
 from matchmaker.negotiator.shortlist import ALL_ROWS, Shortlist
 from matchmaker.negotiator.significant import SignificantAttributes
 from matchmaker.negotiator.slots import Slots
-from matchmaker.negotiator.takeovers import children_of, take_over
+from matchmaker.negotiator.takeovers import Takeovers, lowest_rank
 from schedd.autocluster import Autocluster, Submitter
 
 _LIMITS: Final = Select(Reference("MY"), "ConcurrencyLimits")
-_CHILDREN: Final = Select(Reference("MY"), "NumDynamicSlots")
 _NONE, _BY_RANK = Preemption.NONE.value, Preemption.RANK.value
 
 
@@ -46,32 +45,33 @@ class Candidates:
         self.available: Mask = np.zeros(0, np.bool_)  # offered, and not yet matched in this cycle
         self.any_claimed = False
         self.may_preempt_by_rank = False
-        self.shortlist: Shortlist | None = None  # if this cycle takes that shortcut
         self._views = Views(slots)
         self._shortlist = Shortlist(slots, self._views, self.requests)
         self._orders = ranking.Orders()
         self._slot_ranks = slots.table.formula(RANK, target=EMPTY)
-        self._takes_over = slots.settings.pslot_preemption and slots.settings.preemption
-        self._parents: list[int] = []  # the rows that have children to give back, in order of name
-        self._spent: set[str] = set()  # children that a match list has counted on
+        self._takeovers = Takeovers(slots, self.preemption)
+        self._shortcuts = False
 
     def begin_cycle(self, shortcuts: bool) -> None:
-        slots = self.slots
+        slots, self._shortcuts = self.slots, shortcuts
         self.significant.update()
         self.requests.begin_cycle()
         self._orders.age()
-        self._spent.clear()
         self.available = slots.offers == Offer.OFFERED.value
         self.any_claimed = bool(np.count_nonzero(slots.busy & self.available))
-        if self._takes_over:
-            rows = self._orders.order(slots.name_order, [], self.available & slots.table.where(_CHILDREN))
-            self._parents = [row for row in rows.tolist() if slots.by_row[row].partitionable]
-        self.may_preempt_by_rank = self.any_claimed or bool(self._parents)
-        self.shortlist = self._shortlist if shortcuts and not self._parents else None
-        if self.shortlist:
-            self.shortlist.begin_cycle(self.available)
-        if shortcuts and self.may_preempt_by_rank:
-            self.may_preempt_by_rank = self._any_would_rather_change()
+        if slots.settings.pslot_preemption and slots.settings.preemption:
+            self._takeovers.begin_cycle(self.available)
+        self.may_preempt_by_rank = self.any_claimed or bool(self._takeovers.parents)
+        if shortcuts:
+            self._shortlist.begin_cycle(self.available)
+            self.may_preempt_by_rank = self.may_preempt_by_rank and self._any_would_rather_change()
+
+    @property
+    def shortlist(self) -> Shortlist | None:
+        """If the cycle takes that shortcut, and no slot could still grow to fit a job that it leaves out."""
+        takeovers = self._takeovers
+        may_grow = takeovers.parents and (self.may_preempt_by_rank or takeovers.any_may_yield)
+        return self._shortlist if self._shortcuts and not may_grow else None
 
     def _any_would_rather_change(self) -> bool:
         """False only if no slot can rank any job above the one that it runs."""
@@ -81,18 +81,17 @@ class Candidates:
         if np.count_nonzero(self.available & (self.preemption.kinds(EMPTY).reals() == _BY_RANK)):
             return True
         ranks = self._slot_ranks.column().reals()
-        lowest = ((row, children_of(slots.by_row[row], slots)[:1]) for row in self._parents)
-        return any(child.rank < ranks[row] for row, children in lowest for child in children)
+        return any(lowest_rank(slots.table.ads[row]) < ranks[row] for row in self._takeovers.parents)
 
     def take(self, row: int) -> None:
         self.available[row] = False
-        if self.shortlist:
-            self.shortlist.take(row)
+        if self._shortcuts:
+            self._shortlist.take(row)
 
     @property
     def are_gone(self) -> bool:
         """Whether the shortcut shows that nobody can get anything more."""
-        return self.shortlist is not None and not self.shortlist.open
+        return not self._shortlist.open and self.shortlist is not None
 
     def within(self, budget: Budget) -> int:
         """The packed rows that the budget may still have room for."""
@@ -124,16 +123,15 @@ class Candidates:
         """With `rank_only`, just the slots that would rather run this job than their present one."""
         slots, name = self.slots, submitter.name
         job, available = self.requests.to_match(autocluster, name, group), self.open_to(submitter.schedd)
-        if self.shortlist and (family_view := self.shortlist.view(autocluster.family)):
-            matching, costs = unpacked(self.shortlist.rows(autocluster), len(available)), slots.weights
+        if self._shortcuts and (family_view := self._shortlist.view(autocluster.family)):
+            matching, costs = unpacked(self._shortlist.rows(autocluster), len(available)), slots.weights
             confirms = self._confirmer(family_view, autocluster, job)
         else:
             view = self.view(autocluster, job)
             matching, costs, confirms = view.matching & available, view.costs, None
         chosen, kinds = matching, None
-        if self._parents or (self.any_claimed and np.count_nonzero(matching & slots.busy)):
-            job = self.requests.to_preempt(job, name, group)
         if self.any_claimed and np.count_nonzero(matching & slots.busy):
+            job = self.requests.to_preempt(job, name, group)
             kinds = self.preemption.kinds(job).reals()
             allowed = kinds == _BY_RANK if rank_only else ~self.preemption.refusals(kinds, job, name).any()
             chosen = matching & allowed
@@ -147,8 +145,8 @@ class Candidates:
             rows = self._orders.order(slots.name_order, ranks, chosen)
         its_kinds = np.full(len(rows), _NONE, np.int8) if kinds is None else kinds.take(rows).astype(np.int8)
         found = MatchList(autocluster, job, rank_only, rows, costs.take(rows), its_kinds, confirms=confirms)
-        if self._parents:
-            self._add_takeovers(found, available & ~matching, name)
+        if self._takeovers.parents and not self.shortlist:
+            self._add_takeovers(found, available, matching, name, group)
         if len(found.rows):
             if slots.unusual:
                 found.keys = ranking.keys(ranking.ranks_of(slots.table, job, slots.settings))
@@ -157,6 +155,21 @@ class Candidates:
                 self._within_limits(found)
             found.start()
         return found
+
+    def _add_takeovers(
+        self, found: MatchList, available: Mask, matching: Mask, submitter: str, group: Group | None
+    ) -> None:
+        found.job, confirms = self.requests.to_preempt(found.job, submitter, group), found.confirms
+        yielding = set() if found.rank_only else self._takeovers.yielding(found.job, submitter)
+        if not (yielding or self.may_preempt_by_rank):
+            return
+        if confirms:  # a slot that does not match as it is may do so once it has grown
+            matching[[row for row in matching.nonzero()[0].tolist() if not confirms(row)]] = False
+            found.keep(matching[found.rows])
+            found.confirms = None
+        self._takeovers.add(
+            found, [row for row in self._takeovers.parents if available[row] and not matching[row]], yielding
+        )
 
     def _confirmer(self, family_view: FamilyView, autocluster: Autocluster, job: Ad) -> Callable[[int], bool]:
         """A shortlisted row nearly always matches. Once one does not, all are judged together."""
@@ -195,35 +208,6 @@ class Candidates:
             return False
         ranks = (evaluate(settings.preemption_rank, slot, each, env) for each in (found.job, job))
         return settings.stable_rank or next(ranks) == next(ranks)
-
-    def _add_takeovers(self, found: MatchList, unmatched: Mask, submitter: str) -> None:
-        slots, job = self.slots, found.job
-        yielding: set[str] = set()
-        if not found.rank_only:
-            rows = self.preemption.allowed(job) & ~self.preemption.held_by(submitter)
-            (rows,) = (rows & (slots.offers > Offer.HIDDEN.value)).nonzero()
-            yielding = {slots.by_row[row].name for row in rows.tolist()} - self._spent
-        for row in self._parents if yielding or self.may_preempt_by_rank else ():
-            if unmatched[row] and (takeover := take_over(slots, row, job, yielding, self._spent)):
-                # HTCondor forgets these claims for the rest of the cycle, even if the slot is not chosen.
-                self._spent.update(takeover.children)
-                found.takeovers[row] = takeover
-        if not found.takeovers:
-            return
-        takeovers, settings = found.takeovers.values(), slots.settings
-        grown = Table([takeover.ad for takeover in takeovers], slots.env)
-        theirs = [*ranking.ranks_of(grown, job, settings), grown.column(settings.preemption_rank, target=job)]
-        ours = [*ranking.ranks_of(slots.table, job, settings), self.preemption.rank(job)]
-        pre, rank, post, last = (
-            np.concatenate([a[found.rows], b])
-            for a, b in zip(ranking.keys(ours), ranking.keys(theirs), strict=True)
-        )
-        found.rows = np.concatenate([found.rows, list(found.takeovers)])
-        found.costs = np.concatenate([found.costs, [slots.weight_of(takeover.ad) for takeover in takeovers]])
-        found.kinds = np.concatenate(
-            [found.kinds, np.array([takeover.kind for takeover in takeovers], np.int8)]
-        )
-        found.keep(np.lexsort([-last, -found.kinds, -post, -rank, -pre]))
 
     def _within_limits(self, found: MatchList) -> None:
         column = self.slots.table.column(_LIMITS, my=found.job)

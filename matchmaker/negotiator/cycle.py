@@ -65,10 +65,11 @@ class Cycle:
             self._negotiate(group, quota)
 
     def _has_hope(self, submitters: list[Submitter]) -> bool:
-        shortlist = self.candidates.shortlist
-        if self.candidates.are_gone:
+        asking = [submitter for submitter in submitters if submitter.requests]
+        if not asking or self.candidates.are_gone:
             return False
-        return any(each.requests and (not shortlist or shortlist.has_hope(each)) for each in submitters)
+        shortlist = self.candidates.shortlist
+        return shortlist is None or any(map(shortlist.has_hope, asking))
 
     def _admitted(self) -> list[Submitter]:
         listed = [submitter for submitter, ad in self._ads.items() if ad.idle or ad.running]

@@ -7,14 +7,13 @@ from collections.abc import Callable
 from typing import Final
 
 import numpy as np
-from attrs import Factory, define
+from attrs import Factory, define, frozen
 from numpy.typing import NDArray
 
 from classad.ad import Ad
 from classad.columns import Mask, Reals, Rows
 from matchmaker.accounting.limits import LimitReached
 from matchmaker.negotiator.plan import Preemption
-from matchmaker.negotiator.takeovers import Takeover
 from schedd.autocluster import Autocluster
 
 _NONE: Final = int(Preemption.NONE)
@@ -35,6 +34,16 @@ class Budget:
 
     def idle_room(self) -> float:
         return math.inf if self.idle_used <= 0 < self.idle_limit else self.idle_limit - self.idle_used
+
+
+@frozen
+class Takeover:
+    """A partitionable slot as it would be with some of its dynamic slots back."""
+
+    ad: Ad
+    kind: Preemption
+    children: tuple[str, ...]
+    holder: str | None  # of the first
 
 
 @define(eq=False)

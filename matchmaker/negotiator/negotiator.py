@@ -114,8 +114,6 @@ class Negotiator:
         slots.begin_cycle(now)
         if explain or any(map(attrgetter("requests"), submitters)):
             self._candidates.begin_cycle(self._shortcuts and not explain)
-        else:
-            self._candidates.shortlist = None
         usage = (
             {name: account.usage for name, account in slots.accountant.accounts.items()} if explain else {}
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import IntEnum
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from attrs import define
 
@@ -37,7 +37,7 @@ _READ_FOR_TAKEOVERS: Final = frozenset().union(
         "childstate",
         "childcurrentrank",
     ],
-    ["childretirementtimeremaining", "childaccountinggroup", "childremoteuser"],
+    ["childretirementtimeremaining"],
 )
 # Without preemption, only these are fetched of a claimed slot, with what they read (poolsize_no_preemption).
 _FETCHED_IF_CLAIMED: Final = (
@@ -78,15 +78,6 @@ class Offer(IntEnum):
 Size: TypeAlias = tuple[float, float, int]
 
 
-class Child(NamedTuple):
-    """A dynamic slot that could be taken back, as its parent's ad lists it."""
-
-    rank: float
-    name: str
-    holder: str
-    resources: Attributes
-
-
 @define(eq=False)
 class OfferedSlot:
     name: str  # empty for those with no ad, which share one object if they are alike
@@ -101,7 +92,6 @@ class OfferedSlot:
     assets: tuple[str, ...] = ()  # those that its consumption policy covers
     schedd: str = ""  # the only one that may have it
     awaited: bool = False  # in the Matched state, so that a match stays charged
-    children: list[Child] | None = None  # once `takeovers` has read them
 
 
 class Describer:

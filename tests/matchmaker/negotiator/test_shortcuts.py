@@ -5,6 +5,7 @@ import random
 import pytest
 
 from classad.evaluate import Env
+from classad.syntax.nodes import List
 from classad.syntax.parser import parse
 from classad.vocabulary import job_id
 from matchmaker.accounting.accountant import Accountant
@@ -41,6 +42,26 @@ def varied_slot(draw, name):
     return pools.slot(name, draw.choice([0, 1, 2, 4, 8]), draw.choice(STARTS), holder, **more)
 
 
+def machine(draw, name):
+    """A partitionable slot and its children."""
+    children = [
+        pools.slot(
+            f"{name}_{n}",
+            draw.choice([1, 2]),
+            user=draw.choice(pools.USERS),
+            CurrentRank=draw.choice([0.0, 0.0, 1.0]),
+        )
+        for n in range(3)
+    ]
+    children = [child.updated({"DynamicSlot": True, "PslotRollupInformation": True}) for child in children]
+    lists = {
+        f"Child{key}": List(tuple(child.get(key.lower()) for child in children))
+        for key in ("Name", "Cpus", "Memory", "CurrentRank")
+    }
+    more = {"PartitionableSlot": True, "NumDynamicSlots": 3, "Rank": draw.choice([0.0, 0.0, 0.0, 1.0])}
+    return [pools.slot(name, draw.choice([0, 1]), draw.choice(STARTS), **more, **lists), *children]
+
+
 def varied_jobs(draw):
     made = []
     for cluster in range(1, draw.randint(4, 12)):
@@ -62,12 +83,14 @@ def varied_jobs(draw):
 @pytest.mark.parametrize("seed", range(60))
 def test_the_shortlist_changes_no_match(seed):
     draw = random.Random(seed)
-    unstable = "\nPREEMPTION_REQUIREMENTS_STABLE = false" if seed % 4 == 0 else ""
-    config, users = pools.config_of(pools.random_config(draw) + unstable), pools.random_users(draw)
+    more = "\nPREEMPTION_REQUIREMENTS_STABLE = false" if seed % 4 == 0 else ""
+    more += "\nALLOW_PSLOT_PREEMPTION = true" if seed % 3 == 0 else ""
+    config, users = pools.config_of(pools.random_config(draw) + more), pools.random_users(draw)
     pair = [Negotiator(config, Accountant(config, NOW, users), shortcuts=each) for each in (True, False)]
     submitters = submitters_of(varied_jobs(draw), ["kind"], config, Env(NOW))
     for now in range(NOW, NOW + 4):
         changed, results = [varied_slot(draw, f"s{draw.randrange(16)}") for _ in range(8)], []
+        changed += machine(draw, f"p{draw.randrange(3)}") if seed % 3 == 0 else []
         for negotiator in pair:
             for slot in changed:
                 negotiator.update(slot)

@@ -31,7 +31,7 @@ def time_large_report(bench: Bench) -> Iterator[Row]:
 def time_compare_and_sweep(bench: Bench) -> Iterator[Row]:
     day, points = (bench.week(16) / "scenario.toml", "-until", "1d"), bench.folder / "sweep"
     before, after = (bench.process("matchmaker", "simulate", *day, *more).seconds for more in ((), CHANGE))
-    ours = bench.process("matchmaker", "compare", *day, *CHANGE).seconds
+    ours = bench.process("matchmaker", "compare", *day, *CHANGE, "-seeds", 1).seconds
     yield Row("compare, 16 machines for a day", ours, before + after, "simulate twice")
     shutil.rmtree(points, ignore_errors=True)
     sweep = ("matchmaker", "sweep", *day, "-seeds", 8, "-out", points)

@@ -22,6 +22,7 @@ from matchmaker.cli.playing import (
     times_given,
 )
 from matchmaker.output.progress import progress_bar
+from matchmaker.output.terminal import show
 
 if TYPE_CHECKING:
     from matchmaker.scenario.stage import RunRequest
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 # `sweep` has these too.
 RUN_OPTIONS = (
-    Option("seeds", "N", "play this many seeds, counting up from the first; default 1", shortest=5),
+    Option("seeds", "N", "play this many seeds, counting up from the first; default 5", shortest=5),
     Option("seed", "N", "the first seed, in place of the scenario's", shortest=3),
     Option("until", "T", "in place of the scenario's end: seconds, or a time such as 2d", shortest=2),
     Option("workers", "N", "local processes; default: one for each core", shortest=2),
@@ -61,7 +62,7 @@ def refuse_others(arguments: Arguments, allowed: set[str], what: str) -> None:
 
 def run(arguments: Arguments) -> int:
     from matchmaker.whatif.compare.comparison import compare_runs
-    from matchmaker.whatif.compare.text import comparison_text
+    from matchmaker.whatif.compare.text import comparison_blocks
 
     words = arguments.words
     if len(words) > 2:
@@ -86,14 +87,16 @@ def run(arguments: Arguments) -> int:
         raise InputError(
             "a stored run can be compared only with another; a snapshot goes after -from or -sim"
         )
-    as_json = "json" in arguments
-    print(json.dumps(comparison.to_json(), indent=2) if as_json else comparison_text(comparison), flush=True)
+    if "json" in arguments:
+        print(json.dumps(comparison.to_json(), indent=2), flush=True)
+    else:
+        show(comparison_blocks(comparison))
     warn(comparison.warnings())
     return DONE
 
 
 def _play(arguments: Arguments) -> Comparison:
-    from matchmaker.whatif.compare.comparison import compare
+    from matchmaker.whatif.compare.comparison import SEEDS, compare
 
     own = (*RUN_OPTIONS, *POOL_CHANGES, *AUDIENCE_OPTIONS, *([] if arguments.words else [FROM]))
     refuse_others(arguments, {"config", "old", "new", "set", "out", *_names(own)}, "a scenario")
@@ -106,7 +109,7 @@ def _play(arguments: Arguments) -> Comparison:
         return compare(
             evolve(before, config=(*before.config, *arguments.all("old")), settings=common),
             evolve(after, config=(*after.config, *arguments.all("new"))),
-            seeds=count_given(arguments, "seeds") or 1,
+            seeds=count_given(arguments, "seeds") or SEEDS,
             out=arguments.get("out"),
             workers=count_given(arguments, "workers"),
             progress=progress,
@@ -116,7 +119,7 @@ def _play(arguments: Arguments) -> Comparison:
 def _on_snapshot(arguments: Arguments) -> int:
     from classad.config import Audience
     from matchmaker.whatif.compare.snapshot import Layer, compare_cycles
-    from matchmaker.whatif.compare.text import cycles_text
+    from matchmaker.whatif.compare.text import cycles_blocks
 
     refuse_others(arguments, {"old", "new", "set", *_names((*POOL_OPTIONS, *AUDIENCE_OPTIONS))}, "a snapshot")
     inputs = Inputs(arguments)
@@ -125,7 +128,10 @@ def _on_snapshot(arguments: Arguments) -> int:
     audience = Audience.of(arguments.all("role"), arguments.all("machines"))
     after = Layer(tuple(arguments.all("new")), dict(map(setting, arguments.all("set"))), audience)
     comparison = compare_cycles(inputs.snapshot(), Layer(tuple(arguments.all("old")), {}, audience), after)
-    print(json.dumps(comparison.to_json()) if "json" in arguments else cycles_text(comparison), flush=True)
+    if "json" in arguments:
+        print(json.dumps(comparison.to_json()), flush=True)
+    else:
+        show(cycles_blocks(comparison))
     warn(comparison.warnings)
     return DONE
 

@@ -15,10 +15,11 @@ from matchmaker.cli.playing import (
     times_given,
 )
 from matchmaker.output.progress import progress_bar
+from matchmaker.output.terminal import show
 
 
 def run(arguments: Arguments) -> int:
-    from matchmaker.runs.summary.text import summary_text
+    from matchmaker.runs.summary.text import summary_blocks
     from matchmaker.scenario.simulation import simulate
 
     scenario = scenario_of(arguments, "simulate needs one scenario file, or -from DIR")
@@ -37,9 +38,10 @@ def run(arguments: Arguments) -> int:
             keep=times_given(arguments, "keep"),
             progress=progress,
         )
-    print(
-        json.dumps(summary.to_json(), indent=2) if "json" in arguments else summary_text(summary), flush=True
-    )
+    if "json" in arguments:
+        print(json.dumps(summary.to_json(), indent=2), flush=True)
+    else:
+        show(summary_blocks(summary))
     warn(summary.warnings)
     return DONE if all(each.holds for each in summary.expectations) else FINDINGS
 
@@ -53,7 +55,7 @@ COMMAND = Command(
         Option("set", "KNOB=VALUE", "a setting to lay over all of that; repeatable", shortest=3),
         Option("seed", "N", "in place of the scenario's seed", shortest=3),
         Option("until", "T", "in place of the scenario's end: seconds, or a time such as 2d"),
-        Option("keep", "T", "store this moment whole, so that -when T needs no replay; repeatable"),
+        Option("keep", "T", "store this moment whole, so that -when T is a little faster; repeatable"),
         FROM,
         *POOL_CHANGES,
         *AUDIENCE_OPTIONS,

@@ -17,16 +17,19 @@ from matchmaker.cli.inputs import JSON
 from matchmaker.cli.playing import AUDIENCE_OPTIONS, FROM, POOL_CHANGES, scenario_of
 from matchmaker.output.files import output_text
 from matchmaker.output.progress import progress_bar
+from matchmaker.output.terminal import show
 
 
 def run(arguments: Arguments) -> int:
+    from matchmaker.whatif.compare.comparison import SEEDS
     from matchmaker.whatif.compare.processes import Processes
     from matchmaker.whatif.sweep.points import sweep
+    from matchmaker.whatif.sweep.ranking import Aim
     from matchmaker.whatif.sweep.results import (
         CSV_SIGNATURE,
         diagnostics_of,
+        sweep_blocks,
         sweep_json,
-        sweep_text,
         write_csv,
     )
 
@@ -35,20 +38,36 @@ def run(arguments: Arguments) -> int:
         raise InputError("-workers counts local processes, so it does not go with -dask")
     request, vary = request_of(arguments, scenario), _varied(arguments)
     address, csv = arguments.get("dask"), arguments.get("csv")
+    goals = [*arguments.all("minimize"), *arguments.all("maximize")]
+    if len(goals) > 1:
+        raise InputError("a sweep has one goal; give the others as constraints, with -require")
+    aim, inputs = Aim("".join(goals), "maximize" in arguments, tuple(arguments.all("require"))), set[str]()
     with ExitStack() as stack:
-        table = None if csv is None else stack.enter_context(output_text(csv, CSV_SIGNATURE))
+        table = None if csv is None else stack.enter_context(output_text(csv, CSV_SIGNATURE, inputs))
         with (
             Processes(count_given(arguments, "workers")) if address is None else _dask(address) as executor,
             progress_bar("sweeping") as progress,
         ):
-            seeds, out = count_given(arguments, "seeds") or 1, arguments.get("out")
-            points = sweep(request, vary, seeds=seeds, out=out, executor=executor, progress=progress)
+            seeds, out = count_given(arguments, "seeds") or SEEDS, arguments.get("out")
+            points = sweep(
+                request,
+                vary,
+                seeds=seeds,
+                aim=aim,
+                out=out,
+                executor=executor,
+                progress=progress,
+                inputs=inputs,
+            )
         failed = [point.error for point in points if point.error]
         if len(failed) == len(points):
             raise InputError(failed[0])
         if table:
             write_csv(points, table)
-    print(json.dumps(sweep_json(points)) if "json" in arguments else sweep_text(points), flush=True)
+    if "json" in arguments:
+        print(json.dumps(sweep_json(points, aim)), flush=True)
+    else:
+        show(sweep_blocks(points, aim))
     warn(diagnostics_of(points))
     return FINDINGS if failed else DONE
 
@@ -90,6 +109,15 @@ COMMAND = Command(
             "KNOB VALUE...",
             "the values to try; repeatable. With a capture also load, add:MACHINE and remove:MACHINE",
         ),
+        Option(
+            "minimize",
+            "EXPR",
+            "rank by this figure of the summary, such as Users.bob.WaitP95",
+            ("minimise",),
+            3,
+        ),
+        Option("maximize", "EXPR", "or by this one, highest first", ("maximise",), 3),
+        Option("require", "EXPR", "rank only where this holds with every seed; repeatable", shortest=3),
         Option("config", "PATH", "configuration to lay over the scenario's; repeatable"),
         Option("set", "KNOB=VALUE", "a setting for every point; repeatable", shortest=3),
         *RUN_OPTIONS,
@@ -101,6 +129,7 @@ COMMAND = Command(
         *AUDIENCE_OPTIONS,
         JSON,
     ),
-    "matchmaker sweep scenario.toml -vary CLAIM_WORKLIFE 0 1200 7200 -seeds 5 -out points -csv sweep.csv",
+    "matchmaker sweep scenario.toml -vary CLAIM_WORKLIFE 0 1200 7200 -out points -csv sweep.csv\n"
+    "matchmaker sweep -from today -vary add:gpu1 0 2 4 -minimize add_gpu1 -require 'WaitP95 < 3600'",
     run,
 )

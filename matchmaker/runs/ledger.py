@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Final, TypeAlias
 
 from attrs import define
@@ -12,6 +13,8 @@ from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.pool.records import Records
 from matchmaker.runs import schema
 from schedd.records import Attempt, JobEvent, JobFacts
+from startd.names import split_name
+from startd.records import SlotChange
 
 Rows: TypeAlias = dict[SqlTable, list[Row]]
 
@@ -48,13 +51,13 @@ class Ledger:
     def __init__(self, start: int) -> None:
         self._start = start
         self._queued: dict[_Key, _Queued] = {}
+        self._drained: dict[str, str] = {}  # the machine of each slot that is in the state Drained
+        self._draining = Counter[str]()  # how many those are, by machine
 
     def rows(self, records: Records) -> Rows:
         start = self._start
         jobs, attempts = self._follow(records.jobs)
         return {
-            schema.JOBS: jobs,
-            schema.ATTEMPTS: attempts,
             schema.MACHINE_EVENTS: [
                 (
                     m.time - start,
@@ -67,6 +70,9 @@ class Ledger:
                 )
                 for m in records.machines
             ],
+            schema.DRAIN_EVENTS: list(self._drains(records.slots)),
+            schema.JOBS: jobs,
+            schema.ATTEMPTS: attempts,
             schema.REFUSALS: [
                 (r.time - start, r.schedd, r.owner, r.file, r.reason) for r in records.refusals
             ],
@@ -88,6 +94,22 @@ class Ledger:
                 if job.attempt
             ],
         }
+
+    def _drains(self, changes: Iterable[SlotChange]) -> Iterator[Row]:
+        drained, counts = self._drained, self._draining
+        for change in changes:
+            if (change.path[-1].state == "Drained") == (change.slot in drained):
+                continue
+            if change.slot in drained:
+                machine = drained.pop(change.slot)
+                counts[machine] -= 1
+                if not counts[machine]:
+                    yield change.time - self._start, machine, "ended"
+            else:
+                machine = drained[change.slot] = split_name(change.slot)[1]
+                counts[machine] += 1
+                if counts[machine] == 1:
+                    yield change.time - self._start, machine, "began"
 
     def _follow(self, events: Iterable[JobEvent]) -> tuple[list[Row], list[Row]]:
         jobs, attempts, queued, start = [], [], self._queued, self._start

@@ -121,6 +121,23 @@ MACHINE_EVENTS: Final = SqlTable(
     SqlColumn("disk", "INTEGER", "KiB"),
     SqlColumn("gpus", "INTEGER", "devices"),
 )
+DRAIN_EVENTS: Final = SqlTable(
+    "drain_events",
+    "When machines had a slot in the state Drained, in order of time.",
+    _T,
+    SqlColumn("machine", "TEXT", "its name"),
+    SqlColumn("event", "TEXT", "began or ended"),
+)
+IDLE_SAMPLES: Final = SqlTable(
+    "idle_samples",
+    "What ran no job, by cause, at some moments.",
+    _T,
+    SqlColumn("seconds", "INTEGER", "the stretch of time for which this moment stands"),
+    SqlColumn("cause", "TEXT", "as `why -idle` names it"),
+    SqlColumn("cpus", "REAL", "cores"),
+    SqlColumn("memory", "REAL", "MiB"),
+    SqlColumn("gpus", "REAL", "devices"),
+)
 REFUSALS: Final = SqlTable(
     "refusals",
     "Submissions that a schedd turned down, in order of time.",
@@ -225,8 +242,10 @@ TABLES: Final = (
     SLOT_CHANGES,
     SLOT_PATHS,
     MACHINE_EVENTS,
+    DRAIN_EVENTS,
     REFUSALS,
     SAMPLES,
+    IDLE_SAMPLES,
     WARNINGS,
     EXPECTATIONS,
     TRACE_COUNTS,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from itertools import chain
+from itertools import chain, islice
 from os import PathLike
 from typing import Any, Final
 
@@ -15,9 +15,11 @@ from classad.diagnostics import Diagnostic, Location
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.runs import schema
 from matchmaker.runs.reading import open_run
+from matchmaker.runs.summary.capacity import Capacity
 from matchmaker.runs.summary.figures import Expectation, Party, Summary, TraceSummary, Waits
 
 NO_GROUP: Final = "<none>"
+_AT_ONCE: Final = 10_000  # rows
 
 
 @define
@@ -27,6 +29,8 @@ class _Cell:
     statuses: Counter[str] = Factory(Counter)
     failed: int = 0
     waits: array[int] = Factory(lambda: array("q"))
+    never_started: int = 0
+    unfinished: array[int] = Factory(lambda: array("q"))  # those of the waits that have not ended
     work: int = 0
     evictions: int = 0
     work_lost: int = 0
@@ -36,8 +40,7 @@ class Tally:
     def __init__(self, until: int, seed: int) -> None:
         self._until, self._seed = until, seed
         self._cells: defaultdict[tuple[str, str, int], _Cell] = defaultdict(_Cell)
-        self._machines: set[str] = set()
-        self._capacity = 0
+        self._capacity = Capacity(until)
         self._quotas: defaultdict[str, list[float]] = defaultdict(list)
         self._refusals: Counter[str] = Counter()
         self._traces: dict[int, TraceSummary] = {}
@@ -51,27 +54,29 @@ class Tally:
 
     def _add_jobs(self, rows: Iterable[Row]) -> None:
         cells = self._cells
-        for _, _, _, owner, _, group, cpus, _, _, _, submitted, started, _, _, status, exit_code in rows:
+        for _, _, _, owner, _, group, cpus, _, _, _, submitted, started, ended, _, status, exit_code in rows:
             cell = cells[owner, group, cpus]
             cell.statuses[status] += 1
             if exit_code:
                 cell.failed += 1
             if started is not None:
                 cell.waits.append(started - submitted)
+                continue
+            cell.never_started += 1
+            cell.waits.append((self._until if ended is None else ended) - submitted)
+            if ended is None:
+                cell.unfinished.append(cell.waits[-1])
 
     def _add_attempts(self, rows: Iterable[Row]) -> None:
-        cells = self._cells
-        for _, _, _, owner, _, group, asked, _, _, cpus, _, _, started, ended, outcome, exit_code in rows:
-            cell, work = cells[owner, group, asked], cpus * (ended - started)
-            cell.work += work
-            if outcome != "terminated" and outcome != "running":
-                cell.work_lost += work
-                cell.evictions += exit_code is None
-
-    def _add_machines(self, rows: Iterable[Row]) -> None:
-        for t, machine, event, cpus, *_ in rows:
-            self._machines.add(machine)
-            self._capacity += (cpus if event == "joined" else -cpus) * (self._until - t)
+        cells, rest = self._cells, iter(rows)
+        while some := list(islice(rest, _AT_ONCE)):
+            self._capacity.add_attempts(some)
+            for _, _, _, owner, _, group, asked, _, _, cpus, _, _, started, ended, outcome, exit_code in some:
+                cell, work = cells[owner, group, asked], cpus * (ended - started)
+                cell.work += work
+                if outcome != "terminated" and outcome != "running":
+                    cell.work_lost += work
+                    cell.evictions += exit_code is None
 
     def _add_samples(self, rows: Iterable[Row]) -> None:
         for _, name, is_group, *_, quota in rows:
@@ -104,12 +109,13 @@ class Tally:
         pool = _party("all", list(self._cells.values()))
         groups = self._parties(1) if any(group for _, group, _ in self._cells) else ()
         statuses = sum((cell.statuses for cell in self._cells.values()), Counter())
+        capacity = self._capacity.had[0]
         return Summary(
             until=self._until,
             seed=self._seed,
-            machines=len(self._machines),
-            capacity=self._capacity,
-            utilisation=pool.work / self._capacity if self._capacity else 0.0,
+            machines=len(self._capacity.machines),
+            capacity=capacity,
+            utilisation=pool.work / capacity if capacity else 0.0,
             pool=pool,
             statuses=dict(sorted(statuses.items())),
             users=self._parties(0),
@@ -119,6 +125,8 @@ class Tally:
             traces=tuple(self._traces.values()),
             warnings=tuple(self._warnings),
             expectations=tuple(self._expectations),
+            resources=self._capacity.resources(),
+            drains=self._capacity.drain_cost(),
         )
 
     def _parties(self, part_of_key: int) -> tuple[Party, ...]:
@@ -133,9 +141,11 @@ class Tally:
 
 
 _ADDERS: Final[dict[SqlTable, Callable[[Tally, Iterable[Row]], None]]] = {
+    schema.MACHINE_EVENTS: lambda tally, rows: tally._capacity.add_machines(rows),
+    schema.DRAIN_EVENTS: lambda tally, rows: tally._capacity.add_drains(rows),
+    schema.IDLE_SAMPLES: lambda tally, rows: tally._capacity.add_idle(rows),
     schema.JOBS: Tally._add_jobs,
     schema.ATTEMPTS: Tally._add_attempts,
-    schema.MACHINE_EVENTS: Tally._add_machines,
     schema.SAMPLES: Tally._add_samples,
     schema.REFUSALS: Tally._add_refusals,
     schema.TRACE_COUNTS: Tally._add_trace_counts,
@@ -145,7 +155,7 @@ _ADDERS: Final[dict[SqlTable, Callable[[Tally, Iterable[Row]], None]]] = {
 
 
 def summary_of(folder: str | PathLike[str]) -> Summary:
-    """The summary of a stored run: the same as `simulate` gave. It needs no replay."""
+    """The summary of a stored run: the same as `simulate` gave."""
     with open_run(folder) as run, run.decoding():
         tally = Tally(run.until, run.seed)
         tally.add({table: run.rows(table) for table in _ADDERS})
@@ -153,21 +163,27 @@ def summary_of(folder: str | PathLike[str]) -> Summary:
 
 
 def _party(name: str, cells: list[_Cell]) -> Party:
-    waits = sorted(chain.from_iterable(cell.waits for cell in cells))
     jobs = sum(cell.statuses.total() for cell in cells)
     return Party(
         name=name,
         jobs=jobs,
         completed=sum(cell.statuses["completed"] for cell in cells),
         failed=sum(cell.failed for cell in cells),
-        never_started=jobs - len(waits),
-        waits=Waits(sum(waits) / len(waits), _percentile(waits, 50), _percentile(waits, 95), waits[-1])
-        if waits
-        else None,
+        never_started=sum(cell.never_started for cell in cells),
+        waits=_waits(cells),
         work=sum(cell.work for cell in cells),
         evictions=sum(cell.evictions for cell in cells),
         work_lost=sum(cell.work_lost for cell in cells),
     )
+
+
+def _waits(cells: list[_Cell]) -> Waits | None:
+    waits = sorted(chain.from_iterable(cell.waits for cell in cells))
+    if not waits:
+        return None
+    unfinished = [wait for cell in cells for wait in cell.unfinished]
+    spans = _percentile(waits, 50), _percentile(waits, 95), waits[-1]
+    return Waits(sum(waits) / len(waits), *spans, len(unfinished), min(unfinished, default=None))
 
 
 def _percentile(ordered: list[int], percent: int) -> int:

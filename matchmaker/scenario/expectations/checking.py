@@ -18,7 +18,7 @@ from matchmaker.output.sqlite import Row
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from matchmaker.runs.summary.figures import Summary
-from matchmaker.scenario.expectations.figures import Peaks, figures_ad
+from matchmaker.scenario.expectations.figures import Peaks, figures_ad, named_figures
 from matchmaker.scenario.expectations.model import Expect, ExpectedCondition, HowMany
 from matchmaker.snapshot import Snapshot
 
@@ -73,7 +73,7 @@ class Checker:
         for index, (each, t) in enumerate(zip(self._expectations, self._times, strict=True)):
             if each.summary and self._peaks:
                 env = Env(self._player.start + t, self._player.seed)
-                finding = _of_figures(each.summary, figures_ad(summary(), self._peaks), env)
+                finding = _of_figures(each.summary, figures_ad(named_figures(summary(), self._peaks)), env)
             elif each.warning:
                 finding = _of_warnings(each.warning, each.count or HowMany(1), summary())
             else:

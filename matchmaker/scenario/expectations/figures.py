@@ -1,4 +1,4 @@
-"""A run's figures as a ClassAd, for `summary = "..."`."""
+"""A run's figures as a ClassAd, for `summary = "..."` and for a sweep's goal."""
 
 from __future__ import annotations
 
@@ -7,16 +7,27 @@ from collections.abc import Iterable
 from typing import Any, Final, TypeAlias
 
 from classad.ad import Ad
-from classad.syntax.nodes import Record
+from classad.syntax.nodes import Expr, Record
 from classad.values import UNDEFINED
 from matchmaker.runs.summary.figures import Party, Summary
 from matchmaker.runs.summary.tally import NO_GROUP
 from schedd.records import MID_RUN, JobEvent
 
-_Whose: TypeAlias = tuple[str, str]  # ("Users", an owner), ("Groups", a group) or the pool
+_Whose: TypeAlias = tuple[str, str]  # ("Users", an owner), ("Groups", a group), ("Sizes", cores) or the pool
 
 _POOL: Final = ("", "")
 _STATUSES: Final = ("Idle", "Running", "Suspended", "Held", "Removed")
+_OF_THE_POOL: Final = (
+    *_STATUSES,
+    "Utilisation",
+    "MemoryUtilisation",
+    "GpuUtilisation",
+    "Refused",
+    "Cores",
+    "Drains",
+    "DrainCost",
+)
+_PARTIES: Final = ("Users", "Groups", "Sizes")
 
 
 class Peaks:
@@ -43,6 +54,7 @@ class Peaks:
                     _POOL,
                     ("Users", facts.owner),
                     ("Groups", facts.group or NO_GROUP),
+                    ("Sizes", str(facts.cpus)),
                 )
                 cores, _ = self._running[job] = (event.attempt.cpus, parties)
                 self._risen.update(parties)
@@ -62,18 +74,36 @@ class Peaks:
         return self._peaks[whose]
 
 
-def figures_ad(summary: Summary, peaks: Peaks) -> Ad:
+def named_figures(summary: Summary, peaks: Peaks) -> dict[str, Any]:
+    """Fit for JSON."""
+    drains, cores = summary.drains, next((use for use in summary.resources if use.name == "Cpus"), None)
     whole: dict[str, Any] = {status: summary.statuses.get(status.lower(), 0) for status in _STATUSES}
-    whole |= {"Utilisation": summary.utilisation, "Refused": sum(summary.refusals.values())}
-    hidden = dict.fromkeys(whole, UNDEFINED)  # or `Users.bob.Idle` would find the pool's, in the ad around it
-    for kind, parties in (("Users", summary.users), ("Groups", summary.groups)):
-        own = {each.name: _figures(each, peaks.of((kind, each.name)), summary.until) for each in parties}
-        whole[kind] = _record({name: _record(figures | hidden) for name, figures in own.items()})
-    return Ad.of(_figures(summary.pool, peaks.of(_POOL), summary.until) | whole)
+    whole |= {
+        "Utilisation": summary.utilisation,
+        "MemoryUtilisation": summary.use_of("Memory"),
+        "GpuUtilisation": summary.use_of("GPUs"),
+        "Refused": sum(summary.refusals.values()),
+        "Cores": cores.total if cores else 0.0,
+        "Drains": drains.count if drains else 0,
+        "DrainCost": drains.idle + drains.work_lost if drains else 0,
+    }
+    for kind, parties in zip(_PARTIES, (summary.users, summary.groups, summary.sizes), strict=True):
+        whole[kind] = {
+            each.name: _figures(each, peaks.of((kind, each.name)), summary.until) for each in parties
+        }
+    return _figures(summary.pool, peaks.of(_POOL), summary.until) | whole
 
 
-def _record(attributes: dict[str, Any]) -> Record:
-    return Record(tuple(attributes), tuple(attributes.values()))
+def figures_ad(figures: dict[str, Any]) -> Ad:
+    hidden = dict.fromkeys(_OF_THE_POOL)  # or `Users.bob.Idle` would find the pool's, in the ad around it
+    parties = {kind: {name: own | hidden for name, own in figures[kind].items()} for kind in _PARTIES}
+    return Ad.of({name: _expr(value) for name, value in (figures | parties).items()})
+
+
+def _expr(value: Any) -> Expr:
+    if isinstance(value, dict):
+        return Record(tuple(value), tuple(map(_expr, value.values())))
+    return UNDEFINED if value is None else value  # type: ignore[no-any-return]
 
 
 def _figures(party: Party, peak: int, until: int) -> dict[str, Any]:
@@ -88,9 +118,12 @@ def _figures(party: Party, peak: int, until: int) -> dict[str, Any]:
         "WorkLost": party.work_lost,
         "MeanCores": party.work / max(1, until),
         "PeakCores": peak,
-        "Quota": UNDEFINED if party.quota is None else party.quota,
-        "WaitMean": waits.mean if waits else UNDEFINED,
-        "WaitMedian": waits.median if waits else UNDEFINED,
-        "WaitP95": waits.p95 if waits else UNDEFINED,
-        "WaitLongest": waits.longest if waits else UNDEFINED,
+        "Quota": party.quota,
+        "WaitMean": waits.mean if waits else None,
+        "WaitMedian": waits.median if waits else None,
+        "WaitP95": waits.p95 if waits else None,
+        "WaitLongest": waits.longest if waits else None,
     }
+
+
+FIGURE_NAMES: Final = (*_figures(Party("", 0, 0, 0, 0, None, 0, 0, 0), 0, 0), *_OF_THE_POOL, *_PARTIES)

@@ -18,20 +18,33 @@ from cattrs.preconf.json import make_converter
 from classad.diagnostics import Diagnostic, InputError, Location
 from matchmaker.output.files import AnyPath, output_folder
 from matchmaker.output.progress import Progress
+from matchmaker.runs.schema import DATABASE
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.simulation import simulate
 from matchmaker.scenario.sources import Sources
 from matchmaker.scenario.stage import RunRequest
-from matchmaker.whatif.compare.noise import largest_accepted, p_value
+from matchmaker.whatif.compare.noise import exceeds_scatter, largest_accepted, p_value
 from matchmaker.whatif.compare.outcome import METRICS, Outcome, outcome_of, play
 from matchmaker.whatif.compare.processes import Processes
 
 SIDES: Final = ("before", "after")
 FIGURES_FILE: Final = "comparison.json"
 MAX_RUNS: Final = 10_000
+SEEDS: Final = 5  # by default
 NO_CHANGE: Final = Diagnostic("no figure differs; is each setting spelt right?", None, "warning", "no-change")
 
-_FELT: Final = ("succeeded", "failed", "held", "never_started", "wait_median", "wait_p95", "work_lost")
+_FELT: Final = (
+    "succeeded",
+    "failed",
+    "held",
+    "removed",
+    "never_started",
+    "wait_mean",
+    "wait_median",
+    "wait_p95",
+    "work_lost",
+)
+_ALWAYS_SHOWN: Final = ("utilisation", "never_started", "wait_mean", "memory_use", "gpu_use", "drain_cost")
 
 
 @frozen
@@ -43,6 +56,8 @@ class Change:
     after: float | None
     p_value: float | None = None  # None if there was nothing to test
     beyond_noise: bool | None = None
+    before_range: tuple[float, float] | None = None  # the least and the most of any seed
+    after_range: tuple[float, float] | None = None
 
     @property
     def difference(self) -> float:
@@ -67,7 +82,7 @@ class Effect:
     def felt(self) -> list[Change]:
         """The changes that are large enough for its users to notice.
 
-        Waits are those of the jobs that started, so they do not count against a change in how many did.
+        A job that is removed stops waiting, so waits do not count against a change in how many start.
         Fewer holds are a gain only if more jobs end well: the others may be going round for ever.
         """
         large = [change for key in _FELT if (change := self.changes[key]).verdict and self._size(change) >= 1]
@@ -105,6 +120,26 @@ class Comparison:
         """Whether there are several seeds, and they make a difference."""
         return any(run.figures != runs[0].figures for runs in (self.before, self.after) for run in runs)
 
+    @property
+    def has_one_seed(self) -> bool:
+        """Then no difference can be told from noise."""
+        return len(self.before) == 1
+
+    def idle(self) -> dict[str, dict[str, Change]]:
+        """What stood idle, by resource and cause."""
+        runs = (*self.before, *self.after)
+        causes = {
+            name: dict.fromkeys(c for run in runs for c in run.idle.get(name, ())) for name in runs[-1].idle
+        }
+
+        def change(name: str, cause: str) -> Change:
+            before, after = (
+                [run.idle.get(name, {}).get(cause, 0) for run in runs] for runs in (self.before, self.after)
+            )
+            return Change("cores", mean(before), mean(after), None, None, _range(before), _range(after))
+
+        return {name: {cause: change(name, cause) for cause in some} for name, some in causes.items()}
+
     @cached_property
     def effects(self) -> dict[str, list[Effect]]:
         """By scope. Each scope is one family of tests."""
@@ -115,8 +150,9 @@ class Comparison:
         return self.effects["pool"][0]
 
     def costs(self) -> list[Change]:
-        """The pool's utilisation, and each of its figures that got better or worse."""
-        return [change for key, change in self.pool.changes.items() if change.verdict or key == "utilisation"]
+        """The pool's use and mean wait, and each of its figures that got better or worse."""
+        shown = [c for key, c in self.pool.changes.items() if c.verdict or key in _ALWAYS_SHOWN]
+        return [change for change in shown if change.metric == "utilisation" or change.before or change.after]
 
     def warnings(self) -> Iterator[Diagnostic]:
         """About the comparison, and then those of the runs."""
@@ -140,23 +176,34 @@ class Comparison:
             **dict(zip(SIDES, self.labels, strict=True)),
             "seeds": [run.seed for run in self.before],
             "effects": [
-                {"scope": effect.scope, "name": effect.name, "verdict": effect.verdict}
+                {"scope": effect.scope, "name": effect.name, "verdict": self._verdict(effect)}
                 | {key: _change_json(change) for key, change in effect.changes.items()}
                 for effects in self.effects.values()
                 for effect in effects
             ],
+            "idle": {
+                name: {cause: _change_json(change) for cause, change in causes.items()}
+                for name, causes in self.idle().items()
+            },
             "warnings": [warning.to_json() for warning in self.warnings()],
         }
 
+    def _verdict(self, effect: Effect) -> str:
+        return "cannot tell" if self.has_one_seed and effect.verdict != "same" else effect.verdict
+
     def _effects(self, scope: str) -> list[Effect]:
         names = {name for run in (*self.before, *self.after) for name in run.figures[scope]}
-        keys = [key for key in METRICS if scope == "pool" or key not in ("utilisation", "refused")]
-        ordered = sorted(names, key=lambda name: (len(name) * (scope == "size"), name))
+        keys = [key for key, metric in METRICS.items() if scope == "pool" or not metric.is_of_pool]
+        ordered = sorted(names, key=lambda name: (len(name) if scope == "size" else 0, name))
         found = {name: [self._change(scope, name, key) for key in keys] for name in ordered}
         bar = largest_accepted([c.p_value for row in found.values() for c in row if c.p_value is not None])
 
         def judged(change: Change) -> Change:
-            return change if change.p_value is None else evolve(change, beyond_noise=change.p_value <= bar)
+            return (
+                change
+                if change.p_value is None or change.p_value <= bar
+                else evolve(change, beyond_noise=False)
+            )
 
         return [Effect(scope, name, {c.metric: judged(c) for c in row}) for name, row in found.items()]
 
@@ -166,12 +213,19 @@ class Comparison:
         before, after = map(mean, zip(*pairs, strict=True) if pairs else sides)
         differences = [b - a for a, b in pairs]
         if not (self.noisy and any(differences)):
-            return Change(key, before, after)
-        return Change(key, before, after, p_value(differences, METRICS[key].unit in ("count", "seconds")))
+            return Change(key, before, after, None, None, *map(_range, sides))
+        chance = p_value(differences, METRICS[key].unit in ("count", "seconds"))
+        return Change(key, before, after, chance, exceeds_scatter(differences), *map(_range, sides))
+
+
+def _range(values: Iterable[float | None]) -> tuple[float, float] | None:
+    known = [value for value in values if value is not None]
+    return (min(known), max(known)) if known else None
 
 
 def _change_json(change: Change) -> dict[str, Any]:
-    return asdict(change, filter=lambda field, _: field.name != "metric")
+    found = asdict(change, filter=lambda field, _: field.name != "metric")
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in found.items()}
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -195,15 +249,16 @@ def compare(
     before: RunRequest,
     after: RunRequest,
     *,
-    seeds: int = 1,
+    seeds: int = SEEDS,
     out: AnyPath | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
     """Play both with the same seeds. `out` gets the figures, and the two runs of the first seed."""
     numbers = seeds_of(before, seeds, 2)
+    stored: list[Path] = []
     with ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(output_folder(out, "comparison"))
+        folder = None if out is None else stack.enter_context(output_folder(out, "comparison", stored))
         executor = stack.enter_context(Processes(workers))  # so they end before the folder is cleared away
         futures = [
             executor.submit(_play_and_store, evolve(request, seed=seed), folder / side)
@@ -219,6 +274,7 @@ def compare(
         runs = tuple(future.result() for future in futures)
         comparison = Comparison((_label(before), _label(after)), runs[::2], runs[1::2])
         if folder:
+            stored += [folder / side / DATABASE for side in SIDES]  # they are as private as the inputs
             (folder / FIGURES_FILE).write_text(json.dumps(asdict(comparison)), encoding="utf-8")
         return comparison
 

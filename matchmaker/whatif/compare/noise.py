@@ -1,10 +1,14 @@
-"""Which differences exceed the noise: a paired t-test, corrected for the number of figures tested."""
+"""Which differences exceed the noise: a paired t-test, corrected for the number of figures tested.
+
+Enough seeds make any systematic difference pass that test, even one that no two real runs could show. So it
+must also be larger than what it varies by from one seed to the next.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, variance
+from statistics import fmean, stdev, variance
 from typing import Final
 
 FALSE_DISCOVERY_RATE: Final = 0.05
@@ -18,8 +22,12 @@ def p_value(differences: Sequence[float], whole_numbers: bool) -> float:
     count = len(differences)
     if count < 2 or not any(differences):
         return 1.0
-    error = math.sqrt(max(variance(differences), whole_numbers / 6) / count)
+    error = math.sqrt(max(variance(differences), 1 / 6 if whole_numbers else 0) / count)
     return student_tails(abs(fmean(differences)) / error, count - 1) if error else 0.0
+
+
+def exceeds_scatter(differences: Sequence[float]) -> bool:
+    return len(differences) > 1 and abs(fmean(differences)) > stdev(differences)
 
 
 def student_tails(t: float, freedom: int) -> float:

@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
-from typing import Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
-from attrs import frozen
+from attrs import Factory, evolve, field, frozen
 
 from classad.diagnostics import Diagnostic, Location
 from matchmaker.output.files import AnyPath
 from matchmaker.output.sqlite import Row, storable
 from matchmaker.output.units import time_text
+from matchmaker.pool.records import Records
 from matchmaker.runs import schema
 from matchmaker.runs.ledger import Rows
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import Party, Summary, summary_of
 from matchmaker.runs.summary.tally import NO_GROUP
+from matchmaker.scenario.expectations.figures import Peaks, named_figures
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.simulation import RunObserver
 from matchmaker.scenario.sources import Sources
@@ -35,21 +37,22 @@ class Metric:
     label: str
     better: int  # 1 if more is better, -1 if less is, 0 if neither
     unit: str = "count"  # or seconds, amount, fraction
+    is_of_pool: bool = False  # and not of its users, groups or sizes
 
     def text(self, value: float | None) -> str:
         if value is None:
             return "-"
         if self.unit == "seconds":
-            return "-" * (value < 0) + time_text(abs(value), 2)
+            return f"-{time_text(-value, 2)}" if value < 0 else time_text(value, 2)
         if self.unit == "fraction":
             return f"{value:.1%}"
         return f"{value:,.1f}".removesuffix(".0" if self.unit == "count" else "")
 
 
 METRICS: Final = {
-    "utilisation": Metric("utilisation", 1, "fraction"),
+    "utilisation": Metric("utilisation", 1, "fraction", is_of_pool=True),
     "jobs": Metric("jobs", 0),
-    "refused": Metric("submissions refused", -1),
+    "refused": Metric("submissions refused", -1, is_of_pool=True),
     "succeeded": Metric("completed well", 1),
     "failed": Metric("failed", -1),
     "held": Metric("held", -1),
@@ -57,6 +60,7 @@ METRICS: Final = {
     "never_started": Metric("never started", -1),
     "restarted": Metric("restarted", -1),
     "restarts": Metric("restarts", -1),
+    "wait_mean": Metric("mean wait", -1, "seconds"),
     "wait_median": Metric("median wait", -1, "seconds"),
     "wait_p95": Metric("95% wait", -1, "seconds"),
     "cores": Metric("cores", 0, "amount"),
@@ -64,6 +68,10 @@ METRICS: Final = {
     "of_quota": Metric("use of quota", 0, "fraction"),
     "evictions": Metric("evictions", -1),
     "work_lost": Metric("core-hours lost", -1, "amount"),
+    "memory_use": Metric("memory in use", 0, "fraction", is_of_pool=True),
+    "gpu_use": Metric("GPUs in use", 1, "fraction", is_of_pool=True),
+    "drains": Metric("drains", 0, is_of_pool=True),
+    "drain_cost": Metric("core-hours drains cost", -1, "amount", is_of_pool=True),
 }
 
 
@@ -73,6 +81,8 @@ class Outcome:
     until: int
     figures: dict[str, dict[str, Figures]]  # by scope (pool, group, user, size), then by party
     warnings: tuple[Diagnostic, ...]
+    idle: dict[str, dict[str, float]] = Factory(dict)  # means, by resource and then by cause
+    summary: dict[str, Any] = field(factory=dict, eq=False)  # for expressions; only of a run that was played
 
     @property
     def pool(self) -> Figures:
@@ -80,7 +90,9 @@ class Outcome:
 
     def figure(self, scope: str, name: str, metric: str) -> float | None:
         """A party that is not in this run has no jobs."""
-        nothing = 0 if METRICS[metric].unit == "count" or metric in ("cores", "work_lost") else None
+        nothing = (
+            0 if METRICS[metric].unit == "count" or metric in ("cores", "work_lost", "drain_cost") else None
+        )
         return self.figures[scope].get(name, {}).get(metric, nothing)
 
 
@@ -99,7 +111,8 @@ def play(
         if warnings is not None:
             stage.warnings = dict.fromkeys(warnings)
         stage.pool.run_until(player.until)
-        return _outcome(run.finish(stage), run.troubles)
+        summary = run.finish(stage)
+        return evolve(_outcome(summary, run.troubles), summary=named_figures(summary, run.peaks))
 
 
 def outcome_of(folder: AnyPath) -> Outcome:
@@ -126,7 +139,11 @@ class _Troubles(Counter[tuple[str, str, str]]):
 class _CountingRun(RunObserver):
     def __init__(self, player: Player) -> None:
         super().__init__(player, None, None)
-        self.troubles = _Troubles()
+        self.troubles, self.peaks = _Troubles(), Peaks()
+
+    def observe(self, records: Records) -> None:
+        super().observe(records)
+        self.peaks.add(records.jobs)
 
     def add(self, rows: Rows) -> None:
         super().add(rows)
@@ -143,13 +160,22 @@ def _outcome(summary: Summary, troubles: _Troubles) -> Outcome:
         }
         for scope, parties in scopes.items()
     }
-    figures["pool"][POOL] |= {"utilisation": summary.utilisation, "refused": sum(summary.refusals.values())}
+    drains = summary.drains
+    figures["pool"][POOL] |= {
+        "utilisation": summary.utilisation,
+        "refused": sum(summary.refusals.values()),
+        "memory_use": summary.use_of("Memory"),
+        "gpu_use": summary.use_of("GPUs"),
+        "drains": drains.count if drains else 0,
+        "drain_cost": (drains.idle + drains.work_lost) / 3600 if drains else 0,
+    }
     unplayed = [
         Diagnostic(f"jobs not played: {count:,} {cause}", Location(trace.file), "warning", "not-played")
         for trace in summary.traces
         for cause, count in trace.not_played.items()
     ]
-    return Outcome(summary.seed, summary.until, figures, (*summary.warnings, *unplayed))
+    idle = {use.name: use.idle for use in summary.resources}
+    return Outcome(summary.seed, summary.until, figures, (*summary.warnings, *unplayed), idle)
 
 
 def _figures(party: Party, until: int) -> Figures:
@@ -159,6 +185,7 @@ def _figures(party: Party, until: int) -> Figures:
         "succeeded": party.completed - party.failed,
         "failed": party.failed,
         "never_started": party.never_started,
+        "wait_mean": waits.mean if waits else None,
         "wait_median": waits.median if waits else None,
         "wait_p95": waits.p95 if waits else None,
         "cores": cores,

@@ -13,6 +13,7 @@ from functools import partial
 from multiprocessing import get_context
 from typing import Any, TypeVar
 
+from classad.cli.running import collect_rarely
 from classad.diagnostics import InputError
 
 _T = TypeVar("_T")
@@ -61,4 +62,5 @@ def _begin(lifeline: Any) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
+    collect_rarely()
     threading.Thread(target=end_with_parent, daemon=True).start()

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Final
 
-from classad.diagnostics import printable
-from matchmaker.output.text import aligned, many
+from attrs import evolve
+
+from matchmaker.output.terminal import Block, Line, Meaning, Styled, Table, plain, words_of
+from matchmaker.output.text import many
 from matchmaker.output.units import time_text
+from matchmaker.runs.summary.capacity import UNSAMPLED
+from matchmaker.runs.summary.text import UNITS
 from matchmaker.whatif.compare.comparison import Change, Comparison, Effect
 from matchmaker.whatif.compare.outcome import METRICS
 
@@ -16,32 +20,61 @@ if TYPE_CHECKING:
     from matchmaker.whatif.compare.snapshot import CycleComparison, Fate, JobChange
 
 SCOPES: Final = {"group": "group", "user": "user", "size": "cores asked"}
+ONE_SEED: Final = "One seed cannot tell noise from effect; try -seeds 5."
 _MOST_NAMED: Final = 3
 _MOST_ROWS: Final = 10
-_VERDICTS: Final = {"gains": "Gains", "loses": "Loses", "mixed": "Mixed"}
-_TERMINAL_COLUMNS: Final = ("succeeded", "never_started", "wait_median", "wait_p95", "cores", "of_quota")
+_VERDICTS: Final = {
+    "gains": ("Gains", "May gain"),
+    "loses": ("Loses", "May lose"),
+    "mixed": ("Mixed", "May be mixed"),
+}
+_MEANINGS: Final[dict[int | str, Meaning]] = {
+    1: "good",
+    -1: "bad",
+    "Gains": "good",
+    "Loses": "bad",
+    "Pool": "heading",
+}
+_TERMINAL_COLUMNS: Final = ("succeeded", "never_started", "wait_mean", "wait_p95", "cores", "of_quota")
 
 
-def change_text(change: Change) -> str:
-    before, after = map(METRICS[change.metric].text, (change.before, change.after))
-    return before if before == after else f"{before} -> {after}{'*' * bool(change.beyond_noise)}"
+def range_text(span: tuple[float, float] | None, text: Callable[[float | None], str]) -> str:
+    least, most = map(text, span or (0, 0))
+    return "" if least == most else f" [{least}..{most}]"
+
+
+def change_line(change: Change, with_ranges: bool = False) -> Line:
+    text = METRICS[change.metric].text
+    before, after = text(change.before), text(change.after)
+    if with_ranges:
+        before, after = (
+            before + range_text(change.before_range, text),
+            after + range_text(change.after_range, text),
+        )
+    if before == after:
+        return before
+    meaning = _MEANINGS.get(change.verdict, "plain")
+    return f"{before} -> ", Styled(f"{after}*" if change.beyond_noise else after, meaning)
 
 
 def headlines(comparison: Comparison) -> Iterator[tuple[str, list[str]]]:
     """Who gains, who loses, and what it costs: a heading and its lines for each."""
-    for verdict, heading in _VERDICTS.items():
+    for verdict, (firm, doubtful) in _VERDICTS.items():
         names: defaultdict[str, list[str]] = defaultdict(list)  # a group and its one user share a line
         more = []
         for scope in scopes_of(comparison):
             found = [effect for effect in by_size(comparison.effects[scope]) if effect.verdict == verdict]
             for effect in found[:_MOST_NAMED]:
-                names[_felt_text(effect)].append(_name(effect))
-            more += [many(len(found) - _MOST_NAMED, f"more {scope}")] * (len(found) > _MOST_NAMED)
+                names[_felt_text(effect)].append(party_name(effect.scope, effect.name))
+            if len(found) > _MOST_NAMED:
+                more.append(many(len(found) - _MOST_NAMED, f"more {scope}"))
         lines = [f"{', '.join(who)}: {what}" for what, who in names.items()]
-        lines += [f"and {', '.join(more)}"] * bool(more)
+        if more:
+            lines.append(f"and {', '.join(more)}")
         if lines or verdict != "mixed":
-            yield heading, lines or ["nobody, beyond the noise" if comparison.noisy else "nobody"]
-    yield "Pool", [_labelled(change) for change in comparison.costs()]
+            nobody = "nobody, beyond the noise" if comparison.noisy else "nobody"
+            yield doubtful if comparison.has_one_seed else firm, lines or [nobody]
+    yield "Pool", [_labelled(change, with_ranges=True) for change in comparison.costs()]
 
 
 def scopes_of(comparison: Comparison) -> list[str]:
@@ -54,41 +87,69 @@ def by_size(effects: Sequence[Effect]) -> list[Effect]:
 
 def noise_text(comparison: Comparison) -> str:
     seeds, span = [run.seed for run in comparison.before], time_text(comparison.before[0].until)
-    if len(seeds) == 1:
-        return f"{span} with seed {seeds[0]}. One seed cannot tell a difference from noise; try -seeds 10."
+    if comparison.has_one_seed:
+        return f"{span} with seed {seeds[0]}. {ONE_SEED}"
     played = f"{span} with seeds {seeds[0]} to {seeds[-1]}."
     if not comparison.noisy:
-        return f"{played} The seed changes nothing here, so the differences are exact."
-    return f"{played} Figures are means; * marks a difference beyond the noise."
+        return f"{played} Each gave the same figures, though a real pool's would vary by some seconds."
+    return f"{played} Figures are means, with their range in brackets; * marks a difference beyond the noise."
 
 
-def _name(effect: Effect) -> str:
-    return f"{effect.name}-core jobs" if effect.scope == "size" else f"{effect.scope} {effect.name}"
+def party_name(scope: str, name: str) -> str:
+    return f"{name}-core jobs" if scope == "size" else f"{scope} {name}"
 
 
-def _labelled(change: Change) -> str:
-    noise = " (within noise)" * (change.beyond_noise is False)
-    return f"{METRICS[change.metric].label} {change_text(change)}{noise}"
+def _labelled(change: Change, with_ranges: bool) -> str:
+    noise = " (within noise)" if change.beyond_noise is False else ""
+    return f"{METRICS[change.metric].label} {words_of(change_line(change, with_ranges))}{noise}"
 
 
 def _felt_text(effect: Effect) -> str:
+    """One change of each sign comes first, and the very first has its ranges."""
     felt = effect.felt
     signs = {change.verdict: change for change in reversed(felt)}
-    return ", ".join(map(_labelled, list(dict.fromkeys([*signs.values(), *felt]))[:_MOST_NAMED]))
+    shown = list(dict.fromkeys([*signs.values(), *felt]))[:_MOST_NAMED]
+    return ", ".join(_labelled(change, with_ranges=change is shown[0]) for change in shown)
 
 
 def comparison_text(comparison: Comparison) -> str:
+    return plain(comparison_blocks(comparison))
+
+
+def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
     """Without the warnings, which belong on standard error."""
-    lines = [
-        f"{f'{heading}:' * (index == 0):8}{line}"
-        for heading, some in headlines(comparison)
-        for index, line in enumerate(some)
-    ]
+    found = list(headlines(comparison))
+    width = max(8, *(len(heading) + 2 for heading, _ in found))
+    for heading, (first, *more) in found:
+        yield Styled(f"{heading}:".ljust(width), _MEANINGS.get(heading, "caution")), first
+        yield from (" " * width + line for line in more)
     before, after = comparison.labels
-    lines += ["", f"Before: {before}", f"After:  {after}", noise_text(comparison)]
+    yield from ("", f"Before: {before}", f"After:  {after}", Styled(noise_text(comparison), "aside"))
     for scope in scopes_of(comparison):
-        lines += _table(scope, comparison.effects[scope])
-    return printable("\n".join(lines))
+        yield from _table(scope, comparison.effects[scope])
+    if idle := idle_changes(comparison):
+        rows = [[cause, *map(change_line, changes.values())] for cause, changes in idle.items()]
+        yield from ("", Table(["idle, on average", *next(iter(idle.values()))], rows))
+
+
+def idle_changes(comparison: Comparison) -> dict[str, dict[str, Change]]:
+    """By cause, and then by resource as it is shown; empty if the runs have no samples."""
+    idle = comparison.idle()
+    causes = dict.fromkeys(cause for changes in idle.values() for cause in changes)
+
+    def shown(name: str, cause: str) -> Change:
+        change, unit = idle[name].get(cause, Change("cores", 0, 0)), UNITS[name][1]
+        return evolve(
+            change,
+            before=(change.before or 0) / unit,
+            after=(change.after or 0) / unit,
+            before_range=None,
+            after_range=None,
+        )
+
+    if not causes.keys() - {UNSAMPLED}:
+        return {}
+    return {cause: {UNITS[name][0]: shown(name, cause) for name in idle} for cause in causes}
 
 
 def columns_of(effects: Sequence[Effect], always: Sequence[str]) -> list[str]:
@@ -101,30 +162,36 @@ def columns_of(effects: Sequence[Effect], always: Sequence[str]) -> list[str]:
     return list(filter(shown, effects[0].changes))
 
 
-def _table(scope: str, effects: Sequence[Effect]) -> Iterator[str]:
+def _table(scope: str, effects: Sequence[Effect]) -> Iterator[Block]:
     shown = effects if len(effects) <= _MOST_ROWS else by_size(effects)[:_MOST_ROWS]
-    keys = columns_of(shown, _TERMINAL_COLUMNS)
+    keys = [key for key in columns_of(shown, _TERMINAL_COLUMNS) if key != "wait_median"]
     usual = [key for key in keys if key in _TERMINAL_COLUMNS]
     for some in filter(None, (usual, [key for key in keys if key not in usual])):
-        rows = [[effect.name, *(change_text(effect.changes[key]) for key in some)] for effect in shown]
-        yield from ["", *aligned([[SCOPES[scope], *(METRICS[key].label for key in some)], *rows])]
+        rows = [
+            [each.name, *(change_line(each.changes[key], key == "wait_mean") for key in some)]
+            for each in shown
+        ]
+        yield from ("", Table([SCOPES[scope], *(METRICS[key].label for key in some)], rows))
     if len(shown) < len(effects):
-        yield f"and {len(effects) - len(shown):,} more that changed less; -json lists them"
+        yield Styled(f"and {len(effects) - len(shown):,} more that changed less; -json lists them", "aside")
 
 
-def cycles_text(comparison: CycleComparison) -> str:
+def cycles_blocks(comparison: CycleComparison) -> Iterator[Block]:
     kinds = Counter(job.kind for job in comparison.jobs)
     others = {"moves": "get another slot", "fits more": "fit more slots", "fits fewer": "fit fewer slots"}
-    lines = [f"{many(kinds['gains'], 'job')} would gain a slot in this cycle, {kinds['loses']:,} lose one"]
-    lines[0] += "".join(f", {kinds[kind]:,} {words}" for kind, words in others.items() if kinds[kind])
-    lines += [f"{name} changes on {many(n, 'slot')}" for name, n in comparison.slots_changed.items()]
+    counts = [
+        f"{many(kinds['gains'], 'job')} would gain a slot in this cycle",
+        f"{kinds['loses']:,} lose one",
+    ]
+    counts += [f"{kinds[kind]:,} {words}" for kind, words in others.items() if kinds[kind]]
+    yield Styled(", ".join(counts), "heading")
+    yield from (f"{name} changes on {many(n, 'slot')}" for name, n in comparison.slots_changed.items())
     if submitters := _submitter_rows([comparison.matches, comparison.preempted]):
-        lines += ["", *aligned([["submitter", "matches", "running jobs preempted"], *submitters])]
+        yield from ("", Table(["submitter", "matches", "running jobs preempted"], submitters))
     if comparison.jobs:
-        lines += ["", *_job_table(comparison.jobs)]
+        yield from ("", *_job_table(comparison.jobs))
     else:
-        lines.append("What acts over time, such as PREEMPT or CLAIM_WORKLIFE, shows only on a scenario.")
-    return printable("\n".join(lines))
+        yield "What acts over time, such as PREEMPT or CLAIM_WORKLIFE, shows only on a scenario."
 
 
 def _submitter_rows(tables: Sequence[dict[str, tuple[int, int]]]) -> list[list[str]]:
@@ -136,18 +203,18 @@ def _submitter_rows(tables: Sequence[dict[str, tuple[int, int]]]) -> list[list[s
     ]
 
 
-def _job_table(jobs: Sequence[JobChange]) -> Iterator[str]:
+def _job_table(jobs: Sequence[JobChange]) -> Iterator[Block]:
     alike: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for job in jobs:
         alike[job.kind, job.submitter, _fate_text(job.before), _fate_text(job.after)].append(job.job)
     order = ("loses", "gains", "fits fewer", "fits more", "moves")
     ranked = sorted(alike.items(), key=lambda item: -len(item[1]))
     rows = [
-        [kind, ids[0] + f" and {len(ids) - 1:,} more" * (len(ids) > 1), *rest]
+        [kind, f"{ids[0]} and {len(ids) - 1:,} more" if ids[1:] else ids[0], *rest]
         for wanted in order
         for (kind, *rest), ids in [item for item in ranked if item[0][0] == wanted][:_MOST_ROWS]
     ]
-    yield from aligned([["change", "jobs", "submitter", "before", "after"], *rows], "<" * 5)
+    yield Table(["change", "jobs", "submitter", "before", "after"], rows, "<" * 5)
     if len(rows) < len(alike):
         yield f"and {many(len(alike) - len(rows), 'more row')}; -json lists every job"
 

@@ -12,21 +12,24 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Final
 
-from attrs import Factory, asdict, define, evolve
+from attrs import Factory, asdict, define, evolve, frozen
 from cattrs import BaseValidationError
 from cattrs.preconf.json import make_converter
 
 from classad.config.files import Files
-from classad.diagnostics import Diagnostic, InputError
+from classad.diagnostics import Diagnostic, InputError, Location
 from matchmaker.output.files import AnyPath, output_text
 from matchmaker.output.progress import Progress
 from matchmaker.scenario.stage import RunRequest
-from matchmaker.whatif.compare.comparison import seeds_of
+from matchmaker.whatif.compare.comparison import SEEDS, seeds_of
 from matchmaker.whatif.compare.outcome import Outcome
 from matchmaker.whatif.compare.processes import Processes
 from matchmaker.whatif.sweep.packed_run import PackedRun, Reply, answer, digest_of, pack, play_packed
+from matchmaker.whatif.sweep.ranking import NO_AIM, Aim, rank
 
 _SIGNATURE: Final = '{"sweep point": 1,'
+_WHOLE: Final = '{"sweep": 1,'
+SWEEP_FILE: Final = "sweep.json"
 _READER: Final = make_converter()
 
 
@@ -45,12 +48,18 @@ def sweep(
     request: RunRequest,
     vary: Mapping[str, Sequence[str]],
     *,
-    seeds: int = 1,
+    seeds: int = SEEDS,
+    aim: Aim = NO_AIM,
     out: AnyPath | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    inputs: set[str] | None = None,
 ) -> list[Point]:
-    """Play each combination of the values in `vary` with each seed, but for those that `out` already has."""
+    """Play each combination of the values in `vary` with each seed, but for those that `out` already has.
+
+    `out` also gets the whole sweep with its `aim`, for a report. `inputs` gets the paths that were read.
+    """
+    aim.check(list(vary))
     numbers = seeds_of(request, seeds, prod(map(len, vary.values())))
     is_local = executor is None or isinstance(executor, Processes)
     runner, points = _Runner(None if out is None else Path(out, "points"), is_local), []
@@ -63,7 +72,30 @@ def sweep(
             runner.add(evolve(request, settings=request.settings | settings, seed=None), alike)
             points += alike
         runner.play(executor, progress)
+    if inputs is not None:
+        inputs |= runner.paths
+    if out is not None:
+        with output_text(Path(out, SWEEP_FILE), _WHOLE, runner.paths) as file:
+            json.dump({"sweep": 1, **asdict(StoredSweep(request.scenario, aim, points))}, file)
     return points
+
+
+@frozen
+class StoredSweep:
+    scenario: str
+    aim: Aim
+    points: list[Point]
+
+
+def stored_sweep(folder: AnyPath) -> StoredSweep:
+    """The last one that ended with this `out`."""
+    path = Path(folder, SWEEP_FILE)
+    try:
+        stored = _READER.loads(path.read_bytes(), StoredSweep)
+        rank(stored.points, stored.aim).all[0]
+    except (BaseValidationError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError("this sweep is damaged", Location(str(path))) from None
+    return stored
 
 
 @define

@@ -9,7 +9,7 @@ import pytest
 from matchmaker.runs.moments import snapshot_at
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import summary_of
-from matchmaker.scenario.expectations.figures import Peaks, figures_ad
+from matchmaker.scenario.expectations.figures import FIGURE_NAMES, Peaks, named_figures
 from matchmaker.scenario.expectations.model import WARNING_CODES, Expect
 from matchmaker.scenario.simulation import simulate
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
@@ -64,13 +64,14 @@ CASES = [
     ("summary = 'Completed == 3 && Idle == 1 && Held == 0 && Work == 1800'", True, "Completed = 3"),
     ("summary = 'Groups[\"bio.cells\"].PeakCores == 3 && Users.bob.PeakCores == 0'", True, "= 3"),
     ("summary = 'Users.ada.WaitLongest > 0'", False, "Users.ada.WaitLongest = 0"),
-    ("summary = 'Users.bob.WaitLongest < 60'", False, "neither true nor false"),
+    ("summary = 'Users.bob.WaitLongest < 60'", False, "WaitLongest = 3600"),  # though no job of his started
+    ("summary = 'Users.nobody.WaitLongest < 60'", False, "neither true nor false"),
     ("summary = 'Users.ada.Idle == 1'", False, "neither true nor false"),
     ("summary = 'Users.cy.Jobs != 1'", False, "Users has ada, bob"),
     ("summary = 'Eviction == 0'", False, "did you mean Evictions?"),
     ("warning = 'no-such-job'", True, "the run gave 1"),
     ("warning = 'no-such-job'; count = 'none'", False, "1.9"),
-    ("warning = 'quota-overrun'", False, "its other warnings: no-such-job"),
+    ("warning = 'quota-overrun'", False, "no-such-job"),
     ("warning = 'quota-overrun'; count = 'none'", True, "the run gave 0"),
 ]
 
@@ -176,5 +177,6 @@ def test_every_code_that_a_run_warns_with_is_known():
 
 def test_the_page_names_every_key_and_figure(tmp_path):
     page = (ROOT / "docs/scenario.md").read_text("utf-8").partition("## `[[expect]]`")[2]
-    figures = figures_ad(simulate(scenario(tmp_path)), Peaks()).names.values()
+    figures = named_figures(simulate(scenario(tmp_path)), Peaks())
+    assert set(figures) == set(FIGURE_NAMES)
     assert [word for word in (*attrs.fields_dict(Expect), *figures) if f"`{word}" not in page] == []

@@ -71,7 +71,8 @@ def test_keeping_storing_and_ending_early_change_nothing(busy, tmp_path):
     scenario = write(tmp_path, BUSY)
     assert simulate(scenario) == busy[1] == summary_of(busy[0])
     simulate(scenario, out=tmp_path / "run", until=1000, keep=range(1, 1000, 77))
-    assert all_events(tmp_path / "run") == [event for event in all_events(busy[0]) if event["t"] <= 1000]
+    short, whole = ([e for e in all_events(run) if e["t"] < 1000] for run in (tmp_path / "run", busy[0]))
+    assert short == whole
 
 
 def test_history_at_any_moment(run):
@@ -155,7 +156,10 @@ def test_the_summary_adds_up(tmp_path, matchmaker):
     scenario = write(tmp_path, {"scenario.toml": f"until = 200\n{machine}{submit}{hold}", "a.sub": job})
     summary = simulate(scenario)
     party = summary.pool
-    assert (summary.utilisation, party.waits) == (0.65, Waits(50, 0, 100, 100))
+    assert (summary.utilisation, party.waits) == (
+        0.65,
+        Waits(100, 100, 200, 200, unfinished=1, exact_below=200),
+    )
     assert (party.jobs, party.completed, party.never_started, party.evictions, party.work_lost) == (
         3,
         1,

@@ -28,9 +28,9 @@ def test_the_quota_is_overrun_and_then_held(matchmaker, tmp_path):
     assert stored_comparison(tmp_path).to_json() == json.loads(done.out)
 
     gains, loses, pool, *_ = matchmaker("compare", tmp_path / "before", tmp_path / "after").out.splitlines()
-    assert gains.startswith("Gains:  group optics")
-    assert loses.startswith("Loses:  group soil, user alice, 2-core jobs: never started 0 -> 8")
-    assert pool.startswith("Pool:   utilisation")
+    assert gains.startswith("May gain: group optics")
+    assert loses.startswith("May lose: group soil, user alice, 2-core jobs: never started 0 -> 8")
+    assert pool.startswith("Pool:     utilisation")
     assert matchmaker("report", tmp_path, "-out", tmp_path / "page.html").status == 0
     assert "seeds 0 to 1" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
@@ -106,7 +106,21 @@ def test_pairing_finds_a_shift_that_the_seeds_would_hide():
 def test_counts_that_agree_by_luck_prove_nothing():
     (effect,) = made_up([[[5], [9]], [[6], [10]]]).effects["user"]
     assert effect.changes["wait_median"].beyond_noise is False
-    assert "exact" in comparison_text(made_up([[[5], [5]], [[60], [60]]]))
+    assert "Each gave the same figures" in comparison_text(made_up([[[5], [5]], [[60], [60]]]))
+
+
+def test_one_seed_names_no_winner_and_several_give_ranges():
+    one = made_up([[[3600]], [[60]]])
+    assert "cannot tell noise from effect" in comparison_text(one) and "Gains" not in comparison_text(one)
+    assert one.to_json()["effects"][1]["verdict"] == "cannot tell"
+    several = made_up([[[3000], [3600], [3300]], [[60], [120], [90]]])
+    assert "median wait 55m [50m..1h] -> 1m30s [1m..2m]*" in comparison_text(several)
+
+
+def test_many_seeds_do_not_make_a_winner_of_what_is_lost_in_the_scatter():
+    draw = random.Random(1).gauss
+    (effect,) = made_up([[[draw(mean, 300)] for _ in range(400)] for mean in (1000, 900)]).effects["user"]
+    assert effect.changes["wait_median"].p_value < 0.001 and effect.verdict == "same"
 
 
 def test_a_shorter_wait_is_no_gain_if_fewer_jobs_start():

@@ -13,7 +13,8 @@ from classad.diagnostics import InputError
 from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.outcome import play
 from matchmaker.whatif.compare.processes import Processes
-from matchmaker.whatif.sweep.points import sweep
+from matchmaker.whatif.sweep.points import stored_sweep, sweep
+from matchmaker.whatif.sweep.ranking import Aim
 from matchmaker.whatif.sweep.results import sweep_json, sweep_text, write_csv
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 
@@ -66,7 +67,21 @@ def test_a_point_is_what_simulate_plays(asked):
 
 def test_a_real_dask_cluster_gives_the_results_of_local_processes(matchmaker, asked, tmp_path):
     distributed = pytest.importorskip("distributed")
-    words = ("sweep", asked.scenario, "-vary", "LIMIT", 1, 64, "-vary", "START", "true", "((", "-json")
+    words = (
+        "sweep",
+        asked.scenario,
+        "-vary",
+        "LIMIT",
+        1,
+        64,
+        "-vary",
+        "START",
+        "true",
+        "((",
+        "-json",
+        "-seeds",
+        1,
+    )
     local = matchmaker(*words, "-workers", 1)
     assert local.status == 1
     assert [point["error"] is None for point in json.loads(local.out)] == [True, False] * 2
@@ -97,12 +112,12 @@ def test_processes_end_with_their_parent():
 
 def test_a_failed_point_loses_no_others_and_is_tried_again(asked, tmp_path):
     class Flaky(AtOnce):
-        def submit(self, fn, parcel, seed, late):
+        def submit(self, fn, packed, seed, late):
             if seed == 4:
                 future = Future()
                 future.set_exception(MemoryError())
                 return future
-            return super().submit(fn, parcel, seed, late)
+            return super().submit(fn, packed, seed, late)
 
     points = sweep(asked, {}, seeds=3, out=tmp_path, executor=Flaky())
     assert [point.error and point.error.message for point in points] == [None, "MemoryError()", None]
@@ -120,10 +135,12 @@ def test_an_interrupted_sweep_resumes(asked, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        sweep(asked, VARY, out=tmp_path, executor=AtOnce(), progress=interrupt)
-    points = sweep(asked, VARY, out=tmp_path, executor=AtOnce())
+        sweep(asked, VARY, seeds=1, out=tmp_path, executor=AtOnce(), progress=interrupt)
+    points = sweep(asked, VARY, seeds=1, out=tmp_path, executor=AtOnce())
     assert sorted(point.resumed for point in points) == [False, True]
-    assert json.dumps(sweep_json(points)) == json.dumps(sweep_json(sweep(asked, VARY, executor=AtOnce())))
+    assert json.dumps(sweep_json(points)) == json.dumps(
+        sweep_json(sweep(asked, VARY, seeds=1, executor=AtOnce()))
+    )
 
 
 @pytest.mark.parametrize(
@@ -137,9 +154,9 @@ def test_an_interrupted_sweep_resumes(asked, tmp_path):
     ],
 )
 def test_results_of_changed_inputs_are_not_reused(asked, tmp_path, name, old, new):
-    sweep(asked, {}, out=tmp_path, executor=AtOnce())
+    sweep(asked, {}, seeds=1, out=tmp_path, executor=AtOnce())
     write(tmp_path / "home", {name: FILES[name].replace(old, new)})
-    (point,) = sweep(asked, {}, out=tmp_path, executor=AtOnce())
+    (point,) = sweep(asked, {}, seeds=1, out=tmp_path, executor=AtOnce())
     assert not point.resumed and point.outcome == play(asked)
 
 
@@ -147,7 +164,7 @@ def test_a_full_disk_leaves_no_part_of_a_point(asked, tmp_path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    sweep(asked, {}, out=tmp_path, executor=AtOnce())
+    sweep(asked, {}, seeds=1, out=tmp_path, executor=AtOnce())
     earlier = {path: path.read_bytes() for path in (tmp_path / "points").iterdir()}
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(InputError, match="No space left"):
@@ -156,7 +173,7 @@ def test_a_full_disk_leaves_no_part_of_a_point(asked, tmp_path, monkeypatch):
 
 
 def test_formulas_stay_text_in_csv(asked, tmp_path):
-    points = sweep(asked, {"X": ["-1", "-1+cmd", "@SUM(1)", " =2"]}, executor=AtOnce())
+    points = sweep(asked, {"X": ["-1", "-1+cmd", "@SUM(1)", " =2"]}, seeds=1, executor=AtOnce())
     with open(tmp_path / "t.csv", "w+", encoding="utf-8", newline="") as file:
         write_csv(points, file)
         file.seek(0)
@@ -174,8 +191,54 @@ def test_formulas_stay_text_in_csv(asked, tmp_path):
         ("-csv pool.config", "not an earlier result"),
         ("-out pool.config", "pool.config"),
         ("-config absent", "absent"),
+        ("-minimize wait_p95", "did you mean WaitP95"),
+        ("-minimize Jobs -maximize Jobs", "one goal"),
+        ("-require ((", "error"),
     ],
 )
 def test_bad_usage(matchmaker, asked, words, message):
     done = matchmaker("sweep", asked.scenario, *words.split())
     assert done.status == 2 and message in done.err
+
+
+def test_points_are_ranked_by_a_goal_under_constraints(asked, tmp_path):
+    vary = {"NUM_CPUS": ["1", "2", "8"], "UNUSED": ["a", "b"]}
+    aim = Aim("NUM_CPUS", False, ("Users.alice.NeverStarted == 0", 'Sizes["1"].Jobs > 0'))
+    points = sweep(asked, vary, seeds=2, aim=aim, out=tmp_path, executor=AtOnce())
+    assert sweep_text(points, aim).splitlines()[:2] == [
+        f"2 of 6 combinations met {' and '.join(aim.constraints)} with every seed.",
+        "No clear best: NUM_CPUS=8 UNUSED=a had the lowest NUM_CPUS, 8, "
+        "which is within the noise of NUM_CPUS=8 UNUSED=b.",
+    ]
+    assert [point["rank"] for point in sweep_json(points, aim)[::2]] == [None] * 4 + [1, 2]
+    stored = stored_sweep(tmp_path)
+    assert sweep_text(stored.points, stored.aim) == sweep_text(points, aim)
+    fewer = [point for point in points if point.settings["UNUSED"] == "a"]
+    assert sweep_text(fewer, Aim("Cores", True)).startswith("Best: NUM_CPUS=8 UNUSED=a has the highest Cores")
+    assert "one seed cannot tell" in sweep_text(fewer[::2], Aim("Cores", True)).splitlines()[0]
+    assert "has no value" in sweep_text(fewer, Aim("Users.nobody.Jobs"))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "OPSYSMAJORVER = 8\nSTART = OpSysMajorVer == 8",
+        "include ifexist : $(HOSTNAME).config",
+        "Big = $(DETECTED_CPUS) > 2\nif $INT(Big)\nSTART = false\nendif",
+        'STARTD_ATTRS = ApiToken\nApiToken = "CANARY"',
+        "Who = alice\nIs_alice = 1\nSTART = $(Is_$(Who):0) == 1",
+    ],
+)
+def test_a_worker_elsewhere_plays_the_same_and_gets_no_secret(tmp_path, config):
+    late = '[[machine]]\nname = "late"\ncpus = 4\nmemory = 4096\nat = 9\n'
+    files = {
+        "scenario.toml": f'until = 99\nconfig = "c"\n{MACHINE}{late}{JOBS.format("alice", "a")}',
+        "c": f"DB_PASSWORD = CANARY\n{config}",
+        "late.config": "START = false",
+        "a.sub": '# CANARY\nexecutable = a\nenvironment = "A=CANARY \\\n B=1"\n'
+        "arguments = --token=CANARY\nqueue 30",
+    }
+    request, executor = RunRequest(str(write(tmp_path, files)), settings={"A_SECRET": "CANARY"}), AtOnce()
+    (point,) = sweep(request, {}, seeds=1, executor=executor)
+    assert point.outcome == play(request) and point.outcome.pool["succeeded"] > 0
+    assert "CANARY" not in repr(executor.calls)

@@ -25,7 +25,7 @@ from classad.syntax.nodes import Expr, Node
 from classad.values import LITERAL_TYPES, as_str, identity, is_true
 
 _T = TypeVar("_T")
-_MAX_ANSWERS: Final = 200_000  # a form that has kept more starts again
+_MAX_ANSWERS: Final = 50_000  # a form that has kept more starts again
 MORE: Final = "*"  # among keys, it stands for all the attributes that `more` gives
 _NO_KEY: Final = object()  # of an answer that must not be kept
 _Table: TypeAlias = dict[Hashable, Any]
@@ -60,8 +60,10 @@ class _Plan:
     tables: dict[Hashable, _Table] = Factory(dict)  # by the values of `signature_keys`
 
     def for_signature_of(self, job: Ad) -> _Memory:
-        values = identity(tuple(map(job.get, self.signature_keys)))
-        return self, self.tables[values] if values in self.tables else keep(self.tables, values, {})
+        keys = self.signature_keys
+        values = identity(tuple(map(job.attrs.get, keys, map(job.base.get, keys))))
+        table = self.tables.get(values)
+        return self, keep(self.tables, values, {}) if table is None else table
 
 
 _Memory: TypeAlias = tuple[_Plan, _Table]  # with the answers for one signature, and those like it
@@ -140,6 +142,12 @@ class Form:
         if not of_job and LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
             return ad
         known, of_job = set(ad.attrs), [expr for expr in of_job if not _reads_only_literals(expr, job)]
+        mine = list(filter(_names_something, ad.attrs.values()))
+        if not of_job:  # one step is nearly always enough
+            named = [key for found in map(reads, mine) for key in found.bare | found.my]
+            ad.attrs.update(self.attributes(source, [key for key in named if key in self.getters]))
+            if all(_reads_only_literals(expr, ad) for expr in mine):
+                return ad
         while (mine := list(filter(_names_something, ad.attrs.values()))) or of_job:
             one, other = reads_through(mine, ad, job), reads_through(of_job, job, ad)
             if one.unknown or other.unknown:
@@ -276,15 +284,15 @@ def _names_something(expr: Expr) -> bool:
     if type(expr) is nodes.Binary and type(expr.right) is int:  # such as a clock, made anew for each job
         return _names_something(expr.left)
     found = reads(expr)
-    return bool(found.every or found.unknown)
+    return bool(found.bare or found.every or found.unknown)
 
 
 def _reads_only_literals(expr: Expr, ad: Ad) -> bool:
     """As a job's MemoryUsage does, which is worked out from its ResidentSetSize."""
     found = reads(expr)
-    if found.target or found.unknown or found.contexts:
+    if found.target or found.selected or found.inner or found.unknown or found.contexts:
         return False
-    return all(type(ad.get(key)) in LITERAL_TYPES for key in found.every)
+    return LITERAL_TYPES.issuperset(map(type, map(ad.get, found.bare | found.my)))
 
 
 def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:

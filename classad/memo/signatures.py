@@ -18,7 +18,7 @@ from classad.syntax.nodes import Node
 from classad.values import UNDEFINED, identity
 
 _T = TypeVar("_T")
-_MAX_ENTRIES: Final = 50_000  # a fuller table starts again
+_MAX_ENTRIES: Final = 8192  # a fuller table starts again
 
 
 @frozen(eq=False)
@@ -61,10 +61,10 @@ def overlaid(job: Subject, integers: Attributes) -> SignedJob:
     overlay = signature.overlays.get(key)
     if overlay is None:
         old = signature.schema
-        new = JobSchema(
-            Ad(old.ad.attrs | dict.fromkeys(integers, UNDEFINED)), old.keys.union(integers), old.stamps
-        )
-        overlay = keep(signature.overlays, key, JobSignature(old.overlays.setdefault(tuple(integers), new)))
+        if (new := old.overlays.get(names := tuple(integers))) is None:
+            blank = Ad(old.ad.attrs | dict.fromkeys(integers, UNDEFINED))
+            new = old.overlays[names] = JobSchema(blank, old.keys.union(integers), old.stamps)
+        overlay = keep(signature.overlays, key, JobSignature(new))
     return SignedJob(ad, overlay)
 
 
@@ -91,7 +91,7 @@ class JobSignatures:
         return bool(new)
 
     def of(self, ad: Ad) -> JobSignature:
-        values = tuple(map(ad.flat().get, self._order))
+        values = tuple(map(ad.attrs.get, self._order, map(ad.base.get, self._order)))
         key = identity(values)
         if signature := self._signatures.get(key):
             return signature

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import Final
@@ -99,6 +99,11 @@ class Cycle:
             queue = RequestQueue(submitter, account, priority, self._ads[submitter].idle, requests)
             self._queues[submitter] = queue
         return queue
+
+    @property
+    def asking(self) -> Collection[RequestQueue]:
+        """Of the submitters that the cycle came to."""
+        return self._queues.values()
 
     @cached_property
     def queues(self) -> list[RequestQueue]:

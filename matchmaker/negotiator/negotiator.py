@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from matchmaker.negotiator import offered
 from matchmaker.negotiator.candidates import Candidates
 from matchmaker.negotiator.cycle import Cycle
 from matchmaker.negotiator.plan import Plan
+from matchmaker.negotiator.queues import RequestQueue, Stop
 from matchmaker.negotiator.reasons import explained
 from matchmaker.negotiator.settings import NegotiatorSettings
 from matchmaker.negotiator.slots import Slots, name_of
@@ -55,6 +56,7 @@ class Negotiator:
             Env(accountant.now, seed, user_maps=config.user_maps),
         )
         self._candidates = Candidates(self._slots)
+        self._latest: Collection[RequestQueue] = ()
         constraints = (self._settings.slot_constraint, self._settings.poolsize_constraint)
         self.is_constrained = any(expr is not True for expr in constraints)  # in which slots count
 
@@ -108,6 +110,10 @@ class Negotiator:
         self._candidates.significant.update()
         return self._candidates.significant.keys
 
+    def latest_stops(self) -> dict[tuple[str, str], Sequence[Stop]]:
+        """Where the last cycle gave up on jobs, by schedd and submitter. It may skip those with no hope."""
+        return {(each.submitter.schedd, each.submitter.name): each.stops for each in self._latest}
+
     def cycle(self, now: int, submitters: Sequence[Submitter], explain: bool = False) -> Plan:
         """Nothing passed in is changed. With `explain` the plan has its reasons, shares and quotas."""
         slots = self._slots
@@ -119,6 +125,7 @@ class Negotiator:
         )
         cycle = Cycle(self._candidates, submitters)
         cycle.run(explain)
+        self._latest = cycle.asking
         plan = explained(cycle, usage) if explain else Plan(now, cycle.matches, cycle.pool_weight)
         slots.end_cycle()
         return plan

@@ -15,6 +15,7 @@ from classad.config import Audience
 from classad.diagnostics import Diagnostic, InputError
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.scenario.values import KeyProblem
+from schedd.submit import SubmitFile
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -96,6 +97,7 @@ class Stage:
     machines: set[str] = Factory(set)
     rows: dict[SqlTable, list[Row]] = Factory(dict)  # for the summary and the stored run
     on_joining: dict[str, dict[Section, Callable[[], object]]] = Factory(dict)  # by machine
+    submit_files: dict[str, SubmitFile] = Factory(dict)  # by path
     _jobs: int = 0
     _streams: dict[str, int] = Factory(dict)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from random import Random
 from typing import Final
@@ -19,6 +19,11 @@ from matchmaker.scenario.values import Count, FileName, KeyProblem, Name
 from schedd.submit import SubmitFile
 
 _PROBES: Final = 100
+
+
+@lru_cache(maxsize=4096)
+def _mean(interval: Distribution) -> float:
+    return sum([interval.at((probe + 0.5) / _PROBES) for probe in range(_PROBES)]) / _PROBES
 
 
 @frozen
@@ -37,22 +42,20 @@ class Submit:
     def __attrs_post_init__(self) -> None:
         if self.every is None and (self.times or 1) > 1:
             raise KeyProblem("times", "times needs every, the interval between submissions")
-        if self.times is None and self.every and not self._mean_interval():
+        if self.times is None and self.every and not _mean(self.every):
             raise KeyProblem("every", "with an interval of 0 and no times, the clock would never advance")
-
-    def _mean_interval(self) -> float:
-        assert self.every
-        return sum(self.every.at((probe + 0.5) / _PROBES) for probe in range(_PROBES)) / _PROBES
 
     def _submissions(self, until: int) -> int:
         """About how many there will be."""
         if self.every is None or self.at > until:
             return int(self.at <= until)
-        interval = self._mean_interval()
+        interval = _mean(self.every)
         return int(min(self.times or math.inf, (until - self.at) / interval + 1 if interval else math.inf))
 
     def prepare(self, stage: Stage) -> Iterable[Cue]:
-        file = SubmitFile(stage.file("file", self.file), stage.sources.files, {})
+        path = stage.file("file", self.file)
+        if (file := stage.submit_files.get(path)) is None:
+            file = stage.submit_files[path] = SubmitFile(path, stage.sources.files, {})
         cluster = file.cluster(1, self.owner, stage.config(), stage.pool.start)
         stage.warn(each for each in cluster.warnings if each.code == "unset-macro")
         stage.count_jobs(max(1, len(cluster.jobs)) * self._submissions(stage.until))

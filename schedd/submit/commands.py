@@ -13,6 +13,7 @@ from typing import Final, TypeAlias
 
 from attrs import evolve, frozen
 
+from classad.config.functions import MacroCall
 from classad.config.macros import Expander, unset_macros
 from classad.config.text import Text
 from classad.diagnostics import InputError
@@ -26,6 +27,7 @@ PER_CLUSTER: Final = ("cluster", "submit_time", "year", "month", "day")
 _REQUEST: Final = re.compile(
     r"(?:my\.)?(?:request|require|gpus_|rank$|concurrency_?limits|accounting_?group)"
 )
+_DRAW: Final = re.compile(r"\$(RANDOM_INTEGER|RANDOM_CHOICE)\(([^$()]*,[^$()]*)\)")
 PER_JOB: Final = ("process", "step", "row")
 
 
@@ -40,6 +42,9 @@ class SubmitCommand:
     key: str
     needs: tuple[str, ...]  # the variables that it depends on, each after a `$`
     parts: list[str] | None  # text and variables by turns; None if it must be expanded for each job
+    draw: tuple[str, str] | None = (
+        None  # if it is only a call such as $RANDOM_INTEGER(1, 9): name and arguments
+    )
 
 
 class Commands:
@@ -96,8 +101,7 @@ class Commands:
         return expander.expand(value, self.spelt[key]), expander
 
     def expansion(self, key: str, live: Live) -> Text:
-        seed = f"{live['seed']} {live['cluster']}.{live['process']} {key}"
-        return self._expand(key, live, Env(int(live["submit_time"]), seed))[0]
+        return self._expand(key, live, _env(key, live))[0]
 
     def _prepare(self, key: str) -> SubmitCommand:
         anything = SubmitCommand(key, tuple(f"${name}" for name in self._all), None)
@@ -107,6 +111,8 @@ class Commands:
             text, expander = self._expand(key, {name: f"\0{name}\0" for name in self._all}, Env())
         except InputError:
             return anything
+        if draw := _DRAW.fullmatch(self.batch.table[key].value.text if key not in self.variables else ""):
+            return evolve(anything, draw=(draw[1], draw[2]))
         parts = text.text.split("\0")
         if expander.functions_called or (len(parts) > 1 and "$" in text.text.replace("$$(", "")):
             return anything
@@ -121,4 +127,10 @@ class Commands:
                     break
             else:
                 return "".join(parts)
+        if command.draw:
+            return MacroCall(*command.draw, lambda name: None, None, _env(command.key, live), "").result()
         return self.expansion(command.key, live).text
+
+
+def _env(key: str, live: Live) -> Env:
+    return Env(int(live["submit_time"]), f"{live['seed']} {live['cluster']}.{live['process']} {key}")

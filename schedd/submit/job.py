@@ -23,6 +23,7 @@ from classad.syntax.parser import parse
 from classad.values import UNDEFINED, Value, as_int, as_str, fold, is_true
 from schedd.submit.commands import Commands, Live
 
+Test: TypeAlias = Callable[[Expr | None], bool]
 Step: TypeAlias = Callable[["JobBuilder"], None]
 
 
@@ -48,6 +49,7 @@ class StepRecord:
     step: Step
     read: set[str]  # keys of attributes, and of variables after a `$`
     written: Attributes
+    tested: dict[str, list[tuple[Test, bool]]]  # by key, attributes of which it read only a yes or a no
 
 
 def same(one: Expr | None, other: Expr | None) -> bool:
@@ -65,17 +67,18 @@ class JobBuilder:
         self.source: str | Text = ""  # the latest of those that the step has found
         self._read: set[str] = set()
         self._written: Attributes = {}
+        self._tested: dict[str, list[tuple[Test, bool]]] = {}
 
     def run(self, step: Step) -> StepRecord:
-        self._read, self._written, self.source = set(), {}, ""
+        self._read, self._written, self._tested, self.source = set(), {}, {}, ""
         step(self)
-        return StepRecord(step, self._read, self._written)
+        return StepRecord(step, self._read, self._written, self._tested)
 
     def replay(self, records: list[StepRecord], changed: set[str]) -> list[StepRecord]:
         """Take over another job's steps, but run those that read what `changed` names, which then grows."""
         ours, untouched = records.copy(), changed.isdisjoint
         for index, record in enumerate(records):
-            if not untouched(record.read):
+            if not untouched(record.read) or not (untouched(record.tested) or self._passes(record)):
                 ours[index] = again = self.run(record.step)
                 for key in record.written.keys() | again.written.keys():
                     if not same(record.written.get(key), again.written.get(key)):
@@ -83,6 +86,15 @@ class JobBuilder:
             elif record.written:
                 self.attrs.update(record.written)
         return ours
+
+    def _passes(self, record: StepRecord) -> bool:
+        """Whether the step's tests come out as they did for the other job."""
+        attrs, base = self.attrs, self.base
+        return all(
+            test(attrs.get(key, base.get(key))) == outcome
+            for key, tests in record.tested.items()
+            for test, outcome in tests
+        )
 
     # Commands
 
@@ -150,6 +162,13 @@ class JobBuilder:
         self._read.add(key)
         expr = self.attrs.get(key)
         return self.base.get(key) if expr is None else expr
+
+    def test(self, name: str, test: Test) -> bool:
+        """As `test(get(name))`, but the step is repeated for another job only if the outcome differs."""
+        key = name.lower()
+        outcome = test(self.attrs.get(key, self.base.get(key)))
+        self._tested.setdefault(key, []).append((test, outcome))
+        return outcome
 
     def has(self, *names: str) -> bool:
         return any(self.get(name) is not None for name in names)

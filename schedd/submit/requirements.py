@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Final
 
 from classad.config.text import split_list
@@ -103,7 +104,11 @@ def _platform(job: JobBuilder, tested: set[str]) -> Iterator[str]:
         yield f"(TARGET.OpSys == {unparse_old(job.setting('OPSYS'))})"
 
 
-def _may_exceed(request: Expr | None, least: int) -> bool:
+def _is_given(request: Expr | None) -> bool:
+    return request is not None
+
+
+def _may_exceed(least: int, request: Expr | None) -> bool:
     if request is None:
         return False
     value = unwrap(request)
@@ -111,13 +116,14 @@ def _may_exceed(request: Expr | None, least: int) -> bool:
 
 
 def _sizes(job: JobBuilder, tested: set[str]) -> Iterator[str]:
-    if _may_exceed(job.get("RequestDisk"), 0) or (job.has("RequestDisk") and "disk" in tested):
+    has_request = job.test("RequestDisk", _is_given)
+    if job.test("RequestDisk", partial(_may_exceed, 0)) or (has_request and "disk" in tested):
         yield "(TARGET.Disk >= RequestDisk)"
-    elif not job.has("RequestDisk") and "disk" not in tested:
+    elif not has_request and "disk" not in tested:
         yield "(TARGET.Disk >= DiskUsage)"
-    if _may_exceed(job.get("RequestMemory"), 1):
+    if job.test("RequestMemory", partial(_may_exceed, 1)):
         yield "(TARGET.Memory >= RequestMemory)"
-    if _may_exceed(job.get("RequestCpus"), 1) and "cpus" not in tested and universe_of(job) != GRID:
+    if _may_exceed(1, job.get("RequestCpus")) and "cpus" not in tested and universe_of(job) != GRID:
         yield "(TARGET.Cpus >= RequestCpus)"
 
 

@@ -59,7 +59,7 @@ def _execute(event: JobEvent) -> str:
 
 
 def _evicted(event: JobEvent) -> str:
-    codes = f" Code {event.code} Subcode {event.subcode}" if event.code else ""
+    codes = f" Code {event.code} Subcode {event.subcode}" if event.code and event.exit_code is None else ""
     if event.exit_code is None:
         how, after = "CPU times", _reason(event, "Reason: ")
     else:

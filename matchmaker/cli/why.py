@@ -64,12 +64,13 @@ def _of_file(inputs: Inputs, words: list[str], macros: dict[str, str]) -> Report
     if len(words) > 1 or "constraint" in arguments:
         raise InputError("name either one submit file or queued jobs")
     file = read_submit(words[0], os.environ, macros=macros, append=arguments.all("append"))
-    return why_submit(inputs.snapshot(), file, arguments.get("owner") or "user")
+    owner = arguments.get("owner") or (inputs.live.owner if inputs.live else "user")
+    return why_submit(inputs.snapshot(), file, owner)
 
 
 def _of_queue(inputs: Inputs) -> Report:
     words, folder = inputs.arguments.words, inputs.arguments.get("sim")
-    if not (inputs.paths("jobs") or folder):
+    if not (inputs.paths("jobs") or inputs.simulated):
         raise InputError("why needs jobs: give -jobs FILE, -from DIR with jobs.ads, or a submit file")
     snapshot = inputs.snapshot()
     if folder is None:

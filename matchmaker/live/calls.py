@@ -81,7 +81,8 @@ class Calls:
         try:
             return json.dumps(["", getattr(self, f"do_{name}")(*json.loads(arguments))])
         except ClassAdException as error:
-            return json.dumps(["ClassAdException" if name == "classad" else "HTCondorException", str(error)])
+            text = str(error).removeprefix("error: ")
+            return json.dumps(["ClassAdException" if name == "classad" else "HTCondorException", text])
         except KeyError as error:
             return json.dumps(["KeyError", str(error.args[0])])
         except (TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:

@@ -250,6 +250,8 @@ class RealProcess:
         starter, job = self._starter, self._job
         if not starter.match.attempt:
             return
+        if not self._memory:  # it was too brief to be measured
+            starter.uses(1)
         notes: dict[str, Expr] = {} if exit_code is None or exit_code < 0 else {"ExitCode": exit_code}
         for name, seconds in zip(("RemoteUserCpu", "RemoteSysCpu"), map(math.floor, self._cpu), strict=True):
             if seconds or job.number(fold(name)):

@@ -31,6 +31,7 @@ from schedd.submit import Cluster, SubmitFile
 from startd.settings import VERSION_ATTRIBUTES
 
 MAX_HISTORY: Final = 100_000  # jobs
+_PAUSE, _LONGEST_BURST = 0.05, 0.15  # seconds
 ADDRESS: Final = "192.0.2.1:9618"  # set aside for documentation, so that no tool is led to a real host
 
 
@@ -53,7 +54,7 @@ class LivePool:
         self._real: dict[tuple[int, int], Ad] = {}  # the jobs that are processes, by id
         self._clusters: dict[int, _Submitted] = {}
         self._queued = Counter[int]()  # how many of them each cluster has
-        self._wants_cycle = False
+        self._has_news = False
         self.pool = make_pool(self._observe)
         self.pool.listen(self._hear)
         self.config, self.schedd = self.pool.config, self.pool.wiring.schedds[FIRST_SCHEDD].daemon
@@ -77,17 +78,28 @@ class LivePool:
         self.advance()
 
     def reschedule(self) -> None:
-        self._wants_cycle = True
+        """A user has made work. The cycle waits for a pause in the commands, so that it sees them all."""
+        if self._at_once and not self.pool.cycles.awaits_call:
+            self.pool.cycles.awaits_call = True
+            self.host.server.later(_PAUSE, partial(self._await_pause, time.monotonic() + _LONGEST_BURST))
+
+    def _await_pause(self, latest: float) -> None:
+        server = self.host.server
+        if (rest := min(server.last_request + _PAUSE, latest) - time.monotonic()) > 0:
+            server.later(rest, partial(self._await_pause, latest))
+        else:
+            self.pool.at(self.pool.elapsed, self.pool.cycles.run_now)
 
     def _negotiate(self) -> None:
+        """A job's end may have made room for others."""
         with self.pool.schedd():
-            pass  # so that all that follows from the last command has happened
-        if self._wants_cycle and self._at_once and self.schedd.has_idle_jobs():
-            self.pool.cycles.run_now()
-        self._wants_cycle = False
+            pass  # so that all that follows from the last action has happened
+        cycles, has_news, self._has_news = self.pool.cycles, self._has_news, False
+        if has_news and self._at_once and not cycles.awaits_call and self.schedd.has_idle_jobs():
+            cycles.run_now()
 
     def _hear(self, events: Sequence[JobEvent]) -> None:
-        self._wants_cycle = True
+        self._has_news = True
         userlog.write_entries(self._entries(events), self.host.warn)
 
     def _entries(self, events: Sequence[JobEvent]) -> Iterator[tuple[Ad, str]]:
@@ -133,6 +145,7 @@ class LivePool:
 
         hidden = partial(self._adopt, partial(self._play, time.monotonic()))
         queued: list[tuple[Cluster, Ad | None]] = []
+        self.reschedule()
         with self.pool.schedd() as schedd:
             while not made or len(queued) < len(made):
                 number = schedd.submit_cluster(partial(make, len(queued)), self.owner, self.now, hidden)
@@ -161,6 +174,8 @@ class LivePool:
         self, action: JobAction, jobs: Iterable[str], reason: str, subcode: int = 0
     ) -> list[ActionResult]:
         text = f"{reason} (by user {self.owner})"
+        if action is JobAction.RELEASE:
+            self.reschedule()
         with self.pool.schedd() as schedd:
             return [schedd.act(action, job, self.now, text, subcode) for job in jobs]
 

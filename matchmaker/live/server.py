@@ -67,6 +67,7 @@ class Server:
         self._selector = selectors.DefaultSelector()
         self._timers: list[tuple[float, int, Callable[[], object]]] = []
         self._sequence = count()
+        self.last_request = 0.0  # when it was answered, on the monotonic clock
         self._children: dict[int, tuple[Popen[bytes], Callable[[int, struct_rusage], object]]] = {}
         self._signals: dict[int, Callable[[], object]] = {}
         self._listener = socket.socket(socket.AF_UNIX)
@@ -173,7 +174,8 @@ class Server:
             request = parse_request(data)
         except ValueError as error:
             return ToolReply(1, f"ERROR: this is no request to the pool: {error}\n")
-        return self._answer(request)
+        reply, self.last_request = self._answer(request), time.monotonic()
+        return reply
 
     def _send(self, peer: socket.socket, rest: memoryview) -> None:
         self._heard[peer] = time.monotonic()

@@ -45,6 +45,7 @@ class Cycles:
         self.last = self.loop.now - self.interval
         self.next: float = math.inf
         self.count = 0
+        self.awaits_call = False  # whether the next cycle is left to `run_now`
         self._significant: frozenset[str] | None = None  # asking has the negotiator read all new ads
         self._read_by_jobs: list[set[str] | None] = []  # the slots' keys, for each schedd
         self._clients: dict[object, Client] = {}
@@ -103,12 +104,12 @@ class Cycles:
         return any(each.daemon.has_idle_jobs() for each in self.wiring.schedds.values())
 
     def _run(self, _: object) -> None:
-        if self.loop.now == self.next:
+        if self.loop.now == self.next and not self.awaits_call:
             self.run_now(is_stale=True)
 
     def run_now(self, is_stale: bool = False) -> None:
         """A cycle, whatever the timer says. Unless `is_stale`, the schedds' counts are the present ones."""
-        now = self.loop.now
+        now, self.awaits_call = self.loop.now, False
         self.last, self.next = now, math.inf
         self.count += 1
         submitters = self._gather(now, is_stale)

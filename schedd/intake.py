@@ -151,6 +151,7 @@ class JobFactory:
     most_owned: float = math.inf  # by its user
     made: int = 0
     running: int = 0
+    on_made: Callable[[list[Job]], None] | None = None
     _shared: _Shared | None = None
 
     def room(self) -> int:
@@ -198,6 +199,8 @@ class JobFactory:
                 )
             )
         self.made += count
+        if self.on_made:
+            self.on_made(made)
         return made
 
     def _base(self, job: Ad) -> JobAd:

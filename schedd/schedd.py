@@ -199,7 +199,11 @@ class Schedd:
         return number
 
     def _factory(self, number: int, ads: Sequence[Ad], hidden: Hidden, owner: str) -> JobFactory:
-        return JobFactory(self.jobs, self.shadows.rounding, number, ads, hidden, self.jobs.users[owner])
+        user, rounding = self.jobs.users[owner], self.shadows.rounding
+        return JobFactory(self.jobs, rounding, number, ads, hidden, user, on_made=self._warn_of_unmodelled)
+
+    def _warn_of_unmodelled(self, jobs: Iterable[Job]) -> None:
+        self.warnings.update(dict.fromkeys(self._unmodelled.warnings([job.ad for job in jobs])))
 
     def _take(self, factory: JobFactory) -> None:
         count = factory.room()
@@ -208,7 +212,6 @@ class Schedd:
         if factory.made < len(factory.ads):
             self._factories[factory.cluster] = factory
         self.shadows.enqueue(new)
-        self.warnings.update(dict.fromkeys(self._unmodelled.warnings([job.ad for job in new])))
         self._has_new_work()
 
     def _has_new_work(self) -> None:
@@ -225,7 +228,7 @@ class Schedd:
         earlier = ads.cycle_request
         ads.request()
         ads.cycle_request = earlier
-        self.warnings.update(dict.fromkeys(self._unmodelled.warnings(job.ad for job in self.jobs)))
+        self._warn_of_unmodelled(self.jobs)
 
     def _count_jobs(self) -> None:
         """The round of the queue in which the schedd sends its ads, and starts the jobs that need no slot."""

@@ -8,6 +8,7 @@ from classad.cli.display import write
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
 from classad.config import Config, knobs, load_config
+from classad.config.knobs.names import find_name
 from classad.config.patterns import search
 from classad.config.policy import assignment
 from classad.config.text import Text
@@ -55,7 +56,8 @@ def _details(config: Config, name: str) -> dict[str, Any]:
         "at": place.removesuffix(", line 0") if place else "<Default>",
         "raw": _value(config, name, raw=True),
         "default": knobs.defaults().get(fold(name)),
-        "meaning": knob and (knob.meaning if knob.modelled else f"not modelled: {knob.meaning}"),
+        "class": known.kind.value if (known := find_name(name)) else None,
+        "meaning": knob and knob.meaning,
     }
 
 

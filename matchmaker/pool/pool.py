@@ -86,6 +86,8 @@ class Pool:
     def run_until(self, t: int) -> None:
         """Play everything up to and including second `t`, and hand the observer all that is left."""
         self.loop.run_until(self.start + t, self._after_each)
+        for timer in self.wiring.schedds.values():  # of jobs that were made late
+            self._warn(*timer.daemon.take_warnings())
         self._hand_over()
 
     def listen(self, listener: Callable[[Sequence[JobEvent]], None]) -> None:

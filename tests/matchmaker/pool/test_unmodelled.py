@@ -12,6 +12,14 @@ def test_every_job_of_a_cluster_is_checked_and_named_once():
     assert pool.codes() == ["unmodelled"]
 
 
+def test_a_job_that_materialises_late_is_checked():
+    pool = Rig()
+    pool.queue("+SkipIfDataflow = $(Process) == 2\nmax_materialize = 1", count=3, runtime=5)
+    assert pool.codes() == []
+    pool.run_until(60)
+    assert pool.codes() == ["unmodelled"]
+
+
 def test_a_setting_that_only_one_host_reads():
     pool = Rig("Hooked_n2 = true\nif $(Hooked_$(HOSTNAME):false)\nSTARTER_JOB_HOOK_KEYWORD = X\nendif")
     assert pool.codes() == []

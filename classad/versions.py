@@ -12,6 +12,7 @@ The first character of a key says what it is. This is part of the stored run's f
     =key         a formula for the attribute or field `key`, which is absent where that gives undefined
     ~key         the attribute `key`; if it is an expression over the clock alone, its value
     +Name, *Name an attribute that every member of the group has; `*` is evaluated as `~` is
+    &            a nested ad whose attributes are this ad's; for names that no other ad has
 
 Ads come in groups, such as a machine's slots, and an id is a group, a member and a child of that member.
 Member 0 is no ad, but holds what the group shares. A formula reads it as `@shared.key`, and reads lists as
@@ -26,7 +27,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Final, TypeAlias
 
-from classad.ad import EMPTY, Ad, Attributes
+from classad.ad import EMPTY, Ad, Attributes, spellings
 from classad.evaluate import Env, evaluate
 from classad.references import reads
 from classad.syntax import nodes
@@ -42,7 +43,7 @@ MEMBER: Final = 2**20  # an id is group * GROUP + member * MEMBER + child
 GROUP: Final = MEMBER**2
 CLUSTER: Final = 2**32  # that of a job is (schedd * CLUSTER + cluster) * CLUSTER + proc + 1
 GONE: Final[tuple[tuple[()], tuple[()], Attributes, Mapping[str, str]]] = ((), (), EMPTY.base, EMPTY.names)
-_MARKS: Final = "@=~+*"
+_MARKS: Final = "@=~+*&"
 _FIELD: Final = re.compile(r"@[@\w.]+")
 
 
@@ -126,6 +127,9 @@ class _Moment:
         for key in (*worked_out, *[key[1:] for key in row.attrs if key[0] == "~"]):
             if (expr := self.value(id, key)) is not UNDEFINED:
                 attrs[key] = expr
+        if type(own := row.attrs.get("&")) is nodes.Record:
+            attrs.update(zip(map(fold, own.names), own.values, strict=True))
+            names = {**names, **spellings(*own.names)}
         return Ad(attrs, base, names)
 
     def _base(self, id: int, id_of: int) -> tuple[Attributes, Mapping[str, str], list[str]]:

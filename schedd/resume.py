@@ -23,11 +23,16 @@ def was_running(ad: Ad) -> bool:
 def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
     """Each is queued as it is, with no transforms. One that was running needs `resume` or `run_elsewhere`."""
     names, known = dict(KEPT), None
+    bases: dict[int, tuple[Attributes, Attributes]] = {}
     for ad in ads:
         if ad.names is not known:
             names.update(known := ad.names)
         cluster, proc = as_int(ad.get("clusterid")), as_int(ad.get("procid"))
-        own = JobAd(dict(ad.flat()), names=names)
+        if was_running(ad):
+            own = JobAd(ad.base | ad.attrs, names=names)
+        else:
+            shared, kept = bases.get(id(ad.base)) or bases.setdefault(id(ad.base), _apart(ad.base))
+            own = JobAd(kept | ad.attrs, shared, names)
         status = HELD if ad.get("jobstatus") == HELD else RUNNING if was_running(ad) else IDLE
         job = Job(own, schedd.jobs.signature(own), cluster, proc, None, status)
         schedd.jobs.add(job)
@@ -38,6 +43,12 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
         schedd.numbers.note(cluster)
         yield job
     schedd.begin_with_queue()
+
+
+def _apart(base: Attributes) -> tuple[Attributes, Attributes]:
+    """What a dump's jobs can go on sharing, and what the schedd may take away from each."""
+    kept = {key: expr for key, expr in base.items() if key in KEPT}
+    return {key: expr for key, expr in base.items() if key not in kept}, kept
 
 
 def keep_beat(schedd: Schedd, last_count: int | None) -> None:

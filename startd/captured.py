@@ -1,43 +1,40 @@
 """The settings of real machines, read back from their slot ads. `resume.py` restores their state.
 
-An ad's attributes are kept, except those that the emulation works out. Slots that differ only in literals
-share a SlotConfig, and read those from their own `facts`.
+An ad's attributes are kept, except those that the emulation works out. The configuration adds the policy that
+no ad shows, and replaces what it changes.
 """
 
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from functools import partial
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Final
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Final, NamedTuple
 
-from attrs import Factory, define, evolve
+from attrs import evolve
 
 from classad.ad import EMPTY, Ad, Attributes, spellings
-from classad.evaluate import Env, attribute
-from classad.memo import Getter
 from classad.references import reads
-from classad.syntax.nodes import Expr, Node, Record, Reference
+from classad.syntax.nodes import Expr, Record, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
-from classad.values import UNDEFINED, as_int, as_str, fold, identity
+from classad.values import UNDEFINED, fold, identity
 from startd import names, publish
+from startd.alike import DECISIVE, TYPE_KEYS, Alike, AlikeSlots
+from startd.dumped import Found, number, plan_of, resources_of
+from startd.dumped import by_machine as by_machine
 from startd.layout import Layout, PlannedSlot
-from startd.resources import STANDARD, Device, Resource, Size
-from startd.settings import DEFAULT_DISK, POLICY, Settings, machine_view
+from startd.resources import Device, Resource, Size, published_devices
+from startd.settings import POLICY, Settings, machine_view
 from startd.sizing import Sizing
-from startd.slot import Devices, Slot
-from startd.slot_config import SlotConfig
 
 if TYPE_CHECKING:
     from classad.config import Config
 
 PUBLISHED: Final = ("Start", "Rank", "MaxJobRetirementTime", "MachineMaxVacateTime", "SlotWeight", "CpuBusy")
 _KNOBS: Final = {name: "SLOT_WEIGHT" if name == "SlotWeight" else name for name in (*PUBLISHED, *POLICY)}
-_BY_VALUE: Final = (*map(fold, _KNOBS), "requirements", "machineresources")
 _OF_A_CLAIM: Final = (
     "clientmachine",
     "publicclaimid",
@@ -46,93 +43,13 @@ _OF_A_CLAIM: Final = (
     "starterpid",
     "drainingrequestid",
 )
-_TYPE_KEYS: Final = frozenset(fold(name) for attrs in publish.TYPE_ATTRS.values() for name in attrs)
-_MEASURED: Final = ("LoadAvg", "CondorLoadAvg")
+_SOME_DEVICES: Final = (
+    Device("", "", Record((), ())),
+)  # a shared SlotConfig need only know that there are any
+_OF_THE_LAYOUT: Final = re.compile(
+    r"num_cpus|memory|disk|(reserved|machine_resource)_\w+|num_slots\w*|slot_type_\d+"
+)
 _PRIVATE: Final = frozenset(map(fold, POLICY.keys() - PUBLISHED))
-
-
-@define(eq=False)
-class Found:
-    """One slot of a dump."""
-
-    ad: Ad
-    label: str
-    children: dict[int, Ad] = Factory(dict)  # dynamic slots, by number
-    facts: Attributes = Factory(dict)
-
-    @property
-    def is_partitionable(self) -> bool:
-        return self.ad.get("partitionableslot") is True
-
-
-def number(ad: Ad, key: str, default: int = 0) -> int:
-    value = ad.get(key)
-    if isinstance(value, Node):
-        return as_int(attribute(ad, key, None, Env()), default)
-    return value if type(value) is int else as_int(value, default)
-
-
-def facts_of(ad: Ad, attrs: Attributes) -> SimpleNamespace:
-    """For `Slot.facts`. Capitals keep the ad, and the start of its activity, apart from keys."""
-    return SimpleNamespace(**attrs, Ad=ad, Entered=None)
-
-
-def by_machine(slots: Iterable[Ad]) -> dict[str, list[Found]]:
-    """A dynamic slot whose parent is missing stands alone."""
-    labelled: defaultdict[str, dict[str, Found]] = defaultdict(dict)
-    for ad in slots:
-        label, startd = names.split_name(as_str(ad.get("name")))
-        labelled[startd][label] = Found(ad, label)
-    for found in labelled.values():
-        for label, slot in list(found.items()):
-            parts = slot.ad.get("dynamicslot") is True and names.parent_of(label)
-            if parts and (parent := found.get(parts[0])) and parent.is_partitionable:
-                parent.children[parts[1]] = found.pop(label).ad
-    return {startd: list(found.values()) for startd, found in labelled.items()}
-
-
-def size_of(ad: Ad, resources: Sequence[Resource]) -> Size:
-    """What the slot offers now."""
-    standard = (number(ad, "cpus", 1), number(ad, "memory", 1), number(ad, "disk", DEFAULT_DISK))
-    return Size(*standard, tuple(number(ad, each.key) for each in resources))
-
-
-def _ids(ad: Ad, key: str) -> list[str]:
-    return re.findall(r"[^\s,]+", as_str(ad.get(f"assigned{key}")))
-
-
-def devices_of(ads: Sequence[Ad], resources: Sequence[Resource]) -> Devices:
-    held = [{id for ad in ads for id in _ids(ad, each.key)} for each in resources]
-    return tuple(
-        tuple(device for device in each.devices if device.id in ids)
-        for each, ids in zip(resources, held, strict=True)
-    )
-
-
-def _resources(ads: Sequence[Ad]) -> Iterator[Resource]:
-    listed = spellings(*as_str(ads[0].get("machineresources"), "GPUs" if "gpus" in ads[0] else "").split())
-    for key, name in sorted(listed.items()):
-        if key not in ("cpus", "memory", "disk", "swap"):
-            devices: dict[str, Device] = {}
-            for ad in ads:
-                for id in _ids(ad, key):
-                    nested = names.as_identifier(names.joined(name, id))
-                    if type(properties := ad.get(fold(nested))) is Record:
-                        devices[id] = Device(id, nested, properties)
-                    devices.setdefault(id, Device(id, nested, Record(("Id",), (id,))))
-            yield Resource(name, number(ads[0], f"total{key}"), tuple(devices.values()))
-
-
-def _plan(slot: Found, place: int, resources: Sequence[Resource]) -> PlannedSlot:
-    ad, family = slot.ad, [slot.ad, *slot.children.values()]
-    amounts = [sum(each) for each in zip(*[size_of(ad, resources).amounts() for ad in family], strict=True)]
-    if slot.is_partitionable:
-        keys = [*map(fold, STANDARD), *(each.key for each in resources)]
-        amounts = [max(seen, number(ad, f"totalslot{key}")) for seen, key in zip(amounts, keys, strict=True)]
-    return PlannedSlot(
-        slot.label, number(ad, "slotid", place), abs(number(ad, "slottypeid")), slot.is_partitionable,
-        Size.of(amounts), devices_of(family, resources),
-    )  # fmt: skip
 
 
 class _Configured(Settings):
@@ -166,45 +83,20 @@ class _Configured(Settings):
         return self._said[key]
 
 
-@define
-class _Alike:
-    """Slots that share a SlotConfig."""
+class _Change(NamedTuple):
+    """What a configuration does to some slots."""
 
-    settings: Settings
+    given: Attributes
+    names: dict[str, str]
+    private: frozenset[str]  # the keys that are not published
+    assumed: list[tuple[str, Expr]]
+    replaced: list[str]
+
+
+class _Planned(NamedTuple):
     plan: PlannedSlot
-    private: frozenset[str]
-    first: Found
-    same: list[str]  # the literals in which all agree so far
-    added: tuple[str, ...]  # names that the ads may not spell
-    members: list[tuple[Settings, int]] = Factory(list)
-
-    def slot_config(self) -> SlotConfig:
-        facts, same = self.first.facts, set(self.same) - {"machine", "slottype"}
-        shared = {key: expr for key, expr in facts.items() if key in same or isinstance(expr, Node)}
-        ad = self.first.ad  # its `names` has those of the whole dump
-        spelt = spellings(*self.added) | {key: ad.spelling(key) for key in ad.flat()}
-        settings = copy(self.settings)
-        own = [key for key in facts if key not in shared and "." not in key]
-        if self.plan.partitionable:
-            shared = {key: expr for key, expr in shared.items() if key not in _TYPE_KEYS}
-            own = [key for key in own if key not in _TYPE_KEYS]
-        settings.captured = partial(_getters, {key: spelt.get(key, key) for key in own})
-        slot_type = "Partitionable" if self.plan.partitionable else "Static"
-        consumes = self.plan.partitionable and "consumptioncpus" in shared
-        return SlotConfig(settings, Ad(shared, names=spelt), self.private, slot_type, consumes)
-
-
-def _getters(own: dict[str, str], slot_type: str) -> dict[str, Getter]:
-    root = "parent." if slot_type == "Dynamic" else ""
-    measured: dict[str, Getter] = {name: partial(_load, fold(name)) for name in _MEASURED}
-    return measured | {name: f"{root}facts.{key}" for key, name in own.items()}
-
-
-def _load(key: str, slot: Slot) -> Expr | None:
-    """As measured, until the slot's activity changes."""
-    if slot.facts and slot.facts.Entered == slot.entered_activity:
-        return slot.facts.Ad.get(key)  # type: ignore[no-any-return]
-    return publish.load(slot)
+    alike: Alike
+    facts: Attributes
 
 
 class CapturedMachineReader:
@@ -219,9 +111,12 @@ class CapturedMachineReader:
         self._like = like or {}  # for a machine that the pool did not have, the one whose files it reads
         self._config, self._before, self._as_dumped = config, before, as_dumped
         self._of_each_kind = before.has_roles
-        self._configured: dict[Config, _Configured] = {}
+        self._by_view: dict[Config, _Configured] = {}
+        self._by_kind: dict[Hashable, _Configured] = {}
         self._shared: dict[Hashable, tuple[Settings, frozenset[str]]] = {}
-        self._alike: dict[object, _Alike] = {}
+        self._changes: dict[Hashable, _Change] = {}
+        self._alike = AlikeSlots()
+        self._device_names: dict[str, str] = {}
         self._job_attrs: dict[str, str] = {}
         self.assumed = Counter[
             tuple[str, Expr]
@@ -229,52 +124,62 @@ class CapturedMachineReader:
         self.replaced = Counter[str]()  # slots by each attribute that the configuration changes
 
     def settings(self, machines: dict[str, list[Found]]) -> dict[str, Settings]:
-        self._job_attrs = _job_attributes(slot for slots in machines.values() for slot in slots)
+        """It may be called again with more machines, which then share what they can with these."""
+        self._job_attrs |= _job_attributes(slot for slots in machines.values() for slot in slots)
         made = {name: self._machine(name, slots) for name, slots in machines.items()}
-        for alike in self._alike.values():
-            slot_config = alike.slot_config()
-            for settings, place in alike.members:
-                settings.slot_configs[place] = slot_config
-        return made
+        for settings, slots in made.values():
+            settings.slot_configs = [each.alike.slot_config for each in slots]
+            plans = tuple(evolve(each.plan, facts=each.alike.row(each.facts)) for each in slots)
+            settings.layout = Layout(plans, {}, ())
+        return {name: settings for name, (settings, _) in made.items()}
 
-    def _read(self, config: Config, name: str, ad: Ad, size: Size) -> _Configured:
-        cpus, memory = number(ad, "detectedcpus", size.cpus), number(ad, "detectedmemory", size.memory)
-        view = machine_view(config, self._like.get(name, name), max(1, cpus), max(1, memory))
-        if view not in self._configured:
-            self._configured[view] = _Configured(view, max(1, cpus), max(1, memory))
-        return self._configured[view]
+    def _read(self, config: Config, name: str, cpus: int, memory: int) -> _Configured:
+        view = machine_view(config, self._like.get(name, name), cpus, memory)
+        if view not in self._by_view:
+            kind = view.kind_of_startd(_OF_THE_LAYOUT.fullmatch)
+            self._by_view[view] = self._by_kind[kind] = self._by_kind.get(kind) or _Configured(
+                view, cpus, memory
+            )
+        return self._by_view[view]
 
-    def _machine(self, name: str, slots: list[Found]) -> Settings:
-        resources = tuple(_resources([ad for slot in slots for ad in (slot.ad, *slot.children.values())]))
-        plans = tuple(_plan(slot, place, resources) for place, slot in enumerate(slots, 1))
+    def _machine(self, name: str, slots: list[Found]) -> tuple[Settings, list[_Planned]]:
+        first = slots[0].ad
+        resources = tuple(resources_of([ad for slot in slots for ad in (slot.ad, *slot.children.values())]))
+        plans = [plan_of(slot, place, resources) for place, slot in enumerate(slots, 1)]
         size = Size.of([sum(each) for each in zip(*[plan.size.amounts() for plan in plans], strict=True)])
+        detected = (
+            max(1, number(first, "detectedcpus", size.cpus)),
+            max(1, number(first, "detectedmemory", size.memory)),
+        )
         configured, before = (
-            self._read(each, name, slots[0].ad, size) for each in (self._config, self._before)
+            self._read(self._config, name, *detected),
+            self._read(self._before, name, *detected),
         )
         labels = tuple(slot.label for slot in slots if slot.label.isidentifier())
-        crossed = _cross_slot_keys(slots[0].ad, labels)
+        crossed = _cross_slot_keys(first, labels)
         slot_attrs = spellings(*crossed.values()) | configured.slot_attrs
         shared, worked_out = self._share(configured, resources, slot_attrs, labels if slot_attrs else ())
+        self._device_names |= (devices := published_devices(resources))
         settings = copy(shared)
+        settings.size = size
         settings.resources = tuple(
             Resource(each.name, count, each.devices)
             for each, count in zip(resources, size.custom, strict=True)
         )
-        settings.slot_configs = configured.slot_configs[:1] * len(slots)
-        for place, (slot, plan) in enumerate(zip(slots, plans, strict=True)):
-            slot.facts = {
-                key: expr
-                for key, expr in slot.ad.flat().items()
-                if key not in worked_out and key not in crossed
-            }
-            added, private = self._apply_policy(slot, plan, configured, before)
-            slot.facts.setdefault("machine", name)
-            self._join(_Alike(shared, plan, private, slot, [], added)).members.append((settings, place))
-        plans = tuple(
-            evolve(plan, facts=facts_of(slot.ad, slot.facts)) for slot, plan in zip(slots, plans, strict=True)
-        )
-        settings.size, settings.layout = size, Layout(plans, {}, ())
-        return settings
+        planned = []
+        for slot, plan in zip(slots, plans, strict=True):
+            facts = slot.ad.base | slot.ad.attrs
+            for key in (*worked_out.intersection(facts), *crossed, *devices):
+                facts.pop(key, None)
+            change = self._change(slot.ad, facts, plan, configured, before)
+            self.assumed.update(change.assumed)
+            self.replaced.update(change.replaced)
+            facts.update(change.given)
+            facts.setdefault("machine", name)
+            spelling = partial(_spelling, slot.ad, change)
+            alike = self._alike.add(facts, spelling, shared, plan.partitionable, change.private)
+            planned.append(_Planned(plan, alike, facts))
+        return settings, planned
 
     def _share(
         self,
@@ -284,10 +189,14 @@ class CapturedMachineReader:
         labels: Sequence[str],
     ) -> tuple[Settings, frozenset[str]]:
         """The settings that slots see, and the keys that the emulation works out under them."""
-        key = (configured, resources, tuple(attrs), labels)
+        kinds = tuple([(each.name, bool(each.devices)) for each in resources])
+        key = (configured, kinds, tuple(attrs), labels, len(self._job_attrs))
         if key not in self._shared:
             settings = copy(configured)
-            settings.resources, settings.slot_attrs = resources, attrs
+            settings.resources = tuple(
+                Resource(name, 0, _SOME_DEVICES if named else ()) for name, named in kinds
+            )
+            settings.slot_attrs, settings.device_names = attrs, self._device_names
             settings.cross_names = names.cross_name_pattern(labels, attrs)
             settings.sizing = Sizing(settings.config, [each.name for each in resources])
             changing = publish.getters(settings, "Partitionable", EMPTY) | publish.PUBLISHED_ONLY
@@ -297,15 +206,28 @@ class CapturedMachineReader:
             self._shared[key] = settings, frozenset(known.union(copied))
         return self._shared[key]
 
-    def _apply_policy(
-        self, slot: Found, plan: PlannedSlot, configured: _Configured, before: _Configured
-    ) -> tuple[tuple[str, ...], frozenset[str]]:
-        """Returns the names of what it set, and the keys that are not published."""
-        facts, (policy, attrs), (earlier_policy, earlier) = (
-            slot.facts,
-            configured.says(plan),
-            before.says(plan),
-        )
+    def _change(
+        self, ad: Ad, facts: Attributes, plan: PlannedSlot, configured: _Configured, before: _Configured
+    ) -> _Change:
+        said, earlier = configured.says(plan), before.says(plan)
+        seen = identity(tuple(map(facts.get, (*DECISIVE, *map(fold, said[1])))))
+        requirements = _requirements(ad)
+        key = (id(said), id(earlier), seen, ad.get("state") == "Owner", *requirements.values())
+        if key not in self._changes:
+            self._changes[key] = self._work_out(ad, facts, plan, configured, before, requirements)
+        return self._changes[key]
+
+    def _work_out(
+        self,
+        ad: Ad,
+        facts: Attributes,
+        plan: PlannedSlot,
+        configured: _Configured,
+        before: _Configured,
+        requirements: dict[str, Expr],
+    ) -> _Change:
+        (policy, attrs), (earlier_policy, earlier) = configured.says(plan), before.says(plan)
+        assumed = []
         if self._of_each_kind:  # what was saved may be from another machine, so only a change beats the ad
             policy = {
                 name: expr
@@ -325,36 +247,21 @@ class CapturedMachineReader:
                         fold(name), UNDEFINED if default is None else default
                     )
             elif default is not None and fold(name) not in facts:
-                given[name] = True if name == "IS_OWNER" and slot.ad.get("state") == "Owner" else default
+                given[name] = True if name == "IS_OWNER" and ad.get("state") == "Owner" else default
                 if not before.is_known or given[name] is not default:
-                    self.assumed[name.upper(), given[name]] += 1
+                    assumed.append((name.upper(), given[name]))
         private = _PRIVATE.difference(facts, map(fold, attrs))
-        for name, expr in given.items():
-            if fold(name) in facts and not _read_alike(facts[fold(name)], expr):
-                self.replaced[name] += 1
-        given |= _requirements(slot.ad)
-        facts.update(zip(map(fold, given), given.values(), strict=True))
-        return ("Machine", *given), private
+        replaced = [
+            name
+            for name, expr in given.items()
+            if fold(name) in facts and not _read_alike(facts[fold(name)], expr)
+        ]
+        given |= requirements
+        return _Change(Ad.of(given).attrs, spellings("Machine", *given), private, assumed, replaced)
 
-    def _join(self, new: _Alike) -> _Alike:
-        facts = new.first.facts
-        pattern = tuple([expr if isinstance(expr, Node) else type(expr) for expr in facts.values()])
-        decisive = identity(tuple(map(facts.get, _BY_VALUE)))
-        signature = (
-            new.settings,
-            new.plan.partitionable,
-            new.private,
-            tuple(facts),
-            pattern,
-            decisive,
-        )
-        alike = self._alike.setdefault(signature, new)
-        first = alike.first.facts
-        if alike is new:
-            alike.same = [key for key, expr in facts.items() if not isinstance(expr, Node)]
-        else:
-            alike.same = [key for key in alike.same if facts[key] == first[key]]
-        return alike
+
+def _spelling(ad: Ad, change: _Change, key: str) -> str:
+    return ad.spelling(key) if key in ad else change.names[key]
 
 
 def _read_alike(one: Expr, other: Expr) -> bool:
@@ -380,13 +287,18 @@ def _job_attributes(slots: Iterable[Found]) -> dict[str, str]:
         for child in slot.children.values():
             found |= {key: child.spelling(key) for key in sorted(child.flat().keys() - slot.ad.flat().keys())}
     of_slots = re.compile(r"^assigned|^available|^gpus_|\d_|slotid$")
-    return {key: name for key, name in found.items() if not (key in _TYPE_KEYS or of_slots.search(key))}
+    return {key: name for key, name in found.items() if not (key in TYPE_KEYS or of_slots.search(key))}
+
+
+@lru_cache(maxsize=256)
+def _beginning_with(prefixes: tuple[str, ...], keys: tuple[str, ...]) -> list[str]:
+    return [key for key in dict.fromkeys(keys) if key.startswith(prefixes)]
 
 
 def _cross_slot_keys(ad: Ad, labels: Sequence[str]) -> dict[str, str]:
     """The keys that STARTD_SLOT_ATTRS made, each with the attribute that it copies."""
-    prefixes = tuple(f"{fold(label)}{mark}" for label in labels for mark in "_.")
-    found = {
-        key: names.copied_attribute(ad.spelling(key), labels) for key in ad.flat() if key.startswith(prefixes)
-    }
+    keys = _beginning_with(
+        tuple(f"{fold(label)}{mark}" for label in labels for mark in "_."), (*ad.base, *ad.attrs)
+    )
+    found = {key: names.copied_attribute(ad.spelling(key), labels) for key in keys}
     return {key: name for key, name in found.items() if name}

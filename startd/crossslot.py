@@ -8,8 +8,7 @@ slot (slotattrs-dead-slot-seen-inside), and with STARTD_EVAL_SLOT_ATTRS also a v
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import EMPTY, Ad, Attributes
@@ -32,7 +31,7 @@ class CrossSlot:
 
     def __init__(self, machine: Machine) -> None:
         self.machine, self.settings = machine, machine.settings
-        self.names: dict[str, str] = {}
+        self.names = machine.names
         self.seen: Attributes = {}
         self.stale: dict[str, int] = {}  # the last refresh at which each leftover was still real
         self.refreshes = 0
@@ -109,9 +108,6 @@ class CrossSlot:
                     moving[name] = None
             self._unpublished, self._moving, self._fresh_at = {}, moving, now
         return fresh
-
-    def spelt(self, names: Mapping[str, str]) -> Mapping[str, str]:
-        return ChainMap(self.names, names) if self.names else names  # type: ignore[arg-type]
 
     def seen_by(self, slot: Slot) -> Attributes:
         """An ad that was built after a slot lost an attribute never had it."""

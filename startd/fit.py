@@ -7,12 +7,13 @@ or the other slots, is given the benefit of the doubt. The rest are tried on the
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
-from classad.memo import Form, Question, Subject
-from classad.references import reads_through
+from classad.memo import Form, Question, Subject, own
+from classad.references import reads, reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
 from classad.values import Value, fold, is_true
@@ -26,45 +27,34 @@ class Clause(NamedTuple):
     of_job: bool  # or else it is the slot's
 
 
-class _Test(NamedTuple):
-    clause: Clause
-    question: Question[bool]
-    slot_keys: list[str]
-
-
 class Fit:
     """For many jobs against many slots."""
 
     def __init__(self, now: int) -> None:
         self._env = Env(now)
         self._forms: dict[SlotConfig, Form] = {}
-        self._tests: dict[object, list[_Test]] = {}
+        self._tests: dict[object, list[Clause]] = {}
 
     def unmet(self, slot: Slot, job: Subject) -> Clause | None:
         """The first clause that keeps the job off this slot for good."""
         form = self._form(slot)
-        for test in self._tests_of(slot, job):
-            if not form.ask(test.question, slot, job, self._env):
-                return test.clause
+        for clause in self._tests_of(slot, job):
+            if not form.ask(_question(clause), slot, job, self._env):
+                return clause
         return None
 
     def values(self, clause: Clause, slot: Slot, job: Subject) -> dict[str, Value]:
         """What the clause reads of the slot, by name."""
-        (test,) = {each.clause: each for each in self._tests_of(slot, job) if each.clause == clause}.values()
-        ad = self._form(slot).ad(slot, test.slot_keys)
-        spelt = {fold(name): name for name in _names(clause.expr)}
-        return {
-            spelt[key]: evaluate(nodes.Select(nodes.Reference("MY"), key), ad, job.ad, self._env)
-            for key in test.slot_keys
-            if key in spelt and (key in ad or key not in job.ad)
-        }
+        question = _values_question(clause.expr)
+        found = self._form(slot).ask(question, slot, job, self._env)
+        return {name: value for name, value in found.items() if value is not None}
 
     def _form(self, slot: Slot) -> Form:
         if (config := slot.slot_config) not in self._forms:
             self._forms[config] = config.published_ad.with_getters(publish.when_empty(config.settings))
         return self._forms[config]
 
-    def _tests_of(self, slot: Slot, job: Subject) -> list[_Test]:
+    def _tests_of(self, slot: Slot, job: Subject) -> list[Clause]:
         passing = slot.machine.passing_keys()
         key = (
             slot.slot_config,
@@ -77,7 +67,7 @@ class Fit:
         return self._tests[key]
 
 
-def _lasting(config: SlotConfig, passing: frozenset[str], job: Ad) -> Iterator[_Test]:
+def _lasting(config: SlotConfig, passing: frozenset[str], job: Ad) -> Iterator[Clause]:
     form, requirements = config.published_ad, nodes.Reference("Requirements")
     clauses = [Clause(expr, True) for expr in _clauses(requirements, job, frozenset())]
     clauses += [Clause(expr, False) for expr in _clauses(requirements, form.base, passing)]
@@ -86,7 +76,7 @@ def _lasting(config: SlotConfig, passing: frozenset[str], job: Ad) -> Iterator[_
         keys = found.target if clause.of_job else found.my
         moves = any(key in passing or (form.changes(key) and not config.is_steady(key)) for key in keys)
         if not (moves or found.clock or found.random or found.unknown):
-            yield _Test(clause, _question(clause), sorted(keys))
+            yield clause
 
 
 def _clauses(expr: Expr, ad: Ad, closed: frozenset[str]) -> Iterator[Expr]:
@@ -99,11 +89,27 @@ def _clauses(expr: Expr, ad: Ad, closed: frozenset[str]) -> Iterator[Expr]:
             yield clause
 
 
+@lru_cache(maxsize=4096)
 def _question(clause: Clause) -> Question[bool]:
     expr = clause.expr
     if clause.of_job:
         return Question(lambda slot, job, env: is_true(evaluate(expr, job, slot, env)), jobs=[expr])
     return Question(lambda slot, job, env: is_true(evaluate(expr, slot, job, env)), [expr])
+
+
+@lru_cache(maxsize=64)
+def _values_question(expr: Expr) -> Question[dict[str, Value | None]]:
+    """None for a name that is the job's."""
+    names = [name for name in _names(expr) if fold(name) in reads(expr).every]
+    exprs = own(*names)
+
+    def answer(slot: Ad, job: Ad, env: Env) -> dict[str, Value | None]:
+        return {
+            name: evaluate(each, slot, job, env) if fold(name) in slot or fold(name) not in job else None
+            for name, each in zip(names, exprs, strict=True)
+        }
+
+    return Question(answer, exprs, exprs)
 
 
 def _names(expr: Expr) -> list[str]:

@@ -23,6 +23,7 @@ from startd.claim_checks import START
 from startd.crossslot import CrossSlot
 from startd.history import History
 from startd.messages import StartdMessage, StartdOutbox
+from startd.resources import published_devices
 from startd.settings import POLICY, Settings
 from startd.slot import NEVER, Family, Slot
 from startd.states import Rule
@@ -59,6 +60,7 @@ class Machine:
         )
         self.history = History(now, settings.update_interval)
         self.statistics = Statistics(now)
+        self.names = published_devices(settings.resources)  # the spellings that no other machine need have
         self.cross = CrossSlot(self)
         self.given: dict[str, Expr] = {}
         self.facts = SimpleNamespace()  # the numbers and strings among those, by key

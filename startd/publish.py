@@ -6,6 +6,7 @@ that reads it. `published` turns those into numbers.
 
 from __future__ import annotations
 
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby, product
@@ -308,8 +309,6 @@ def _of_resource(index: int, resource: Resource) -> dict[str, Callable[[Slot], E
     if resource.devices:
         table[f"Assigned{name}"] = lambda slot: ",".join(device.id for device in slot.devices[index]) or None
         table[f"Available{name}"] = partial(_available, "free_devices", index)
-    for device in (each for each in resource.devices if len(each.properties.names) > 1):  # more than an Id
-        table[device.attribute] = lambda slot, it=device: it.properties if it in slot.devices[index] else None  # type: ignore[misc]
     return table
 
 
@@ -337,6 +336,8 @@ def value_in(slot: Slot, expr: Expr | None) -> Value:
 
 def is_clocked(expr: Expr | None) -> bool:
     """Whether it reads the clock and nothing else."""
+    if type(expr) is nodes.Binary and expr.left is NOW and type(expr.right) is int:
+        return True  # the usual case, which is new for each slot
     found = reads(expr) if isinstance(expr, Node) else None
     return bool(found and found.clock and not (found.bare or found.my or found.target or found.unknown))
 
@@ -383,28 +384,33 @@ def published(slot: Slot, keys: list[str] | None = None) -> Ad:
 def with_numbers(slot: Slot, ad: Ad) -> Ad:
     """A new ad of this slot, with the clocks that the startd counts stopped at the present."""
     attrs, machine = ad.attrs, slot.machine
+    names = ChainMap(machine.names, ad.names) if machine.names else ad.names  # type: ignore[arg-type]
     if LITERAL_TYPES.issuperset(map(type, attrs.values())):
-        return Ad(attrs, ad.base, machine.cross.spelt(ad.names))
-    for key in [key for key, expr in attrs.items() if isinstance(expr, Node) and is_clocked(expr)]:
+        return Ad(attrs, ad.base, names)
+    for key in [key for key, expr in attrs.items() if type(expr) not in LITERAL_TYPES and is_clocked(expr)]:
         if machine.cross.copies_a_clock(slot, key):
             attrs[key] = as_expr(evaluate(attrs[key], EMPTY, None, machine.env))
             if attrs[key] is UNDEFINED:
                 del attrs[key]
-    return Ad(attrs, ad.base, machine.cross.spelt(ad.names))
+    return Ad(attrs, ad.base, names)
 
 
 def all_published(slots: Iterable[Slot]) -> Iterator[Ad]:
     """The same for one machine's slots. What they have in common is worked out once, and shared."""
     slot_configs: dict[SlotConfig, tuple[list[str], Ad]] = {}
+    slots = list(slots)
+    counts = Counter(slot.slot_config for slot in slots)
     for slot in slots:
         slot_config = slot.slot_config
+        if counts[slot_config] <= 2:  # sharing would take more memory than it saves
+            yield published(slot)
+            continue
         if slot_config not in slot_configs:
             own = [key for key in slot_config.published_ad.getters if key not in _SAME_IN_EVERY_SLOT]
             shared = [key for key in slot_config.published_ad.getters if key in _SAME_IN_EVERY_SLOT]
             common = published(slot, [*shared, MORE])
-            attrs = {
-                key: expr for key, expr in common.attrs.items() if key not in own and key != "requirements"
-            }
+            apart = {*own, *slot.device_ads(), "requirements"}
+            attrs = {key: expr for key, expr in common.attrs.items() if key not in apart}
             slot_configs[slot_config] = own, Ad(common.base | attrs, names=common.names)
         own, common = slot_configs[slot_config]
-        yield Ad(published(slot, own).attrs, common.attrs, common.names)
+        yield Ad(published(slot, [*own, *slot.device_ads()]).attrs, common.attrs, common.names)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, NamedTuple
 
-from attrs import frozen
+from attrs import Factory, frozen
 
-from classad.ad import Ad, Attributes
+from classad.ad import Ad, Attributes, spellings
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, evaluate
 from classad.syntax import nodes
@@ -43,6 +43,9 @@ class Device:
     id: str
     attribute: str  # the name of its nested ad: GPUs_GPU_a
     properties: nodes.Record
+    is_published: bool = Factory(
+        lambda self: len(self.properties.names) > 1, takes_self=True
+    )  # as a nested ad
 
     def suits(self, constraint: Expr | None, job: Ad | None, env: Env) -> bool:
         """Whether RequireGPUs, or a slot type's constraint, holds for it."""
@@ -50,6 +53,13 @@ class Device:
             return True
         own = dict(zip(map(fold, self.properties.names), self.properties.values, strict=True))
         return is_true(evaluate(constraint, Ad(own, parent=job), Ad(own), env))
+
+
+def published_devices(resources: Iterable[Resource]) -> dict[str, str]:
+    """The keys and spellings of their nested ads."""
+    return spellings(
+        *[device.attribute for each in resources for device in each.devices if device.is_published]
+    )
 
 
 @frozen

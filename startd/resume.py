@@ -14,9 +14,9 @@ from classad.values import as_float, as_str, fold
 from classad.vocabulary import VANILLA
 from startd import claim as causes
 from startd import states
-from startd.captured import Found, devices_of, facts_of, number, size_of
 from startd.claim import NO_JOB, Claim, Client
 from startd.claim_checks import TERMS
+from startd.dumped import Found, devices_of, number, size_of
 from startd.machine import Drain, Machine
 from startd.resources import Size
 from startd.slot import Devices, Slot
@@ -24,6 +24,7 @@ from startd.startd import Startd
 from startd.statistics import since
 
 _DAY: Final = 24 * 60  # minutes
+_TIMES: Final = {phase: "totaltime" + fold(phase.replace("/", "")) for phase in states.POLICY if phase}
 _SENDING: Final = 3  # seconds from a change to its ad, at most
 _USAGE: Final = ("imagesize", "residentsetsize", "memoryusage")  # the startd hears of these first
 _TO_IDLE_STATE: Final = {"Owner": states.OWNER_RETURNS, "Unclaimed": states.OWNER_LEAVES}
@@ -103,7 +104,6 @@ def _carve(parent: Slot, children: dict[int, Ad]) -> Iterator[tuple[Slot, Ad]]:
     for sub_number in range(1, max(children) + 1):
         if ad := children.get(sub_number):
             slot = parent.carve(size_of(ad, resources), devices_of([ad], resources))
-            slot.facts = facts_of(ad, {})
             parent.machine.slots[slot.name] = slot
             yield slot, ad
         else:
@@ -124,13 +124,14 @@ def _rest(machine: Machine, slot: Slot, ad: Ad) -> None:
 
 def _restore_times(slot: Slot, ad: Ad) -> None:
     now = slot.machine.env.now
-    slot.entered_activity = slot.facts.Entered = min(now, number(ad, "enteredcurrentactivity", now))
+    slot.entered_activity = min(now, number(ad, "enteredcurrentactivity", now))
+    slot.measured = (slot.entered_activity, ad.get("loadavg"), ad.get("condorloadavg"))
     slot.entered_state = min(now, number(ad, "enteredcurrentstate", slot.entered_activity))
     slot.sent = sent = _sent(ad, slot.machine)
     if slot.family:
         slot.family.changed = number(ad, "numdynamicslotstime", now)
-    for phase in filter(None, states.POLICY):
-        seconds = number(ad, "totaltime" + fold(phase.replace("/", "")))
+    for phase, key in _TIMES.items():
+        seconds = number(ad, key) if key in ad else 0
         if phase == slot.phase:
             seconds -= sent - slot.entered_activity
         if seconds > 0:

@@ -17,7 +17,7 @@ from classad.syntax.parser import parse
 from classad.values import fold
 from startd import names
 from startd.layout import PlannedSlot, lay_out
-from startd.resources import STANDARD, Size, read_resources
+from startd.resources import STANDARD, Size, published_devices, read_resources
 from startd.sizing import Sizing
 from startd.slot_config import SlotConfig
 from startd.statistics import PROBES
@@ -110,6 +110,7 @@ class Settings:
         self.config = config = machine_view(config, host or "", cpus, memory)
         self.detected = Size(cpus, memory, disk)
         self.resources = read_resources(config, inventories or {})
+        self.device_names = published_devices(self.resources)  # captured machines share one table
         self.size = Size(
             _amount(config, "NUM_CPUS", cpus),
             _amount(config, "MEMORY", memory) - config.integer("RESERVED_MEMORY"),

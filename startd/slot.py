@@ -5,11 +5,12 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final
 
 from attrs import Factory, define
 
-from classad.values import Value, as_int
+from classad.syntax.nodes import Expr
+from classad.values import Value, as_int, fold
 from startd.claim import NO_CLAIM, Claim
 from startd.names import joined
 from startd.resources import Device, Size
@@ -56,7 +57,9 @@ class Slot:
     times: Mapping[str, int] = _NO_TIMES  # seconds in each earlier phase
     latches: Mapping[str, tuple[int | None, int]] | None = None  # each one's value, and when that changed
     lingers: bool = False  # its resources go to a larger job before it has gone (pslot-preemption-over-time)
-    facts: Any = None  # of a captured slot: its own attributes
+    facts: object = None  # of a captured slot: the attributes that are its own (`alike.py`)
+    # And its EnteredCurrentActivity, LoadAvg and CondorLoadAvg in the dump.
+    measured: tuple[int, Expr | None, Expr | None] | None = None
 
     @property
     def is_claimed(self) -> bool:
@@ -75,6 +78,15 @@ class Slot:
         env = self.machine.env
         value, lasts = slot_config.internal_ad.ask(slot_config.policies[policy], self, self.claim.job, env)
         return value, env.now + lasts
+
+    def device_ads(self) -> dict[str, Expr]:
+        """The nested ads of its devices, by key."""
+        return {
+            fold(each.attribute): each.properties
+            for some in self.devices
+            for each in some
+            if each.is_published
+        }
 
     def has_preempting_claim(self) -> bool:
         return self.waiting is not NO_CLAIM

@@ -28,10 +28,10 @@ from classad.syntax.printer import unparse_old
 from classad.values import UNDEFINED, Value, fold, identity, is_true
 from startd import publish, states
 from startd.records import Step
+from startd.slot import Slot
 
 if TYPE_CHECKING:
     from startd.settings import Settings
-    from startd.slot import Slot
 
 _MAX_VARIANTS: Final = 64
 _EVERY_RULE: Final = tuple(dict.fromkeys(rule for _, rule in states.transitions()))
@@ -144,8 +144,7 @@ class SlotConfig:
         getters: dict[str, Getter] = {"currentrank": "claim.first_rank"}
         getters |= {key: partial(publish.recalled, key) for key in self.recalled_keys if key != MORE}
         getters |= {key: f"claim.first_facts.{key}" for key in map(fold, self.facts)}
-        crossed = (attrgetter("claim.first_attrs"), self.settings.cross_names.fullmatch)
-        more = crossed if MORE in self.recalled_keys else self._crossed(publish.seen)
+        more = self._more(attrgetter("claim.first_attrs") if MORE in self.recalled_keys else publish.seen)
         return Form(form.base, {**form.getters, **getters}, form.stamps, *more)
 
     def changing(self, keys: frozenset[str]) -> list[str] | None:
@@ -160,12 +159,21 @@ class SlotConfig:
         """Whether a changing attribute says what the slot is, and not what happens in it or around it."""
         settings = self.settings
         is_latch = key.removesuffix("time").removesuffix("value") in settings.latches
-        of_others = key not in self.published_ad.getters or key.startswith("child")
+        of_others = not (key in self.published_ad.getters or key in settings.device_names) or key.startswith(
+            "child"
+        )
         is_passing = key in publish.PASSING or key in settings.job_attrs or key == "globaljobid"
         return key in map(fold, self.facts) or not (is_latch or of_others or is_passing)
 
-    def _crossed(self, more: Callable[[Slot], Attributes]) -> tuple[Any, ...]:
-        return (more, self.settings.cross_names.fullmatch) if self.settings.slot_attrs else ()
+    def _more(self, crossed: Callable[[Slot], Attributes]) -> tuple[Any, ...]:
+        """For a Form: the attributes whose names differ from machine to machine, and how to tell one."""
+        is_cross, devices = self.settings.cross_names.fullmatch, self.settings.device_names
+        has_devices = any(resource.devices for resource in self.settings.resources)
+        if not self.settings.slot_attrs:
+            return (Slot.device_ads, devices.__contains__) if has_devices else ()
+        if not has_devices:
+            return crossed, is_cross
+        return (lambda slot: crossed(slot) | slot.device_ads()), (lambda key: key in devices or is_cross(key))
 
     def _forms(self) -> tuple[Form, Form]:
         settings = self.settings
@@ -189,7 +197,7 @@ class SlotConfig:
         ):
             base = Ad({key: expr for key, expr in attrs.items() if key not in hidden}, names=names)
             getters = {fold(name): how for name, how in table.items() if fold(name) not in fixed}
-            forms.append(Form(base, getters | facts, publish.STAMPS, *self._crossed(more)))
+            forms.append(Form(base, getters | facts, publish.STAMPS, *self._more(more)))
         return forms[0], forms[1]
 
     def _policy(self, name: str) -> Expr:

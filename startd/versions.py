@@ -20,6 +20,7 @@ from attrs import Factory, define
 
 from classad.ad import EMPTY, Attributes
 from classad.memo import Getter, keep
+from classad.syntax.nodes import Expr, Record
 from classad.values import fold
 from classad.versions import GONE, GROUP, MEMBER, Version, fields_of, formula
 from startd import publish, states
@@ -151,8 +152,16 @@ def _slot_layout(slot: Slot, shared: _Layout) -> _Layout:
                 layout.base[key] = value
     if slot.state == "Preempting":
         layout.base["requirements"] = False
+    if any(resource.devices for resource in slot.slot_config.settings.resources):
+        layout.calls["&"] = _devices
     layout.finish(times)
     return layout
+
+
+def _devices(slot: Slot) -> Expr | None:
+    devices = [device for some in slot.devices for device in some if device.is_published]
+    names, ads = tuple(each.attribute for each in devices), tuple(each.properties for each in devices)
+    return Record(names, ads) if devices else None
 
 
 @define

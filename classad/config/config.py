@@ -14,7 +14,17 @@ from attrs import evolve
 from classad.config import knobs
 from classad.config.files import BYTE_ORDER_MARK, Files
 from classad.config.functions import number
-from classad.config.layers import EVERYONE, HOST_NAMES, ROLES, Audience, Layer, Outcome, Reading, Step
+from classad.config.layers import (
+    EVERYONE,
+    HOST_FACTS,
+    HOST_NAMES,
+    ROLES,
+    Audience,
+    Layer,
+    Outcome,
+    Reading,
+    Step,
+)
 from classad.config.loading import ConfigReader
 from classad.config.macros import Definition, Expander, MacroSet
 from classad.config.policy import known_keys, policy_text, reached
@@ -71,6 +81,11 @@ class Config:
     def seeded(self, seed: int) -> Config:
         """With other draws for `$RANDOM_CHOICE` and `$RANDOM_INTEGER`."""
         return self if seed == self._reading.seed else Config(evolve(self._reading, seed=seed), self._layer)
+
+    def kind_of_startd(self, is_ignored: Callable[[str], object]) -> Hashable:
+        """Equal for two machines' views if the startd's settings are, leaving some keys aside."""
+        own = [key for key in known_keys(self.macros, ("startd",)) if not is_ignored(key.rpartition(".")[2])]
+        return self._outcome if HOST_FACTS.isdisjoint(reached(self.macros, own)) else self
 
     def above(self, values: Mapping[str, str]) -> Config:
         """As if these had been set before the first file was read."""

@@ -34,7 +34,7 @@ ROLES: Final = {
     "startd": ("STARTD", "STARTER"),
 }
 HOST_NAMES: Final = frozenset({"hostname", "full_hostname"})
-_HOST_FACTS: Final = HOST_NAMES.union(
+HOST_FACTS: Final = HOST_NAMES.union(
     ("detected_cpus", "detected_cores", "detected_physical_cpus", "detected_memory", "memory")
 )
 _KINDS: Final = "master collector negotiator schedd shadow startd starter submit tool"
@@ -181,7 +181,7 @@ class Layer:
         steps = tuple(
             [step for step in self.steps if step.audience.includes(reading.subsystem, reading.name)]
         )
-        other_facts = frozenset(item for item in reading.facts.items() if item[0] not in _HOST_FACTS)
+        other_facts = frozenset(item for item in reading.facts.items() if item[0] not in HOST_FACTS)
         start: tuple[Hashable, ...] = (before, steps, reading.subsystem, reading.local_name, other_facts)
         answers, found = start, self._found.get(start)
         while callable(found):
@@ -225,7 +225,7 @@ class _Watch:
     asked: list[tuple[Question, Hashable]] = Factory(list)
 
     def look(self, beneath: Callable[[str], Text | None], key: str) -> Text | None:
-        if key in _HOST_FACTS:
+        if key in HOST_FACTS:
             self.asked.append((partial(_fact, key), _fact(key, self.reading)))
         return beneath(key)
 

@@ -31,8 +31,9 @@ from schedd.job import Job
 from schedd.queue import Queue
 from schedd.schedd import Schedd
 from startd import resume as machines
-from startd.captured import CapturedMachineReader, by_machine
+from startd.captured import CapturedMachineReader
 from startd.claim import PREEMPTED, Claim
+from startd.dumped import by_machine
 from startd.slot import Slot
 from startd.startd import Startd
 
@@ -172,7 +173,7 @@ class Loader:
             pairs = machines.resume(startd, found[name])
             pool.add_startd(startd)
             timer = pool.wiring.machines[name]
-            if startd.machine.drain:
+            if startd.is_draining:
                 self.note(
                     "assumed-state", "draining machines ({}) drain gracefully, and resume only for defrag"
                 )
@@ -187,7 +188,7 @@ class Loader:
 
     def _give_back_later(self, timer: DaemonTimer[Startd], ad: Ad, give_back: Callable[[int], None]) -> None:
         def act() -> None:
-            if timer.daemon.machine.roots:
+            if timer.daemon.is_up:
                 give_back(self.pool.loop.now)
                 self.pool.wiring.arm(timer)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from statistics import median_low
 from typing import Final
 from zlib import crc32
@@ -103,6 +104,7 @@ class Estimator:
         return max(_LEAST, age), f"run as long again as they have run, and at least {time_text(_LEAST)}"
 
 
+@lru_cache(maxsize=16, typed=True)
 def _shown(expr: Expr) -> str:
     text = time_text(expr) if type(expr) is int else unparse(expr)
     return text if len(text) < 80 else "the time given"

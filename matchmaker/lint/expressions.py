@@ -90,6 +90,14 @@ def sample(expr: Expr) -> Value | None:
     return expr if type(expr) is str or type(expr) in NUMBER_TYPES else None  # type: ignore[return-value]
 
 
+def _sample_at(site: Site, written: Written, expr: Expr) -> Value | None:
+    """The same, with the attributes that the site gives its slots."""
+    name, role = name_of(expr), written.role
+    is_of_slot = name and (role.target if name.side == "target" else role.my) == "slot"
+    published = site.published_value(name.key) if name and is_of_slot else None
+    return sample(expr) if published is None else published
+
+
 def _outcomes(expr: Expr) -> Sequence[Expr]:
     """The two values that it chooses between, if it does."""
     is_call = type(expr) is nodes.Call and fold(expr.name) == "ifthenelse" and len(expr.arguments) == 3
@@ -145,16 +153,16 @@ def operands(written: Written, site: Site) -> Iterator[Diagnostic]:
         operator = part.operator
         if operator in ("&&", "||", "!"):
             for child in part.children:
-                if type(sample(child.expr)) is str:
+                if type(_sample_at(site, written, child.expr)) is str:
                     message = f"{written.shown(child)} is a string, so '{operator}' gives error"
                     yield finding("always-error", written.of(child), message, "write each comparison in full")
         elif type(part.expr) is nodes.Binary:
-            yield from _binary(written, part, part.expr)
+            yield from _binary(written, part, part.expr, site)
 
 
-def _binary(written: Written, part: Part, expr: nodes.Binary) -> Iterator[Diagnostic]:
+def _binary(written: Written, part: Part, expr: nodes.Binary, site: Site) -> Iterator[Diagnostic]:
     operator, sides = expr.operator, (unwrap(expr.left), unwrap(expr.right))
-    left, right = map(sample, sides)
+    left, right = (_sample_at(site, written, side) for side in sides)
     mixed = left is not None and right is not None and (type(left) is str) != (type(right) is str)
     if operator in ("=?=", "=!="):
         if mixed and any(map(name_of, sides)):

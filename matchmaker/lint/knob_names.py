@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Final
 
 from classad.config import knobs
-from classad.config.knobs.names import HOSTS, KnobClass, KnownName, find_name, spelt_out
+from classad.config.knobs.names import HOSTS, KnobClass, KnownName, find_name, spelt_out, words
 from classad.config.macros import Definition
 from classad.diagnostics import Diagnostic, did_you_mean, nearest
 from classad.values import fold
@@ -83,7 +83,10 @@ def setting_names(site: Site) -> Iterator[Diagnostic]:
         if definition.template or key in own or fold(name) in own:
             continue
         known = find_name(name)
-        if known is None:
+        if known and name != definition.name and (daemon := _daemon_meant(prefix, site)):
+            message = f"no daemon is called {prefix}, so none reads this; did you mean {daemon}?"
+            yield finding("misspelt", definition.location, message, f"write {daemon}.{name}")
+        elif known is None:
             yield from _unknown(name, definition, spelling)
         elif "<" in known.name and (why := unlisted(name, site)):
             meant = spelling.meant(name)
@@ -92,8 +95,23 @@ def setting_names(site: Site) -> Iterator[Diagnostic]:
                 if meant
                 else finding("not-listed", definition.location, why)
             )
+        elif _is_open_family(known, name) and (meant := spelling.meant(name)):
+            yield _misspelt(name, meant, definition)
         elif definition.written.text:
             yield from _obsolete(name, known, definition)
+
+
+def _daemon_meant(prefix: str, site: Site) -> str | None:
+    """A prefix may also be the local name of a second daemon, such as SCHEDD2."""
+    is_known = prefix.upper() in words("daemon") or fold(prefix) in site.listed("TOOL", "DAEMON_LIST")
+    return None if is_known else Speller(words("daemon")).meant(prefix)
+
+
+def _is_open_family(known: KnownName, name: str) -> bool:
+    """Any word fits a family such as CONSUMPTION_<name>, so CONSUMPTION_POLCY does too."""
+    bears = known.kind in (KnobClass.MODELLED, KnobClass.NOT_MODELLED)
+    is_open = bears and "<" in known.name.replace("<n>", "") and not known.name.startswith("<")
+    return is_open and not any(re.fullmatch(pattern, fold(name)) for pattern in LISTS)
 
 
 def _own_macros(site: Site) -> set[str]:
@@ -113,6 +131,8 @@ def _misspelt(name: str, meant: str, definition: Definition) -> Diagnostic:
 def _unknown(name: str, definition: Definition, spelling: _Spelling) -> Iterator[Diagnostic]:
     if meant := spelling.meant(name):
         yield _misspelt(name, meant, definition)
+    elif (slot := knobs.SLOT_PREFIX.match(fold(name))) and (meant := spelling.meant(name[slot.end() :])):
+        yield _misspelt(name, name[: slot.end()] + meant, definition)
     elif alike := spelling.alike(name):
         message = f"HTCondor has no setting {name}, and these files do not use it; the nearest is {alike}"
         yield finding("unknown-setting", definition.location, message)

@@ -61,7 +61,7 @@ def unknown_entries(site: Site) -> Iterator[Diagnostic]:
         known = site.known[kind]
         if knob == "STARTD_JOB_ATTRS":  # its own entries count as attributes of jobs
             known = {key: name for key, name in known.items() if key not in site.job_attrs}
-            known |= standard("job").names | site.submit_attrs | site.transformed | site.of_jobs
+            known |= dict(standard("job").names) | site.submit_attrs | site.transformed | site.of_jobs
         listed = site.listed(daemon, knob) if site.view(daemon).is_set(knob) else {}
         unknown = [name for key, name in listed.items() if key not in known]
         speller = Speller(known.values() if unknown else ())

@@ -39,6 +39,7 @@ _ROLES: Final = {
     r"negotiator_slot_\w+|defrag_\w+|slot_?weight|group_dynamic_mach_constraint": Role("slot", "", "number"),
     "group_sort_expr": Role("group", "", "number"),
     "negotiator_submitter_constraint": Role("submitter", "", "number"),
+    r"daemon_shutdown(?:_fast)?": Role("other", "", "number"),
     "curb_matchmaking": Role("schedd", "", "number"),
     r"start_(?:local|scheduler)_universe": Role("schedd", "job", "number"),
     r"schedd_slot_weight|max_transfer_input_mb|job_default_lease_duration": Role("job", "", "number"),

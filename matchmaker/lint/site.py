@@ -12,10 +12,11 @@ from attrs import Factory, define
 from classad.ad import Ad, spellings
 from classad.config import Config
 from classad.config.config import DAEMONS
+from classad.config.functions import constant
 from classad.config.macros import Definition, names_used
 from classad.config.text import Text, split_list
 from classad.diagnostics import InputError, Location
-from classad.values import fold
+from classad.values import Value, fold
 from matchmaker.lint.attributes import standard
 from matchmaker.lint.spelling import Speller
 
@@ -125,6 +126,12 @@ class Site:
     @cached_property
     def startd_attrs(self) -> dict[str, str]:
         return self.listed("STARTD", "SYSTEM_STARTD_ATTRS") | self.published_by("STARTD")
+
+    def published_value(self, key: str) -> Value | None:
+        """What STARTD_ATTRS gives every slot for this attribute, if that is a plain string or number."""
+        text = self.value("STARTD", key) if key in self.startd_attrs else None
+        is_plain = text and re.fullmatch(r'(?i)\s*(?:"[^"]*"|-?[\d.]+|true|false)\s*', text.text)
+        return constant(text.text) if text and is_plain else None
 
     @cached_property
     def submit_attrs(self) -> dict[str, str]:

@@ -235,7 +235,7 @@ def _at_the_schedd(
     if not (any(site.transforms()) or site.listed("SCHEDD", "SUBMIT_REQUIREMENT_NAMES")):
         return
     try:
-        admission = Admission(site.usable("SCHEDD"))
+        admission = Admission(config := site.usable("SCHEDD"))
     except InputError:  # such as a map that is not at hand
         return
     personal = set(IDENTITY)
@@ -248,9 +248,7 @@ def _at_the_schedd(
         except Refused as refusal:
             said = [evolve(refusal.diagnostic, code="refused")]
         for each in said:
-            tests = (
-                written for written in system if written.text.location.line == (each.location or queue).line
-            )
+            tests = (written for written in system if config.location(written.title) == each.location)
             is_personal = any(name.key in personal for written in tests for _, name in written.names)
             rule = (Diagnostic("by this rule", each.location, "note"),) if each.location else each.notes
             message = f"unless its owner makes a difference, {each.message}" if is_personal else each.message

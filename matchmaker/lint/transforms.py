@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
+from attrs import evolve
+
 from classad.ad import EMPTY
 from classad.config.macros import unset_macros
 from classad.config.text import Text
-from classad.diagnostics import Diagnostic, InputError, Location
+from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env
 from classad.syntax.printer import unparse_old
 from classad.values import fold
@@ -23,6 +25,7 @@ from schedd.transforms.rules import Transform, TransformRun
 _ASSIGNMENT: Final = re.compile(r"(?i)(set|default|evalset)\s+(\w+)\s*(?:[,=]\s+)?(?=\S)")
 _HEADING: Final = re.compile(r"(?im)^\s*requirements\s+(?![\s=:])(.+)")
 _BRANCH: Final = re.compile(r"(?i)(if|elif|else|endif)\b")
+_NOT_A_RULE: Final = re.compile(r"(?i)(?:error|warning|include|use)\b[^=]*:")  # these depend on the branch
 
 
 class TransformRule(NamedTuple):
@@ -115,15 +118,12 @@ def _bad_rules(transform: Transform, site: Site, reported: set[int]) -> Iterator
         return Text.line("<job>", 0, "1") if key.startswith("my.") else config.raw(key)
 
     run = TransformRun(EMPTY, Env(), setting)
-    lines = (line for line in transform.lines if not _BRANCH.match(line.text))
-    for _ in transform.lines:  # each pass goes on after the line that the last one stopped at
-        try:
-            run.read_lines(lines)
-            break
-        except InputError as error:
-            if not re.match(
-                r"(?i)\s*(?:error|include|use)\b", (error.diagnostic.location or Location("")).source
-            ):
+    has_blocks = any("@=" in line.text for line in transform.lines)  # their lines are no rules
+    for line in () if has_blocks else transform.lines:
+        if not _BRANCH.match(line.text) and not _NOT_A_RULE.match(line.text):
+            try:
+                run.apply(evolve(transform, lines=(line,), requirements=True))
+            except InputError as error:
                 yield coded("refused", error.diagnostic)
     for warning in (*run.trail.warnings, *run.warnings) if site.whole else ():
         if warning.location is None or warning.location.line not in reported:

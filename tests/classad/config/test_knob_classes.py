@@ -135,6 +135,7 @@ def test_the_class_of_a_name(name, kind, reader):
 
 
 def test_a_setting_has_one_class():
+    """But for a row under [modelled], which wins."""
     tables = knobs.read_tables("names")
     listed = [
         *(
@@ -143,6 +144,5 @@ def test_a_setting_has_one_class():
             for name in " ".join(tables[part].values()).split()
         ),
         *(name for daemon in knobs.DAEMONS for name in knobs.read_tables("unmodelled").get(daemon, ())),
-        *(knob.name for knob in knobs.knobs().values() if knob.modelled),
     ]
     assert [name for name, times in Counter(map(str.upper, listed)).items() if times > 1] == []

@@ -72,7 +72,7 @@ REQUIRED = "SUBMIT_REQUIREMENT_NAMES = R\nSUBMIT_REQUIREMENT_R = "
             "request_cpus = 8",
             ["submit-requirement"],
         ),
-        (REQUIRED + 'Owner == "alice"', "", ["not-checked"]),
+        (REQUIRED + '$(Trusted)\nTrusted = Owner == "alice"', "", ["not-checked"]),
     ],
 )
 def test_a_job_against_the_policy(check, beneath, line, wanted):

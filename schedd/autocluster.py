@@ -57,13 +57,19 @@ class Needs(NamedTuple):
 class AutoclusterFamily:
     """It lasts as long as one of its autoclusters does."""
 
+    ad: Ad  # its first job
     keys: frozenset[str]  # the attributes that tell its autoclusters from all others
     slot_keys: frozenset[str]  # what those read from a slot
     reads_anything: bool = False  # whether they may read more than that
     members: WeakValueDictionary[Hashable, Autocluster] = Factory(WeakValueDictionary)  # by their sizes
 
-    def example(self) -> Autocluster:
-        return next(iter(self.members.values()))
+    def as_sent(self, job: Ad) -> Ad:
+        """The part of one of its jobs that the negotiator gets."""
+        keys = (*self.keys, *ALWAYS_SENT)
+        values = map(job.attrs.get, keys, map(job.base.get, keys))
+        return Ad(
+            {key: expr for key, expr in zip(keys, values, strict=True) if expr is not None}, names=job.names
+        )
 
 
 @define(eq=False)
@@ -85,12 +91,6 @@ class Autocluster:
     @property
     def reads_anything(self) -> bool:
         return self.family.reads_anything
-
-    def as_sent(self) -> Ad:
-        """The part of its first job that the negotiator gets."""
-        job = self.ad
-        sent = {key: expr for key in (*self.family.keys, *ALWAYS_SENT) if (expr := job.get(key)) is not None}
-        return Ad(sent, names=job.names)
 
 
 class LeastNeeds:
@@ -185,8 +185,7 @@ class AutoclusterTable:
         autocluster = family.members.get(member)
         if autocluster is None:
             needs = Needs() if member is None or family.reads_anything else _needs(job, family.keys)
-            first = Ad(job.attrs.copy(), job.base, job.names)
-            autocluster = family.members[member] = Autocluster(first, family, needs)
+            autocluster = family.members[member] = Autocluster(_copy(job), family, needs)
             self._newest.append(autocluster)
         return autocluster
 
@@ -200,8 +199,12 @@ class AutoclusterTable:
             self._likely_keys.clear()
         if not found.unknown:
             self._likely_keys[job.get("requirements")] = order
-        family = AutoclusterFamily(keys, found.target, found.unknown)
+        family = AutoclusterFamily(_copy(job), keys, found.target, found.unknown)
         return self._families.setdefault(_signature(job, order, sizes), family)
+
+
+def _copy(job: Ad) -> Ad:
+    return Ad(job.attrs.copy(), job.base, job.names)
 
 
 def _signature(job: Ad, keys: tuple[str, ...], sizes: tuple[Any, Any]) -> Hashable:

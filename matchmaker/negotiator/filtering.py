@@ -87,7 +87,7 @@ class Views:
     def family(self, family: AutoclusterFamily) -> FamilyView:
         view = self._of_families.get(family)
         if view is None:
-            view = self._of_families[family] = FamilyView(family.example().as_sent(), self._slots)
+            view = self._of_families[family] = FamilyView(family.as_sent(family.ad), self._slots)
         return view
 
     def own(self, autocluster: Autocluster, job: Ad, lasts: bool) -> AutoclusterView:

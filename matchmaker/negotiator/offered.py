@@ -91,6 +91,7 @@ class OfferedSlot:
     partitionable: bool = False
     assets: tuple[str, ...] = ()  # those that its consumption policy covers
     schedd: str = ""  # the only one that may have it
+    offline: bool = False
     awaited: bool = False  # in the Matched state, so that a match stays charged
 
 
@@ -131,7 +132,10 @@ class Describer:
         slot = OfferedSlot(name, weight, (weight, weight, cores) if in_pool else (weight, 0.0, 0), ad)
         if divisible:
             slot.partitionable, slot.assets = True, consumption.assets(ad, env)
-        slot.awaited = state == "Matched"
+        slot.awaited, slot.offline = (
+            state == "Matched",
+            "offline" in ad and is_true(attribute(ad, "offline", None, env)),
+        )
         if state in _CLAIMED or not (
             ad.attrs.keys().isdisjoint(_CLAIM_KEYS) and ad.base.keys().isdisjoint(_CLAIM_KEYS)
         ):

@@ -28,7 +28,7 @@ class RequestAds:
         """The same for every submitter."""
         ad = self._ads.get(autocluster)
         if ad is None:
-            ad = autocluster.as_sent()
+            ad = autocluster.family.as_sent(autocluster.ad)
             # A consumption policy changes what a job requests, so HTCondor leaves the job as it is then.
             if self.is_flattened(autocluster.family) and not self._slots.by_assets():
                 ad = flattened(ad, self._slots.env)
@@ -38,7 +38,7 @@ class RequestAds:
     def is_flattened(self, family: AutoclusterFamily) -> bool:
         """If so, its members' Requirements may differ, from each other and from cycle to cycle."""
         if (known := self._flattened.get(family)) is None:
-            exprs = map(family.example().ad.get, family.keys)
+            exprs = map(family.ad.get, family.keys)
             known = self._flattened[family] = any(
                 is_affected(each) for each in exprs if isinstance(each, Node)
             )

@@ -34,7 +34,7 @@ class SignificantAttributes:
         self._figures_to_match = frozenset[str]()  # those of `SUPPLIED` that Requirements and ranks read
         self.figures_to_preempt = frozenset[str]()
         self._read_by_jobs = frozenset[str]()
-        self._figures: dict[tuple[frozenset[str], frozenset[str]], frozenset[str]] = {}
+        self._without_figures = frozenset[str]()  # slot attributes that are known to lead to none
         self._basis: object = None
 
     def expect(self, slot_keys: frozenset[str]) -> None:
@@ -50,7 +50,6 @@ class SignificantAttributes:
         if self._basis == (basis := (slots.table.epoch, self._read_by_jobs, assets)):
             return
         self._basis = basis
-        self._figures.clear()
         matching: list[Expr] = [REQUIREMENTS, settings.pre_job_rank, settings.post_job_rank]
         matching += [consumption.policy(key) for keys in assets for key in keys]
         preempting: list[Expr] = []
@@ -59,7 +58,9 @@ class SignificantAttributes:
             preempting = [settings.preemption_requirements, settings.preemption_rank]
         to_match, to_preempt = slots.table.reads(matching).target, slots.table.reads(preempting).target
         self._figures_to_match, self.figures_to_preempt = to_match & SUPPLIED, to_preempt & SUPPLIED
-        read = to_match | to_preempt | self._read_through(self._read_by_jobs)
+        through_slots = self._read_through(self._read_by_jobs)
+        self._without_figures = self._read_by_jobs if through_slots.isdisjoint(SUPPLIED) else frozenset()
+        read = to_match | to_preempt | through_slots
         asked = {key for key in read - _NEVER_SIGNIFICANT if not settings.is_removed(key)}
         self.read = read - SUPPLIED
         if "globaljobid" in asked:
@@ -72,12 +73,11 @@ class SignificantAttributes:
 
     def figures(self, family: AutoclusterFamily) -> frozenset[str]:
         """Those of `SUPPLIED` that either side's Requirements and ranks read."""
-        figures = self._figures.get(keys := (family.keys, family.slot_keys))
-        if figures is None:
+        read = family.keys
+        if not family.slot_keys <= self._without_figures:
             self.expect(family.slot_keys)
-            read = family.keys | self._read_through(family.slot_keys)
-            figures = self._figures[keys] = self._figures_to_match | read & SUPPLIED
-        return figures
+            read |= self._read_through(family.slot_keys)
+        return self._figures_to_match | read & SUPPLIED
 
     def _read_through(self, slot_keys: frozenset[str]) -> frozenset[str]:
         return self._slots.table.reads(_own(slot_keys)).target

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from attrs import define
 
 from classad.evaluate import attribute
-from classad.values import as_str, is_true
+from classad.values import as_str
 from matchmaker.accounting.quotas import Group
 from matchmaker.negotiator import consumption
 from matchmaker.negotiator.candidates import Candidates, jobs_in_slot
@@ -166,7 +166,7 @@ class Turn:
         )
         if queue.offline:
             match.index -= len(queue.offline.get(request, ()))
-        if is_true(attribute(slots.table.ads[row], "offline", None, slots.env)):
+        if slot.offline:
             match.offline = True
             queue.offline.setdefault(request, []).append(slot.name)
         # For a job that has none, HTCondor counts the limits of the slot's present job once more.

@@ -6,7 +6,7 @@ from schedd.autocluster import Autocluster, AutoclusterFamily, Needs
 from schedd.job import Job
 from schedd.queue import Queue
 
-FAMILY = AutoclusterFamily(frozenset(), frozenset())
+FAMILY = AutoclusterFamily(EMPTY, frozenset(), frozenset())
 SHAPES = [Autocluster(EMPTY, FAMILY, Needs(1, memory, 900 - memory)) for memory in (100, 200, 300)]
 
 

@@ -78,6 +78,14 @@ def resume(startd: Startd, found: Sequence[Found]) -> list[tuple[Slot, Ad]]:
     return pairs
 
 
+def keep_beat(startd: Startd, ad: Ad) -> None:
+    """For a machine that starts empty: its updates come when those of the real one did."""
+    machine, timers = startd.machine, startd.machine.timers
+    if started := number(ad, "daemonstarttime"):
+        now = machine.env.now
+        timers.updates_from = now - (now - started - machine.settings.update_offset) % timers.update_interval
+
+
 def _sent(ad: Ad, machine: Machine) -> int:
     """When the collector got this ad. A dump whose ads are older than an update is taken as fresh."""
     now = machine.env.now

@@ -66,7 +66,7 @@ class CaptureFolder:
     def file(self, part: str) -> str | None:
         """The path of a dump, gzipped or not, or of pool.config."""
         names = (FILES[part] + ending for ending in ("", ".gz"))
-        return next((os.path.join(self.path, name) for name in names if name in self._names), None)
+        return next((str(Path(self.path, name)) for name in names if name in self._names), None)
 
     def ads(self, dump: str) -> list[Ad]:
         path = self.file(dump)
@@ -138,7 +138,7 @@ class CaptureFolder:
         subsystems["negotiator"] = tuple([each for each in ROLES["negotiator"] if each not in of_defrag])
         schedds = self.schedds
         for saved in configs:
-            path = os.path.join(self.path, "config", os.path.basename(saved.file))
+            path = str(Path(self.path, "config", os.path.basename(saved.file)))
             if saved.role == "schedd" and saved.name == schedds[0]:  # also for one that a scenario adds
                 yield Step("path", path, "", Audience(ROLES["schedd"], schedds[1:], others=True))
             elif saved.role:

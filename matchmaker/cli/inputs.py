@@ -57,8 +57,8 @@ class LiveArguments(Arguments):
 class Inputs:
     """Reads each part of the pool when it is first asked for."""
 
-    def __init__(self, arguments: Arguments) -> None:
-        self.arguments = arguments
+    def __init__(self, arguments: Arguments, *, warns_of_settings: bool = True) -> None:
+        self.arguments, self._warns_of_settings = arguments, warns_of_settings
         if "from" in arguments and "sim" in arguments:
             raise InputError("-from and -sim each name a whole pool; give one of them")
         if "when" in arguments and "sim" not in arguments:
@@ -147,11 +147,15 @@ class Inputs:
         return self._ads("userprio")
 
     @cached_property
+    def history(self) -> Sequence[Ad]:
+        return [ad for path in self.paths("history") for ad in read_ads(path)]
+
+    @cached_property
     def config(self) -> Config:
         if "config" not in self.arguments and self.simulated:
             return self.simulated.config
         config = self.read_config()
-        warn(config.warnings)
+        warn(config.warnings if self._warns_of_settings else ())
         return config
 
     def read_config(self) -> Config:

@@ -22,6 +22,8 @@ COMMANDS = {
     "negotiate": "run one negotiation cycle",
     "why": "say why jobs wait",
     "lint": "find faults in configuration and submit files",
+    "check": "say what a change of configuration would break",
+    "backtest": "replay a pool's history, and compare with what happened",
     "simulate": "play a scenario in virtual time",
     "run": "run a command beside a live pool, with real jobs",
     "events": "list what happened in a stored run",

@@ -6,9 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+
+from attrs import frozen
 
 from classad.ad import Ad
+from classad.config import Config
 from classad.values import as_int
 from classad.vocabulary import HELD
 from matchmaker.pool.behaviour import Behaviour
@@ -21,7 +23,8 @@ from matchmaker.traces.jobs import ImportCounts, TraceJob, TraceReading
 from schedd.autocluster import schedd_name
 
 
-class PastJob(NamedTuple):
+@frozen(eq=False)
+class PastJob:
     ad: Ad  # as the history or the queue has it
     trace: TraceJob
     schedd: str
@@ -46,16 +49,18 @@ class PastJob(NamedTuple):
 class Past:
     """A job in both the history and the queue counts as the history has it."""
 
-    def __init__(self, snapshot: Snapshot, history: Sequence[Ad]) -> None:
+    def __init__(self, snapshot: Snapshot, history: Sequence[Ad], config: Config | None = None) -> None:
+        """`config` is the one under which the jobs will be submitted again, if that is another."""
         self.snapshot, self.history = snapshot, history
         self.secrets = secrets = Secrets()  # it knows which attributes the pool's expressions read
         secrets.note_ads(snapshot.slots)
-        secrets.note_config(snapshot.config)
+        for each in filter(None, (snapshot.config, config)):
+            secrets.note_config(each)
         self.left_out = Counter[str]()
         ads = {_identity(ad): ad for ad in (*snapshot.jobs, *history) if type(ad.get("qdate")) is int}
         known = [ad for ad in ads.values() if "clusterid" in ad]
         traced = read_history(known, TraceReading(ImportCounts(), None, False, secrets))
-        self._all = [
+        self.everything = [
             PastJob(
                 ad,
                 job,
@@ -64,8 +69,8 @@ class Past:
             )
             for ad, job in zip(known, traced, strict=True)
         ]
-        self._all.sort(key=lambda job: (job.submitted, job.schedd, *_number(job.ad)))
-        self.jobs = [job for job in self._all if not job.trace.problem]  # those that use a slot
+        self.everything.sort(key=lambda job: (job.submitted, job.schedd, *_number(job.ad)))
+        self.jobs = [job for job in self.everything if not job.trace.problem]  # those that use a slot
 
     @cached_property
     def played(self) -> list[PastJob]:
@@ -88,9 +93,9 @@ class Past:
     def begin(self) -> int:
         """From when on no job is missing. A history keeps the jobs that ended last, so older ones may be."""
         by_schedd = defaultdict(list)
-        for job in self._all:
+        for job in self.everything:
             by_schedd[job.schedd].append(job)
-        first = self._all[0].submitted if self._all else self.snapshot.now
+        first = self.everything[0].submitted if self.everything else self.snapshot.now
         return max([first, *filter(None, map(_cut_at, by_schedd.values()))])
 
 

@@ -1,0 +1,141 @@
+"""The library call behind `matchmaker check`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, Final
+
+from attrs import asdict, evolve, frozen
+
+from classad.ad import Ad
+from classad.config import Audience, Config
+from classad.diagnostics import Diagnostic, InputError, Location
+from classad.vocabulary import IDLE
+from matchmaker.lint import lint
+from matchmaker.output.files import AnyPath
+from matchmaker.output.progress import Progress
+from matchmaker.output.words import span
+from matchmaker.pool.captured import RunTimes
+from matchmaker.pool.captured.machines import is_of_the_layout
+from matchmaker.scenario.past import Past
+from matchmaker.snapshot import Snapshot
+from matchmaker.whatif.check.harm import KINDS, Harm, Judge, of_finding
+from matchmaker.whatif.check.probes import MOST_KINDS, Kinds, largest_submissions
+from matchmaker.whatif.check.settings import ChangedSetting, Difference
+from matchmaker.whatif.check.trials import Plan, play_forward, play_on_empty
+
+_LEAST: Final = 1_200  # seconds that a job is taken to run, and that it runs past the longest time named
+_MOST_CYCLES: Final = 30  # for each of those run times, in a large pool
+_LARGE: Final = 2_000  # jobs and slots
+
+
+@frozen
+class CheckResult:
+    settings: list[ChangedSetting]
+    harms: list[Harm]  # worst first
+    played: int = 0  # seconds; 0 if no decision reads what changes
+    caveats: tuple[str, ...] = ()  # what could not be checked, or was assumed
+
+    def to_json(self) -> dict[str, Any]:
+        settings = [asdict(each, filter=lambda field, _: field.name != "location") for each in self.settings]
+        harms = [harm.to_json() for harm in self.harms]
+        return {"settings": settings, "harms": harms, "played": self.played, "caveats": list(self.caveats)}
+
+
+def check(
+    snapshot: Snapshot,
+    files: Iterable[AnyPath],
+    history: Sequence[Ad] = (),
+    *,
+    roles: Iterable[str] = (),
+    machines: Iterable[str] = (),
+    progress: Progress = lambda done, total: None,
+) -> CheckResult:
+    """What these files, read last, would do to the pool. Every daemon reads them, or only some."""
+    paths, audience = list(map(os.fspath, files)), Audience.of(roles, machines)
+    for path in paths:
+        if not os.path.exists(path):
+            raise InputError("no such file", Location(path))
+    findings = lint(paths, config=snapshot.config, slots=snapshot.slots, jobs=snapshot.jobs)
+    result = CheckResult([], [of_finding(each) for each in findings if each.severity != "note"])
+    try:
+        after = snapshot.config.extended(paths, audience)
+        difference = Difference(snapshot, after)
+    except InputError as error:
+        return _unreadable(result, error.diagnostic)
+    unplayed = sorted({each.name for each in difference.settings if each.role and not each.is_modelled})
+    caveats = [f"{name} is not modelled, so its effect was not played." for name in unplayed]
+    result = evolve(result, settings=difference.settings, caveats=tuple(caveats))
+    if difference.roles:
+        result = _played(result, snapshot, history, after, difference, progress)
+    return evolve(
+        result, harms=sorted(result.harms, key=lambda harm: (list(KINDS).index(harm.kind), -harm.jobs))
+    )
+
+
+def _unreadable(result: CheckResult, error: Diagnostic) -> CheckResult:
+    is_told = any(harm.kind == "unreadable" for harm in result.harms)
+    harms = result.harms if is_told else [of_finding(evolve(error, severity="error")), *result.harms]
+    return evolve(result, harms=harms, caveats=("Nothing was played, since the change cannot be read.",))
+
+
+def _played(
+    result: CheckResult,
+    snapshot: Snapshot,
+    history: Sequence[Ad],
+    after: Config,
+    difference: Difference,
+    progress: Progress,
+) -> CheckResult:
+    past = Past(snapshot, history, after)
+    kinds = Kinds(past)
+    recent = kinds.of(past.jobs)
+    runtime = _LEAST + difference.longest_time([kind.example.ad for kind in recent]) * 21 // 20
+    plan = Plan(
+        snapshot,
+        RunTimes(history) if history else RunTimes((), runtime, runtime),
+        runtime,
+        kinds.of(job for job in past.jobs if job.ad.get("jobstatus") == IDLE),
+        recent,
+        list(largest_submissions(past)) if "schedd" in difference.roles else [],
+        any(each.role == "startd" and is_of_the_layout(each.name) for each in difference.settings),
+    )
+    is_large = len(snapshot.jobs) + len(snapshot.slots) > _LARGE
+    old, new = (_with_few_cycles(side, runtime) if is_large else side for side in (snapshot.config, after))
+
+    def part(number: int, done: int, total: int) -> None:
+        progress(100 * number + 100 * done // total, 300)
+
+    forward_before, empty_before = (
+        play_forward(plan, old, partial(part, 0)),
+        play_on_empty(plan, snapshot.config),
+    )
+    started = {what for what, story in empty_before.stories.items() if story.started}
+    try:
+        forward_after = play_forward(plan, new, partial(part, 1))
+        empty_after = play_on_empty(plan, after, started)
+    except InputError as error:
+        return _unreadable(result, error.diagnostic)
+    harms = Judge(difference.settings, result.harms, snapshot.now).harms(
+        (forward_before, forward_after), (empty_before, empty_after)
+    )
+    caveats = list(result.caveats)
+    if not history:
+        caveats.append(f"With no history to tell, each job was taken to run for {span(runtime)}.")
+    if not past.jobs:
+        caveats.append("The capture has no jobs to try the change on.")
+    if kinds.left_out:
+        caveats.append(
+            f"{kinds.left_out:,} jobs outside the {MOST_KINDS:,} most common kinds were not tried alone."
+        )
+    caveats += dict.fromkeys(doubt.text for doubt in snapshot.doubts)
+    return CheckResult(result.settings, [*result.harms, *harms], 2 * runtime, tuple(caveats))
+
+
+def _with_few_cycles(config: Config, runtime: int) -> Config:
+    """Days of cycles that find a full pool would take minutes, and show nothing."""
+    if config.view("NEGOTIATOR").integer("NEGOTIATOR_INTERVAL") >= (interval := runtime // _MOST_CYCLES):
+        return config
+    return config.with_values({"NEGOTIATOR.NEGOTIATOR_INTERVAL": str(interval)})

@@ -1,0 +1,248 @@
+"""The two plays of one side of a change, and what became of each job in them.
+
+The first plays the pool forward from the capture. The second tries each kind of job on the empty machines:
+briefly, to see whether it can start at all, and then for as long as such jobs run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Final, Literal, NamedTuple, TypeAlias
+
+from attrs import Factory, define, evolve, frozen
+
+from classad.ad import Ad
+from classad.config import Config
+from classad.values import as_int
+from classad.vocabulary import HELD
+from matchmaker.output.progress import Progress
+from matchmaker.pool.behaviour import Behaviour
+from matchmaker.pool.captured import RunTimes, load
+from matchmaker.pool.captured.machines import add_as_configured, add_empty
+from matchmaker.pool.pool import FIRST_SCHEDD, Pool
+from matchmaker.pool.records import Records
+from matchmaker.scenario.past import PastJob, as_submitted
+from matchmaker.snapshot import Snapshot
+from matchmaker.whatif.check.probes import Kind
+from schedd.autocluster import schedd_name
+from schedd.records import JobEvent
+from schedd.submit import submit_from_text
+
+JobKey: TypeAlias = tuple[str, int, int]
+TROUBLES: Final = {"aborted": "removed", "held": "held", "evicted": "evicted", "suspended": "suspended"}
+_STATES: Final = {
+    "execute": "running",
+    "held": "held",
+    "evicted": "idle",
+    "released": "idle",
+    "submit": "idle",
+}
+_BRIEF: Final = 1  # seconds that a job runs while we see whether it starts
+_PATIENCE: Final = 86_400  # for a job that started before the change, and may now wait for the night
+_STEPS: Final = 24
+_PLAIN_JOB: Final = "executable = job\ntransfer_executable = false\nqueue\n"
+
+
+class Subject(NamedTuple):
+    """What a job in a play stands for. It is the same on both sides."""
+
+    role: Literal[
+        "queued", "idle kind", "recent kind", "long run", "plain job", "largest cluster", "next job"
+    ]
+    name: str  # as a sentence needs it
+    jobs: int = 1
+
+
+@frozen
+class Trouble:
+    state: str  # that the job was in
+    after: int  # seconds in that state
+    event: JobEvent
+
+
+@define
+class JobStory:
+    since: int
+    state: str = "idle"
+    started: bool = False
+    completed: bool = False
+    longest: dict[str, int] = Factory(dict)  # spell in each state
+    troubles: dict[str, Trouble] = Factory(dict)  # the first of each kind
+
+    def end_spell(self, now: int) -> None:
+        self.longest[self.state] = max(self.longest.get(self.state, 0), now - self.since)
+
+
+@frozen
+class Plan:
+    """What both sides play."""
+
+    snapshot: Snapshot
+    times: RunTimes
+    runtime: int  # of a job that nothing tells about: past every time that the rules name
+    queued: Sequence[Kind]  # of the idle jobs
+    recent: Sequence[Kind]
+    largest: Sequence[tuple[PastJob, int]]
+    lays_out_slots: bool  # whether the change divides machines anew
+
+
+@define
+class Trial:
+    """One play."""
+
+    stories: dict[Subject, JobStory] = Factory(dict)
+    refused: dict[Subject, str] = Factory(dict)  # with the reason
+    work: int = 0  # core-seconds of the runs that began in it
+    waiting: Snapshot | None = None  # the pool, if jobs that were expected to start did not
+    keys: dict[Subject, JobKey] = Factory(dict)
+
+
+def key_of(job: Ad) -> JobKey:
+    return schedd_name(job) or FIRST_SCHEDD, as_int(job.get("clusterid")), as_int(job.get("procid"))
+
+
+class _Play:
+    def __init__(self, config: Config, now: int) -> None:
+        self.trial = Trial()
+        self._stories: dict[JobKey, JobStory] = {}
+        self._already_held: set[JobKey] = set()
+        self._running: dict[JobKey, JobEvent] = {}
+        self._reason, self._plain_job = "", submit_from_text(_PLAIN_JOB)
+        self.pool = Pool(config, now, observer=self._observe, keep_history=False)
+
+    def follow(self, what: Subject, key: JobKey) -> None:
+        self.trial.keys[what] = key
+        self.trial.stories[what] = self._stories[key] = JobStory(self.pool.loop.now)
+
+    def follow_queued(self, what: Subject, job: Ad) -> None:
+        self.follow(what, key := key_of(job))
+        if job.get("jobstatus") == HELD:
+            self._already_held.add(key)
+
+    def _observe(self, records: Records) -> None:
+        for refusal in records.refusals:
+            self._reason = refusal.reason
+        for event in records.jobs:
+            key = event.facts.schedd, event.cluster, event.proc
+            if story := self._stories.get(key):
+                self._add(story, key, event)
+
+    def _add(self, story: JobStory, key: JobKey, event: JobEvent) -> None:
+        if event.event == "held" and key in self._already_held:
+            self._already_held.remove(key)
+        elif trouble := TROUBLES.get(event.event):
+            story.troubles.setdefault(trouble, Trouble(story.state, event.time - story.since, event))
+        story.started |= event.event == "execute"
+        story.completed |= event.event == "terminated"
+        if event.event in (*_STATES, "terminated", "aborted"):
+            story.end_spell(event.time)
+            self._count_work(key, event.time)
+            story.state, story.since = _STATES.get(event.event, "gone"), event.time
+        if event.event == "execute" and event.time > self.pool.start:
+            self._running[key] = event
+
+    def _count_work(self, key: JobKey, now: int) -> None:
+        if (began := self._running.pop(key, None)) and began.attempt:
+            self.trial.work += began.attempt.cpus * (now - began.time)
+
+    def submit(self, what: Subject, job: PastJob, ad: Ad | None, runtime: int, size: int = 1) -> int | None:
+        """With no ad, that user's plainest submit file."""
+        pool = self.pool
+        if job.schedd not in pool.wiring.schedds:
+            pool.add_schedd(job.schedd)
+        behaviour = Behaviour(runtime, 0, 0, job.trace.memory_used or 0 if ad and runtime > _BRIEF else 0)
+        if ad is None:
+            cluster = pool.submit(self._plain_job, job.owner, behaviour, job.schedd)
+        else:
+            cluster = pool.submit_ads([Ad({}, ad.flat(), ad.names)] * size, job.owner, behaviour, job.schedd)
+        if cluster is None:
+            self.run_for(0)
+            self.trial.refused[what] = self._reason
+        return cluster
+
+    def try_to_submit(self, what: Subject, job: PastJob, size: int) -> None:
+        if cluster := self.submit(what, job, as_submitted(job), _BRIEF, size):
+            self.pool.remove(str(cluster), job.schedd)
+
+    def submit_and_follow(self, what: Subject, job: PastJob, ad: Ad | None, runtime: int) -> None:
+        if cluster := self.submit(what, job, ad, runtime):
+            self.follow(what, (job.schedd, cluster, 0))
+
+    def run_for(self, seconds: int) -> None:
+        self.pool.run_until(self.pool.elapsed + seconds)
+
+    def unstarted(self) -> set[Subject]:
+        return {
+            what for what, story in self.trial.stories.items() if story.state == "idle" and not story.started
+        }
+
+    def remove(self, jobs: Collection[Subject]) -> None:
+        for what in jobs:
+            schedd, cluster, proc = key = self.trial.keys[what]
+            del self._stories[key]
+            self.pool.remove(f"{cluster}.{proc}", schedd)
+
+    def finish(self) -> Trial:
+        now = self.pool.loop.now
+        for key, story in self._stories.items():
+            story.end_spell(now)
+            self._count_work(key, now)
+        return self.trial
+
+
+def play_forward(plan: Plan, config: Config, progress: Progress) -> Trial:
+    play = _Play(config, plan.snapshot.now)
+    for job in plan.snapshot.jobs:
+        play.follow_queued(Subject("queued", "job {}#{}.{}".format(*key_of(job))), job)
+    load(play.pool, plan.snapshot, plan.times)
+    for job, _ in plan.largest:  # is there room in the queue for one more?
+        play.try_to_submit(Subject("next job", f"a job of {job.owner} on {job.schedd}"), job, 1)
+    for step in range(1, _STEPS + 1):
+        play.pool.run_until(2 * plan.runtime * step // _STEPS)
+        progress(step, _STEPS)
+    return play.finish()
+
+
+def play_on_empty(plan: Plan, config: Config, expected: Collection[Subject] = ()) -> Trial:
+    """`expected` started before the change, and are waited for."""
+    snapshot, play = plan.snapshot, _Play(config, plan.snapshot.now)
+    (add_as_configured if plan.lays_out_slots else add_empty)(play.pool, snapshot.slots, snapshot.config)
+    for kind in plan.queued:
+        play.follow_queued(Subject("idle kind", f"job {kind.example.name}", kind.count), kind.example.ad)
+    queue = evolve(snapshot, slots=(), jobs=[kind.example.ad for kind in plan.queued])
+    load(play.pool, queue, RunTimes(runtime=_BRIEF))
+    for job, size in plan.largest:
+        play.try_to_submit(Subject("largest cluster", f"the cluster of {job.name}", size), job, size)
+        play.submit_and_follow(
+            Subject("plain job", f"a plain job of {job.owner} on {job.schedd}"), job, None, _BRIEF
+        )
+    recent = {
+        Subject("recent kind", f"a job like {kind.example.name}", kind.count): kind for kind in plan.recent
+    }
+    for what, kind in recent.items():
+        play.submit_and_follow(what, kind.example, kind.ad, _BRIEF)
+    _see_who_starts(play, expected)
+    for what, kind in recent.items():
+        if (story := play.trial.stories.get(what)) and story.started:
+            runtime = kind.example.trace.runtime or (0 if plan.times.history else plan.runtime)
+            play.submit_and_follow(
+                what._replace(role="long run"), kind.example, kind.ad, min(runtime, plan.runtime)
+            )
+    play.run_for(2 * plan.runtime)
+    return play.finish()
+
+
+def _see_who_starts(play: _Play, expected: Collection[Subject]) -> None:
+    waiting, earlier = play.unstarted(), None
+    while waiting and waiting != earlier:
+        play.run_for(5 * play.pool.cycles.interval + 300)  # a schedd tells of its jobs at least so often
+        waiting, earlier = play.unstarted(), waiting
+    play.remove(waiting.difference(expected))
+    waiting.intersection_update(expected)
+    for _ in range(_STEPS):
+        if waiting:
+            play.run_for(_PATIENCE // _STEPS)
+            waiting &= play.unstarted()
+    if waiting:
+        play.trial.waiting = play.pool.snapshot()
+    play.remove(waiting)

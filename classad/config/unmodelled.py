@@ -21,7 +21,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 from classad.ad import EMPTY, Ad, Attributes
 from classad.config import knobs
@@ -47,6 +47,7 @@ _READERS: Final = {
     "submit": ("submit", "schedd"),
 }
 _SUBSYSTEMS: Final = {"collector", "tool", "defrag", "dagman"}.union(*_READERS.values())
+_OF_A_UNIVERSE: Final = "universe-not-modelled"
 _WORD: Final = r"(?<![\w$])([a-z_]\w*)\s*(\(?)"
 
 
@@ -64,15 +65,6 @@ class Gap(NamedTuple):
 
     def warning(self) -> Diagnostic:
         return Diagnostic(str(self), self.location, "warning", self.code)
-
-    def to_json(self) -> dict[str, Any]:
-        place = self.location or Location("")
-        return {
-            "name": self.name,
-            "effect": self.effect,
-            "file": place.file or None,
-            "line": place.line or None,
-        }
 
 
 class _Rule(NamedTuple):
@@ -102,16 +94,7 @@ class Unmodelled:
         self._by_view: dict[Config, list[_Rule]] = {}
         self._by_hosts: dict[tuple[tuple[str, str], bool], list[_Rule]] = {}
         self._of_jobs, self._of_slots = _attribute_rules("job"), _attribute_rules("slot")
-        self._universes: dict[Expr | None, Gap] = {
-            number: Gap(
-                f"the {UNIVERSE_NAMES[number]} universe",
-                row.meaning,
-                row.stage,
-                None,
-                "universe-not-modelled",
-            )
-            for number, row in ((int(name), row) for name, row in knobs.bearings("universe").items())
-        }
+        self._universes = _universe_rules()
 
     def bearing(self, job: Ad, slot: Ad | None = None, *, is_new: bool = False) -> tuple[Gap, ...]:
         """What puts our verdict on an idle job in doubt. `slot` is where we would start it, if anywhere.
@@ -127,9 +110,7 @@ class Unmodelled:
             return ()
         found = [rule for rule in rules if rule.holds(job, slot)]
         if not is_plain:
-            found += _holding(self._of_jobs, job, slot)
-            found += _holding(self._of_slots, slot or EMPTY, job)
-            found += [_Rule(gap) for gap in [self._universes.get(job.get("jobuniverse"))] if gap]
+            found += self._own_rules(job, slot) + _holding(self._of_slots, slot or EMPTY, job)
         return tuple(
             rule.gap
             for rule in found
@@ -141,8 +122,7 @@ class Unmodelled:
         found: dict[Gap, None] = {}
         for job in jobs:
             if not self._is_plain(job):
-                found |= {rule.gap: None for rule in _holding(self._of_jobs, job, None)}
-                found |= {gap: None for gap in [self._universes.get(job.get("jobuniverse"))] if gap}
+                found |= {rule.gap: None for rule in self._own_rules(job, None)}
             for rule in self._unread:
                 if rule.gap not in found and rule.holds(job, None):
                     found[rule.gap] = None
@@ -150,6 +130,10 @@ class Unmodelled:
 
     def _is_plain(self, job: Ad) -> bool:
         return job.get("jobuniverse") not in self._universes and not _has_any(job, self._of_jobs)
+
+    def _own_rules(self, job: Ad, slot: Ad | None) -> list[_Rule]:
+        of_universe = self._universes.get(job.get("jobuniverse"))
+        return _holding(self._of_jobs, job, slot) + ([of_universe] if of_universe else [])
 
     def _settings(self, views: Iterable[Config]) -> list[_Rule]:
         for view in (views := list(views)):
@@ -194,6 +178,15 @@ def setting_warnings(config: Config) -> Iterator[Diagnostic]:
     return (rule.gap.warning() for rule in _rules(config) if not (rule.reads or rule.is_told))
 
 
+def slot_warnings(slots: Iterable[Ad]) -> list[Diagnostic]:
+    """For a run: one for each attribute of these slots that is not modelled."""
+    rules = _attribute_rules("slot")
+    found = {
+        rule.gap: None for slot in slots if _has_any(slot, rules) for rule in _holding(rules, slot, None)
+    }
+    return [gap.warning() for gap in found]
+
+
 def _schedd(job: Ad) -> str:
     return as_str(job.get("globaljobid")).partition("#")[0]
 
@@ -215,6 +208,17 @@ def _has_any(ad: Ad, rules: dict[str, _Rule]) -> bool:
 
 def _holding(rules: dict[str, _Rule], my: Ad, target: Ad | None) -> list[_Rule]:
     return [rule for key, rule in rules.items() if key in my and rule.holds(my, target)]
+
+
+@lru_cache
+def _universe_rules() -> dict[Expr | None, _Rule]:
+    rows = {int(number): row for number, row in knobs.bearings("universe").items()}
+    return {
+        number: _Rule(
+            Gap(f"the {UNIVERSE_NAMES[number]} universe", row.meaning, row.stage, None, _OF_A_UNIVERSE)
+        )
+        for number, row in rows.items()
+    }
 
 
 @lru_cache

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Final, Literal
 
 from classad.ad import Ad
-from classad.config.unmodelled import setting_warnings
+from classad.config.unmodelled import setting_warnings, slot_warnings
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
@@ -177,7 +177,7 @@ class Pool:
         alike = (config, disk, *(inventories or {}).items())
         if alike not in self._settings:
             self._settings[alike] = settings = Settings(config, cpus, memory, disk, inventories)
-            self._warn(*settings.warnings)
+            self._warn(*settings.warnings, *slot_warnings(each.ad for each in settings.slot_configs))
             self._warn(*(each for each in setting_warnings(config) if each not in whole.warnings))
         self._note_machine(self.start_startd(name, self._settings[alike]), joined=True)
 

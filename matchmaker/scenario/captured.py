@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 from attrs import frozen
 
 from classad.ad import Ad
+from classad.config.unmodelled import slot_warnings
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import UNDEFINED
 from matchmaker.capture.folder import CaptureFolder
@@ -98,6 +99,7 @@ class CapturedSection:
             part for part in ("slots", "jobs", "userprio", "history", "config") if not getattr(self, part)
         ]
         stage.warn(saved.warnings(*parts, "users", *([] if self.config else ["map"])))
+        stage.warn(slot_warnings(snapshot.slots))
         cues = _arrivals(stage, snapshot, times, rate, assumed) if rate else ()
         stage.warn(in_a_paragraph(assumed))
         return cues

@@ -20,6 +20,11 @@ def test_a_job_that_materialises_late_is_checked():
     assert pool.codes() == ["unmodelled"]
 
 
+def test_an_attribute_that_machines_publish_is_named_once():
+    pool = Rig("WantClaiming = false\nSTARTD_ATTRS = WantClaiming", machines=2)
+    assert pool.codes() == ["unmodelled"]
+
+
 def test_a_setting_that_only_one_host_reads():
     pool = Rig("Hooked_n2 = true\nif $(Hooked_$(HOSTNAME):false)\nSTARTER_JOB_HOOK_KEYWORD = X\nendif")
     assert pool.codes() == []

@@ -172,8 +172,10 @@ class Layer:
 
     def read(self, reading: Reading) -> Outcome:
         outcome = self._read(reading)
-        if not reading.local_name and (reading.name or (reading.subsystem, "") not in self.readers):
-            self.readers[reading.subsystem, reading.name] = outcome
+        who = reading.subsystem, reading.name
+        # A machine's own reading knows its size, and is not replaced by one that only names it.
+        if not reading.local_name and (who not in self.readers or (reading.name and reading.facts)):
+            self.readers[who] = outcome
         return outcome
 
     def _read(self, reading: Reading) -> Outcome:

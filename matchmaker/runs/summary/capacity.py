@@ -18,6 +18,13 @@ UNSAMPLED: Final = "between samples"  # the cause of idleness that no sample saw
 _start: Final = attrgetter("start")
 
 
+def cause_label(cause: str) -> str:
+    """A later release's run may have a cause that this one lacks."""
+    from matchmaker.pool.idle import IdleCause  # it brings numpy
+
+    return IdleCause(cause).label if cause in list(IdleCause) else cause
+
+
 @define
 class _Drain:
     start: int

@@ -8,7 +8,7 @@ from typing import Final
 from matchmaker.output.terminal import Block, Line, Styled, Table, plain
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
-from matchmaker.runs.summary.capacity import UNSAMPLED
+from matchmaker.runs.summary.capacity import UNSAMPLED, cause_label
 from matchmaker.runs.summary.figures import Expectation, Party, ResourceUse, Summary
 
 _MOST_ROWS: Final = 10
@@ -90,7 +90,10 @@ def _idle_table(resources: Sequence[ResourceUse]) -> Table:
     causes = dict.fromkeys(cause for use in resources for cause in use.idle)
     rows = [
         ["ran jobs", *(cell(use, use.used) for use in resources)],
-        *([f"idle: {cause}", *(cell(use, use.idle.get(cause, 0)) for use in resources)] for cause in causes),
+        *(
+            [f"idle: {cause_label(cause)}", *(cell(use, use.idle.get(cause, 0)) for use in resources)]
+            for cause in causes
+        ),
     ]
     return Table(["on average", *(UNITS[use.name][0] for use in resources)], rows)
 

@@ -115,12 +115,12 @@ def play(
         return evolve(_outcome(summary, run.troubles), summary=named_figures(summary, run.peaks))
 
 
-def outcome_of(folder: AnyPath) -> Outcome:
-    """Of a stored run."""
+def outcome_of(folder: AnyPath, summary: Summary | None = None) -> Outcome:
+    """Of a stored run, whose summary may be at hand."""
     troubles = _Troubles()
     with open_run(folder) as run, run.decoding():
         troubles.add(run.rows(schema.JOBS, "starts > 1 OR status IN ('held', 'removed')"))
-        return _outcome(summary_of(folder), troubles)
+        return _outcome(summary or summary_of(folder), troubles)
 
 
 class _Troubles(Counter[tuple[str, str, str]]):

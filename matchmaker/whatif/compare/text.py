@@ -11,7 +11,7 @@ from attrs import evolve
 from matchmaker.output.terminal import Block, Line, Meaning, Styled, Table, plain, words_of
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
-from matchmaker.runs.summary.capacity import UNSAMPLED
+from matchmaker.runs.summary.capacity import UNSAMPLED, cause_label
 from matchmaker.runs.summary.text import UNITS
 from matchmaker.whatif.compare.comparison import Change, Comparison, Effect
 from matchmaker.whatif.compare.outcome import METRICS
@@ -149,7 +149,7 @@ def idle_changes(comparison: Comparison) -> dict[str, dict[str, Change]]:
 
     if not causes.keys() - {UNSAMPLED}:
         return {}
-    return {cause: {UNITS[name][0]: shown(name, cause) for name in idle} for cause in causes}
+    return {cause_label(cause): {UNITS[name][0]: shown(name, cause) for name in idle} for cause in causes}
 
 
 def columns_of(effects: Sequence[Effect], always: Sequence[str]) -> list[str]:

@@ -34,9 +34,24 @@ def linear_axis(top: float, unit: str = "") -> Axis:
     return Axis(lambda value: value / end, [(at, f"{at:,}{unit}") for at in range(0, int(end) + 1, step)])
 
 
+def value_axis(least: float, most: float, text: Callable[[float], str], is_time: bool) -> Axis:
+    """It takes in 0, so that a small difference looks small."""
+    low, high = min(0, least), max(0, most)
+    wanted = (high - low or 1) / 4
+    power = 10.0 ** math.floor(math.log10(wanted))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= wanted)
+    step = _time_step(wanted) if is_time else step
+    first, last = math.floor(low / step), max(1, math.ceil(high / step))
+    ticks = [(at * step, text(at * step)) for at in range(first, last + 1)]
+    return Axis(lambda value: (value / step - first) / (last - first), ticks)
+
+
+def _time_step(least: float) -> int:
+    return next((step for step in _TIME_STEPS if step >= least), _round_step(least / _DAY) * _DAY)
+
+
 def time_axis(until: int) -> Axis:
-    least = until / 8
-    step = next((step for step in _TIME_STEPS if step >= least), _round_step(least / _DAY) * _DAY)
+    step = _time_step(until / 8)
     return Axis(lambda t: t / max(1, until), [(t, time_text(t, 2)) for t in range(0, until + 1, step)])
 
 
@@ -86,6 +101,19 @@ class Chart:
     def line(self, name: str, style: str, points: Iterable[Point]) -> None:
         self.marks.append(Mark(name, f"line {style}", self._path(points)))
 
+    def ranges(self, name: str, style: str, points: Sequence[tuple[float, float, float, float]]) -> None:
+        """Each is a place, and the least, the mean and the most there. A line joins the means."""
+        joined = (
+            "M" + " ".join(f"{self.left(x):g},{self.top(mean):g}" for x, _, mean, _ in points)
+            if points
+            else ""
+        )
+        whiskers = [
+            f"M{self.left(x) - 3:g},{self.top(least):g}h6m-3,0V{self.top(most):g}m-3,0h6"
+            for x, least, _, most in points
+        ]
+        self.marks.append(Mark(name, f"line {style}", joined + "".join(whiskers)))
+
     def area(self, name: str, style: str, upper: Sequence[Point], lower: Sequence[Point]) -> None:
         self.marks.append(Mark(name, f"area {style}", self._path([*upper, *reversed(lower)])))
 
@@ -99,4 +127,5 @@ class Chart:
                 joined.append([top, start, end])
         thick = round((self.top(1) - self.top(0)) * 0.86, 1)
         boxes = [f"M{a:g},{top:g}h{max(1, b - a):.1f}v{thick:g}H{a:g}" for top, a, b in joined]
-        self.marks += [Mark(name, f"area {style}", "".join(boxes))] * bool(boxes)
+        if boxes:
+            self.marks.append(Mark(name, f"area {style}", "".join(boxes)))

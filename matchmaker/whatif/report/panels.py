@@ -10,12 +10,13 @@ from typing import Final
 from attrs import frozen
 
 from classad.diagnostics import InputError, did_you_mean
+from matchmaker.pool.idle import IdleCause
 from matchmaker.runs.reading import StoredRun
 from matchmaker.whatif.compare.outcome import Outcome
 from matchmaker.whatif.report.charts import Axis, Chart, Point, linear_axis, log_axis, time_axis, wait_axis
 from matchmaker.whatif.report.series import RunSeries, Series
 
-_COLOURS: Final = 8
+COLOURS: Final = 8
 _OTHERS: Final = "all others"  # no user or group has a blank in its name
 _MOST_LANES: Final = 128
 _STATES: Final = {  # of slots, as far as no running job tells
@@ -44,33 +45,47 @@ class Panels:
         cores: Counter[str] = Counter()
         for outcome in outcomes:
             cores.update({name: each["cores"] for name, each in outcome.figures[self._scope].items()})
-        legend = {
-            name: name if at < _COLOURS else _OTHERS for at, (name, _) in enumerate(cores.most_common())
-        }
+        legend = {name: name if at < COLOURS else _OTHERS for at, (name, _) in enumerate(cores.most_common())}
         self._styles = {name: f"c{at}" for at, name in enumerate(dict.fromkeys(legend.values()))}
         self._until, self._width = max(run.until for run in runs), 1060 if len(runs) == 1 else 480
         self._runs = [RunSeries(run, self._until, self._scope == "group", legend) for run in runs]
 
     def all(self, machine: str | None) -> Iterator[Panel]:
-        cores = [run.cores() for run in self._runs]
-        yield Panel(
-            f"Cores in use, by {self._scope}",
-            "",
-            self._stacks(
-                [run.merged(list(used.items())) for run, used in zip(self._runs, cores, strict=True)],
-                [run.capacity() for run in self._runs],
-            ),
-        )
+        yield from self._use("cpus", "Cores", 1)
         if self._scope == "group":
-            yield from self._against_quota(cores)
+            yield from self._against_quota([run.used() for run in self._runs])
         yield Panel(
             "Queue depth",
             "Idle jobs, as means of the run's samples.",
             self._stacks([run.idle() for run in self._runs]),
         )
         yield self._waits()
+        yield from self._use("memory", "Memory (GiB)", 1024)
+        yield from self._use("gpus", "GPUs", 1)
         yield self._priorities()
         yield from self._timeline(machine)
+
+    def _use(self, column: str, title: str, unit: int) -> Iterator[Panel]:
+        """Who had a resource, and why the rest of it stood idle."""
+        had = [[amount / unit for amount in run.capacity(column)] for run in self._runs]
+        if column != "cpus" and not any(map(any, had)):
+            return
+        used = [run.merged(list(run.used(column).items())) for run in self._runs]
+        used = [
+            {name: [each / unit for each in values] for name, values in series.items()} for series in used
+        ]
+        yield Panel(f"{title} in use, by {self._scope}", "", self._stacks(used, had))
+        idle = []
+        for run, series, most in zip(self._runs, used, had, strict=True):
+            found = run.unused(
+                column,
+                [max(0, whole - sum(parts)) for whole, *parts in zip(most, *series.values(), strict=False)],
+            )
+            idle.append({cause.label: found[cause] for cause in IdleCause if cause in found})
+        if any(idle):
+            caption = "The amounts are exact; samples divide them among the causes."
+            styles = {cause.label: cause.value for cause in IdleCause}
+            yield Panel(f"{title} idle, by cause", caption, self._stacks(idle, styles=styles))
 
     def _charts(self, y: Axis, x: Axis | None = None, height: float = 190) -> list[Chart]:
         return [Chart(x or time_axis(self._until), y, self._width, height) for _ in self._runs]
@@ -82,7 +97,9 @@ class Panels:
         padded = [*values[:1], *values, *values[-1:]]
         return [(min(t, self._until), value) for t, value in zip(times, padded, strict=False)]
 
-    def _stacks(self, runs: list[Series], ceilings: Sequence[list[float]] = ()) -> list[Chart]:
+    def _stacks(
+        self, runs: list[Series], ceilings: Sequence[list[float]] = (), styles: dict[str, str] | None = None
+    ) -> list[Chart]:
         totals = [sum(step) for series in runs for step in zip(*series.values(), strict=True)]
         charts = self._charts(linear_axis(max([0, *totals, *(most for some in ceilings for most in some)])))
         for chart, series in zip(charts, runs, strict=True):
@@ -90,10 +107,10 @@ class Panels:
             for name, values in series.items():
                 lower = lower or [0.0] * len(values)
                 upper = [a + b for a, b in zip(lower, values, strict=True)]
-                chart.area(name, self._styles[name], self._points(upper), self._points(lower))
+                chart.area(name, (styles or self._styles)[name], self._points(upper), self._points(lower))
                 lower = upper
         for chart, ceiling in zip(charts, ceilings, strict=False):
-            chart.line("cores in the pool", "limit", self._points(ceiling))
+            chart.line("in the pool", "limit", self._points(ceiling))
         return charts
 
     def _against_quota(self, cores: list[Series]) -> Iterator[Panel]:
@@ -125,14 +142,14 @@ class Panels:
         runs = [run.priorities() for run in self._runs]
         worst = sorted((-sum(values), name) for series in runs for name, values in series.items())
         names = list(dict.fromkeys(name for _, name in worst))
-        shown = names if len(names) <= _COLOURS else names[: _COLOURS // 2] + names[-_COLOURS // 2 :]
+        shown = names if len(names) <= COLOURS else names[: COLOURS // 2] + names[-COLOURS // 2 :]
         charts = self._charts(
             log_axis([p for run in runs for name in shown for p in run.get(name, ()) if p > 0])
         )
         for chart, series in zip(charts, runs, strict=True):
             for at, name in enumerate(shown):
                 chart.line(name, f"c{at}", [(t, p) for t, p in self._points(series.get(name, [])) if p > 0])
-        some = f" These are the best and the worst of {len(names):,}." * (shown != names)
+        some = f" These are the best and the worst of {len(names):,}." if shown != names else ""
         return Panel(
             "Priorities",
             f"Each submitter's effective priority; the lower, the larger its share.{some}",
@@ -165,8 +182,9 @@ class Panels:
             layers["evicted or failed", "bad"] = [(slot, end, end) for (slot, _, end, _), bad in jobs if bad]
             for key, spans in layers.items():
                 chart.bars(*key, [(lanes[slot], start, end) for slot, start, end in spans if slot in lanes])
-        caption = "The machine that started the most jobs; -machine picks another." * (machine is None)
-        caption += f" The first {len(lanes)} of {len(slots):,} slots." * (len(slots) > len(lanes))
+        caption = "The machine that started the most jobs; -machine picks another." if machine is None else ""
+        if len(slots) > len(lanes):
+            caption += f" The first {len(lanes)} of {len(slots):,} slots."
         yield Panel(f"Slots of {chosen}", caption, charts)
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Final, TypeAlias
 
+from matchmaker.runs import schema
 from matchmaker.runs.reading import StoredRun
 from matchmaker.runs.summary.tally import NO_GROUP
 
@@ -23,20 +24,35 @@ class RunSeries:
     def __init__(self, run: StoredRun, until: int, by_group: bool, legend: Mapping[str, str]) -> None:
         """`legend` gives the name under which each group or user is drawn."""
         self._query, self._legend, self._end = run.database.execute, legend, run.until
+        self._run = run
         self._party = "accounting_group" if by_group else "owner"
         self.step = max(1, -(-until // STEPS))
         self._steps = max(1, -(-run.until // self.step))
 
-    def cores(self) -> Series:
+    def used(self, column: str = "cpus") -> Series:
         """By party, not yet under the legend's names."""
         return self._levels(
-            f"SELECT {self._party} AS name, started AS t, cpus AS change FROM attempts"
-            f" UNION ALL SELECT {self._party}, ended, -cpus FROM attempts"
+            f"SELECT {self._party} AS name, started AS t, {column} AS change FROM attempts"
+            f" UNION ALL SELECT {self._party}, ended, -{column} FROM attempts"
         )
 
-    def capacity(self) -> list[float]:
-        changes = "SELECT '' AS name, t, iif(event = 'joined', cpus, -cpus) AS change FROM machine_events"
-        return self._levels(changes).get(NO_GROUP, [])
+    def capacity(self, column: str = "cpus") -> list[float]:
+        change = f"CASE event WHEN 'joined' THEN {column} ELSE -{column} END"
+        return self._levels(f"SELECT '' AS name, t, {change} AS change FROM machine_events").get(NO_GROUP, [])
+
+    def unused(self, column: str, amounts: Sequence[float]) -> Series:
+        """By cause. Each step's exact amount is divided as in its samples, or in the last before."""
+        samples: dict[int, Counter[str]] = defaultdict(Counter)
+        at = schema.IDLE_SAMPLES.names.index(column)
+        for row in self._run.rows(schema.IDLE_SAMPLES, f"{column} > 0"):
+            samples[min(row[0] // self.step, self._steps - 1)][row[2]] += row[at]
+        series: Series = defaultdict(lambda: [0.0] * self._steps)
+        shares = next(iter(samples.values()), Counter())
+        for index, amount in enumerate(amounts):
+            shares = samples.get(index, shares)
+            for cause, share in shares.items():
+                series[cause][index] = amount * share / shares.total()
+        return dict(series)
 
     def _levels(self, changes: str) -> Series:
         """The exact mean in each step, of levels that change at given times."""

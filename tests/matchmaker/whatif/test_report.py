@@ -62,7 +62,7 @@ def test_the_charts_agree_with_the_summary(run):
     with open_run(run) as stored:
         series = RunSeries(stored, stored.until, False, {user.name: user.name for user in summary.users})
         widths = [min(series.step, stored.until - t) for t in range(0, stored.until, series.step)]
-        cores, started = series.cores(), series.started_within([summary.until])
+        cores, started = series.used(), series.started_within([summary.until])
         assert series.capacity() == [4] * len(widths)
         assert series.idle()["$x$"][-1] == 1
     for user in summary.users:

@@ -10,6 +10,7 @@ __version__ = VERSION
 if TYPE_CHECKING:
     from matchmaker.analysis import why as why
     from matchmaker.analysis import why_submit as why_submit
+    from matchmaker.analysis.capacity import why_idle as why_idle
     from matchmaker.lint import lint_files as lint_files
     from matchmaker.negotiator import Negotiator as Negotiator
     from matchmaker.negotiator import negotiate as negotiate
@@ -30,6 +31,7 @@ else:
     __all__, __getattr__, __dir__ = lazy(
         globals(),
         {
+            "analysis.capacity": ["why_idle"],
             "analysis": ["why", "why_submit"],
             "lint": ["lint_files"],
             "negotiator": ["Negotiator", "negotiate", "negotiate_ads"],

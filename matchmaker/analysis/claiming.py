@@ -16,7 +16,7 @@ from classad.references import reads_through
 from classad.syntax.nodes import Expr, Node, map_children
 from classad.values import fold
 from classad.vocabulary import job_id
-from matchmaker.analysis import conditions, timers
+from matchmaker.analysis import conditions
 from matchmaker.analysis.evidence import Evidence
 from matchmaker.analysis.records import Answer, Suggestion, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
@@ -36,14 +36,13 @@ _ROUTES: Final = {
 _BY_POLICY: Final = (Refused.REQUIREMENTS, Refused.DYNAMIC_SLOT, Refused.ROUNDING)
 
 
-def starting(situation: Situation, fate: Starts, *notes: WaitCause | None) -> Answer:
+def starting(fate: Starts) -> Answer:
     """The slot's name completes the sentence."""
     match, answer = fate.match, Answer(Verdict.STARTS, _ROUTES[fate.route], (), fate.route, slots=fate.slots)
-    answer = answer.noting(*notes)
     if match and match.preemption is not Preemption.NONE and fate.route == "match":
         how = f"preempting {match.preempting} by {match.preemption.name.lower()}"
         return evolve(answer, predicate=f"starts after the next cycle, {how}", topic="preemption")
-    return timers.until_the_cycle(situation, answer) if match else answer
+    return answer
 
 
 def passed_over(fate: PassedOver) -> Answer:

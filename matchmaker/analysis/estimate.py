@@ -8,7 +8,7 @@ from attrs import evolve
 
 from classad.ad import Ad
 from classad.values import as_int
-from matchmaker.analysis.records import Answer, WaitCause
+from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.report import Report
 from matchmaker.output.words import span
 from matchmaker.pool.captured import RunTimes, start_from
@@ -22,9 +22,9 @@ _STEPS: Final = 96  # after each, the play ends if every job has started
 _Key: TypeAlias = tuple[str, int, int]
 
 
-def with_estimate(report: Report, times: RunTimes | None = None, within: int = DAY) -> Report:
+def with_estimate(report: Report, times: RunTimes | None = None, within: int = DAY, seed: int = 0) -> Report:
     """The report, with `starts_in` for each waiting job that starts within so many seconds."""
-    pending = {_key(job) for answer in report.answers if answer.verdict.waits for job in answer.jobs}
+    pending = {_key(job) for answer in report.answers if _is_estimated(answer) for job in answer.jobs}
     if not pending:
         return report
     starts: dict[_Key, tuple[int, str]] = {}
@@ -36,19 +36,24 @@ def with_estimate(report: Report, times: RunTimes | None = None, within: int = D
                 pending.remove(key)
                 starts[key] = (event.time - report.snapshot.now, event.attempt.slot)
 
-    pool, assumptions = start_from(report.snapshot, times or RunTimes(), observer=observe)
+    pool, assumptions = start_from(report.snapshot, times or RunTimes(), seed, observer=observe)
     for step in range(1, _STEPS + 1):
         if pending:
             pool.run_until(within * step // _STEPS)
     assumed = tuple([each.message for each in assumptions if each.code == "assumed-run-time"])
     answers: list[Answer] = []
     for answer in report.answers:
-        alone = map(answer.of_job, range(len(answer.jobs))) if answer.verdict.waits else ()
+        alone = map(answer.of_job, range(len(answer.jobs))) if _is_estimated(answer) else ()
         answers += [_estimated(each, starts.get(_key(each.jobs[0])), within, assumed) for each in alone] or [
             answer
         ]
     others = [each for each in assumptions if each.code != "assumed-run-time"]
     return evolve(report, answers=answers, warnings=(*report.warnings, *others))
+
+
+def _is_estimated(answer: Answer) -> bool:
+    """What takes away the verdict takes away the estimate too."""
+    return answer.verdict.waits and answer.verdict is not Verdict.CANNOT_TELL
 
 
 def _key(job: Ad) -> _Key:

@@ -24,7 +24,8 @@ from matchmaker.analysis.report import Report
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.sources import Origins
 from matchmaker.analysis.status import Status
-from matchmaker.negotiator import Reason
+from matchmaker.analysis.timers import Timers
+from matchmaker.negotiator import Preemption, Reason
 from matchmaker.pool.captured.fates import (
     Fate,
     KeptBySchedd,
@@ -157,7 +158,7 @@ def _by_priority(jobs: list[Ad]) -> list[list[Ad]]:
 class _Inquiry:
     def __init__(self, situation: Situation, jobs: Sequence[Ad], are_new: bool = False) -> None:
         self._situation, self._jobs, self._status = situation, jobs, Status(situation)
-        self._caution = Caution(situation, are_new)
+        self._caution, self._timers = Caution(situation, are_new), Timers(situation)
         self._look_ahead = len({job.get("clusterid") for job in jobs}) <= _FEW
         self._fates = fates_of(situation.cycle)
         self._lines = {
@@ -193,7 +194,9 @@ class _Inquiry:
         match fate:
             case Starts():
                 notes = (self._ladder(first), competition.over_quota(fate.submitter))
-                return [claiming.starting(situation, fate, *notes, *competition.unknowns(first))]
+                answer = claiming.starting(fate).noting(*notes, *competition.unknowns(first))
+                is_free = fate.match and fate.match.preemption is Preemption.NONE
+                return [self._timers.of_a_match(answer, fate) if is_free else answer]
             case RefusedByStartd():
                 return [claiming.refused(situation, fate)]
             case PassedOver():
@@ -222,14 +225,17 @@ class _Inquiry:
             text = "is not offered to the negotiator in the next cycle"
             yield Answer(Verdict.SCHEDD_LIMIT, text, topic=text)
         elif waiting.reason is Reason.NO_MATCH and not waiting.text:
-            yield from self._mismatch(fate)
+            stale = self._timers.of_an_old_ad(fate)
+            yield from [stale] if stale else self._mismatch(fate)
         else:
             line = self._lines[fate.schedd, fate.submitter]
             also = fate.obstacle and WaitCause("limit", f"After this cycle it also {fate.obstacle.text}.")
             for alike in _by_priority(fate.jobs):
                 notes = (line.cause(alike[0], fate.submitter), also, self._ladder(alike[0]))
                 answer = competition.answer(waiting, alike, line)
-                yield evolve(answer, jobs=alike).noting(*notes, *competition.unknowns(alike[0]))
+                answer = evolve(answer, jobs=alike).noting(*notes, *competition.unknowns(alike[0]))
+                is_open = answer.verdict in (Verdict.PRIORITY, Verdict.QUEUE_ORDER) and not fate.obstacle
+                yield self._timers.of_a_taken_slot(answer, fate) if is_open else answer
 
     def _mismatch(self, fate: Fate) -> Iterator[Answer]:
         answer = mismatch(self._situation, fate.queued, fate.submitter)

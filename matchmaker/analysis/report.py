@@ -16,6 +16,7 @@ from classad.values import as_int
 from classad.vocabulary import job_id
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.doubts import Doubt
+from matchmaker.output.terminal import Line, Meaning, Styled, words_of
 from matchmaker.output.text import many
 from matchmaker.output.words import listed
 from matchmaker.snapshot import Snapshot
@@ -43,6 +44,10 @@ _GIST: Final = {
     Verdict.CLAIM_REFUSED: "matched but refused by the startd",
 }
 
+_FOR_GOOD: Final = (  # waiting alone does not start these
+    *(Verdict.SUBMIT_REFUSED, Verdict.HELD, Verdict.DEDICATED, Verdict.EXCLUDED, Verdict.CLAIM_REFUSED),
+    *(Verdict.JOB_REQUIREMENTS, Verdict.SLOT_REQUIREMENTS),
+)
 
 # What is true of all the jobs of a group whose own sentences differ. The topic may fill it in.
 _IN_GENERAL: Final = {
@@ -86,12 +91,13 @@ class _Group:
         is_one_slot = len({slot for answer in self.answers for slot in answer.slots}) == 1
         return first.sentence(subject) if is_one_slot else f"{subject} {first.predicate}."
 
-    def details(self, name: Callable[[Ad], str]) -> list[str]:
+    def details(self, name: Callable[[Ad], str]) -> list[Line]:
         first, others = self.answers[0], self.answers[1:]
         shared = [cause for cause in first.causes if all(cause in other.causes for other in others)]
         own = [line for cause in first.causes if cause not in shared for line in _cause_lines(cause)]
         for number, suggestion in enumerate(first.suggestions):
-            own += _wrapped(f"{suggestion.text}  ({suggestion.outcome})", "   or: " if number else "  Try: ")
+            tried = _wrapped(f"{suggestion.text}  ({suggestion.outcome})", "   or: " if number else "  Try: ")
+            own += [Styled(line, "good") for line in tried]
         if not self._has_one_predicate:
             own[:0] = _wrapped(first.sentence(f"For example, job {name(first.jobs[0])}"), "  ")
         elif own and others:
@@ -99,12 +105,16 @@ class _Group:
         return [line for cause in shared for line in _cause_lines(cause)] + own
 
 
-def _cause_lines(cause: WaitCause) -> list[str]:
+def _cause_lines(cause: WaitCause) -> list[Line]:
     place = (
         f" [{cause.location.file}:{cause.location.line}]" if cause.location and cause.location.line else ""
     )
-    details = [line for text in cause.details for line in _wrapped(text, "      ")]
-    return _wrapped(cause.text + place, "  - ") + details
+    details = [Styled(line, "aside") for text in cause.details for line in _wrapped(text, "      ")]
+    return [*_wrapped(cause.text + place, "  - "), *details]
+
+
+def _meaning(verdict: Verdict) -> Meaning:
+    return "bad" if verdict in _FOR_GOOD else "caution" if verdict.waits else "good"
 
 
 def _one_line(text: str) -> str:
@@ -161,6 +171,9 @@ class Report:
         )
 
     def lines(self, everything: bool = False) -> list[str]:
+        return list(map(words_of, self.blocks(everything)))
+
+    def blocks(self, everything: bool = False) -> list[Line]:
         """Details are given for as many groups as fit a screen, or for all."""
         groups = self._groups()
         if not groups:
@@ -168,23 +181,24 @@ class Report:
         waiting = [group for group in groups if group.answers[0].verdict.waits]
         going_on = groups[len(waiting) :]
         shown = groups if everything else [*waiting[: SCREEN // 3], *going_on[:5]]
-        lines = [_tally(groups, waiting), ""] if len(waiting) > 1 else []
+        lines: list[Line] = [Styled(_tally(groups, waiting), "heading"), ""] if len(waiting) > 1 else []
         room = math.inf if everything else SCREEN - len(lines) - len(shown) - 2  # for details
-        said, is_cut, name = set[str](), False, self._naming()
+        said, is_cut, name = set[Line](), False, self._naming()
         for group in shown:
             details = [] if is_cut else group.details(name)
             if not group.answers[0].verdict.waits and said.issuperset(details):
                 details = []
             if len(details) >= room and details:
-                details, is_cut = details[: int(room) - 1] * (group is shown[0]), True
-            lines += [_one_line(group.headline(name)), *details, *[""] * bool(details)]
+                details, is_cut = details[: int(room) - 1] if group is shown[0] else [], True
+            lines.append(Styled(_one_line(group.headline(name)), _meaning(group.answers[0].verdict)))
+            lines += [*details, ""] if details else []
             room -= len(details) + bool(details)
             said.update(details)
         if rest := waiting[SCREEN // 3 :] + going_on[5:] if not everything else []:
             jobs = many(sum([group.count for group in rest]), "more job")
             lines.append(f"And {jobs}, for {many(len(rest), 'other reason')}.")
         if rest or is_cut:
-            lines.append("For the rest of the details, name a job or give -all.")
+            lines.append(Styled("For the rest of the details, name a job or give -all.", "aside"))
         return lines[:-1] if lines[-1] == "" else lines
 
     def json_text(self) -> Iterator[str]:
@@ -212,7 +226,7 @@ class Report:
             summary = f"Job {cluster}.{proc} {predicate}{f' on {slot[1:-1]}' if answer.slots else ''}."
             place = answer.places[at] if answer.places else "null"
             own = f'"job": "{cluster}.{proc}", "schedd": {schedd}, "summary": "{summary}", "slot": {slot}'
-            yield f'{"," * (number > 0)}\n{{{own}, "place": {place}, {tail}'
+            yield f'{"," if number else ""}\n{{{own}, "place": {place}, {tail}'
         yield "]}\n"
 
     def to_json(self) -> dict[str, Any]:

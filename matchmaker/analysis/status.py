@@ -14,6 +14,7 @@ from classad.values import as_int, as_str, fold, identity
 from classad.vocabulary import COMPLETED, HELD, IDLE, ON_A_SLOT, REMOVED, SUSPENDED
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
+from matchmaker.analysis.timers import with_timer
 from matchmaker.output.words import from_now
 from schedd.autocluster import schedd_name
 from schedd.policy import JobPolicy, PolicyRule, first_to_fire
@@ -66,7 +67,12 @@ class Status:
             )
             text = f"is held, so it is not matched: {reason[:300].rstrip('.')}"
             text += f" (code {code})" if code else ""
-            return Answer(Verdict.HELD, text, (self.outlook(job),), str(code))
+            answer = Answer(Verdict.HELD, text, (self.outlook(job),), str(code))
+            rule, _ = first_to_fire(self._rules_for(job), job, self._env)
+            if rule and rule.action == "release":
+                config, text = self._situation.schedd_config(job), "Its release waits only for that check"
+                return with_timer(answer, text, "PERIODIC_EXPR_INTERVAL", config)
+            return answer
         text = {REMOVED: "was removed", COMPLETED: "has completed"}.get(status, f"has JobStatus {status}")
         return Answer(Verdict.FINISHED, text, topic=text)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Final
 
 from classad.ad import Ad
 from classad.cli.options import Arguments, Command, Option
@@ -16,13 +18,17 @@ from classad.formats.files import read_ads
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import UNDEFINED, is_true
+from classad.vocabulary import parse_job_id
 from matchmaker.analysis import Report, why, why_submit
 from matchmaker.analysis.inquiry import chosen, named
 from matchmaker.capture.index import PARTS, whole_name
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
 from matchmaker.cli.submit_options import APPEND, words_and_macros
+from matchmaker.output.terminal import show
 from schedd.autocluster import schedd_name
+
+_FOR_JOBS: Final = ("constraint", "owner", "append", "estimate", "span", "runtime", "history")
 
 
 def _run(arguments: Arguments) -> int:
@@ -34,6 +40,8 @@ def _run(arguments: Arguments) -> int:
     if not (inputs.paths("slots") or inputs.simulated):
         raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
     words, macros = words_and_macros(arguments)
+    if "idle" in arguments or (words and all(_is_machine(inputs, word) for word in words)):
+        return _of_capacity(inputs)
     if any(map(_is_file, words)):
         report = _of_file(inputs, words, macros)
     elif macros or "append" in arguments:
@@ -46,15 +54,54 @@ def _run(arguments: Arguments) -> int:
     if "json" in arguments:
         sys.stdout.writelines(report.json_text())
     else:
-        print("\n".join(report.lines("all" in arguments)))
+        show(report.blocks("all" in arguments))
     return DONE
 
 
 def _is_file(word: str) -> bool:
     """A job's id is never taken for a file."""
-    if word.replace(".", "", 1).isdigit():
+    if parse_job_id(word.rpartition("#")[2]):
         return False
     return Path(word).is_file() or Path(word).suffix in (".sub", ".submit", ".jdl") or Path(word).name != word
+
+
+def _is_machine(inputs: Inputs, word: str) -> bool:
+    """An owner of queued jobs who has a machine's name is meant before that."""
+    if parse_job_id(word.rpartition("#")[2]) or _is_file(word):
+        return False
+    from matchmaker.analysis.capacity import slots_of
+
+    return bool(slots_of(inputs.slots, word)) and not named(inputs.jobs, word)
+
+
+def _of_capacity(inputs: Inputs) -> int:
+    from matchmaker.analysis.capacity import why_idle
+
+    arguments = inputs.arguments
+    if for_jobs := [option for option in _FOR_JOBS if option in arguments]:
+        raise InputError(f"-{for_jobs[0]} is for jobs, and not for idle capacity")
+    if not (inputs.paths("jobs") or inputs.simulated):
+        raise InputError(
+            "why needs the queue to tell idle capacity: give -jobs FILE or -from DIR with jobs.ads"
+        )
+    report = why_idle(inputs.snapshot(), *arguments.words, seed=_seed(inputs))
+    warn(report.warnings)
+    if "json" in arguments:
+        print(json.dumps(report.to_json()))
+    else:
+        show(report.blocks("all" in arguments))
+    return DONE
+
+
+def _seed(inputs: Inputs) -> int:
+    """By default that of the stored run."""
+    given, folder = inputs.arguments.integer("seed"), inputs.arguments.get("sim")
+    if given is not None or folder is None:
+        return given or 0
+    from matchmaker.runs.reading import open_run
+
+    with open_run(folder) as run:
+        return run.seed
 
 
 def _of_file(inputs: Inputs, words: list[str], macros: dict[str, str]) -> Report:
@@ -65,7 +112,7 @@ def _of_file(inputs: Inputs, words: list[str], macros: dict[str, str]) -> Report
         raise InputError("name either one submit file or queued jobs")
     file = read_submit(words[0], os.environ, macros=macros, append=arguments.all("append"))
     owner = arguments.get("owner") or (inputs.live.owner if inputs.live else "user")
-    return why_submit(inputs.snapshot(), file, owner)
+    return why_submit(inputs.snapshot(), file, owner, seed=_seed(inputs))
 
 
 def _of_queue(inputs: Inputs) -> Report:
@@ -98,7 +145,7 @@ def _explained(inputs: Inputs, jobs: Sequence[Ad]) -> Report:
         constraint = parse(text, True)
         if not (jobs := [job for job in jobs if is_true(evaluate(constraint, job, None, env))]):
             raise InputError(f"no job meets the constraint {text}")
-    return why(inputs.snapshot(), *jobs) if jobs else Report((), inputs.snapshot())
+    return why(inputs.snapshot(), *jobs, seed=_seed(inputs)) if jobs else Report((), inputs.snapshot())
 
 
 def _estimated(inputs: Inputs, report: Report) -> Report:
@@ -116,18 +163,28 @@ def _estimated(inputs: Inputs, report: Report) -> Report:
     within, given = arguments.converted("span", seconds, "a time such as 90m or 7d"), arguments.get("runtime")
     history = [ad for path in inputs.paths("history") for ad in read_ads(path)]
     times = RunTimes(history, UNDEFINED if given is None else runtime(given))
-    return with_estimate(report, times, DAY if within is None else within)
+    return with_estimate(report, times, DAY if within is None else within, _seed(inputs))
 
 
 COMMAND = Command(
-    usage="matchmaker why [JOB... | FILE.sub [NAME=VALUE...]] [OPTION...]",
-    summary="Say why jobs wait. JOB is an id, a cluster or an owner; default: the whole queue, by cause.",
+    usage="matchmaker why [JOB... | MACHINE... | FILE.sub [NAME=VALUE...]] [OPTION...]",
+    summary=(
+        "Say why jobs wait, or why machines are idle.\n"
+        "JOB is an id, SCHEDD#ID, a cluster or an owner; default: the whole queue, by cause."
+    ),
     options=(
         *POOL_OPTIONS,
         *REAL_POOL_OPTIONS,
         Option("constraint", "EXPR", "only the jobs for which this is true", shortest=5),
         Option("owner", "NAME", "who would submit the file; default: user"),
         APPEND,
+        Option("idle", help="say why cores, memory and GPUs are idle, in the pool or on the machines named"),
+        Option(
+            "seed",
+            "N",
+            "the seed of races and of random(); default: 0, or that of the stored run",
+            shortest=3,
+        ),
         Option("estimate", help="play the pool forward, and say when each waiting job starts"),
         Option("span", "TIME", "how far to play it; default: 1d", shortest=2),
         Option("runtime", "TIME", "how long a job runs: a time, or an expression over the job"),

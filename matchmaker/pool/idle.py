@@ -33,6 +33,8 @@ from classad.references import reads_through
 from classad.syntax.nodes import Expr
 from classad.values import as_int, as_str, fold, is_true
 from matchmaker.negotiator import Reason
+from matchmaker.pool.pool import Pool
+from schedd.obstacles import obstacle
 from startd.resources import STANDARD, custom_resources, whole_again
 
 _FEW_PAIRS: Final = 200  # quicker one by one than in columns
@@ -147,6 +149,31 @@ def idle_pieces(
         waiting = sorted(demands, key=lambda demand: demand.cause is not IdleCause.CYCLE)
         pieces += _Market(open_slots, waiting, env).pieces()
     return [piece for piece in pieces if any(piece.capacity)]
+
+
+def idle_in(pool: Pool) -> list[IdlePiece]:
+    """Of a running pool, which is not changed. A job is held back by what held it in the last cycle."""
+    now = pool.loop.now
+    slots = [ad for timer in pool.wiring.machines.values() for ad in timer.daemon.jobless_ads(now)]
+    constraint = pool.cycles.config.expr("NEGOTIATOR_SLOT_CONSTRAINT")
+    return idle_pieces(slots, _demands_in(pool), Env(now), None, constraint)
+
+
+def _demands_in(pool: Pool) -> Iterator[Demand]:
+    stops, accountant = pool.cycles.negotiator.latest_stops(), pool.cycles.accountant
+    for queue in pool.cycles.queues():
+        if not queue.idle:
+            continue
+        kept = obstacle(pool.wiring.schedds[queue.schedd].daemon, queue.requests[0].members[0])
+        group = accountant.groups.of(queue.name)
+        is_hard = group.parent and not (group.accept_surplus or group.autoregroup)
+        is_stopped = (kept and kept.kind == "limit") or (
+            is_hard and accountant.usage(group.name) >= group.quota
+        )
+        reasons = {stop.autocluster: stop.reason for stop in stops.get((queue.schedd, queue.name), ())}
+        for shape, count in queue.counts.items():
+            cause = IdleCause.LIMIT if is_stopped else cause_for(reasons.get(shape) or reasons.get(None))
+            yield Demand(shape.ad, count, cause)
 
 
 class _Free:

@@ -10,8 +10,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from operator import attrgetter
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from attrs import evolve
 
@@ -33,6 +34,7 @@ from startd.claim import PREEMPTED
 from startd.claim_checks import ClaimRefusal
 from startd.names import parent_of, split_name
 
+_MOST_LEFTOVERS: Final = 200  # machines
 _JobKey: TypeAlias = tuple[str, int, int]
 
 
@@ -53,7 +55,7 @@ class FirstCycle:
         pool.wiring.from_startds.refusals = refusals = list[ClaimRefusal]()
         self._loader = loader = OnDemand(pool, snapshot)
         loader.begin()
-        self.published, self.dumped = loader.published, loader.dumped
+        self.published, self.dumped, self.due = loader.published, loader.dumped, pool.cycles.next_cycle()
         # The idle jobs that want no slot, or had one before the cycle.
         unqueued = [job for job in self.dumped if not job.run or job.place.is_local]
         self.unqueued = self.asked([job for job in unqueued if _was_idle(self.dumped[job])])
@@ -194,6 +196,17 @@ class FirstCycle:
 
     def submitter_of(self, job: Ad) -> str:
         return self._jobs[job].facts.submitter if job in self._jobs else ""
+
+    def leftovers(self) -> Iterator[Ad]:
+        """What the cycle leaves of the partitionable slots that it matches, as far as they were built."""
+        machines, now = self._pool.wiring.machines, self._pool.loop.now
+        for timer in islice(machines.values(), _MOST_LEFTOVERS):
+            if any(
+                root.family and self.as_dumped(root.name) in self.by_slot
+                for root in timer.daemon.whole_slots()
+            ):
+                ads = timer.daemon.jobless_ads(now)
+                yield from (ad for ad in ads if self.as_dumped(as_str(ad.get("name"))) in self.by_slot)
 
     def uncharged_cores(self) -> Iterator[tuple[str, float]]:
         """For each new dynamic slot: its submitter, and its cores less what the negotiator charged."""

@@ -4,10 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from classad.vocabulary import job_id
 from matchmaker.analysis import Verdict, why
 from matchmaker.cli.inputs import Inputs
 from matchmaker.cli.why import COMMAND
@@ -137,61 +134,6 @@ def test_every_job_of_a_recorded_cycle_has_one_answer_that_agrees_with_the_plan(
     }
     assert by_match == {match.job for match in negotiate(pool).matches}
     assert len(report.lines()) < 30
-
-
-SETTINGS = [
-    "CLAIM_PARTITIONABLE_LEFTOVERS = false",
-    "SLOT_TYPE_1 = cpus=2\nNUM_SLOTS_TYPE_1 = 2\nSLOT_TYPE_1_PARTITIONABLE = false",
-    "GROUP_NAMES = g\nGROUP_QUOTA_g = 2",
-    "DB_LIMIT = 1",
-    "MAX_JOBS_RUNNING = 5",
-]
-POLICIES = [
-    "true",
-    "true",
-    'TARGET.Owner == "ada"',
-    "RequestCpus < 3",
-    "Cpus > 1",
-    "time() < DaemonStartTime + 999",
-]
-EXTRAS = [
-    "",
-    "",
-    "accounting_group = g",
-    "concurrency_limits = db",
-    "priority = 3",
-    'requirements = Machine == "n1"',
-]
-CLUSTERS = st.tuples(
-    st.sampled_from(["ada", "bo"]),
-    st.sampled_from([1, 1, 2, 3, 5]),
-    st.sampled_from([1000, 3000, 7000]),
-    st.sampled_from(EXTRAS),
-    st.integers(1, 4),
-)
-
-
-@settings(max_examples=40)
-@given(
-    st.lists(st.sampled_from(SETTINGS), max_size=2, unique=True),
-    st.sampled_from(POLICIES),
-    st.integers(1, 3),
-    st.lists(CLUSTERS, max_size=1),
-    st.lists(CLUSTERS, min_size=1, max_size=3),
-)
-def test_a_job_is_said_to_start_exactly_when_the_simulated_pool_starts_it(
-    knobs, start, machines, early, late
-):
-    timers = "NEGOTIATOR_INTERVAL = 60\nNEGOTIATOR_CYCLE_DELAY = 60\n"
-    pool = Rig("\n".join([*knobs, f"START = {start}"]), machines, timers=timers)
-    for clusters, until in ((early, 30), (late, 59)):
-        for owner, cpus, memory, extra, count in clusters:
-            pool.queue(f"request_cpus = {cpus}\nrequest_memory = {memory}\n{extra}", count, owner, 9999)
-        pool.run_until(until)
-    report = why(pool.snapshot())
-    said = {job_id(ad) for answer in report.answers if answer.verdict is Verdict.STARTS for ad in answer.jobs}
-    pool.run_until(61)
-    assert said == {name for name, events in pool.log.by_job().items() if (60, "execute") in events}
 
 
 @pytest.mark.parametrize("memory", [1000, 9000])

@@ -146,9 +146,9 @@ class Schedd:
         """All the attributes that its jobs read of slots; None if they may read any."""
         return self.jobs.slot_keys
 
-    def own_ad(self) -> Ad:
+    def daemon_ad(self) -> Ad:
         """As `condor_status -schedd -long` would show it."""
-        return self.access_point.schedd_ad()
+        return self.admission.schedd_ad.updated(own_ad.counts(self.jobs.totals))
 
     def ads(self, now: int) -> list[Ad]:
         """The queue, as `condor_q -long` would show it."""

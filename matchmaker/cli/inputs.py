@@ -52,6 +52,7 @@ class LiveArguments(Arguments):
     """Those of a stand-in, which runs in the live pool's own process."""
 
     pool: LivePool | None = None
+    ads: Sequence[Ad] | None = None  # to list, if the stand-in has chosen them already
 
 
 class Inputs:

@@ -17,7 +17,7 @@ from classad.cli.running import DONE, warn
 from classad.diagnostics import Diagnostic, InputError, Location, printable
 from classad.formats.files import iter_ads, read_ads
 from classad.values import from_bytes, to_bytes
-from matchmaker.cli.inputs import POOL_OPTIONS, Inputs
+from matchmaker.cli.inputs import POOL_OPTIONS, Inputs, LiveArguments
 from matchmaker.listing.masks import MaskLayout, Renderer
 from matchmaker.listing.renderers import RENDERERS
 from matchmaker.listing.request import ListingRequest, ListingSource, Page
@@ -107,7 +107,9 @@ def source_of(arguments: Arguments, option: str, spelt: str) -> ListingSource:
     if "name" not in arguments:
         inputs.warn_of_gaps(option)
     if not paths and (live := inputs.live):
-        return ListingSource.of(list(getattr(live, option)), "the live pool", live.now, live.owner)
+        chosen = arguments.ads if isinstance(arguments, LiveArguments) else None
+        ads = list(getattr(live, option)) if chosen is None else chosen
+        return ListingSource.of(ads, "the live pool", live.now, live.owner)
     if not paths and inputs.simulated:
         return ListingSource.of(getattr(inputs.simulated, option), arguments.get("sim") or "", inputs.now)
     missing = f"give {spelt} FILE, -from DIR or -sim DIR, or pipe the ads in"

@@ -9,8 +9,8 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
-from itertools import count
+from functools import lru_cache, partial
+from itertools import count, starmap
 from pathlib import Path
 from resource import struct_rusage
 from subprocess import Popen
@@ -18,6 +18,7 @@ from typing import Final
 
 from attrs import Factory, define
 
+from classad.ad import Ad
 from classad.diagnostics import Diagnostic
 from classad.formats.old import write_old
 from classad.syntax.nodes import Expr
@@ -121,7 +122,7 @@ class RealProcess:
         try:
             scratch.mkdir()
             for name, ad in ((JOB_AD, self._job.ad), (MACHINE_AD, self._slot)):
-                (scratch / name).write_bytes(to_bytes(write_old(ad)))
+                (scratch / name).write_bytes(b"".join(starmap(_line, ad.spelt_items())))
             self._sandbox.fetch()
         except TransferFailure as failure:
             raise CannotStart(*self._transfer_hold("input", failure)) from None
@@ -283,6 +284,12 @@ class RealProcess:
     def kill(self) -> None:
         self._host.families.kill(self._family)
         remove_tree(self._sandbox.scratch)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _line(name: str, expr: Expr) -> bytes:
+    """Of an ad's file. Most are the same from one job to the next."""
+    return to_bytes(write_old(Ad.of({name: expr})))
 
 
 def _soft_kill_signal(queued: Job | None, job: JobValues) -> int:

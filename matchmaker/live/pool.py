@@ -54,7 +54,7 @@ class LivePool:
         self._real: dict[tuple[int, int], Ad] = {}  # the jobs that are processes, by id
         self._clusters: dict[int, _Submitted] = {}
         self._queued = Counter[int]()  # how many of them each cluster has
-        self._has_news = False
+        self._has_news, self._claims = False, 0  # since the last action, and as of then
         self.pool = make_pool(self._observe)
         self.pool.listen(self._hear)
         self.config, self.schedd = self.pool.config, self.pool.wiring.schedds[FIRST_SCHEDD].daemon
@@ -91,15 +91,17 @@ class LivePool:
             self.pool.at(self.pool.elapsed, self.pool.cycles.run_now)
 
     def _negotiate(self) -> None:
-        """A job's end may have made room for others."""
+        """A claim that has ended leaves room, and a job that was evicted wants some."""
         with self.pool.schedd():
             pass  # so that all that follows from the last action has happened
-        cycles, has_news, self._has_news = self.pool.cycles, self._has_news, False
+        cycles, claims = self.pool.cycles, self.pool.wiring.claims
+        has_news, self._has_news = self._has_news or len(claims) < self._claims, False
         if has_news and self._at_once and not cycles.awaits_call and self.schedd.has_idle_jobs():
             cycles.run_now()
+        self._claims = len(claims)
 
     def _hear(self, events: Sequence[JobEvent]) -> None:
-        self._has_news = True
+        self._has_news |= any(event.event not in ("execute", "terminated") for event in events)
         userlog.write_entries(self._entries(events), self.host.warn)
 
     def _entries(self, events: Sequence[JobEvent]) -> Iterator[tuple[Ad, str]]:
@@ -210,7 +212,7 @@ class LivePool:
             return {"MyType": kind, "Name": name, "Machine": name, "MyAddress": address, **VERSION_ATTRIBUTES}
 
         schedds = [
-            timer.daemon.own_ad().updated(located("Scheduler", name))
+            timer.daemon.daemon_ad().updated(located("Scheduler", name))
             for name, timer in self.pool.wiring.schedds.items()
         ]
         return [*schedds, *(Ad.of(located(kind, "cm.example.org")) for kind in ("Collector", "Negotiator"))]

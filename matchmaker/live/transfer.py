@@ -9,6 +9,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Final
 
@@ -56,27 +57,23 @@ class Sandbox:
         self._job, self.scratch, self._spool, self._moves = job, scratch, spool, moves
         self._iwd = Path(job.text("iwd"))
         self.folder = scratch if moves else self._iwd
+        self._sent = {key for key in ("executable", "in", *_STREAMS) if moves and _is_sent(job, key)}
         self._as_fetched: dict[str, tuple[int, int]] = {}
 
-    @property
+    @cached_property
     def program(self) -> Path:
         name = self._job.text("cmd")
-        return self.scratch / Path(name).name if self._is_sent("executable") else self._iwd / name
+        return self.scratch / Path(name).name if "executable" in self._sent else self._iwd / name
 
     def stream(self, key: str) -> Path:
         """The file to open for "in", "out" or "err"."""
         name = self._job.text(key) or os.devnull
-        if self._is_sent(key):
+        if key in self._sent:
             if key == "in":
                 return self.scratch / Path(name).name
-            is_joined = name == self._job.text("out") and self._is_sent("out")
+            is_joined = name == self._job.text("out") and "out" in self._sent
             return self.scratch / _STREAMS["out" if is_joined else key]
         return (self._iwd if self._job.flag(f"stream{key}") else self.folder) / name
-
-    def _is_sent(self, key: str) -> bool:
-        job = self._job
-        is_file = job.text("cmd" if key == "executable" else key) not in ("", os.devnull)
-        return self._moves and is_file and job.flag(f"transfer{key}", True) and not job.flag(f"stream{key}")
 
     def _placed(self, name: str) -> Path:
         """Where a listed file goes in the folder that receives it. `data/` means what is in that folder."""
@@ -95,10 +92,10 @@ class Sandbox:
         names = file_list(job.text("transferinput"))
         names = [name for name in names if name != job.text("containerimagefullpath")]
         pairs = [(_located(self._iwd, name), self.scratch / self._placed(name)) for name in names]
-        pairs += [(self._iwd / job.text("in"), self.stream("in"))] if self._is_sent("in") else []
-        pairs += [(self._iwd / job.text("cmd"), self.program)] if self._is_sent("executable") else []
+        pairs += [(self._iwd / job.text("in"), self.stream("in"))] if "in" in self._sent else []
+        pairs += [(self._iwd / job.text("cmd"), self.program)] if "executable" in self._sent else []
         _copy_all(pairs)
-        if self._is_sent("executable"):
+        if "executable" in self._sent:
             self.program.chmod(0o755)
         self._as_fetched = self._files()
         if self._spool.exists():
@@ -118,7 +115,7 @@ class Sandbox:
         return [name for name in files if name not in ours and files[name] != self._as_fetched.get(name)]
 
     def _streams(self) -> Iterator[tuple[Path, str]]:
-        return ((self.stream(key), self._job.text(key)) for key in _STREAMS if self._is_sent(key))
+        return ((self.stream(key), self._job.text(key)) for key in _STREAMS if key in self._sent)
 
     def keep(self, key: str) -> None:
         """Save the files that this attribute lists, for the job's next start. Raises TransferFailure."""
@@ -156,6 +153,11 @@ class Sandbox:
         if (url := self._job.text("outputdestination")) and not url_scheme(name):
             name = f"{url}/{name}"
         return _located(self._iwd / self._job.text("outputdirectory"), name)
+
+
+def _is_sent(job: JobValues, key: str) -> bool:
+    is_file = job.text("cmd" if key == "executable" else key) not in ("", os.devnull)
+    return is_file and job.flag(f"transfer{key}", True) and not job.flag(f"stream{key}")
 
 
 def _unescaped(text: str) -> str:

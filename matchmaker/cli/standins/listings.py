@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from classad.ad import Ad
 from classad.cli.options import Arguments, Command, Given, Option
 from classad.diagnostics import InputError
+from classad.vocabulary import parse_job_id
 from matchmaker.cli import config_val, history, q, status, userprio
 from matchmaker.cli.inputs import LiveArguments
 from matchmaker.cli.listing import refused
@@ -15,6 +17,8 @@ from matchmaker.live.server import ToolReply
 from startd.settings import VERSION_ATTRIBUTES
 
 _OURS_ALONE = refused("from/3 sim/3 when/3 ssh/3 config/4")
+_FORMS = {"af", "format", "long", "json", "xml"}
+_OF_EACH_JOB = _FORMS | {"attributes", "constraint", "limit", "match", "name", "pool", "allusers"}
 _DAEMONS = ("schedd", "startd", "negotiator", "collector", "master")
 
 
@@ -33,9 +37,25 @@ def _arguments(call: ToolCall, command: Command, own: Iterable[Option] = ()) -> 
     return arguments
 
 
-def _shown(call: ToolCall, command: Command, arguments: Arguments, *ignored: str) -> int:
+def _shown(
+    call: ToolCall, command: Command, arguments: Arguments, *ignored: str, ads: list[Ad] | None = None
+) -> int:
     given = [each for each in arguments.given if each.name not in ("pool", *ignored)]
-    return command.run(LiveArguments(given, arguments.words, call.live))
+    return command.run(LiveArguments(given, arguments.words, call.live, ads))
+
+
+def _by_id(arguments: Arguments, jobs: Callable[[], Iterable[Ad]]) -> list[Ad] | None:
+    """A shortcut: workflow tools poll with thousands of ids, too many to try on each job as a constraint.
+
+    It takes the ids out of the arguments. None if the output may depend on other jobs too.
+    """
+    ids, options = set(map(parse_job_id, arguments.words)), {given.name for given in arguments.given}
+    if not ids or None in ids or options - _OF_EACH_JOB or options.isdisjoint(_FORMS):
+        return None
+    arguments.words = []
+    arguments.given.append(Given("allusers", ()))
+    keys = (((job.get("clusterid"), job.get("procid")), job) for job in jobs())
+    return [job for key, job in keys if key in ids or (key[0], None) in ids]
 
 
 def condor_q(call: ToolCall) -> int:
@@ -45,13 +65,14 @@ def condor_q(call: ToolCall) -> int:
         constraints = [word for text in arguments.all("constraint") for word in ("-constraint", text)]
         command = [*MATCHMAKER, "why", *constraints, "--", *arguments.words]
         raise Redirect(ToolReply("exec", "", "\0".join(command)))
-    return _shown(call, q.COMMAND, arguments, "name", "global")
+    return _shown(call, q.COMMAND, arguments, "name", "global", ads=_by_id(arguments, lambda: call.live.jobs))
 
 
 def condor_history(call: ToolCall) -> int:
     arguments = _arguments(call, history.COMMAND, (*WHERE, Option("local", shortest=3)))
     call.check_schedd(arguments)
-    return _shown(call, history.COMMAND, arguments, "name", "local")
+    ads = _by_id(arguments, lambda: call.live.history)
+    return _shown(call, history.COMMAND, arguments, "name", "local", ads=ads)
 
 
 def condor_status(call: ToolCall) -> int:

@@ -212,6 +212,7 @@ PUBLISHED_ONLY: Final[dict[str, Getter]] = {
     "ExpectedMachineGracefulDrainingBadput": partial(_expected_badput, True),
     "ExpectedMachineQuickDrainingBadput": partial(_expected_badput, False),
 }
+_NO_CLOCKS: Final = LITERAL_TYPES | {nodes.List, nodes.Record}
 STAMPS: Final = frozenset(map(fold, _INSTANTS))
 FIXED: Final = frozenset(map(fold, (*_IDENTITY, "DSlotId", "DaemonStartTime")))  # while a claim lasts
 ONLY_IF_CLAIMED: Final = frozenset(map(fold, (*_OF_THE_CLAIM, "JobStart", "JobId", "TotalJobRunTime"))) - {
@@ -336,8 +337,6 @@ def value_in(slot: Slot, expr: Expr | None) -> Value:
 
 def is_clocked(expr: Expr | None) -> bool:
     """Whether it reads the clock and nothing else."""
-    if type(expr) is nodes.Binary and expr.left is NOW and type(expr.right) is int:
-        return True  # the usual case, which is new for each slot
     found = reads(expr) if isinstance(expr, Node) else None
     return bool(found and found.clock and not (found.bare or found.my or found.target or found.unknown))
 
@@ -385,13 +384,21 @@ def with_numbers(slot: Slot, ad: Ad) -> Ad:
     """A new ad of this slot, with the clocks that the startd counts stopped at the present."""
     attrs, machine = ad.attrs, slot.machine
     names = ChainMap(machine.names, ad.names) if machine.names else ad.names  # type: ignore[arg-type]
-    if LITERAL_TYPES.issuperset(map(type, attrs.values())):
+    if _NO_CLOCKS.issuperset(map(type, attrs.values())):
         return Ad(attrs, ad.base, names)
-    for key in [key for key, expr in attrs.items() if type(expr) not in LITERAL_TYPES and is_clocked(expr)]:
+    for key, expr in [item for item in attrs.items() if type(item[1]) not in _NO_CLOCKS]:
         if machine.cross.copies_a_clock(slot, key):
-            attrs[key] = as_expr(evaluate(attrs[key], EMPTY, None, machine.env))
-            if attrs[key] is UNDEFINED:
-                del attrs[key]
+            if (
+                type(expr) is nodes.Binary
+                and expr.left is NOW
+                and expr.operator == "-"
+                and type(expr.right) is int
+            ):
+                attrs[key] = machine.env.now - expr.right  # the usual case, which is new for each slot
+            elif is_clocked(expr):
+                attrs[key] = as_expr(evaluate(expr, EMPTY, None, machine.env))
+                if attrs[key] is UNDEFINED:
+                    del attrs[key]
     return Ad(attrs, ad.base, names)
 
 

@@ -132,9 +132,11 @@ class Form:
 
     def ad(self, source: Any, keys: Iterable[str] | None = None) -> Ad:
         """The ad as it is now, with these changing attributes or with all."""
-        attrs = self.attributes(source, self._get if keys is None else keys)
-        if keys is None and self._more:
-            attrs |= {key: expr for key, expr in self._more(source).items() if key not in self._get}
+        if keys is not None:
+            return Ad(self.attributes(source, keys), self.base.attrs, self.base.names)
+        attrs = {key: value for key, get in self._get.items() if (value := get(source)) is not None}
+        if self._more:
+            attrs = self._more(source) | attrs
         return Ad(attrs, self.base.attrs, self.base.names)
 
     def completed(self, source: Any, ad: Ad, job: Ad = EMPTY, of_job: Sequence[Expr] = ()) -> Ad:

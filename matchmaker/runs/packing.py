@@ -112,19 +112,23 @@ def _without_secrets(
     tables: list[list[_Column]],
     spelling: Sequence[Mapping[str, str]],
 ) -> list[Ad]:
-    """Mends the tables, and returns the bases. Each distinct text of a column is looked at once."""
-    suspects = []
+    """Mends the tables, and returns the bases. Each distinct text of an attribute is looked at once."""
+    columns: dict[str, list[tuple[list[_Column], int, Mapping[str, str]]]] = {}
     for keys, table, names in zip(shapes, tables, spelling, strict=True):
-        for at, (key, column) in enumerate(zip(keys, table, strict=True)):
-            if not key.startswith("@") and key not in _MADE_BY_US:
-                name = fold(key.lstrip("~+*"))
-                even_numbers = not secrets.attributes({name: 0}, EMPTY)  # as under a name such as Password
-                values = set(column) if even_numbers else _texts(column)
-                suspects.append((table, at, [Ad({name: each}, names=names) for each in values - {None}]))
-    secrets.note_ads([*bases, *(ad for _, _, ads in suspects for ad in ads)])
-    for table, at, ads in suspects:
+        for at, key in enumerate(keys):
+            columns.setdefault(key, []).append((table, at, names))
+    suspects = []
+    for key, places in columns.items():
+        if not key.startswith("@") and key not in _MADE_BY_US:
+            name, column = fold(key.lstrip("~+*")), [value for table, at, _ in places for value in table[at]]
+            even_numbers = not secrets.attributes({name: 0}, EMPTY)  # as under a name such as Password
+            values = set(column) if even_numbers else _texts(column)
+            suspects.append((places, [Ad({name: each}, names=places[0][2]) for each in values - {None}]))
+    secrets.note_ads([*bases, *(ad for _, ads in suspects for ad in ads)])
+    for places, ads in suspects:
         pairs = [(ad, safe) for ad in ads if (safe := secrets.attributes(ad.attrs, ad)) is not ad.attrs]
-        if changes := {value: safe.get(key) for ad, safe in pairs for key, value in ad.attrs.items()}:
+        changes = {value: safe.get(key) for ad, safe in pairs for key, value in ad.attrs.items()}
+        for table, at, _ in places if changes else ():
             table[at] = tuple([changes.get(value, value) for value in table[at]])
     return [Ad(secrets.attributes(ad.attrs, ad), names=ad.names) for ad in bases]
 

@@ -75,3 +75,40 @@ def test_an_answer_is_remembered_by_age_only_if_it_depends_on_nothing_else(text)
     for now, age in itertools.product(range(100, 112), (0, 3, 6)):
         remembered = form.ask(question, SimpleNamespace(since=now - age), job, Env(now))
         assert remembered == evaluate(expr, Ad({"since": now - age}), None, Env(now)), (now, age)
+
+
+def signed(job, watched=(), stamps=()):
+    signatures = JobSignatures(stamps, stamps)
+    signatures.watch(watched)
+    return SignedJob(job, signatures.of(job))
+
+
+def test_an_instant_in_the_job_is_remembered_by_its_age():
+    expr, form = parse("time() - TARGET.QDate > 5"), Form(Ad({}))
+    job = signed(Ad({"qdate": 0}), stamps=["qdate"])
+    for now, queued in itertools.product(range(100, 112), range(94, 100)):
+        job.ad.attrs["qdate"] = queued
+        assert form.holds(expr, None, job, Env(now)) == (now - queued > 5)
+
+
+def test_a_changing_attribute_hides_the_expression_of_the_base():
+    form = Form(Ad({"start": parse("1 > 0")}), {"start": "start"})
+    slots = [SimpleNamespace(start=value) for value in (True, False)]
+    assert [form.holds(parse("Start"), slot, signed(Ad({})), Env()) for slot in slots] == [True, False]
+
+
+def test_a_condition_that_names_itself_is_not_true():
+    form = Form(Ad({"start": parse("true && Start")}))
+    assert not form.holds(parse("Start"), None, signed(Ad({})), Env())
+
+
+@pytest.mark.parametrize("own", [parse("Memory > 5"), True], ids=["by the slot", "by the job"])
+def test_expressions_that_no_plan_foresaw_get_the_attributes_that_they_read(own):
+    form = Form(Ad({}), {"memory": "memory", "own": "own"})
+    job = signed(Ad({"wants": parse("TARGET.Memory > 5") if own is True else True}))
+    slots = [SimpleNamespace(memory=memory, own=own) for memory in (8, 2, 8)]
+    assert [form.holds(parse("Own == TARGET.Wants"), slot, job, Env()) for slot in slots] == [
+        True,
+        False,
+        True,
+    ]

@@ -121,12 +121,14 @@ class Cycles:
         if plan.matches or not self._shortcuts or any(map(_idle, submitters)) or time_matters:
             self._schedule(now + self.interval)
 
-    def explained_plan(self) -> negotiator.Plan:
-        """What a cycle would decide at this instant, with its reasons. `hand_over` carries it out."""
-        return self.negotiator.cycle(self.loop.now, self._gather(self.loop.now, is_stale=False), explain=True)
+    def offers(self) -> list[Queue]:
+        """What the schedds would offer at this instant, whenever they last advertised."""
+        return self._gather(self.loop.now, is_stale=False)
 
-    def hand_over(self, matches: Sequence[negotiator.Match]) -> None:
-        self._took_leftovers = self.wiring.claim(list(self._to_schedds(matches)), self._client, self._seed)
+    def hand_over(self, matches: Sequence[negotiator.Match], as_of: int | None = None) -> None:
+        """The claims race as they do in the second `as_of`; default: this one."""
+        race = (self._seed, self.loop.now if as_of is None else as_of)
+        self._took_leftovers = self.wiring.claim(list(self._to_schedds(matches)), self._client, race)
 
     def _gather(self, now: int, is_stale: bool = True) -> list[Queue]:
         schedds: list[Schedd] = [timer.daemon for timer in self.wiring.schedds.values()]

@@ -118,11 +118,11 @@ class Wiring:
         self,
         requests: Iterable[_ClaimRequest],
         client: Callable[[MatchRecord], Client],
-        seed: int,
+        race: tuple[int, int],  # its seed and its second
     ) -> set[str]:
         """Claim the slots of one cycle's matches, and then their leftovers. Returns who got any of those."""
         now, takers = self.loop.now, set()
-        pending = ClaimRace[_ClaimRequest](seed, now)
+        pending = ClaimRace[_ClaimRequest](*race)
         for request in requests:
             pending.send(request[-1], request)
         while pending:

@@ -59,7 +59,7 @@ class FirstCycle:
         # The idle jobs that want no slot, or had one before the cycle.
         unqueued = [job for job in self.dumped if not job.run or job.place.is_local]
         self.unqueued = self.asked([job for job in unqueued if _was_idle(self.dumped[job])])
-        self.plan = pool.cycles.explained_plan()
+        self.plan = pool.cycles.negotiator.cycle(snapshot.now, pool.cycles.offers(), explain=True)
         self.by_slot = {match.slot: match for match in self.plan.matches}
         self._read_plan()
         self.runs = {  # as they were before any claim
@@ -147,7 +147,8 @@ class FirstCycle:
         """A job that preempts another starts once that has gone, however long it takes."""
         pool, names = self._pool, self._loader.names
         pool.cycles.hand_over(
-            [evolve(each, slot=names[each.slot]) if each.slot in names else each for each in matches]
+            [evolve(each, slot=names[each.slot]) if each.slot in names else each for each in matches],
+            self.due,
         )
         pool.wiring.deliver()
         for claim, active in list(pool.wiring.claims.items()):

@@ -118,11 +118,14 @@ class Loader:
                 self.unnumbered.append(ad)
         return {name: list(ads.values()) for name, ads in queued.items()}
 
-    def load(self) -> list[Diagnostic]:
-        pool = self.pool
+    def _begin_cycles(self) -> None:
         last = timers.last_cycle(self.snapshot, self.now)
         is_asked = last is not None and timers.asked_for_a_cycle(self.snapshot, last)
-        pool.cycles.begin_with(self.snapshot.userprio, last, is_asked)
+        self.pool.cycles.begin_with(self.snapshot.userprio, last, is_asked)
+
+    def load(self) -> list[Diagnostic]:
+        pool = self.pool
+        self._begin_cycles()
         pool.last_defrag_poll = timers.last_defrag_poll(self.snapshot, self.now)
         if not self.slots:
             self.note("assumed-state", "the dump has no slots, so it adds no machines", matters=True)

@@ -85,7 +85,7 @@ class OnDemand(Loader):
     def begin(self) -> None:
         pool, negotiator = self.pool, self.pool.cycles.negotiator
         pool.wiring.unbuilt = self
-        pool.cycles.begin_with(self.snapshot.userprio)
+        self._begin_cycles()
         for slot in self.published.values():
             negotiator.update(slot)
         self._number_the_rest()

@@ -10,7 +10,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import Bench, Row
+from benchmarks.harness import PACKAGES, Bench, Row
 
 AREAS = sorted(path.stem.removeprefix("time_") for path in Path(__file__).parent.glob("time_*.py"))
 
@@ -45,7 +45,7 @@ def main() -> None:
         for area in options.areas or AREAS:
             subprocess.run([sys.executable, "-m", "benchmarks", area, *shared], check=True)
         return
-    for package in ("classad", "matchmaker", "schedd", "startd"):
+    for package in PACKAGES:
         compileall.compile_dir(package, quiet=1)  # as an installation does; else start-up may include it
     options.data.mkdir(parents=True, exist_ok=True)
     bench = Bench(options.data.resolve(), options.seed, options.repeat)

@@ -16,8 +16,8 @@ from schedd.autocluster import AutoclusterTable
 # The real negotiator's matchmaking phase in units of `Bench.unit`, our target, and its digest for seed 1.
 REAL = {
     "small": (0.31 / 1.28, 3, "40215b0e785e685a"),
-    "large": (12.5, 20, "7f2ce029fd181acc"),
-    "large-p": (12.0, 12, "0df1de2c4e4b13cc"),
+    "large": (12.5, 25, "7f2ce029fd181acc"),
+    "large-p": (12.0, 25, "0df1de2c4e4b13cc"),
 }
 REAL_CYCLE_ON_LARGE = 17.2 / 1.28
 OSPOOL = Path(__file__).resolve().parents[2] / "shared" / "reference" / "public" / "ads" / "ospool-slots.ads"

@@ -68,6 +68,11 @@ def reads(expr: Expr) -> Reads:
     return found
 
 
+def is_constant(expr: Expr | None) -> bool:
+    """Whether it is a literal, or made only of literals as `2 * 1024` is."""
+    return not isinstance(expr, Node) or not any(reads(expr))
+
+
 def _named(side: str, name: str) -> Reads:
     key = fold(name)
     return Reads(**{side: frozenset({key})}, clock=key == "currenttime", unknown=key in _WHOLE_AD)  # type: ignore[arg-type]

@@ -22,8 +22,8 @@ from weakref import WeakValueDictionary
 from attrs import Factory, define
 
 from classad.ad import Ad
-from classad.evaluate import Env, attribute
-from classad.references import reads_through
+from classad.evaluate import Env, attribute, evaluate
+from classad.references import is_constant, reads_through
 from classad.syntax.nodes import Binary, Expr, Node, Reference, Select, clauses, scope_of
 from classad.values import as_int, as_str, fold, identity
 
@@ -62,6 +62,10 @@ class AutoclusterFamily:
     slot_keys: frozenset[str]  # what those read from a slot
     reads_anything: bool = False  # whether they may read more than that
     members: WeakValueDictionary[Hashable, Autocluster] = Factory(WeakValueDictionary)  # by their sizes
+
+    def agrees_in(self, keys: frozenset[str] | None) -> bool:
+        """Whether all its jobs have the same in these attributes."""
+        return keys is not None and keys <= self.keys and keys.isdisjoint(SIZE_KEYS)
 
     def as_sent(self, job: Ad) -> Ad:
         """The part of one of its jobs that the negotiator gets."""
@@ -178,10 +182,17 @@ class AutoclusterTable:
 
     def shape(self, job: Ad) -> Autocluster:
         """The job may change afterwards."""
-        requirements, sizes = job.get("requirements"), (job.get("requestmemory"), job.get("requestdisk"))
+        requirements, sizes = (
+            job.get("requirements"),
+            (_amount(job, "requestmemory"), _amount(job, "requestdisk")),
+        )
         likely = self._likely_keys.get(requirements)
         family = (likely and self._families.get(_signature(job, likely, sizes))) or self._family(job, sizes)
-        member = identity(sizes) if family.keys.issuperset(SIZE_KEYS) else None
+        member = (
+            identity((job.get("requestmemory"), job.get("requestdisk")))
+            if family.keys.issuperset(SIZE_KEYS)
+            else None
+        )
         autocluster = family.members.get(member)
         if autocluster is None:
             needs = Needs() if member is None or family.reads_anything else _needs(job, family.keys)
@@ -207,6 +218,18 @@ def _copy(job: Ad) -> Ad:
     return Ad(job.attrs.copy(), job.base, job.names)
 
 
+def _amount(job: Ad, key: str) -> Any:
+    """A request as it is written, or its value if that is a whole number such as `2 * 1024`."""
+    expr = job.get(key)
+    if (
+        isinstance(expr, Node)
+        and is_constant(expr)
+        and type(value := evaluate(expr, job, None, Env())) is int
+    ):
+        return value
+    return expr
+
+
 def _signature(job: Ad, keys: tuple[str, ...], sizes: tuple[Any, Any]) -> Hashable:
     """Equal for the jobs of one family. A size counts only if it is no whole number."""
     memory, disk = sizes
@@ -220,7 +243,7 @@ def _signature(job: Ad, keys: tuple[str, ...], sizes: tuple[Any, Any]) -> Hashab
 
 def _needs(job: Ad, keys: frozenset[str]) -> Needs:
     bounded = _bounded(job.get("requirements") or False) if "requirements" in keys else ()
-    amounts = {resource: job.get(f"request{resource}") for resource in bounded}
+    amounts = {resource: _amount(job, f"request{resource}") for resource in bounded}
     return Needs(**{resource: amount for resource, amount in amounts.items() if type(amount) is int})
 
 

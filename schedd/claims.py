@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
@@ -16,9 +16,9 @@ from classad.memo import LiveAd, Question, SignedJob, Subject, own
 from classad.syntax.parser import parse
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, as_float, as_int, as_str, fold
 from classad.vocabulary import VacateReason
-from schedd.autocluster import Needs
+from schedd.autocluster import Autocluster, AutoclusterFamily, Needs
 from schedd.job import Job
-from schedd.queue import Queue
+from schedd.queue import JobRange, Queue
 from schedd.records import Attempt
 
 if TYPE_CHECKING:
@@ -87,25 +87,39 @@ def would_start(job: Ad, slot: Ad, env: Env) -> bool:
     return suits(SignedJob(job), LiveAd.of(slot), fold(as_str(slot.get("concurrencylimits"))), env)
 
 
-def _amounts(queue: Queue, slot: LiveAd) -> Needs | None:
-    """A shortcut for a queue of many sizes: what the slot has, by which most jobs can be passed over."""
-    if len(queue.counts) < 2 or queue.requests[0].members[0].shape is None:
-        return None
+def _amounts(slot: LiveAd) -> Needs:
     amounts = [slot.form.get(slot.source, key) for key in Needs._fields]
     return Needs(*[amount if type(amount) is int else math.inf for amount in amounts])
+
+
+def _small_enough(queue: Queue, slot: LiveAd, ruled_out: set[AutoclusterFamily]) -> Iterator[JobRange]:
+    """A shortcut for a queue of many sizes: its runs, less those that the slot is too small for."""
+    has, least = _amounts(slot), queue.least
+    ruled_out.update([family for family in least if not least[family].needs.fit(has)])
+    for run in queue.requests:
+        if len(ruled_out) == len(least):
+            return
+        if (
+            run.shape.needs.memory <= has.memory
+            and run.shape.family not in ruled_out
+            and run.shape.needs.fit(has)
+        ):
+            yield run
 
 
 def first_suitable(
     queue: Queue, slot: LiveAd, limits: str | None, env: Env, restrictions: Restrictions
 ) -> Job | None:
     """One refusal by the slot rules out a whole autocluster."""
-    refused, has = set(), _amounts(queue, slot)
-    if has and not any(least.needs.fit(has) for least in queue.least.values()):
-        return None
-    for run in queue.requests:
-        if run.shape in refused or (has and not run.shape.needs.fit(has)):
+    refused: set[Autocluster] = set()
+    ruled_out: set[AutoclusterFamily] = set()
+    is_varied = len(queue.counts) > 1 and queue.requests[0].members[0].shape is not None
+    for run in _small_enough(queue, slot, ruled_out) if is_varied else queue.requests:
+        if run.shape in refused:
             continue
-        if not suits(run.members[0], slot, limits, env):
+        if not suits(job := run.members[0], slot, limits, env):
+            if is_varied and run.shape.family.agrees_in(slot.form.refused_for(SUITS, slot.source, job, env)):
+                ruled_out.add(run.shape.family)
             refused.add(run.shape)
             if len(refused) == len(queue.counts):
                 break

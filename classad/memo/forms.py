@@ -173,16 +173,30 @@ class Form:
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
         """Whether a condition is true. Clauses are remembered apart, as few sets of free resources recur."""
-        signature = job.shape
-        if signature is None:
+        if job.shape is None:
             return is_true(evaluate(expr, self.ad(source), job.ad, env))
+        return self._failing(expr, source, job.shape, job.ad, env) is None
+
+    def refused_for(self, expr: Expr, source: Any, job: Subject, env: Env) -> frozenset[str] | None:
+        """If a condition is false: attributes of the job such that it is false for all who agree in them."""
+        plan = job.shape and self._failing(expr, source, job.shape, job.ad, env)
+        if plan is None or plan.keys is None:
+            return None
+        ad, question = self.ad(source, plan.keys), plan.question
+        if plan.read and LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
+            return frozenset(plan.signature_keys)
+        ad = self.completed(source, ad, job.ad, question.jobs)
+        mine, jobs = reads_through(question.mine, ad, job.ad), reads_through(question.jobs, job.ad, ad)
+        return None if mine.random or mine.unknown or jobs.random or jobs.unknown else mine.target | jobs.my
+
+    def _failing(self, expr: Expr, source: Any, signature: JobSignature, job: Ad, env: Env) -> _Plan | None:
         for plan, table in self._group_memories.get((expr, signature)) or self._group_memory(
-            expr, signature, job.ad
+            expr, signature, job
         ):
-            key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
-            if not (table[key] if key in table else self._work_out(plan, table, key, source, job.ad, env)):
-                return False
-        return True
+            key = plan.read(source) if plan.read else plan.key(source, job, env.now)
+            if not (table[key] if key in table else self._work_out(plan, table, key, source, job, env)):
+                return plan
+        return None
 
     def _work_out(self, plan: _Plan, table: _Table, key: Hashable, source: Any, job: Ad, env: Env) -> Any:
         ad = self.ad(source, plan.keys)

@@ -13,7 +13,7 @@ from typing import Any, Final, Protocol, TypeVar
 from attrs import Factory, define, frozen
 
 from classad.ad import Ad, Attributes
-from classad.references import reads_through
+from classad.references import is_constant, reads_through
 from classad.syntax.nodes import Node
 from classad.values import UNDEFINED, identity
 
@@ -23,9 +23,9 @@ _MAX_ENTRIES: Final = 8192  # a fuller table starts again
 
 @frozen(eq=False)
 class JobSchema:
-    """What signatures have in common if they differ only in literals. It decides what is read."""
+    """What signatures have in common if they differ only in constants. It decides what is read."""
 
-    ad: Ad  # with undefined for every literal
+    ad: Ad  # with undefined for every constant
     keys: frozenset[str]
     stamps: frozenset[str]
     overlays: dict[Hashable, JobSchema] = Factory(dict)
@@ -95,11 +95,16 @@ class JobSignatures:
         key = identity(values)
         if signature := self._signatures.get(key):
             return signature
-        pattern = tuple([value if isinstance(value, Node) else value is None for value in values])
+        pattern = tuple(
+            [
+                value if isinstance(value, Node) and not is_constant(value) else value is None
+                for value in values
+            ]
+        )
         schema = self._schemas.get(pattern)
         if schema is None:
             attrs: Attributes = {
-                key: value if isinstance(value, Node) else UNDEFINED
+                key: UNDEFINED if is_constant(value) else value
                 for key, value in zip(self._order, values, strict=True)
                 if value is not None
             }

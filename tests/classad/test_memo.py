@@ -112,3 +112,29 @@ def test_expressions_that_no_plan_foresaw_get_the_attributes_that_they_read(own)
         False,
         True,
     ]
+
+
+def test_jobs_whose_requests_are_sums_of_literals_share_a_schema():
+    signatures = JobSignatures((), ())
+    signatures.watch(["requestmemory"])
+    one, other, open_one = (signatures.of(Ad({"requestmemory": parse(text)})) for text in ("1 + 2", "7", "X"))
+    assert (one is other, one.schema is other.schema, one.schema is open_one.schema) == (False, True, False)
+
+
+@pytest.mark.parametrize(
+    ("cpus", "memory", "keys"),
+    [
+        (0, 9, {"requestcpus"}),
+        (1, 2, {"requestmemory"}),
+        (1, parse("TARGET.Limit"), {"requestmemory", "limit"}),
+        (1, 9, None),
+    ],
+)
+def test_a_refusal_names_what_it_read_of_the_job(cpus, memory, keys):
+    form = Form(Ad({}), {"cpus": "cpus", "memory": "memory"})
+    job = signed(Ad({"requestcpus": 1, "requestmemory": 3}), ["requestcpus", "requestmemory"])
+    expr, slot = (
+        parse("Cpus >= RequestCpus && Memory >= RequestMemory"),
+        SimpleNamespace(cpus=cpus, memory=memory),
+    )
+    assert form.refused_for(expr, slot, job, Env()) == keys

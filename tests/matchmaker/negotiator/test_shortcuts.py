@@ -75,7 +75,7 @@ def varied_jobs(draw):
             [FITS, FITS, f"{FITS} && TARGET.Site != 0", f"{FITS} && RequestMemory", "true", EVALUATED]
         )
         cluster = pools.jobs(draw.choice(pools.USERS), 9, cluster, draw.choice([1, 1, 2, 4]), wants, **more)
-        sizes = [draw.choice([0, 900, 2000, draw.randrange(5000)]) for _ in range(3)]
+        sizes = [draw.choice([0, 900, parse("2 * 1000"), draw.randrange(5000)]) for _ in range(3)]
         made += [job.updated({"RequestMemory": draw.choice(sizes)}) for job in cluster]
     return made
 

@@ -1,0 +1,79 @@
+"""Workloads like those of real pools, stored, beside release 0.1.0."""
+
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import RELEASE, Bench, Row, Usage
+from benchmarks.make_workloads import WORKLOADS
+
+# How many times as fast as the release each should be. All others should be no slower.
+TARGETS = {
+    "campus": 7,
+    "preemption-pslot": 5,
+    "slot-attrs-read": 5,
+    "pilots": 3,
+    "backlog-varied": 3,
+    "users": 2,
+}
+EVALUATED = ("-set", "STARTD_EVAL_SLOT_ATTRS=true")
+CHECKED_SECONDS = 900  # of each workload, with shortcuts and without
+
+
+def _beside_release(bench: Bench, folder: Path, *more: str) -> tuple[Usage, Usage]:
+    """The slow ones are run once."""
+    words = ("simulate", folder / "scenario.toml", *more)
+    return bench.beside_release(
+        "matchmaker", *words, repeat=1 if folder.name in TARGETS else None, stores=True
+    )
+
+
+def time_workloads(bench: Bench) -> Iterator[Row]:
+    for name, *more in [*((name,) for name in WORKLOADS), ("slot-attrs-read", *EVALUATED), ("captured",)]:
+        ours, theirs = _beside_release(bench, bench.workloads() / name, *more)
+        yield Row(" ".join([name, *more]), ours.seconds, theirs.seconds, RELEASE, TARGETS.get(name, 1))
+
+
+def time_week(bench: Bench) -> Iterator[Row]:
+    ours, theirs = _beside_release(bench, bench.week(16))
+    yield Row("a week of 16 machines", ours.seconds, theirs.seconds, RELEASE, 1)
+
+
+def time_ten_campuses(bench: Bench) -> Iterator[Row]:
+    command = (sys.executable, "-m", "matchmaker", "simulate")
+    one, ten = (
+        bench.process(
+            *command,
+            bench.workloads(scale) / "campus" / "scenario.toml",
+            "-out",
+            bench.folder / "campus",
+            repeat=1,
+        )
+        for scale in (1, 10)
+    )
+    yield Row("campus, scale 10", ten.seconds, 15 * one.seconds, "15 times scale 1", 1)
+    yield Row("its peak memory", ten.megabytes, 600, "the limit", 1, "MB")
+
+
+def time_shortcuts(bench: Bench) -> Iterator[Row]:
+    """It fails unless the start of every workload gives the same events with shortcuts and without."""
+    from matchmaker import simulate
+
+    for name in WORKLOADS:
+        seconds, logs = [], []
+        for shortcuts in (True, False):
+            start, out = time.process_time(), bench.folder / "shortcuts"
+            shutil.rmtree(out, ignore_errors=True)
+            simulate(
+                bench.workloads() / name / "scenario.toml",
+                until=CHECKED_SECONDS,
+                out=out,
+                shortcuts=shortcuts,
+            )
+            seconds.append(time.process_time() - start)
+            logs.append((out / "events.log").read_bytes())
+        if logs[0] != logs[1] or b"Job terminated" not in logs[0]:
+            raise SystemExit(f"{name} gives other events without shortcuts, or none")
+        yield Row(f"{name}, first {CHECKED_SECONDS} s", seconds[0], seconds[1], "without shortcuts")

@@ -27,7 +27,7 @@ from classad.ad import EMPTY, Ad, Attributes
 from classad.config import knobs
 from classad.config.functions import constant
 from classad.config.knobs import Bearing, Knob
-from classad.config.macros import Macro
+from classad.config.macros import Definition, Macro
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr, Node, Reference, walk
@@ -74,7 +74,6 @@ class _Rule(NamedTuple):
     waiting: bool = False
     where: Expr = True
     reads: str = ""
-    is_told: bool = False  # by the template that made the setting
 
     def holds(self, my: Ad, target: Ad | None) -> bool:
         if self.where is not True:
@@ -175,7 +174,11 @@ class Unmodelled:
 
 def setting_warnings(config: Config) -> Iterator[Diagnostic]:
     """One for each setting that is not modelled, unless only a job could make it matter."""
-    return (rule.gap.warning() for rule in _rules(config) if not (rule.reads or rule.is_told))
+    for row, definition in _in_force(config):
+        if definition.template:  # which has a warning of its own
+            continue
+        if (not row.reads or _is_read_by_settings(row, config)) and _has_what_it_needs(row, config):
+            yield _gap(row, definition).warning()
 
 
 def slot_warnings(slots: Iterable[Ad]) -> list[Diagnostic]:
@@ -235,24 +238,35 @@ def _attribute_rules(kind: str) -> dict[str, _Rule]:
 
 
 def _rules(config: Config) -> Iterator[_Rule]:
-    """For the settings in force, as this one reader sees them."""
+    for row, definition in _in_force(config):
+        if _has_what_it_needs(row, config):
+            where = _condition(config, row.where) if row.where else True
+            reads = "" if _is_read_by_settings(row, config) else row.reads
+            yield _Rule(_gap(row, definition), row.waiting, where, reads)
+
+
+def _gap(row: Bearing, definition: Definition) -> Gap:
+    return Gap(definition.name, row.meaning, row.stage, definition.location)
+
+
+def _has_what_it_needs(row: Bearing, config: Config) -> bool:
+    return not row.needs or _condition(config, row.needs) is not False
+
+
+def _in_force(config: Config) -> Iterator[tuple[Bearing, Definition]]:
+    """The settings that are not modelled and not at their defaults, as this one reader sees them."""
     table, reader = config.macros.table, fold(config.subsystem)
     if reader == "tool" and config.has_roles:
         reader = "collector"  # these are the central manager's files, and each daemon has a view of its own
     for key, macro in table.items():
         knob = knobs.find_knob(key)
-        if knob is None or knob.bearing is None or not _is_read(key, knob, table, reader):
-            continue
-        row, definition = knob.bearing, macro.definition
-        if _is_default(config, key, knob) or (row.needs and _condition(config, row.needs) is False):
-            continue
-        yield _Rule(
-            Gap(definition.name, knob.meaning, row.stage, definition.location),
-            row.waiting,
-            _condition(config, row.where) if row.where else True,
-            "" if _is_read_by_settings(row, table) else row.reads,
-            is_told=bool(definition.template),
-        )
+        if (
+            knob
+            and knob.bearing
+            and _is_read(key, knob, table, reader)
+            and not _is_default(config, key, knob)
+        ):
+            yield knob.bearing, macro.definition
 
 
 def _is_read(key: str, knob: Knob, table: dict[str, Macro], reader: str) -> bool:
@@ -280,6 +294,8 @@ def _is_default(config: Config, key: str, knob: Knob) -> bool:
 def _is_same(one: str, other: str, kind: str) -> bool:
     if fold(one).replace(",", " ").split() == fold(other).replace(",", " ").split():
         return True
+    if {fold(one), fold(other)} == {"true", "false"}:  # the usual case, which needs no parser
+        return False
     if kind in ("integer", "real", "boolean"):
         return constant(one) == constant(other)
     return kind == "expression" and "".join(fold(one).split()) == "".join(fold(other).split())
@@ -296,8 +312,8 @@ def _condition(config: Config, text: str) -> Expr:
     return value if type(value) is bool and is_constant else expr
 
 
-def _is_read_by_settings(row: Bearing, table: dict[str, Macro]) -> bool:
-    texts = (macro.value.text for macro in table.values()) if row.reads else ()
+def _is_read_by_settings(row: Bearing, config: Config) -> bool:
+    texts = (macro.value.text for macro in config.macros.table.values()) if row.reads else ()
     return any(re.fullmatch(row.reads, word) for text in texts for word in _words(text))
 
 

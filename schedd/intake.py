@@ -122,7 +122,8 @@ class ClusterNumbers:
             self.next = number + self._step if number + self._step <= self._last else self._first
 
 
-def _is_plain(attrs: Attributes) -> bool:
+def is_plain(attrs: Attributes) -> bool:
+    """Whether they have no `$$()`, and none of the attributes that few jobs have."""
     return attrs.keys().isdisjoint(_RARE) and not any_macro(attrs.values())
 
 
@@ -171,12 +172,12 @@ class JobFactory:
             given = self.ads[proc]
             if self._shared is None or given.base is not self._shared.submitted:
                 base = self._base(given)
-                self._shared = _Shared(given.base, base, jobs.signature(base), _is_plain(base.attrs))
-            _, base, shape, is_plain = self._shared
+                self._shared = _Shared(given.base, base, jobs.signature(base), is_plain(base.attrs))
+            _, base, shape, plain = self._shared
             attrs = given.attrs.copy()
             if not attrs.keys() <= _OF_EVERY_JOB:
                 attrs |= self.rounding.changes(attrs)
-                is_plain = is_plain and _is_plain(attrs)
+                plain = plain and is_plain(attrs)
             attrs["globaljobid"] = f"{jobs.name}#{self.cluster}.{proc}#{now}"
             if factory:
                 attrs["enteredcurrentstatus"] = attrs["jobmaterializedate"] = now
@@ -195,7 +196,7 @@ class JobFactory:
                     factory,
                     status,
                     self.hidden(ad),
-                    is_plain and jobs.shortcuts,
+                    plain and jobs.shortcuts,
                 )
             )
         self.made += count

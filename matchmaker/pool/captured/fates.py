@@ -113,7 +113,7 @@ class _Sorter:
         fate = self.fates.get(key := (kind, job.queue, alike))
         if fate is None:
             fate = self.fates[key] = kind(job.facts.schedd, job.facts.submitter, job.ad, **fields)
-        fate.jobs.append(self._cycle.dumped[job])
+        fate.jobs += self._cycle.ads([job])
         return fate
 
     def note_outcome(self, job: Job, shape: Hashable) -> bool:
@@ -147,7 +147,7 @@ class _Sorter:
         alike = (shape, route, match and (match.preempting, match.preemption))
         fate = self._note(job, Starts, alike, route=route, match=match)
         if slot and isinstance(fate, Starts):
-            fate.slots.append(slot)
+            fate.slots += [slot, *map(self._cycle.granted.__getitem__, self._cycle.followers.get(job, ()))]
 
     @cached_property
     def _takers(self) -> dict[str, Ad]:
@@ -169,5 +169,5 @@ class _Sorter:
             else:
                 fate = self._note(jobs[first], Unmatched, (shape, after), waiting=waiting, obstacle=after)
             end = first + len(list(alike))
-            fate.jobs += map(cycle.dumped.__getitem__, jobs[first + 1 : end])
+            fate.jobs += cycle.ads(jobs[first + 1 : end])
             first = end

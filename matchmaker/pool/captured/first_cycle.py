@@ -8,7 +8,8 @@ stopped it: the schedd in an Obstacle or a hold, the negotiator in a Waiting, th
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
 from operator import attrgetter
@@ -19,13 +20,13 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.values import as_int, as_str
 from classad.vocabulary import IDLE, VacateReason
-from matchmaker.negotiator import Match, Reason, Waiting
+from matchmaker.negotiator import Match, Preemption, Reason, Waiting
 from matchmaker.pool.captured import on_demand
 from matchmaker.pool.captured.on_demand import OnDemand
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.pool.records import Records
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import ResourceRequest, schedd_name
+from schedd.autocluster import ResourceRequest, Submitter, schedd_name
 from schedd.job import Job
 from schedd.obstacles import Obstacle, obstacle
 from schedd.queue import JobRange
@@ -35,6 +36,9 @@ from startd.claim_checks import ClaimRefusal
 from startd.names import parent_of, split_name
 
 _MOST_LEFTOVERS: Final = 200  # machines
+_COUNTLESS: Final = 10**9
+# A job that is left for one of these reasons suits no slot that was matched for a job behind it.
+_IN_ORDER: Final = (Reason.NO_MATCH, Reason.BUSY, Reason.TAKEN, Reason.SHARE, Reason.QUOTA, Reason.CEILING)
 _JobKey: TypeAlias = tuple[str, int, int]
 
 
@@ -49,69 +53,76 @@ class FirstCycle:
             self._play(snapshot, seed, shortcuts=False)
 
     def _play(self, snapshot: Snapshot, seed: int, shortcuts: bool) -> bool:
-        """False if a startd that stood for unbuilt ones refused its claim."""
+        """False if a startd or a job that stood for others did not fare as was taken for granted."""
         self._events: dict[_JobKey, JobEvent] = {}
         self._pool = pool = Pool(snapshot.config, snapshot.now, seed, self._observe, keep_history=False)
         pool.wiring.from_startds.refusals = refusals = list[ClaimRefusal]()
-        self._loader = loader = OnDemand(pool, snapshot)
+        self._loader = loader = OnDemand(pool, snapshot, self._asked, shortcuts)
         loader.begin()
         self.published, self.dumped, self.due = loader.published, loader.dumped, pool.cycles.next_cycle()
+        self.followers, self.granted = loader.abridged.followers, loader.abridged.slots
+        self.plan = pool.cycles.negotiator.cycle(snapshot.now, loader.offers(), explain=True)
+        self.by_slot = {match.slot: match for match in self.plan.matches}
+        self._read_waiting()
         # The idle jobs that want no slot, or had one before the cycle.
         unqueued = [job for job in self.dumped if not job.run or job.place.is_local]
         self.unqueued = self.asked([job for job in unqueued if _was_idle(self.dumped[job])])
-        self.plan = pool.cycles.negotiator.cycle(snapshot.now, pool.cycles.offers(), explain=True)
-        self.by_slot = {match.slot: match for match in self.plan.matches}
-        self._read_plan()
+        matches = self._relevant() if shortcuts else self.plan.matches
+        doubtful, samples = loader.prepare(matches)
+        if self.followers:
+            matches = self._unfolded_for(matches, doubtful, samples)
+        self._read_matches(matches)
         self.runs = {  # as they were before any claim
-            queue: [(run, list(run.members)) for run in queue.requests]
+            queue: [(run, [job for job in run.members if job in self.dumped]) for run in queue.requests]
             for queue in pool.cycles.queues()
             if any(self.asked(run.members) for run in queue.requests)
         }
         self.before = dict(self._obstacles_before())
-        matches = self._relevant() if shortcuts else self.plan.matches
-        samples = loader.prepare(matches, shortcuts)
         self._hand_over(matches)
         self._refusals = {_key(each.job): each for each in refusals}
-        return not any(self.as_dumped(as_str(each.slot.get("name"))) in samples for each in refusals)
+        leaders = [job for job, ads in self.followers.items() if ads[0] in self.granted or not job.run]
+        return not any(self.as_dumped(as_str(each.slot.get("name"))) in samples for each in refusals) and all(
+            self.followers[job][0] in self.granted and job.match and job.match.has_executed for job in leaders
+        )
 
     def asked(self, jobs: Sequence[Job]) -> Sequence[Job]:
         asked, dumped = self._asked, self.dumped
-        return jobs if asked is None else [job for job in jobs if dumped[job] in asked]
+        return jobs if asked is None else [job for job in jobs if dumped.get(job) in asked]
 
     def _observe(self, records: Records) -> None:
         for event in records.jobs:
             if event.event in ("execute", "held"):
                 self._events[event.facts.schedd, event.cluster, event.proc] = event
 
-    def _read_plan(self) -> None:
-        """Which job each match is meant for, and why each run of jobs has some left."""
-        entries = {
+    def _read_waiting(self) -> None:
+        """Why each run of jobs has some left."""
+        self._entries = entries = {
             (each.submitter, each.shape, each.reason is Reason.OFFLINE): each for each in self.plan.waiting
         }
-        self.planned: dict[Job, Match] = {}
-        self.offline: dict[Job, Waiting] = {}
-        members: dict[ResourceRequest, Iterator[Job]] = {}
-        for match in sorted(self.plan.matches, key=attrgetter("offline")):  # the first jobs get live slots
-            request = match.request
-            assert isinstance(request, JobRange)
-            job = next(members.get(request) or members.setdefault(request, iter(request.members)))
-            if match.offline:
-                self.offline[job] = entries[match.submitter, request.shape, True]
-            else:
-                self.planned[job] = match
-        self._meant = {*self.planned, *self.offline}
         self.waiting: dict[JobRange | None, Waiting] = {}
         for submitter in dict.fromkeys([each.submitter for each in self.plan.waiting]):
             for offered in submitter.requests:  # it may be a part of a run, or have another shape
-                if isinstance(offered, JobRange) and (
-                    entry := entries.get((submitter, offered.shape, False))
-                ):
-                    self.waiting[offered.members[0].run] = entry
+                if entry := entries.get((submitter, offered.shape, False)):
+                    self.waiting[_members(offered)[0].run] = entry
+
+    def _read_matches(self, matches: Sequence[Match]) -> None:
+        """Which job each is meant for. The first jobs get the slots that are not offline."""
+        self.planned: dict[Job, Match] = {}
+        self.offline: dict[Job, Waiting] = {}
+        members: dict[ResourceRequest, Iterator[Job]] = {}
+        for match in sorted(matches, key=attrgetter("offline")):
+            request = match.request
+            job = next(members.get(request) or members.setdefault(request, iter(_members(request))))
+            if match.offline:
+                self.offline[job] = self._entries[match.submitter, request.shape, True]
+            else:
+                self.planned[job] = match
+        self._meant = {*self.planned, *self.offline}
 
     def _obstacles_before(self) -> Iterator[tuple[Job, Obstacle]]:
         for runs in self.runs.values():
             for _, jobs in runs:
-                if any(found := self.obstacles(jobs)):
+                if jobs and any(found := self.obstacles(jobs)):
                     yield from ((job, each) for job, each in zip(jobs, found, strict=True) if each)
 
     def _relevant(self) -> Sequence[Match]:
@@ -121,27 +132,52 @@ class FirstCycle:
             return matches
         hopeful = [
             job
-            for runs in self.runs.values()
-            for run, jobs in runs
-            if run not in self.waiting or self.waiting[run].reason is not Reason.NO_MATCH
-            for job in self.asked(jobs)
+            for job in self.asked(list(self.dumped))
+            if job.run
+            and (job.run not in self.waiting or self.waiting[job.run].reason is not Reason.NO_MATCH)
         ]
         queues, owners = {job.queue for job in hopeful}, {job.place.user for job in hopeful}
-        machines = {
-            split_name(match.slot)[1]
-            for job, match in self.planned.items()
-            if job.queue in queues or job.place.user in owners
-        }
-        crowded = set(filter(self._may_run_out_of_room, {queue.schedd for queue in queues}))
+        firsts = {request: _members(request)[0] for request in {match.request for match in matches}}
+        rivals = {each for each, job in firsts.items() if job.queue in queues or job.place.user in owners}
+        machines = {split_name(match.slot)[1] for match in matches if match.request in rivals}
+        crowded = self._crowded(self._most_starts(matches)) & {queue.schedd for queue in queues}
         return [
             each
             for each in matches
             if each.submitter.schedd in crowded or split_name(each.slot)[1] in machines
         ]
 
-    def _may_run_out_of_room(self, name: str) -> bool:
-        schedd = self._pool.wiring.schedds[name].daemon
-        return sum([queue.idle for queue in schedd.queues()]) > schedd.room
+    def _most_starts(self, matches: Sequence[Match]) -> Counter[Submitter]:
+        """With the leftovers, a match may start a job on each core."""
+        most = Counter[Submitter]()
+        for match in matches:
+            slot = self.published[match.slot]
+            cores = slot.get("totalslotcpus" if match.dynamic_slots else "cpus")
+            is_divided = slot.get("partitionableslot") is True
+            most[match.submitter] += max(1, as_int(cores, _COUNTLESS)) if is_divided else 1
+        return Counter(
+            {each: min(count, sum([r.count for r in each.requests])) for each, count in most.items()}
+        )
+
+    def _crowded(self, most: Counter[Submitter]) -> set[str]:
+        """The schedds that may run out of room."""
+        starts = Counter[str]()
+        for submitter, count in most.items():
+            starts[submitter.schedd] += count
+        return {name for name, count in starts.items() if count > self._pool.wiring.schedds[name].daemon.room}
+
+    def _unfolded_for(self, matches: Sequence[Match], doubtful: set[str], samples: set[str]) -> list[Match]:
+        """Queue each job that may get a slot, but those that are sure to. Returns the matches to play."""
+        most, counts = self._most_starts(matches), Counter([match.submitter for match in matches])
+        crowded, abridged = self._crowded(most), self._loader.abridged
+        unruly = {each.submitter for each in self.plan.waiting if each.reason not in _IN_ORDER}
+        unruly |= {match.submitter for match in matches if match.preemption is not Preemption.NONE}
+        unruly |= {each for each in most if each.schedd in crowded or most[each] > counts[each]}
+        needed = {(each.schedd, each.name): most[each] for each in unruly}
+        abridged.unfold(lambda job: needed.get((job.queue.schedd, job.queue.name), 0))
+        orderly = {match for match in matches if match.submitter not in unruly}
+        granted = abridged.take_for_granted(filter(orderly.__contains__, matches), doubtful, samples)
+        return [evolve(each, index=0) if each in orderly else each for each in matches if each not in granted]
 
     def _hand_over(self, matches: Sequence[Match]) -> None:
         """A job that preempts another starts once that has gone, however long it takes."""
@@ -183,13 +219,20 @@ class FirstCycle:
         first = ask(jobs[0])
         return [first] * len(jobs) if len(jobs) == 1 or first == ask(jobs[-1]) else list(map(ask, jobs))
 
+    def ads(self, jobs: Iterable[Job]) -> list[Ad]:
+        """The dump's ads for which these jobs stand."""
+        dumped, followers = self.dumped, self.followers
+        return [ad for job in jobs for ad in (dumped[job], *followers.get(job, ()))]
+
     def lines(self) -> Iterator[tuple[tuple[str, str], list[Ad], set[Ad]]]:
         """For each schedd and submitter asked about: the idle jobs in order, and those that get a slot."""
-        dumped = self.dumped
         for queue, runs in self.runs.items():
             jobs = [job for _, members in runs for job in members]
-            line, placed = [dumped[job] for job in jobs], {dumped[job] for job in jobs if job.match}
-            yield (queue.schedd, queue.name), line, placed
+            yield (
+                (queue.schedd, queue.name),
+                self.ads(jobs),
+                set(self.ads([job for job in jobs if job.match])),
+            )
 
     @cached_property
     def _jobs(self) -> dict[Ad, Job]:
@@ -216,6 +259,11 @@ class FirstCycle:
             if parent and job and claim.slot.name not in self.published and not parent.slot_config.consumes:
                 match = None if active.match.is_leftover else self.by_slot.get(self.as_dumped(parent.name))
                 yield job.facts.submitter, claim.slot.cpus - (match.weight if match else 0.0)
+
+
+def _members(request: ResourceRequest) -> Sequence[Job]:
+    assert isinstance(request, JobRange)
+    return request.members
 
 
 def _was_idle(job: Ad) -> bool:

@@ -1,7 +1,7 @@
 """A captured pool whose machines are built only when a claim needs their startd.
 
 To build 10,000 startds takes ten times as long as a cycle. So the negotiator gets the dumped ads as they
-are, the schedds get all their jobs, and a machine is built once it is matched. Among many matches, most
+are, the schedds get an abridged queue, and a machine is built once it is matched. Among many matches, most
 need no startd even then: where START reads nothing that a startd sees otherwise than the negotiator did,
 the claim is granted. That is tried out for the first slot of each kind.
 
@@ -11,7 +11,9 @@ on partitionable ones, all are, since a dynamic slot has Cpus of its own.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+import math
+from collections import Counter
+from collections.abc import Container, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, Final, TypeVar
@@ -31,6 +33,8 @@ from matchmaker.negotiator import Match
 from matchmaker.negotiator.slots import name_of
 from matchmaker.negotiator.submitter_attributes import SUPPLIED
 from matchmaker.pool.behaviour import DrawnBehaviour
+from matchmaker.pool.captured.abridged import Abridged, stretches, varying
+from matchmaker.pool.captured.factories import resume_factories
 from matchmaker.pool.captured.loading import Loader
 from matchmaker.pool.captured.runtimes import RunTimes
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
@@ -40,6 +44,7 @@ from schedd import resume as queues
 from schedd.autocluster import schedd_name
 from schedd.claims import MatchRecord
 from schedd.job import Job
+from schedd.queue import Queue
 from schedd.schedd import Schedd
 from startd import resume as machines
 from startd.captured import CapturedMachineReader
@@ -50,6 +55,7 @@ from startd.startd import Startd
 
 _T = TypeVar("_T")
 FEW_MATCHES = 16  # each of so many gets its startd
+FEW_JOBS = 500  # each of so many is queued
 _BATCH: Final = 256  # machines are quicker to build together
 _LONG: Final = 10**8  # seconds: no job ends while one cycle is watched
 _ENDLESS: Final = DrawnBehaviour(_LONG, 0, 0, 0)
@@ -57,6 +63,7 @@ _KIND: Final = (
     *("requirements", "start", "negotiatorrequirements", "state", "offline", "draining"),
     *("partitionableslot", "dynamicslot", "consumptioncpus", "machineresources"),
 )
+_OF_THE_SCHEDD: Final = ("CURB_MATCHMAKING", "START_LOCAL_UNIVERSE", "START_SCHEDULER_UNIVERSE")
 _FITS: Final = Reference("WithinResourceLimits")
 
 
@@ -71,11 +78,18 @@ class _DumpedForm(Form):
 
 
 class OnDemand(Loader):
-    def __init__(self, pool: Pool, snapshot: Snapshot) -> None:
-        super().__init__(pool, evolve(snapshot, slots=()), RunTimes((), _LONG, _LONG))
+    """Without `shortcuts`, every job is queued and every matched machine is built."""
+
+    def __init__(self, pool: Pool, snapshot: Snapshot, asked: Container[Ad] | None, shortcuts: bool) -> None:
+        is_abridged = shortcuts and len(snapshot.jobs) > FEW_JOBS and not _reads_idle_counts(snapshot.config)
+        self._stretches = stretches(snapshot.jobs, asked) if is_abridged else {}
+        heads = list(self._stretches) if is_abridged else snapshot.jobs
+        super().__init__(pool, evolve(snapshot, slots=(), jobs=heads), RunTimes((), _LONG, _LONG))
+        self._shortcuts = shortcuts
         self.env = Env(self.now)
         self.published = {name_of(slot, self.env): slot for slot in snapshot.slots}
         self.dumped: dict[Job, Ad] = {}
+        self.abridged = Abridged(self.dumped, self._adopt)
         self._stands_for: dict[Ad, Ad] = {}
         self.names: dict[str, str] = {}  # a built slot's name by the dump's, where the two differ
         self.dumped_names: dict[str, str] = {}  # the other way round
@@ -91,13 +105,42 @@ class OnDemand(Loader):
         self._number_the_rest()
         self._add_schedds()
         for name, ads in self.jobs.items():
-            self._adopt(pool.wiring.schedds[name].daemon, ads, negotiator.significant)
-        idle = [name for name, slot in self.published.items() if self._could_be_reused(slot)]
+            schedd = self._schedd(name)
+            schedd.submitters(negotiator.significant)  # so that the jobs are sorted once, by what slots read
+            jobs = self._adopt(name, ads)
+            list(resume_factories(schedd, jobs, lambda _: _ENDLESS))
+            self.abridged.followers.update(
+                {job: ads for job in jobs if (ads := self._stretches.get(self.dumped[job]))}
+            )
+        pool.cycles.offers()  # which settles what is significant
+        idle = {name: queue for name, slot in self.published.items() if (queue := self._reusing(slot))}
+        claims = Counter(idle.values())
+        self.abridged.unfold(lambda job: claims[job.queue] if self._stands_for_followers(job) else math.inf)
         pool.cycles.collector.want(None)  # whole ads of those machines, claimed slots included
         self.build(split_name(name)[1] for name in idle)
         for name in self.names:
             negotiator.remove(name)
         pool.run_until(0)
+
+    def _schedd(self, name: str) -> Schedd:
+        return self.pool.wiring.schedds[name].daemon
+
+    def _stands_for_followers(self, job: Job) -> bool:
+        if not (job.run and job.shape) or job.place.is_local:
+            return False
+        differing = varying(self.dumped[job], self.abridged.followers[job][0])
+        return job.run.shape.keys.isdisjoint(differing) and job.shape.schema.keys.isdisjoint(differing)
+
+    def offers(self) -> list[Queue]:
+        """A schedd that may leave out some of a submitter's jobs must have them all."""
+        offers, followers = self.pool.cycles.offers(), self.abridged.counts()
+        whole = {
+            queue for queue in offers if queue.idle + followers[queue] <= self._schedd(queue.schedd).room
+        }
+        if self.abridged.unfold(lambda job: 0 if job.run and job.queue in whole else math.inf):
+            self.pool.run_until(0)
+            offers = self.pool.cycles.offers()
+        return self.abridged.in_full(offers)
 
     def _number_the_rest(self) -> None:
         """A job that someone typed may have no id, or that of another."""
@@ -110,8 +153,8 @@ class OnDemand(Loader):
             queue.append(ad.updated({"ClusterId": cluster, "ProcId": 0}))
             self._stands_for[queue[-1]] = ad
 
-    def _adopt(self, schedd: Schedd, ads: list[Ad], significant: frozenset[str]) -> None:
-        schedd.submitters(significant)  # so that the jobs are sorted once, by what the slots read
+    def _adopt(self, name: str, ads: list[Ad]) -> list[Job]:
+        schedd = self._schedd(name)
         jobs = list(queues.adopt(schedd, ads))
         originals = [self._stands_for.get(ad, ad) for ad in ads] if self._stands_for else ads
         self.dumped.update(zip(jobs, originals, strict=True))
@@ -119,6 +162,7 @@ class OnDemand(Loader):
             job.hidden = _ENDLESS
             if not job.run and queues.was_running(job.ad):
                 self._resume_job(schedd, job, as_str(job.ad.get("remotehost")))
+        return jobs
 
     def _resume_job(self, schedd: Schedd, job: Job, slot: str) -> None:
         if slot in self.published and slot not in self._running and machines.is_claimed(self.published[slot]):
@@ -127,9 +171,10 @@ class OnDemand(Loader):
         else:
             queues.run_elsewhere(schedd, job)
 
-    def _could_be_reused(self, slot: Ad) -> bool:
+    def _reusing(self, slot: Ad) -> Queue | None:
+        """Who holds an idle claim on it, and has jobs to start."""
         holder = slot.get("state") == "Claimed" and slot.get("activity") == "Idle" and self._holder(slot)
-        return bool(holder and holder[1].idle)
+        return holder[1] if holder and holder[1].idle else None
 
     @cached_property
     def _by_machine(self) -> dict[str, list[str]]:
@@ -172,11 +217,11 @@ class OnDemand(Loader):
             self._may_have_leftovers.pop(machine, None)
         return self.pool.wiring.machines.get(machine)
 
-    def prepare(self, matches: Sequence[Match], shortcuts: bool) -> set[str]:
-        """Build the machines that these matches need. Returns the slots that stand for unbuilt ones."""
-        if len(matches) <= FEW_MATCHES or not shortcuts:
+    def prepare(self, matches: Sequence[Match]) -> tuple[set[str], set[str]]:
+        """Build the machines that these need. Returns the slots that may refuse, and the others' samples."""
+        if len(matches) <= FEW_MATCHES or not self._shortcuts:
             self.build(split_name(match.slot)[1] for match in matches)
-            return set()
+            return {match.slot for match in matches}, set()
         kinds: dict[Hashable, list[Match]] = {}
         for match in matches:
             kinds.setdefault(tuple(map(self.published[match.slot].get, _KIND)), []).append(match)
@@ -192,7 +237,13 @@ class OnDemand(Loader):
         samples.update({match.request.shape: match.slot for match in reversed(divided)}.values())
         self._may_have_leftovers = {split_name(match.slot)[1]: None for match in divided}
         self.build(split_name(slot)[1] for slot in (*needed, *sorted(samples)))
-        return samples.difference(needed)
+        return set(needed), samples.difference(needed)
+
+
+def _reads_idle_counts(config: Config) -> bool:
+    """Of a schedd's own ad, which counts only the jobs that are queued."""
+    texts = [view.text(knob) or "" for view in config.views("SCHEDD") for knob in _OF_THE_SCHEDD]
+    return any(word in fold(text) for text in texts for word in ("idle", "jobads"))
 
 
 def may_refuse(config: Config, slots: Sequence[Ad], jobs: Iterable[Ad], env: Env) -> bool:

@@ -29,6 +29,7 @@ def started(log, dump):
 @pytest.mark.parametrize("number", numbers(30))
 def test_a_job_is_said_to_start_exactly_when_it_does(number, monkeypatch):
     monkeypatch.setattr(on_demand, "FEW_MATCHES", 16 * (number % 2))
+    monkeypatch.setattr(on_demand, "FEW_JOBS", 500 * (number % 2))
     pool, log = random_pool(number), Log()
     dump = pool.snapshot()
     said = said_to_start(why(dump, seed=pool.seed))
@@ -49,6 +50,7 @@ def told(cycle):
 @pytest.mark.parametrize("number", numbers(20))
 def test_the_shortcuts_change_no_fate(number, monkeypatch):
     monkeypatch.setattr(on_demand, "FEW_MATCHES", 0)
+    monkeypatch.setattr(on_demand, "FEW_JOBS", 0)
     pool = random_pool(10_000 + number)
     dump = pool.snapshot()
     plain = told(FirstCycle(dump, None, pool.seed, shortcuts=False))

@@ -23,15 +23,18 @@ class SubmitterAds:
 
     def __init__(self, config: Config, env: Env) -> None:
         self._env = env
-        self._interval = max(1, config.integer("SCHEDD_INTERVAL"))
-        self._gap = min(self._interval, config.integer("SCHEDD_MIN_INTERVAL"))
-        self._asks_for_cycles = config.boolean("SCHEDD_SEND_RESCHEDULE")
+        self.configure(config)
         self.sent_at = env.now - self._gap
         self.due: float = math.inf
         self.cycle_request: int | None = None  # when it asks for a cycle; its reader resets it
         self.last_real_count: int | None = None  # of a captured schedd, whose beat the timer keeps
         self._requested: float = math.inf
         self._changed: dict[Queue, None] = {}
+
+    def configure(self, config: Config) -> None:
+        self._interval = max(1, config.integer("SCHEDD_INTERVAL"))
+        self._gap = min(self._interval, config.integer("SCHEDD_MIN_INTERVAL"))
+        self._asks_for_cycles = config.boolean("SCHEDD_SEND_RESCHEDULE")
 
     def touch(self, queue: Queue) -> None:
         """A submitter's counts have changed."""

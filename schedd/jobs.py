@@ -82,11 +82,6 @@ class Jobs:
     def __init__(self, name: str, config: Config, env: Env, shortcuts: bool) -> None:
         self.name, self.env, self.shortcuts = name, env, shortcuts
         self.domain = config.text("UID_DOMAIN") or "example.org"
-        self._config, self._accounting_domain = config, autocluster.accounting_domain(config)
-        self.policy = JobPolicy(config)
-        self.interval = config.integer("PERIODIC_EXPR_INTERVAL")
-        self._first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL")
-        self.weights = JobWeights(config)
         self.started = env.now
         self.clusters: dict[int, dict[int, Job]] = {}
         self.queues: dict[str, Queue] = {}  # by submitter
@@ -102,16 +97,36 @@ class Jobs:
         self._sequence = count()
         self.dues: list[int] = []  # a heap of the times in `_due_at`
         self._due_at: dict[int, dict[Job, None]] = {}
-        weights = self.weights.expressions()
         self.signatures = JobSignatures(KEPT, INSTANTS)
         self.signatures.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
-        self.signatures.watch(reads_through([*self.policy.expressions(), SUITS, *weights], Ad({})).my)
         self.autoclusters = AutoclusterTable((), config)
         self.slot_keys: set[str] | None = set()  # all that any job reads of slots; None for anything
         self._groups: dict[str, str] = {}
         self._autocluster_of = WeakValueDictionary[JobSignature | None, Autocluster]()
         self._constrained: dict[tuple[Autocluster, Expr], Autocluster] = {}
+        self._configure(config)
+
+    def _configure(self, config: Config) -> None:
+        self._config, self._accounting_domain = config, autocluster.accounting_domain(config)
+        self.policy = JobPolicy(config)
+        self.interval = config.integer("PERIODIC_EXPR_INTERVAL")
+        self._first_report = config.integer("STARTER_INITIAL_UPDATE_INTERVAL")
+        self.weights = JobWeights(config)
+        weights = self.weights.expressions()
+        self.signatures.watch(reads_through([*self.policy.expressions(), SUITS, *weights], Ad({})).my)
         self._place = Question(self._work_out_place, (), [*own(*_PLACING), *weights])
+
+    def reconfigure(self, config: Config) -> None:
+        """Every job is judged anew. `regroup` must follow before the next offer."""
+        self._configure(config)
+        self.ads.configure(config)
+        for job in list(self):
+            job.shape = self.signature(job.ad)
+            if job.match:
+                self.look_ahead(job)
+            else:
+                self.settle(job)
+        self.ads.request()
 
     def __iter__(self) -> Iterator[Job]:
         return (job for cluster in self.clusters.values() for job in cluster.values())

@@ -74,18 +74,24 @@ class Schedd:
         outbox: ScheddOutbox | None = None,
         shortcuts: bool = True,
     ) -> None:
-        whole, batch = config, config.view("NEGOTIATOR").integer("NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE")
-        config = config.view("SCHEDD", host=name)
+        whole, config = config, config.view("SCHEDD", host=name)
         self.name, self.config, self.shortcuts = name, config, shortcuts
         self.outbox = outbox or ScheddOutbox()
         self._seed = seed
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=config.user_maps)
         self.jobs = Jobs(name, config, self.env, shortcuts)
+        self.jobs.altered = {} if self.outbox.is_recorded else None
         self.shadows = Shadows(self.jobs, config, self.outbox)
-        self.admission = Admission(config, None, f"{seed}/{name}/in", shortcuts=shortcuts)
-        self.warnings: dict[Diagnostic, None] = dict.fromkeys(
-            self.admission.warnings
-        )  # its reader empties it
+        self.warnings: dict[Diagnostic, None] = {}  # its reader empties it
+        self.numbers = ClusterNumbers(config)
+        self._factories: dict[int, JobFactory] = {}  # of late clusters that have jobs still to make
+        self._configure(whole)
+
+    def _configure(self, whole: Config) -> None:
+        config = self.config
+        batch = whole.view("NEGOTIATOR").integer("NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE")
+        self.admission = Admission(config, None, f"{self._seed}/{self.name}/in", shortcuts=self.shortcuts)
+        self.warnings.update(dict.fromkeys(self.admission.warnings))
         if config.text(knob := "SYSTEM_PERIODIC_VACATE"):
             message, fix = f"HTCondor 25.7.2 never evaluates {knob}", "set PeriodicVacate in a job transform"
             self.warnings[Diagnostic(message, config.location(knob), "warning", "no-effect", fix)] = None
@@ -93,12 +99,18 @@ class Schedd:
         self.access_point = AccessPoint(config, self.jobs)
         conditions = (self.offers.curb, self.shadows.restrictions.start)
         self._reads_own_ad = self.admission.reads_counts or conditions != (None, None)
-        self.numbers = ClusterNumbers(config)
         self._limits = QueueLimits(config)
-        self._factories: dict[int, JobFactory] = {}  # of late clusters that have jobs still to make
         self._protected = _PROTECTED.union(map(fold, config.list("IMMUTABLE_JOB_ATTRS")))
         self._significant: frozenset[str] | None = None
         self._unmodelled = Unmodelled(whole)
+
+    def reconfigure(self, config: Config, now: int) -> None:
+        """As `condor_reconfig`. Queued jobs come under the new policy, but are not transformed again."""
+        self.config = own = config.view("SCHEDD", host=self.name)
+        self.env.now, self.env.user_maps = now, own.user_maps
+        self.shadows.reconfigure(own)
+        self._configure(config)
+        self.jobs.reconfigure(own)
 
     @property
     def next_cluster(self) -> int:

@@ -61,6 +61,7 @@ class ScheddOutbox:
         self.messages = deque[ScheddMessage]()
         self.events: list[JobEvent] = []
         self.finished: list[Ad] = []  # the final ads of jobs that have left the queue
+        self.is_recorded = False  # whether a new schedd notes which jobs it changes, for a stored run
 
 
 class Shadows:
@@ -68,10 +69,13 @@ class Shadows:
         self.jobs, self.env, self.outbox = jobs, jobs.env, outbox
         self.restrictions = Restrictions(config, jobs)
         self.throttle = StartThrottle(config, jobs.env)
-        self.rounding = Rounding(config)
         self.matches = 0  # those that have a slot and a job
         self.kept: dict[MatchRecord, None] = {}  # claims that wait for a job, as keep_claim_idle asks
         self.local_ended = False  # a job has made room on the access point; its reader resets it
+        self._configure(config)
+
+    def _configure(self, config: Config) -> None:
+        self.rounding = Rounding(config)
         self._considers_limits = config.boolean("CLAIM_RECYCLING_CONSIDER_LIMITS")
         most_input = config.expr("MAX_TRANSFER_INPUT_MB")
         self._most_input = -1 if most_input is None else most_input
@@ -79,6 +83,13 @@ class Shadows:
         self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS")
         self._machine_attrs = config.text("SYSTEM_JOB_MACHINE_ATTRS") or ""
         self._history = config.integer("SYSTEM_JOB_MACHINE_ATTRS_HISTORY_LENGTH")
+
+    def reconfigure(self, config: Config) -> None:
+        self._configure(config)
+        self.throttle.configure(config)
+        earlier, self.restrictions = self.restrictions, Restrictions(config, self.jobs)
+        self.restrictions.apply |= earlier.apply
+        self.restrictions.schedd_ad = earlier.schedd_ad
 
     def log(
         self, job: Job, event: EventName, match: MatchRecord | None = None, reason: VacateReason | None = None

@@ -22,12 +22,15 @@ if TYPE_CHECKING:
 class StartThrottle:
     def __init__(self, config: Config, env: Env) -> None:
         self._env = env
-        self.delay = max(0, config.integer("JOB_START_DELAY"))
-        self._burst = config.integer("JOB_START_COUNT")
-        self._longest_wish = config.integer("MAX_NEXT_JOB_START_DELAY") or math.inf
         self._in_burst, self._wish = -1, 0  # the first burst is whole
         self._waiting = deque[MatchRecord]()
         self.due: float = math.inf
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self.delay = max(0, config.integer("JOB_START_DELAY"))
+        self._burst = config.integer("JOB_START_COUNT")
+        self._longest_wish = config.integer("MAX_NEXT_JOB_START_DELAY") or math.inf
 
     def _next_delay(self) -> int:
         self._in_burst += 1

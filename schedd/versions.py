@@ -20,7 +20,7 @@ class JobVersions:
 
     def __init__(self, schedd: Schedd, number: int) -> None:
         self._jobs, self._number = schedd.jobs, number
-        self._jobs.altered = self.altered = dict.fromkeys(schedd.jobs)
+        self._jobs.altered = self.altered = schedd.jobs.altered or dict.fromkeys(schedd.jobs)
 
     def take(self, second: int, queue: list[Version], history: list[Version]) -> None:
         """Add the jobs that have changed since the last call, and the last ads of those that have left."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Final, NamedTuple
@@ -99,6 +99,10 @@ class _Planned(NamedTuple):
     facts: Attributes
 
 
+def _one_of(every: Callable[[Config], dict[str, Settings]], name: str, config: Config) -> Settings:
+    return every(config)[name]
+
+
 class CapturedMachineReader:
     """`config` is what the machines are to run under, and `before` what they ran under.
 
@@ -131,6 +135,13 @@ class CapturedMachineReader:
             settings.slot_configs = [each.alike.slot_config for each in slots]
             plans = tuple(evolve(each.plan, facts=each.alike.row(each.facts)) for each in slots)
             settings.layout = Layout(plans, {}, ())
+
+        @lru_cache(maxsize=1)
+        def again(config: Config) -> dict[str, Settings]:
+            return CapturedMachineReader(config, self._before, like=self._like).settings(machines)
+
+        for name, (settings, _) in made.items():
+            settings.reread = partial(_one_of, again, name)
         return {name: settings for name, (settings, _) in made.items()}
 
     def _read(self, config: Config, name: str, cpus: int, memory: int) -> _Configured:

@@ -57,7 +57,7 @@ _CHILDREN: Final = _Fields("children changed")
 
 class History:
     def __init__(self, first: int, span: int) -> None:
-        self.first, self._span = first, span  # it cannot go back before `first`, nor further than `span`
+        self.first, self.span = first, span  # it cannot go back before `first`, nor further than `span`
         self.latest = first  # the last second in which anything changed
         self.changed: dict[Slot, Image | None] = {}  # in that second while it lasts, as each was before
         self._statistics: _Values = ()  # the rest of a machine changes only as all its ads are sent
@@ -69,7 +69,7 @@ class History:
             slot.image = (_SLOT.of(slot), _CLAIM.of(slot.claim))
         if second > self.first:
             log.append((second, self.changed, self._statistics))
-            while log[0][0] <= second - self._span:
+            while log[0][0] <= second - self.span:
                 log.popleft()
         self.changed, self._statistics = {}, _STATISTICS.of(machine.statistics)
 

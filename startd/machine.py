@@ -156,6 +156,19 @@ class Machine:
         self.timers.reconfigure(self.env.now)
         self._set_alarm()
 
+    def take_settings(self, settings: Settings) -> None:
+        """With the same slots as before."""
+        self.settings, self.env.user_maps = settings, settings.config.user_maps
+        self.timers.update_interval, self.timers.polling_interval = (
+            settings.update_interval,
+            settings.polling_interval,
+        )
+        self.history.span = max(self.history.span, settings.update_interval)
+        self.cross = CrossSlot(self)
+        for slot, plan in zip(self.roots, settings.layout.slots, strict=True):
+            slot.facts = plan.facts
+        self.set_attributes({})
+
     def passing_keys(self) -> frozenset[str]:
         """The attributes that were set from outside and may well be set again."""
         return self._set_since | {"requirements", "start"} if self.drain else self._set_since

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad, spellings
@@ -97,6 +98,7 @@ class Settings:
     captured: Callable[[str], Mapping[str, Getter]] | None = (
         None  # by slot type: a real slot's own attributes
     )
+    reread: Callable[[Config], Settings] | None = None  # a real machine's, under another configuration
 
     def __init__(
         self,
@@ -108,7 +110,7 @@ class Settings:
         host: str | None = None,
     ) -> None:
         self.config = config = machine_view(config, host or "", cpus, memory)
-        self.detected = Size(cpus, memory, disk)
+        self.detected, self.inventories = Size(cpus, memory, disk), inventories
         self.resources = read_resources(config, inventories or {})
         self.device_names = published_devices(self.resources)  # captured machines share one table
         self.size = Size(
@@ -159,6 +161,11 @@ class Settings:
             alike = (slot.type, slot.label if slot.broken or config.names(f"{slot.label}_") else "")
             slot_configs[alike] = slot_configs.get(alike) or self._slot_config(slot)
             self.slot_configs.append(slot_configs[alike])
+
+    def has_the_slots_of(self, other: Settings) -> bool:
+        """A startd can take on other settings only if it would divide its machine the same way."""
+        shape = attrgetter("label", "size", "partitionable", "devices")
+        return list(map(shape, self.layout.slots)) == list(map(shape, other.layout.slots))
 
     def _of_type(self, slot: PlannedSlot, knob: str) -> Expr | None:
         """A knob that `SLOT_TYPE_N_` in front can override."""

@@ -376,6 +376,14 @@ class Startd:
         self.machine.advance(now)
         self.machine.set_attributes(attributes)
 
+    def reconfigure(self, settings: Settings, now: int) -> None:
+        """As `condor_reconfig`. Its claims go on, under the new policy."""
+        if not settings.has_the_slots_of(self.settings):
+            raise InputError(f"the new configuration gives {self.name} other slots, which needs a restart")
+        self.machine.advance(now)
+        self.settings = settings
+        self.machine.take_settings(settings)
+
     def set_keyboard(self, idle_since: int | None, now: int) -> None:
         """When the owner last touched it; None while the owner types."""
         self.machine.advance(now)

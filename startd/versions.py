@@ -26,6 +26,7 @@ from classad.versions import GONE, GROUP, MEMBER, Version, fields_of, formula
 from startd import publish, states
 from startd.claim import NO_CLAIM
 from startd.machine import Machine
+from startd.settings import Settings
 from startd.slot import Slot
 from startd.updates import last_sent
 
@@ -169,6 +170,7 @@ class _Group:
     """What is remembered of one machine."""
 
     id: int
+    settings: Settings
     layout: _Layout
     members: dict[str, int]  # the id of each slot that is not dynamic
     shared: tuple[Any, ...] = ()  # the values last taken
@@ -193,13 +195,16 @@ class SlotVersions:
         return machine in self._groups and bool(self._groups[machine].moving)
 
     def _add_group(self, machine: Machine) -> None:
-        id, settings = self.id_of(machine.name), machine.settings
-        if (probes := tuple(settings.probes)) not in self._layouts:
-            getters = publish.getters(settings, "Static", EMPTY) | publish.PUBLISHED_ONLY
-            self._layouts[probes] = _machine_layout({fold(name): how for name, how in getters.items()})
+        id = self.id_of(machine.name)
         members = {root.name: id + number * MEMBER for number, root in enumerate(machine.roots, 1)}
+        self._groups[machine] = _Group(id, machine.settings, self._layout_of(machine), members)
+
+    def _layout_of(self, machine: Machine) -> _Layout:
         self.reach = max(self.reach, machine.timers.update_interval)
-        self._groups[machine] = _Group(id, self._layouts[probes], members)
+        if (probes := tuple(machine.settings.probes)) not in self._layouts:
+            getters = publish.getters(machine.settings, "Static", EMPTY) | publish.PUBLISHED_ONLY
+            self._layouts[probes] = _machine_layout({fold(name): how for name, how in getters.items()})
+        return self._layouts[probes]
 
     def _note_as_captured(self, machine: Machine, second: int) -> None:
         """A captured slot was sent before the pool began, so what is sampled must be taken for then too."""
@@ -219,6 +224,8 @@ class SlotVersions:
             self._add_group(machine)
             self._note_as_captured(machine, second)
         group = self._groups[machine]
+        if group.settings is not machine.settings:
+            group.settings, group.layout, group.shared = machine.settings, self._layout_of(machine), ()
         was_sampled = bool(group.moving)
         for slot in [*slots, *machine.slots.values()] if was_sampled else slots:
             id = (

@@ -72,6 +72,22 @@ class Accountant:
         self.accounts.update({group.name: self._open(group.name) for group in self.groups.all})
         self.load(userprio)
 
+    def reconfigure(self, config: Config, now: int) -> None:
+        """The groups may be others, so no slot is held until the negotiator says so again."""
+        self.now = now
+        for slot in list(self._held):
+            self.release(slot)
+        for account in self.accounts.values():
+            self._settle(account)
+        gone = {group.name for group in self.groups.all}
+        self._config, self.groups, self.halflife = config, Groups(config), config.real("PRIORITY_HALFLIFE")
+        for name in gone.difference(group.name for group in self.groups.all):
+            del self.accounts[name]
+        self.accounts.update({group.name: self.accounts[group.name] for group in self.groups.all})
+        for account in self.accounts.values():
+            account.group = self.groups.of(account.name)
+        self.changes += 1
+
     def load(self, userprio: Iterable[Ad]) -> None:
         for ad in userprio:
             for entry in entries(ad):

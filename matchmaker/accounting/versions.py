@@ -14,7 +14,7 @@ from attrs import fields
 
 from classad.ad import Attributes, spellings
 from classad.values import fold
-from classad.versions import MEMBER, Version, formula
+from classad.versions import GONE, MEMBER, Version, formula
 from matchmaker.accounting.accountant import MIN_PRIORITY, Account, Accountant
 from matchmaker.accounting.quotas import Group
 
@@ -49,8 +49,8 @@ _state_of_group: Final = attrgetter(*[field.name for field in fields(Group)])
 class AccountVersions:
     def __init__(self, accountant: Accountant) -> None:
         self._accountant = accountant
-        self._base: Attributes = {f"={key}": formula(text) for key, text in _FORMULAS.items()}
-        self._base["@halflife"] = accountant.halflife
+        self._base: Attributes = {}
+        self._groups: list[Group] = []
         self._names: dict[str, str] = {}
         self._layouts: dict[tuple[str, ...], tuple[tuple[str, ...], list[str]]] = {}
         self._order: list[Account] = []
@@ -59,7 +59,13 @@ class AccountVersions:
     def take(self, second: int) -> Iterator[Version]:
         """Of the accounts that have changed since the last call."""
         accountant, groups = self._accountant, self._accountant.groups.all
-        if len(self._order) != len(accountant.accounts):
+        if groups is not self._groups or len(self._order) != len(accountant.accounts):
+            yield from [
+                (second, (place + 1) * MEMBER, *GONE)
+                for place in range(len(accountant.accounts), len(self._order))
+            ]
+            formulas = {f"={key}": formula(text) for key, text in _FORMULAS.items()}
+            self._groups, self._base = groups, {**formulas, "@halflife": accountant.halflife}
             self._order, self._states = accountant.listed(), [None] * len(accountant.accounts)
         states: list[Any] = list(map(_state_of_account, self._order))
         for place, group in enumerate(groups):  # they come first, and report on their subgroups too

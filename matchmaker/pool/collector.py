@@ -58,6 +58,15 @@ class Collector:
         self._calendar = _Calendar()
         self.silent: dict[str, dict[str, Ad]] = {}  # the last ads of each machine that is not heard
 
+    def serve(self, negotiator: Negotiator, shortcuts: bool) -> None:
+        """A new negotiator, which knows of no slot yet."""
+        self._negotiator, self._calendar = negotiator, _Calendar()
+        self._subscription = self._subscribe(negotiator.slot_keys if shortcuts else None)
+        for timer in self._machines.values():
+            timer.daemon.list_slots()
+        for ad in [ad for ads in self.silent.values() for ad in ads.values()]:
+            negotiator.update(ad)
+
     def _subscribe(self, keys: frozenset[str] | None) -> Subscription:
         return Subscription(keys, self._negotiator.needs_claimed_ads, self._negotiator.resource_keys)
 

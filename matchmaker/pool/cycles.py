@@ -40,8 +40,7 @@ class Cycles:
         self.accountant = Accountant(config, self.loop.now)
         self.negotiator = negotiator.Negotiator(config, self.accountant, seed, shortcuts)
         self.collector = Collector(self.negotiator, wiring.machines, wiring.from_startds.touched, shortcuts)
-        self.gap = max(1, config.integer("NEGOTIATOR_CYCLE_DELAY"), config.integer("NEGOTIATOR_MIN_INTERVAL"))
-        self.interval = max(self.gap, config.integer("NEGOTIATOR_INTERVAL"))
+        self._set_timers(config)
         self.last = self.loop.now - self.interval
         self.next: float = math.inf
         self.count = 0
@@ -51,6 +50,21 @@ class Cycles:
         self._clients: dict[object, Client] = {}
         self._took_leftovers: set[str] = set()
         self._schedule(self.loop.now)
+
+    def _set_timers(self, config: Config) -> None:
+        self.gap = max(1, config.integer("NEGOTIATOR_CYCLE_DELAY"), config.integer("NEGOTIATOR_MIN_INTERVAL"))
+        self.interval = max(self.gap, config.integer("NEGOTIATOR_INTERVAL"))
+
+    def reconfigure(self, config: Config) -> None:
+        """The priorities stay, and so does the time of the next cycle."""
+        self.expect_change()
+        self.config = config = config.view("NEGOTIATOR")
+        self._set_timers(config)
+        self.accountant.reconfigure(config, self.loop.now)
+        self.negotiator = negotiator.Negotiator(config, self.accountant, self._seed, self._shortcuts)
+        self.collector.serve(self.negotiator, self._shortcuts)
+        self._read_by_jobs, self._clients = [], {}
+        self.take_stock()
 
     def begin_with(self, userprio: Sequence[Ad], last: int | None = None, is_asked: bool = False) -> None:
         """For a captured pool: these priorities, and a first cycle only after the present second.

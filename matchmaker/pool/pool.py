@@ -24,6 +24,7 @@ from schedd.intake import Hidden
 from schedd.records import JobEvent, Refusal
 from schedd.schedd import Schedd
 from schedd.transforms import Refused
+from startd.resources import Size
 from startd.settings import DEFAULT_DISK, Settings, machine_view
 from startd.startd import Startd
 
@@ -61,14 +62,14 @@ class Pool:
         self._observer, self._records = observer, Records()
         self._history: list[Ad] | None = [] if keep_history else None
         self._settings: dict[object, Settings] = {}
+        self._after_repair: dict[str, Settings] = {}  # those with which each machine would start again
         self._job_keys: set[str] = set()
         self._listeners: list[Callable[[Sequence[JobEvent]], None]] = []
         self._told = 0  # how many events of this batch they have had
         self.add_schedd(FIRST_SCHEDD)
-        self._warn(*defrag.complaints(config))
-        self.last_defrag_poll: int | None = None  # in a captured pool, whose beat the polls keep
-        if defrag.is_running(config) and (daemon := defrag.Defrag(config, seed)).interval > 0:
-            self.loop.call(start + 1, PERIODIC, self._begin_defragmenting, daemon)
+        self.last_defrag_poll: int | None = None  # in a captured pool too; the polls keep its beat
+        self._defrag: defrag.Defrag | None = None
+        self._start_defrag()
         if sample_interval > 0:
             self.loop.call(start, SAMPLE, self._sample, sample_interval)
 
@@ -172,23 +173,59 @@ class Pool:
         """
         if name in self.wiring.machines:
             raise InputError(f"there is already a machine named {name}")
-        whole = config or self.config
-        config = machine_view(whole, name, cpus, memory)
-        alike = (config, disk, *(inventories or {}).items())
+        self._after_repair.pop(name, None)
+        settings = self._settings_of(name, config or self.config, Size(cpus, memory, disk), inventories)
+        self._note_machine(self.start_startd(name, settings), joined=True)
+
+    def _settings_of(
+        self, name: str, whole: Config, size: Size, inventories: Mapping[str, Ad] | None
+    ) -> Settings:
+        config = machine_view(whole, name, size.cpus, size.memory)
+        alike = (config, size.disk, *(inventories or {}).items())
         if alike not in self._settings:
-            self._settings[alike] = settings = Settings(config, cpus, memory, disk, inventories)
+            self._settings[alike] = settings = Settings(
+                config, size.cpus, size.memory, size.disk, inventories
+            )
             self._warn(*settings.warnings, *slot_warnings(each.ad for each in settings.slot_configs))
             self._warn(*(each for each in setting_warnings(config) if each not in whole.warnings))
-        self._note_machine(self.start_startd(name, self._settings[alike]), joined=True)
+        return self._settings[alike]
+
+    def reconfigure_machine(self, name: str, config: Config) -> None:
+        """As `condor_reconfig`, with the machine's whole configuration. One that is down reads it later."""
+        timer = self.wiring.machines.get(name)
+        earlier = self._after_repair[name] if timer is None else timer.daemon.settings
+        settings = (
+            earlier.reread(config)
+            if earlier.reread
+            else self._settings_of(name, config, earlier.detected, earlier.inventories)
+        )
+        self._after_repair[name] = settings
+        if timer:
+            with self.startd(name) as startd:
+                self.cycles.collector.update(self.loop.now)  # a cycle in this second sees the ads from before
+                startd.reconfigure(settings, self.loop.now)
+
+    def reconfigure_schedd(self, name: str, config: Config) -> None:
+        with self.schedd(name) as schedd:
+            schedd.reconfigure(config, self.loop.now)
+
+    def reconfigure_manager(self, config: Config) -> None:
+        """The negotiator and defrag. It is also the pool's configuration from now on."""
+        self.config = config
+        self.cycles.reconfigure(config)
+        self._start_defrag()
+        self._after_each()
 
     def start_startd(self, name: str, settings: Settings) -> Startd:
         """On a new machine, or on one that has crashed."""
         outbox, now = self.wiring.from_startds, self.loop.now
+        settings = self._after_repair.setdefault(name, settings)
         machine = Startd(name, settings, now, seed=self.seed, outbox=outbox, shortcuts=self.shortcuts)
         return self._connect(machine)
 
     def add_startd(self, machine: Startd) -> None:
         """A new machine whose startd was made with this pool's clock and outbox."""
+        self._after_repair[machine.name] = machine.settings
         self._note_machine(self._connect(machine), joined=True)
 
     def _connect(self, machine: Startd) -> Startd:
@@ -243,6 +280,14 @@ class Pool:
         with self.startd(machine) as startd:
             startd.cancel_drain(self.loop.now)
 
+    def _start_defrag(self) -> None:
+        self._warn(*defrag.complaints(self.config))
+        self._defrag = daemon = (
+            defrag.Defrag(self.config, self.seed) if defrag.is_running(self.config) else None
+        )
+        if daemon and daemon.interval > 0:
+            self.loop.call(self.loop.now + 1, PERIODIC, self._begin_defragmenting, daemon)
+
     def _begin_defragmenting(self, daemon: defrag.Defrag) -> None:
         last, now = self.last_defrag_poll, self.loop.now
         if last is not None and (wait := (last - now) % daemon.interval):
@@ -251,7 +296,10 @@ class Pool:
             self._defragment(daemon)
 
     def _defragment(self, daemon: defrag.Defrag) -> None:
-        now, collector = self.loop.now, self.cycles.collector
+        if daemon is not self._defrag:
+            return
+        now = self.last_defrag_poll = self.loop.now
+        collector = self.cycles.collector
         cancelled, candidates, wanted = daemon.poll(now, collector.query)
         for name in filter(collector.hears, cancelled):
             self.cancel_drain(name)

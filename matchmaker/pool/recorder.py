@@ -40,6 +40,8 @@ class Recorder:
         self._negotiated: tuple[object, ...] = ()
         self._startds.watcher = self._slots.note
         pool.loop.on_second_over = self._end_second
+        pool.wiring.from_schedds.is_recorded = True
+        self._meet_schedds()
 
     @property
     def reach(self) -> int:
@@ -65,8 +67,7 @@ class Recorder:
         if self._startds.changing:
             self._startds.move_to(second)
         if len(schedds) > len(self._schedds):
-            new = list(enumerate(schedds.values()))[len(self._schedds) :]
-            self._schedds += [JobVersions(timer.daemon, number) for number, timer in new]
+            self._meet_schedds()
         for schedd in self._schedds:
             if schedd.altered:
                 schedd.take(second, self._jobs, self._history)
@@ -79,6 +80,10 @@ class Recorder:
             self._userprio += self._accounts.take(second)
         if cycles.collector.silent != self._unheard:
             self._note_silences(second)
+
+    def _meet_schedds(self) -> None:
+        new = list(enumerate(self._pool.wiring.schedds.values()))[len(self._schedds) :]
+        self._schedds += [JobVersions(timer.daemon, number) for number, timer in new]
 
     def _note_silences(self, second: int) -> None:
         """While a machine is silent, the collector's copies of its ads hide the slots as they really are."""

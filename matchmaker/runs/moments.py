@@ -23,7 +23,8 @@ def snapshot_of(run: StoredRun, t: int) -> Snapshot:
         from matchmaker.runs import format1
 
         return format1.snapshot(run, t)
-    config, now = Config.from_embedded(run.inputs()["config"]), run.start + t
+    in_force = [config for since, config in run.inputs()["config"] if since <= t][-1]
+    config, now = Config.from_embedded(in_force), run.start + t
     if t in run.kept_moments():
         return Snapshot(config, now, run.ads("slots", t), run.ads("jobs", t), run.ads("userprio", t))
     heard, silent = grouped_ads_at(run, "slots", t), grouped_ads_at(run, "silent", t)

@@ -86,8 +86,8 @@ class MachineSection:
         config, inventories = stage.config(self.config), self.inventories(stage)
 
         def join(name: str, lifetime: int | None) -> None:
-            pool = stage.pool
-            pool.add_machine(name, self.cpus, self.memory, self.disk, config, inventories)
+            pool, present = stage.pool, stage.configs.at(stage.pool.elapsed, self.config)
+            pool.add_machine(name, self.cpus, self.memory, self.disk, present, inventories)
             if self.attrs:
                 known = Ad.of({"Lifetime": lifetime} if lifetime else {})
                 env, exprs = Env(pool.loop.now, f"{stage.seed}/{name}/{pool.elapsed}"), self.attrs.exprs
@@ -97,9 +97,12 @@ class MachineSection:
             for again in list(stage.on_joining.get(name, {}).values()):
                 again()
 
+        later = [stage.configs.at(change.at, self.config) for change in stage.configs.reconfigs]
         t, random, stays = float(self.at), stage.random(f"machine/{self.name}"), []
         for name in stage.machine_names(self.name, self.count):
-            machine_view(config, name, self.cpus, self.memory)  # a worker is given only what has been read
+            stage.machine_files[name] = self.config
+            for each in (config, *later):
+                machine_view(each, name, self.cpus, self.memory)  # a worker is given only what has been read
             cues = self._stays(stage, name, round(t), join)
             if not round(t):
                 next(cues)[1]()  # now, so that later sections find the machine
@@ -146,6 +149,7 @@ class ScheddSection:
 
     def prepare(self, stage: Stage) -> Iterable[Cue]:
         stage.pool.add_schedd(self.name, stage.config(self.config))
+        stage.schedd_files[self.name] = self.config
         return ()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Final
 
 from attrs import evolve
@@ -42,6 +42,8 @@ class Player:
         self.scenario = self.file.scenario()
         self.seed = self.scenario.seed if request.seed is None else request.seed
         self._configs = Configs(sources, request, self.scenario.config, self.seed)
+        changes = [event.reconfig() for event in self.scenario.event if event.action == "reconfig"]
+        self._configs.reconfigs = sorted(changes, key=attrgetter("at"))
         self.start = self.scenario.start
         if captured := self.scenario.captured:
             with self._blamed_on(("captured",)):

@@ -23,6 +23,7 @@ from matchmaker.runs.summary import Summary, Tally
 from matchmaker.runs.summary.incidents import Incidents
 from matchmaker.runs.writing import RunWriter, writing_run
 from matchmaker.scenario.expectations.checking import Checker
+from matchmaker.scenario.idleness import IdleSampler
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.sources import Sources
 from matchmaker.scenario.stage import RunRequest, Stage
@@ -61,7 +62,7 @@ def simulate(
     ):
         checker = Checker(player)
         run = RunObserver(player, writer, progress, checker)
-        stage = player.begin(run.observe, shortcuts, run.watch if writer else None)
+        stage = player.begin(run.observe, shortcuts, run.watch)
         if writer:
             sources.tell(writer.secrets)
         for t in sorted(checker.moments.union(moments if writer else ())):
@@ -96,11 +97,18 @@ class RunObserver:
         self._incidents = Incidents(player.start)
         self._checker = checker
         self._recorder: Recorder | None = None
+        self._idleness: IdleSampler | None = None
+        self._events = 0
 
     def watch(self, pool: Pool) -> None:
-        self._recorder = Recorder(pool)
+        """Give it the pool before anything happens there."""
+        outbox = pool.wiring.from_schedds
+        self._idleness = IdleSampler(pool, self._player.until, lambda: self._events + len(outbox.events))
+        if self._writer:
+            self._recorder = Recorder(pool)
 
     def observe(self, records: Records) -> None:
+        self._events += len(records.jobs)
         self.add(self._ledger.rows(records))
         self._incidents.add(records.jobs, records.until)
         if self._checker:
@@ -116,6 +124,7 @@ class RunObserver:
         player = self._player
         self.add(self._ledger.closing_rows(player.until))
         self.add(stage.rows)
+        self.add({schema.IDLE_SAMPLES: self._idleness.rows if self._idleness else []})
         self.add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})
         self.add({schema.WARNINGS: [warning_row(*found) for found in self._incidents.findings(player.until)]})
         self.add(
@@ -129,10 +138,14 @@ class RunObserver:
         return self._tally.summary()
 
     def _store_inputs(self, writer: RunWriter, stage: Stage) -> None:
-        player, secrets, config = self._player, writer.secrets, stage.config()
-        secrets.note_config(config)
+        player, secrets, configs = self._player, writer.secrets, stage.configs
+        changes = [(each.at, configs.at(each.at)) for each in configs.reconfigs]
+        player.sources.tell(secrets)
         request = asdict(player.request.without(secrets))
-        writer.add_inputs({"request": request, "config": config.as_read(secrets.setting).embedded()})
+        read = [
+            (t, config.as_read(secrets.setting).embedded()) for t, config in [(0, configs.get()), *changes]
+        ]
+        writer.add_inputs({"request": request, "config": read})
         row = (player.request.scenario, player.start, player.until, player.seed, VERSION)
         writer.add_rows({schema.RUN: [row], **player.sources.tables()})
         if secrets.kept:

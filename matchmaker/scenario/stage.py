@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 from random import Random
 from typing import TYPE_CHECKING, Final, Protocol, TypeAlias
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Final, Protocol, TypeAlias
 from attrs import Factory, define, evolve, frozen
 
 from classad.config import Audience
-from classad.diagnostics import Diagnostic, InputError
+from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.scenario.values import KeyProblem
 from schedd.submit import SubmitFile
@@ -54,6 +55,16 @@ class RunRequest:
         )
 
 
+@frozen
+class Reconfig:
+    """What is read after all else, from some second on."""
+
+    at: int
+    files: Sequence[str]
+    settings: Mapping[str, str]
+    machines: Sequence[str]  # if it is only for the startds of some; with wildcards
+
+
 @define
 class Configs:
     """The configuration of each daemon: the pool's files, its own, then the request's."""
@@ -64,7 +75,8 @@ class Configs:
     seed: int = 0
     captured: Callable[[Config], Config] | None = None  # gives what a real pool ran under, beneath all these
     pool_changes: dict[str, str] = Factory(dict)  # those of the request's settings that are no knobs
-    _made: dict[tuple[str, ...], Config] = Factory(dict)
+    reconfigs: Sequence[Reconfig] = ()  # in order of time
+    _made: dict[tuple[object, ...], Config] = Factory(dict)
 
     def path(self, name: str) -> str:
         return os.path.join(os.path.dirname(self.request.scenario), name)
@@ -74,6 +86,20 @@ class Configs:
         if key not in self._made:
             self._made[key] = self.sources.config(json.dumps(key), partial(self._make, key)).seeded(self.seed)
         return self._made[key]
+
+    def at(self, t: int, own_files: Sequence[str] = ()) -> Config:
+        """With the reconfigurations up to that second."""
+        config = self.get(own_files)
+        for number, change in enumerate([each for each in self.reconfigs if each.at <= t]):
+            if (key := (number, *own_files)) not in self._made:
+                make = partial(self._lay, change, config)
+                self._made[key] = self.sources.config(json.dumps(key), make).seeded(self.seed)
+            config = self._made[key]
+        return config
+
+    def _lay(self, change: Reconfig, config: Config, _: Config) -> Config:
+        audience = Audience.of(["startd"] if change.machines else [], change.machines)
+        return config.extended(map(self.path, change.files), audience).with_values(change.settings, audience)
 
     def before_any_change(self) -> Config:
         return self.sources.config("captured", self.captured or (lambda blank: blank)).seeded(self.seed)
@@ -95,6 +121,8 @@ class Stage:
     until: int
     warnings: dict[Diagnostic, None] = Factory(dict)
     machines: set[str] = Factory(set)
+    machine_files: dict[str, Sequence[str]] = Factory(dict)  # the own configuration of those that have one
+    schedd_files: dict[str, Sequence[str]] = Factory(dict)
     rows: dict[SqlTable, list[Row]] = Factory(dict)  # for the summary and the stored run
     on_joining: dict[str, dict[Section, Callable[[], object]]] = Factory(dict)  # by machine
     submit_files: dict[str, SubmitFile] = Factory(dict)  # by path
@@ -132,6 +160,19 @@ class Stage:
         self._jobs += more
         if self._jobs > MAX_JOBS:
             raise InputError(f"a scenario can submit at most {MAX_JOBS:,} jobs")
+
+    def machines_like(self, pattern: str) -> list[str]:
+        """Those of the whole run whose name is this, or fits it as a shell's wildcard."""
+        found = (
+            [pattern]
+            if pattern in self.machines
+            else sorted(name for name in self.machines if fnmatchcase(name, pattern))
+        )
+        if not found:
+            raise KeyProblem(
+                "machine", f"there is no machine named {pattern}{did_you_mean(pattern, self.machines)}"
+            )
+        return found
 
     def machine_names(self, pattern: str, count: int) -> list[str]:
         """Claim the names of new machines. `{n}` counts from 1."""

@@ -41,6 +41,23 @@ class Attributes:
     exprs: dict[str, Expr]
 
 
+@frozen
+class Knobs:
+    """Settings by name, as they would be written in a configuration file."""
+
+    texts: dict[str, str]
+
+
+def _knobs(given: object) -> Knobs:
+    if not (
+        isinstance(given, dict) and all(type(value) in (str, int, float, bool) for value in given.values())
+    ):
+        raise ValueError('a table such as { CLAIM_WORKLIFE = 600, "NEGOTIATOR.X_LIMIT" = "2 * 4" }')
+    return Knobs(
+        {name: str(value).lower() if type(value) is bool else str(value) for name, value in given.items()}
+    )
+
+
 def expression(given: object) -> Expr:
     if isinstance(given, list):
         return List(tuple(map(expression, given)))
@@ -105,6 +122,7 @@ READERS: Final[dict[Any, Callable[[object], object]]] = {
     FileName: _checked("a path in quotes", lambda x: type(x) is str and x != "" and "\0" not in x),
     Epoch: _epoch,
     Attributes: _attributes,
+    Knobs: _knobs,
     units.Seconds: units.seconds,
     units.Mebibytes: units.mebibytes,
     units.Kibibytes: units.kibibytes,

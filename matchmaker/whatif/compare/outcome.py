@@ -106,7 +106,7 @@ def play(
     player = Player(request, sources or Sources())
     with closing(player.sources):
         run = _CountingRun(player)
-        stage = player.begin(run.observe)
+        stage = player.begin(run.observe, watch=run.watch)
         stage.rows |= rows or {}
         if warnings is not None:
             stage.warnings = dict.fromkeys(warnings)

@@ -57,6 +57,8 @@ HAPPENINGS = [
     '[[event]]\nat = {t}\naction = "hold"\njob = "1"\n[[event]]\nat = {later}\naction = "release"\njob = "1"',
     '[[event]]\nat = {t}\naction = "qedit"\njob = "1"\nattrs = {{ JobPrio = 3, Note = 1.0 }}',
     '[[event]]\nat = {t}\naction = "remove"\njob = "1.1"',
+    '[[event]]\nat = {t}\naction = "reconfig"\nconfig = "later.config"',
+    '[[event]]\nat = {t}\naction = "reconfig"\nmachine = "node?"\nsettings = {{ UPDATE_INTERVAL = 700 }}',
     '[[fault]]\nkind = "crash"\nmachine = "node3"\nat = {t}\nuntil = {later}',
     '[[fault]]\nkind = "unreachable"\nmachine = "node4"\nat = {t}',
     '[[fault]]\nkind = "input"\nmachine = "node1"\nat = {t}\nuntil = {later}\nafter = 40',
@@ -74,13 +76,14 @@ def random_scenario(draw, folder):
         '[[machine]]\nname = "node{n}"\ncount = 4\ncpus = 3\nmemory = 8192\ngpu = { count = 1 }',
     ]
     files = {"pool.config": "\n".join(draw.sample(POLICIES, 3))}
+    files["later.config"] = "\n".join(draw.sample([each for each in POLICIES if "NUM_SLOTS" not in each], 3))
     for owner, more in (("alice", "times = 3"), ("bob", 'at = 200\ntimes = 2\nschedd = "other"')):
         files[f"{owner}.sub"] = "\n".join(["executable = a", *draw.sample(COMMANDS, 3), "queue 7"])
         tables.append(
             f'[[submit]]\nowner = "{owner}"\nfile = "{owner}.sub"\nevery = 330\n{more}\nvacate_delay = 30\n'
             'runtime = "random(600)"\nexit_code = "random(2)"\nmemory = "20 + random(50)"'
         )
-    for happening in draw.sample(HAPPENINGS, 4):
+    for happening in draw.sample(HAPPENINGS, 5):
         t = draw.randrange(1, 900)
         tables.append(happening.format(t=t, later=t + draw.randrange(1, 900)))
     return write(folder, {**files, "scenario.toml": "\n".join(tables)})

@@ -1,0 +1,49 @@
+"""Sampling why a run's capacity stands idle, by the rule of `why -idle`.
+
+The run is cut into stretches, and one second stands for each. Where in a stretch that second lies owes
+nothing to the pool, or samples would always fall just after a cycle. A sample costs about as much as a few
+job events for each machine, so a stretch is made long enough to hold many times that, going by the last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Final
+
+from matchmaker.output.sqlite import Row
+from matchmaker.pool.idle import by_cause, idle_in
+from matchmaker.pool.loop import SAMPLE
+from matchmaker.pool.pool import Pool
+
+_MOST, _FEWEST, _FEWEST_IF_LARGE = 240, 16, 4  # samples in a run
+_LARGE: Final = 500  # machines
+_EVENTS_FOR_A_MACHINE, _EVENTS_BESIDES = 60, 300  # in one stretch
+_GOLDEN: Final = (5**0.5 - 1) / 2  # its multiples fall evenly between 0 and 1
+
+
+class IdleSampler:
+    """`events` tells how many job events there have been."""
+
+    def __init__(self, pool: Pool, until: int, events: Callable[[], int]) -> None:
+        self._pool, self._until, self._events = pool, until, events
+        self.rows: list[Row] = []  # of `idle_samples`
+        self._count = self._events_before = self._sampled_at = 0
+        self._plan(0, until // _FEWEST)
+
+    def _plan(self, start: int, length: int) -> None:
+        if (length := min(max(1, length), self._until - start)) > 0:
+            self._count += 1
+            t = start + int(length * (self._count * _GOLDEN % 1))
+            self._pool.loop.call(self._pool.start + t, SAMPLE, self._sample, (start, length))
+
+    def _sample(self, stretch: tuple[int, int]) -> None:
+        (start, length), t, machines = stretch, self._pool.elapsed, len(self._pool.wiring.machines)
+        self.rows += [
+            (t, length, cause.value, *amounts) for cause, amounts in by_cause(idle_in(self._pool)).items()
+        ]
+        events = self._events()
+        wanted = _EVENTS_FOR_A_MACHINE * machines + _EVENTS_BESIDES
+        needed = wanted * (t - self._sampled_at) // max(1, events - self._events_before)
+        self._events_before, self._sampled_at = events, t
+        longest = self._until // (_FEWEST_IF_LARGE if machines > _LARGE else _FEWEST)
+        self._plan(start + length, min(max(needed, self._until // _MOST), longest))

@@ -18,7 +18,8 @@ import pytest
 
 def test_nothing_is_loaded_before_use():
     ours = [name for name in sys.modules if name.startswith(("classad", "matchmaker", "startd", "schedd"))]
-    assert sorted(ours) == ["matchmaker", "matchmaker.pytest_plugin"]
+    doors = ["classad", "classad.doors", "classad.release", "matchmaker"]
+    assert sorted(ours) == [*doors, "matchmaker.pytest_plugin"]
 
 @pytest.fixture
 def pool(simulated_pool):

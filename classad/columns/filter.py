@@ -104,6 +104,7 @@ class Filter:
         self._varies = varies
         self._rest: list[tuple[Term, int]] = []
         self._epoch = self._version = -1
+        self._plans = 0
         self.random = False  # whether the latest mask might have come out otherwise
         self._sources: list[Attribute] = []
         self._parts: list[tuple[Term, int]] = []
@@ -112,6 +113,7 @@ class Filter:
         terms = self._terms
         self._epoch, self._version = terms.epoch, terms.storage.version
         self._sources, self._parts = [], []
+        self._plans += 1
         if terms.regular(self._other):
             self._add(self._expr, self._in_row, set())
         else:
@@ -170,6 +172,22 @@ class Filter:
         """These packed rows, less those for which it is sure to be false. It draws no random number."""
         self._follow_table()
         return bits if self.random else self._among(bits)
+
+    @property
+    def generation(self) -> int:
+        """It moves when some row comes to have other clauses."""
+        self._follow_table()
+        return self._plans
+
+    def is_never_true(self) -> bool:
+        """Whether every row has a false clause that reads only the other ad. It lasts a `generation`."""
+        self._follow_table()
+        bits = (1 << len(self._terms.storage.ads)) - 1
+        for term, exempt in self._parts:
+            found = term.reads
+            if not (found.my or found.clock or found.random or found.unknown or term.rare):
+                bits &= term.current().bits() | exempt
+        return not bits
 
     def rest_holds(self, row: int, other: Ad) -> bool:
         """Whether the clauses that were set aside are true between one row and this other ad."""

@@ -30,7 +30,7 @@ from matchmaker.negotiator.shortlist import ALL_ROWS, Shortlist
 from matchmaker.negotiator.significant import SignificantAttributes
 from matchmaker.negotiator.slots import Slots
 from matchmaker.negotiator.takeovers import Takeovers, lowest_rank
-from schedd.autocluster import Autocluster, Submitter
+from schedd.autocluster import SIZE_KEYS, Autocluster, AutoclusterFamily, Submitter
 
 _LIMITS: Final = Select(Reference("MY"), "ConcurrencyLimits")
 _NONE, _BY_RANK = Preemption.NONE.value, Preemption.RANK.value
@@ -51,12 +51,14 @@ class Candidates:
         self._slot_ranks = slots.table.formula(RANK, target=EMPTY)
         self._takeovers = Takeovers(slots, self.preemption)
         self._shortcuts = False
+        self._preempts_alike: dict[AutoclusterFamily, bool] = {}  # whatever their sizes
 
     def begin_cycle(self, shortcuts: bool) -> None:
         slots, self._shortcuts = self.slots, shortcuts
         self.significant.update()
         self.requests.begin_cycle()
         self._orders.age()
+        self._preempts_alike.clear()
         self.available = slots.offers == Offer.OFFERED.value
         self.any_claimed = bool(np.count_nonzero(slots.busy & self.available))
         if slots.settings.pslot_preemption and slots.settings.preemption:
@@ -100,6 +102,17 @@ class Candidates:
             return ALL_ROWS
         return packed((slots.weights <= budget.idle_room()) | slots.busy)
 
+    def closed_to_family(self, found: MatchList) -> int:
+        """The packed rows that preemption would refuse to any job of the list's family, as things stand."""
+        if found.allowed is None:
+            return packed(~self.slots.busy) if found.rank_only else 0
+        family = found.autocluster.family
+        if family not in self._preempts_alike:
+            read = self.slots.table.reads([RANK, self.preemption.requirements], found.job)
+            varies = read.random or read.unknown or not read.target.isdisjoint(SIZE_KEYS)
+            self._preempts_alike[family] = not varies
+        return packed(~found.allowed) if self._preempts_alike[family] else 0
+
     def view(self, autocluster: Autocluster, job: Ad) -> AutoclusterView:
         """`job` is from `requests.to_match`."""
         return self._views.own(autocluster, job, lasts=self.requests.is_steady(autocluster.family))
@@ -129,7 +142,7 @@ class Candidates:
         else:
             view = self.view(autocluster, job)
             matching, costs, confirms = view.matching & available, view.costs, None
-        chosen, kinds = matching, None
+        chosen, kinds, allowed = matching, None, None
         if self.any_claimed and np.count_nonzero(matching & slots.busy):
             job = self.requests.to_preempt(job, name, group)
             kinds = self.preemption.kinds(job).reals()
@@ -144,7 +157,9 @@ class Candidates:
                 ranks += [self.preemption.kinds(job), self.preemption.rank(job)]
             rows = self._orders.order(slots.name_order, ranks, chosen)
         its_kinds = np.full(len(rows), _NONE, np.int8) if kinds is None else kinds.take(rows).astype(np.int8)
-        found = MatchList(autocluster, job, rank_only, rows, costs.take(rows), its_kinds, confirms=confirms)
+        found = MatchList(
+            autocluster, job, rank_only, rows, costs.take(rows), its_kinds, confirms=confirms, allowed=allowed
+        )
         if self._takeovers.parents and not self.shortlist:
             self._add_takeovers(found, available, matching, name, group)
         if len(found.rows):

@@ -58,6 +58,10 @@ class AutoclusterView(_BothSides):
         self.costs: Reals
         self._stamp = -1
 
+    def is_never_wanted(self) -> bool:
+        """Whether every slot's policy refuses the job, whatever state the slot is in."""
+        return self._willing.is_never_true()
+
     def refresh(self) -> None:
         slots = self._slots
         if self._stamp == slots.stamp and not (self._wanted.random or self._willing.random):

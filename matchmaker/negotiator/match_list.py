@@ -61,6 +61,7 @@ class MatchList:
     takeovers: dict[int, Takeover] = Factory(dict)
     keys: list[Reals] = Factory(list)  # the three ranks by row, where a slot may be put back
     confirms: Callable[[int], bool] | None = None  # if rows are only shortlisted: whether one does match
+    allowed: Mask | None = None  # by the rules of preemption, of all rows, if any that matched was claimed
     at: int = 0
 
     def keep(self, chosen: Mask | Rows) -> None:

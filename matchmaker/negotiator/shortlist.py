@@ -9,6 +9,10 @@ A full pool has a few scraps of slots and thousands of different idle jobs. Thre
 Say one slot is open, with 2 cores and 3,000 MB. A submitter has 900 idle jobs: a family of 4-core jobs, and
 one of 1-core jobs whose least request is 3,100 MB. Two comparisons show that it has no hope.
 
+Two more keep a backlog that passes those tests from being judged job by job. A turn notes the claimed slots
+that it has found *closed* to a family. And a job that every slot's START refuses for its size is *parked*
+until some slot's policy changes.
+
 What is left out here never matches; what is left in may still fail. `shortcuts=False` does without.
 """
 
@@ -16,6 +20,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
+from collections.abc import Mapping
 from typing import Final
 
 import numpy as np
@@ -31,6 +36,8 @@ from matchmaker.negotiator.slots import Slots
 from schedd.autocluster import Autocluster, AutoclusterFamily, Needs, Submitter
 
 ALL_ROWS: Final = -1
+_NONE_CLOSED: Final[Mapping[AutoclusterFamily, int]] = {}
+_PARKED_CYCLES: Final = 100  # after these all are looked at again, so that none is kept for ever
 
 
 class _Ladder:
@@ -54,12 +61,23 @@ class Shortlist:
         self._willing = slots.table.filter(REQUIREMENTS, target=EMPTY, varies=bool)
         self._amounts = [slots.table.formula(Select(Reference("MY"), key)) for key in Needs._fields]
         self.open = 0  # packed rows
+        self.parked: set[Autocluster] = set()
+        self._parked_since = self._cycles = 0
+        self._generation = -1
         self._ladders: list[_Ladder] = []
         self._families: dict[AutoclusterFamily, int] = {}
 
     def begin_cycle(self, available: Mask) -> None:
         self.open = self._willing.possible(packed(available))
         self._families.clear()
+        self._cycles += 1
+        if (
+            self._generation != self._willing.generation
+            or self._slots.unusual
+            or self._cycles - self._parked_since > _PARKED_CYCLES
+        ):
+            self._generation, self._parked_since = self._willing.generation, self._cycles
+            self.parked.clear()
         if self.open:
             rows = unpacked(self.open, len(available))
             self._ladders = [_Ladder(self._amount(index), rows) for index in range(len(Needs._fields))]
@@ -99,13 +117,22 @@ class Shortlist:
         rows = rows and rows & self._of_family(autocluster.family)
         own = self._views.of_autoclusters.get(autocluster) if rows else None
         if own and not self._slots.unusual and self._requests.is_steady(autocluster.family):
-            return own.possible(rows)
+            rows = own.possible(rows)
+            if not rows and own.is_never_wanted():
+                self.parked.add(autocluster)
         return rows
 
-    def has_hope(self, submitter: Submitter, among: int = ALL_ROWS) -> bool:
-        """Whether any of its jobs might match one of these packed rows."""
+    def has_hope(
+        self,
+        submitter: Submitter,
+        among: int = ALL_ROWS,
+        closed: Mapping[AutoclusterFamily, int] = _NONE_CLOSED,
+    ) -> bool:
+        """Whether any of its jobs might match one of these packed rows that is not closed to it."""
         if among := among & self.open:
             for family, least in submitter.families().items():
-                if (rows := self._with_enough(least.needs, among)) and rows & self._of_family(family):
+                if (
+                    rows := self._with_enough(least.needs, among & ~closed.get(family, 0))
+                ) and rows & self._of_family(family):
                     return True
         return False

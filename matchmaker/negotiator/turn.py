@@ -15,7 +15,7 @@ from matchmaker.negotiator.match_list import Budget, MatchList
 from matchmaker.negotiator.plan import Match, Preemption, Reason
 from matchmaker.negotiator.queues import RequestQueue, Stop
 from matchmaker.negotiator.shortlist import ALL_ROWS
-from schedd.autocluster import Autocluster, ResourceRequest
+from schedd.autocluster import Autocluster, AutoclusterFamily, ResourceRequest
 
 _KINDS = tuple(Preemption)
 
@@ -31,6 +31,7 @@ class Turn:
     headroom: float  # below the ceiling
     beyond_limit: bool  # whether preemption by rank goes on once the budget is spent
     _list: MatchList | None = None
+    _listed_at: int = 0  # how many matches had been made when that list was
     _rank_only: bool = False
     _over_limit: bool = False  # whether the budget ruled out a slot in the latest search
     _limited: bool = False
@@ -40,7 +41,7 @@ class Turn:
         if self._must_stop():
             return True
         refused: set[Autocluster] = set()
-        for request in self._requests(refused):
+        for request in self._shortlisted(refused):
             served = self._serve(request, request.count - self.queue.matched.get(request, 0))
             if served is None:
                 return True
@@ -48,28 +49,52 @@ class Turn:
                 refused.add(request.shape)
         return self._must_stop() or self._rank_only or self._limited
 
-    def _requests(self, refused: set[Autocluster]) -> Iterator[ResourceRequest]:
-        """Those that still have jobs, but for any that the shortlist can refuse unseen."""
-        queue, shortlist = self.queue, self.candidates.shortlist
-        among, has_changed = ALL_ROWS, True
+    def _shortlisted(self, refused: set[Autocluster]) -> Iterator[ResourceRequest]:
+        """The submitter's requests, less those that would be refused with no effect on the others."""
+        queue, candidates = self.queue, self.candidates
+        among, has_changed, shortlist = ALL_ROWS, True, None
+        closed: dict[AutoclusterFamily, int] = {}  # to preemption, until the next match
+        at_limit: set[AutoclusterFamily] = set()
         for request in queue.requests:
             autocluster = request.shape
             if autocluster in refused or request.count == queue.matched.get(request):
                 continue
             # Straight after the budget has ruled out a slot, even a hopeless request can bear on `_limited`.
-            if shortlist and (self._limited or not self._over_limit):
-                if has_changed:
-                    # Once it is `_limited`, the submitter stays, and only a further match is of interest.
-                    among = self.candidates.within(self.budget) if self._limited else ALL_ROWS
-                    if not shortlist.has_hope(queue.submitter, among):
-                        return
-                    has_changed = False
-                if not shortlist.rows(autocluster, among):
+            if has_changed and (self._limited or not self._over_limit):
+                has_changed, shortlist = False, candidates.shortlist
+                # Once it is `_limited`, the submitter stays, and only a further match is of interest.
+                among = candidates.within(self.budget) if self._limited else ALL_ROWS
+                if shortlist and not shortlist.has_hope(queue.submitter, among, closed):
+                    return
+            if shortlist and not has_changed:
+                family = autocluster.family
+                if family in at_limit:
+                    continue
+                is_hopeless = autocluster in shortlist.parked or not shortlist.rows(
+                    autocluster, among & ~closed.get(family, 0)
+                )
+                # A concurrency limit refuses a job before the match list is given up.
+                if is_hopeless and (self._list is None or "concurrencylimits" not in autocluster.ad):
                     refused.add(autocluster)
                     self._list, self._over_limit = None, False
                     continue
+            made = len(self.matches)
             yield request
             has_changed = True
+            if len(self.matches) > made:
+                closed.clear()
+            elif shortlist and self._list and self._list.autocluster is autocluster:
+                closed[autocluster.family] = (
+                    candidates.closed_to_family(self._list) if self._listed_at == made else 0
+                )
+            if autocluster in refused and self._is_at_limit(autocluster):
+                at_limit.add(autocluster.family)
+            closed.update(dict.fromkeys(at_limit, ALL_ROWS))
+
+    def _is_at_limit(self, autocluster: Autocluster) -> bool:
+        """Whether a concurrency limit refuses its whole family for the rest of the cycle."""
+        limits = autocluster.ad.get("concurrencylimits")
+        return type(limits) is str and self.candidates.slots.limits.reached(limits) is not None
 
     def _stop(
         self, reason: Reason, room: float | None = None, autocluster: Autocluster | None = None
@@ -132,7 +157,7 @@ class Turn:
             found = self._list = self.candidates.match_list(
                 autocluster, submitter, self.group, self.budget, self._rank_only
             )
-            self._over_limit = found.over_limit
+            self._over_limit, self._listed_at = found.over_limit, len(self.matches)
             return found
         while found.advance(self.budget) and limits_vary:
             reached = self.candidates.slots.limits.reached(self._limits(found, found.rows.item(found.at)))

@@ -31,7 +31,7 @@ STARTS = [
 ]
 
 
-def varied_slot(draw, name):
+def varied_slot(draw, name, starts):
     more = {
         "Site": draw.randrange(3),
         "Memory": draw.choice([0, 900, 2000, 2000.5, 4000, parse("Site * 1500")]),
@@ -39,7 +39,7 @@ def varied_slot(draw, name):
     if draw.random() < 0.1:
         more["Rank"] = draw.choice([1.0, parse("TARGET.RequestMemory > 2000")])
     holder = draw.choice(pools.USERS) if draw.random() < 0.4 else None
-    return pools.slot(name, draw.choice([0, 1, 2, 4, 8]), draw.choice(STARTS), holder, **more)
+    return pools.slot(name, draw.choice([0, 1, 2, 4, 8]), draw.choice(starts), holder, **more)
 
 
 def machine(draw, name):
@@ -89,7 +89,10 @@ def test_the_shortlist_changes_no_match(seed):
     pair = [Negotiator(config, Accountant(config, NOW, users), shortcuts=each) for each in (True, False)]
     submitters = submitters_of(varied_jobs(draw), ["kind"], config, Env(NOW))
     for now in range(NOW, NOW + 4):
-        changed, results = [varied_slot(draw, f"s{draw.randrange(16)}") for _ in range(8)], []
+        starts = (
+            ["TARGET.RequestMemory != 900"] if seed % 5 == 1 and now < NOW + 3 else STARTS
+        )  # to park some
+        changed, results = [varied_slot(draw, f"s{draw.randrange(16)}", starts) for _ in range(8)], []
         changed += machine(draw, f"p{draw.randrange(3)}") if seed % 3 == 0 else []
         for negotiator in pair:
             for slot in changed:
@@ -136,3 +139,35 @@ def test_autoclusters_and_families_go_once_their_jobs_have():
         table.shape(job.updated({"Kind": n} if n % 2 else {"RequestMemory": n}))
     assert table.shape(job) is waiting
     assert len(waiting.family.members) + len(table._families) < 520
+
+
+@pytest.mark.parametrize(
+    ("slots", "more", "config"),
+    [
+        (pools.slots(4, user="bob"), {}, "PREEMPTION_REQUIREMENTS = RemoteUserPrio > 2 * SubmitterUserPrio"),
+        (pools.slots(4), {"ConcurrencyLimits": "db"}, "DB_LIMIT = 0"),
+    ],
+    ids=["preemption", "concurrency limit"],
+)
+def test_one_refusal_serves_a_whole_family(slots, more, config):
+    negotiator = Negotiator(config := pools.config_of(config), Accountant(config, NOW))
+    for slot in slots:
+        negotiator.update(slot)
+    job = pools.jobs("ann", 1, wants=FITS, **more)[0]
+    queue = queue_of([job.updated({"RequestMemory": 100 + n}) for n in range(50)], AutoclusterTable())
+    assert negotiator.cycle(NOW, [queue]).matches == []
+    assert [len(stops) for stops in negotiator.latest_stops().values()] == [1]
+
+
+def test_jobs_that_start_refuses_are_parked_until_a_policy_changes(monkeypatch):
+    config, looks, rows = pools.config_of(""), [], Shortlist.rows
+    monkeypatch.setattr(Shortlist, "rows", lambda *given: looks.append(given) or rows(*given))
+    negotiator, job = Negotiator(config, Accountant(config, NOW)), pools.jobs("ann", 1, wants=FITS)[0]
+    queue = queue_of([job.updated({"RequestMemory": 100 + n}) for n in range(50)], AutoclusterTable())
+    for memory in (1000, 2000, 3000):
+        looks.clear()
+        negotiator.update(pools.slot("s", start="TARGET.RequestMemory < 100", Memory=memory))
+        assert negotiator.cycle(NOW, [queue]).matches == []
+    assert looks == []
+    negotiator.update(pools.slot("s"))
+    assert len(negotiator.cycle(NOW, [queue]).matches) == 1

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Final
 
 from attrs import evolve
 
@@ -11,30 +13,68 @@ from classad.memo import LiveAd
 from classad.values import as_int, as_str, fold
 from classad.vocabulary import HELD, IDLE, ON_A_SLOT, RUNNING, SUSPENDED, VacateReason
 from schedd.claims import MatchRecord
+from schedd.intake import is_plain
 from schedd.job import KEPT, Job, JobAd
 from schedd.records import Attempt
 from schedd.schedd import Schedd
+
+_LARGE_CLUSTER: Final = 8  # jobs that are worth a base of their own
 
 
 def was_running(ad: Ad) -> bool:
     return ad.get("jobstatus") in ON_A_SLOT
 
 
+class _Base:
+    """What some jobs of a dump can share: that of `first` and its cluster, or the dump's own base."""
+
+    def __init__(self, attrs: Attributes, first: Ad | None = None, cluster: int = 0) -> None:
+        self._kept = {
+            key: expr for key, expr in attrs.items() if key in KEPT
+        }  # the schedd may take these away
+        self.attrs = {key: expr for key, expr in attrs.items() if key not in KEPT}
+        self.is_plain, self._first, self._cluster = is_plain(self.attrs), first, cluster
+
+    def fits(self, ad: Ad, cluster: int) -> bool:
+        first = self._first
+        return (
+            cluster == self._cluster
+            and first is not None
+            and ad.base is first.base
+            and ad.attrs.keys() == first.attrs.keys()
+        )
+
+    def beyond(self, ad: Ad) -> Attributes:
+        if not self.attrs:
+            return ad.base | ad.attrs
+        if self._first is None:
+            return self._kept | ad.attrs
+        shared = self.attrs.get
+        return self._kept | {key: expr for key, expr in ad.attrs.items() if shared(key) is not expr}
+
+
 def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
     """Each is queued as it is, with no transforms. One that was running needs `resume` or `run_elsewhere`."""
     names, known = dict(KEPT), None
-    bases: dict[int, tuple[Attributes, Attributes]] = {}
+    ads, jobs = list(ads), schedd.jobs
+    sizes, bases = Counter(ad.get("clusterid") for ad in ads), dict[int, _Base]()
+    base: _Base | None = None  # of the latest large cluster
     for ad in ads:
         if ad.names is not known:
             names.update(known := ad.names)
         cluster, proc = as_int(ad.get("clusterid")), as_int(ad.get("procid"))
         if was_running(ad):
-            own = JobAd(ad.base | ad.attrs, names=names)
+            shared = _Base({})
+        elif base and base.fits(ad, cluster):
+            shared = base
+        elif sizes.pop(cluster, 0) >= _LARGE_CLUSTER:
+            shared = base = _Base(ad.flat(), ad, cluster)
         else:
-            shared, kept = bases.get(id(ad.base)) or bases.setdefault(id(ad.base), _apart(ad.base))
-            own = JobAd(kept | ad.attrs, shared, names)
+            shared = bases.get(id(ad.base)) or bases.setdefault(id(ad.base), _Base(ad.base))
+        own = JobAd(shared.beyond(ad), shared.attrs, names)
         status = HELD if ad.get("jobstatus") == HELD else RUNNING if was_running(ad) else IDLE
-        job = Job(own, schedd.jobs.signature(own), cluster, proc, None, status)
+        job = Job(own, jobs.signature(own), cluster, proc, None, status)
+        job.is_plain = jobs.shortcuts and shared.is_plain and is_plain(own.attrs)
         schedd.jobs.add(job)
         schedd.shadows.log(job, "submit")
         if status == HELD:
@@ -43,12 +83,6 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
         schedd.numbers.note(cluster)
         yield job
     schedd.begin_with_queue()
-
-
-def _apart(base: Attributes) -> tuple[Attributes, Attributes]:
-    """What a dump's jobs can go on sharing, and what the schedd may take away from each."""
-    kept = {key: expr for key, expr in base.items() if key in KEPT}
-    return {key: expr for key, expr in base.items() if key not in kept}, kept
 
 
 def keep_beat(schedd: Schedd, last_count: int | None) -> None:

@@ -155,6 +155,12 @@ class SlotConfig:
             keep(self._changing, keys, None if found.unknown else form.changing(found.my))
         return self._changing[keys]
 
+    @cached_property
+    def resource_keys(self) -> frozenset[str]:
+        """Those that say what a slot has, and has left."""
+        resources = self.settings.sizing.resources
+        return frozenset(prefix + key for key in resources for prefix in ("", "totalslot", "available"))
+
     def is_steady(self, key: str) -> bool:
         """Whether a changing attribute says what the slot is, and not what happens in it or around it."""
         settings = self.settings

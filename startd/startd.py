@@ -57,12 +57,14 @@ class Startd:
         self.env.now = latest
         return ads
 
-    def jobless_ads(self, now: int) -> list[Ad]:
-        """Those of `ads` whose slots run no job."""
+    def jobless_ads(self, now: int, keys: frozenset[str] | None = None) -> list[Ad]:
+        """Those of `ads` whose slots run no job. With `keys`, only those and the resources need be there."""
         latest, self.env.now = self.env.now, now
-        ads = [
-            publish.published(slot) for slot in self.machine.slots.values() if slot.claim.job_start is None
-        ]
+        ads = []
+        for slot in self.machine.slots.values():
+            if slot.claim.job_start is None:
+                wanted = keys and slot.slot_config.changing(keys | slot.slot_config.resource_keys)
+                ads.append(publish.published(slot, [*wanted, *slot.device_ads()] if wanted else None))
         self.env.now = latest
         return ads
 

@@ -80,6 +80,7 @@ class JobSignatures:
         self._order: list[str] = []
         self._signatures: dict[Hashable, JobSignature] = {}
         self._schemas: dict[Hashable, JobSchema] = {}
+        self._latest: tuple[Attributes, JobSignature] | None = None
 
     def watch(self, keys: Iterable[str]) -> bool:
         """Tell jobs apart by these too, and say if any was new. Reading other keys is right, but slow."""
@@ -91,6 +92,21 @@ class JobSignatures:
         return bool(new)
 
     def of(self, ad: Ad) -> JobSignature:
+        """The jobs of a cluster come one after another, and mostly have all that counts in their base."""
+        latest = self._latest
+        if (
+            latest
+            and latest[0] is ad.base
+            and latest[1].schema.keys is self.keys
+            and self.keys.isdisjoint(ad.attrs)
+        ):
+            return latest[1]
+        signature = self._of(ad)
+        if ad.base and self.keys.isdisjoint(ad.attrs):
+            self._latest = ad.base, signature
+        return signature
+
+    def _of(self, ad: Ad) -> JobSignature:
         values = tuple(map(ad.attrs.get, self._order, map(ad.base.get, self._order)))
         key = identity(values)
         if signature := self._signatures.get(key):
@@ -109,7 +125,7 @@ class JobSignatures:
                 if value is not None
             }
             if self.watch(reads_through(attrs.values(), ad).my):
-                return self.of(ad)
+                return self._of(ad)
             schema = keep(self._schemas, pattern, JobSchema(Ad(attrs), self.keys, self._stamps))
         return keep(self._signatures, key, JobSignature(schema))
 

@@ -29,7 +29,7 @@ from classad.columns import Mask, Table
 from classad.columns.table import REQUIREMENTS
 from classad.evaluate import Env, attribute, evaluate
 from classad.match import accepts
-from classad.references import reads_through
+from classad.references import reads, reads_through
 from classad.syntax.nodes import Expr
 from classad.values import as_int, as_str, fold, is_true
 from matchmaker.negotiator import Reason
@@ -38,6 +38,10 @@ from schedd.obstacles import obstacle
 from startd.resources import STANDARD, custom_resources, whole_again
 
 _FEW_PAIRS: Final = 200  # quicker one by one than in columns
+_READ_HERE: Final = frozenset(
+    """name state activity partitionableslot backfillslot offline draining drainreason remoteuser start
+    requirements machineresources gpus""".split()  # noqa: SIM905
+)
 _OTHER_TIMES: Final = (0, 3 * 86_400 + 43_200)  # long ago, by night and by day
 
 
@@ -154,8 +158,12 @@ def idle_pieces(
 def idle_in(pool: Pool) -> list[IdlePiece]:
     """Of a running pool, which is not changed. A job is held back by what held it in the last cycle."""
     now = pool.loop.now
-    slots = [ad for timer in pool.wiring.machines.values() for ad in timer.daemon.jobless_ads(now)]
     constraint = pool.cycles.config.expr("NEGOTIATOR_SLOT_CONSTRAINT")
+    found = reads(constraint or False)
+    read = [timer.daemon.slot_keys() for timer in pool.wiring.schedds.values()]
+    is_known = pool.shortcuts and None not in read and not found.unknown
+    keys = _READ_HERE.union(found.every, *filter(None, read)) if is_known else None
+    slots = [ad for timer in pool.wiring.machines.values() for ad in timer.daemon.jobless_ads(now, keys)]
     return idle_pieces(slots, _demands_in(pool), Env(now), None, constraint)
 
 

@@ -21,7 +21,7 @@ from startd.slot import Slot
 
 _MOST_WARNINGS: Final = 5
 _MOST_CLAUSES: Final = 2  # in one warning
-_MOST_SEARCHES: Final = 500_000  # of a slot for a job; then no more jobs are looked at
+_MOST_SEARCHES: Final = 100_000  # of a slot for a job; then no more jobs are looked at
 _HOW_TO_GIVE: Final = "if real machines have it, give it in a [[machine]]'s attrs or in STARTD_ATTRS"
 
 
@@ -50,7 +50,7 @@ def unfit_jobs(wiring: Wiring) -> Iterator[Diagnostic]:
         if (searches := searches + place) > _MOST_SEARCHES:
             break
     for unfit in sorted(found.values(), key=lambda each: -each.owners.total())[:_MOST_WARNINGS]:
-        yield _warning(unfit, fit)
+        yield _warning(unfit, fit, searches > _MOST_SEARCHES)
 
 
 def _one_of_each_autocluster(wiring: Wiring) -> Iterator[tuple[Job, int]]:
@@ -62,7 +62,7 @@ def _one_of_each_autocluster(wiring: Wiring) -> Iterator[tuple[Job, int]]:
                     yield run.members[0], counts.pop(run.shape)
 
 
-def _warning(unfit: _Unfit, fit: Fit) -> Diagnostic:
+def _warning(unfit: _Unfit, fit: Fit, is_part: bool) -> Diagnostic:
     job, count, parts, is_lacking = unfit.first, unfit.owners.total(), [], False
     for clause, slots in sorted(unfit.slots.items(), key=lambda pair: -len(pair[1]))[:_MOST_CLAUSES]:
         values = [fit.values(clause, slot, job) for slot in slots]
@@ -74,6 +74,7 @@ def _warning(unfit: _Unfit, fit: Fit) -> Diagnostic:
         parts.append(f"{text} ({', '.join(facts)})" if facts else text)
     who = unfit.owners.most_common(1)[0][0] + (" and others" if len(unfit.owners) > 1 else "")
     jobs = f"1 job of {who} fits" if count == 1 else f"{count:,} jobs of {who} fit"
+    jobs = f"at least {jobs}" if is_part else jobs
     message = f"{jobs} no machine, however empty. For job {job.id}, {'; '.join(parts)}"
     return Diagnostic(message, None, "warning", "fits-no-machine", _HOW_TO_GIVE if is_lacking else "")
 

@@ -17,6 +17,7 @@ from matchmaker.pool.pool import Pool
 
 _MOST, _FEWEST, _FEWEST_IF_LARGE = 240, 16, 4  # samples in a run
 _LARGE: Final = 500  # machines
+_SHORTEST_IF_LARGE: Final = 60  # seconds; a sample would cost such a run more than all the rest
 _EVENTS_FOR_A_MACHINE, _EVENTS_BESIDES = 60, 300  # in one stretch
 _GOLDEN: Final = (5**0.5 - 1) / 2  # its multiples fall evenly between 0 and 1
 
@@ -38,6 +39,8 @@ class IdleSampler:
 
     def _sample(self, stretch: tuple[int, int]) -> None:
         (start, length), t, machines = stretch, self._pool.elapsed, len(self._pool.wiring.machines)
+        if machines > _LARGE and self._until < _SHORTEST_IF_LARGE:
+            return
         self.rows += [
             (t, length, cause.value, *amounts) for cause, amounts in by_cause(idle_in(self._pool)).items()
         ]

@@ -65,6 +65,7 @@ def simulate(
         stage = player.begin(run.observe, shortcuts, run.watch)
         if writer:
             sources.tell(writer.secrets)
+        sources.forget_ads()
         for t in sorted(checker.moments.union(moments if writer else ())):
             stage.pool.run_until(t)
             snapshot = stage.pool.snapshot()

@@ -65,6 +65,10 @@ class Sources:
             self._dumps.append(path)
         return self._ads[name]
 
+    def forget_ads(self) -> None:
+        """Once a pool has been filled from them, the dumps take a third of a run's memory for nothing."""
+        self._ads.clear()
+
     def new_trace(self, path: str) -> tuple[sqlite3.Connection, int]:
         """The database that holds the jobs of traces, and the number of this one."""
         if self._database is None:

@@ -62,8 +62,8 @@ LOST = [(1293, "disconnected"), (3328, "reconnect_failed"), (3328, "evicted")]
         ("unreachable", 99999, "", LOST),
         ("unreachable", 1200, "", [(3600, "terminated")]),
         ("unreachable", 1400, "", [LOST[0], (1409, "reconnected"), (3600, "terminated")]),
-        ("crash", 1400, "", [LOST[0], (1409, "reconnect_failed"), (1409, "evicted"), (1440, "execute")]),
-        ("unreachable", 3400, "", [*LOST, (3420, "execute")]),
+        ("crash", 1400, "", [LOST[0], (1409, "reconnect_failed"), (1409, "evicted"), (1560, "execute")]),
+        ("unreachable", 3400, "", [*LOST, (3660, "execute")]),
         (
             "unreachable",
             4000,
@@ -240,7 +240,11 @@ def test_a_bad_cluster_that_runs_only_on_the_one_free_machine_blames_nobody(play
         ("on_exit_remove = ExitCode == 0", "", ["restart-loop"]),
         ("", "PREEMPT = TotalJobRunTime > 200", ["restart-loop"]),
         ("on_exit_hold = true\nperiodic_release = true", "", ["hold-loop"]),
-        ("periodic_hold = true\nperiodic_release = true\nrequirements = false", "", ["hold-loop"]),
+        (
+            "periodic_hold = true\nperiodic_release = true\nrequirements = false",
+            "",
+            ["hold-loop", "fits-no-machine"],
+        ),
         ("max_retries = 15", "", []),
         ("on_exit_hold = true\nperiodic_release = NumHolds < 15", "", []),
     ],

@@ -18,7 +18,7 @@ from classad.ad import Ad, Attributes, spellings
 from classad.evaluate import Env, attribute
 from classad.memo import NO_AD, JobSignature, JobSignatures, Question, keep, own
 from classad.references import reads_through
-from classad.syntax.nodes import Expr, Logical, Parentheses
+from classad.syntax.nodes import Expr, Logical, Parentheses, Reference
 from classad.values import as_int, as_str
 from classad.vocabulary import COMPLETED, HELD, IDLE, LOCAL, REMOVED, RUNNING, SCHEDULER, VANILLA
 from schedd import autocluster, deferral, runnable
@@ -76,6 +76,13 @@ class Place(NamedTuple):
     weight: int  # the schedd's guess at what its slot will count for
     user: UserRecord
     tallies: tuple[list[int], ...]  # the counts by status that it is part of
+
+
+def with_constraint(job: Ad, constraint: Expr) -> Ad:
+    """The job as it is offered under what is left of START_VANILLA_UNIVERSE."""
+    name = "START_VANILLA_UNIVERSE"
+    both = (Reference(name), Parentheses(job.flat().get("requirements", True)))
+    return job.updated({name: constraint, "Requirements": Logical("&&", both)})
 
 
 class Jobs:
@@ -190,8 +197,7 @@ class Jobs:
     def constrained(self, job: Job, alike: Autocluster, constraint: Expr) -> Autocluster:
         """What is offered for a job on whose slot the schedd sets a condition of its own."""
         if (alike, constraint) not in self._constrained:
-            both = (Parentheses(constraint), Parentheses(job.ad.flat().get("requirements", True)))
-            found = self._autocluster_for(job, {"requirements": Logical("&&", both)})
+            found = self._autocluster_for(job, with_constraint(job.ad, constraint).attrs)
             keep(self._constrained, (alike, constraint), found)
         return self._constrained[alike, constraint]
 

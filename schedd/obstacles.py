@@ -8,10 +8,11 @@ from attrs import frozen
 
 from classad.ad import Ad
 from classad.references import reads_through
-from classad.syntax.nodes import Reference
+from classad.syntax.nodes import Node, Reference
 from classad.vocabulary import GRID, SCHEDULER
 from schedd.deferral import deferral_of
 from schedd.job import Job
+from schedd.jobs import with_constraint
 from schedd.local import START_KNOBS, LocalRefusal
 from schedd.runnable import NotRunnable
 from schedd.schedd import Schedd
@@ -61,6 +62,16 @@ def obstacle(schedd: Schedd, job: Job) -> Obstacle | None:
     if reason is NotRunnable.NEEDS_NO_SLOT:
         return Obstacle("elsewhere", "uses no slot: the job router, or another program, manages it")
     return _deferred(schedd, job) or _not_offered(schedd, job)
+
+
+def as_offered(schedd: Schedd, job: Job) -> Ad:
+    """The job's ad, with any condition that the schedd sets on its slot."""
+    constraint = schedd.shadows.restrictions.constraint(job)
+    return (
+        with_constraint(job.ad, constraint)
+        if job.run and isinstance(constraint, Node) and not job.place.is_local
+        else job.ad
+    )
 
 
 def _jobs(count: float) -> str:

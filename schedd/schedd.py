@@ -20,15 +20,13 @@ from classad.vocabulary import (
     COMPLETED,
     IDLE,
     INVALID_CRON_SETTINGS,
-    SCHEDD_VACATE,
-    USER_REQUEST,
     VacateReason,
     parse_job_id,
 )
 from schedd import deferral, own_ad
-from schedd.actions import ActionResult, JobAction, result_of
+from schedd.actions import ActionResult, Actions, JobAction
 from schedd.autocluster import ResourceRequest
-from schedd.claims import MatchRecord, ScheddMessage, limits_of
+from schedd.claims import MatchRecord, limits_of
 from schedd.intake import ClusterNumbers, Hidden, JobFactory, QueueLimits, completed
 from schedd.job import Job
 from schedd.jobs import Jobs
@@ -47,7 +45,6 @@ if TYPE_CHECKING:
 _PROTECTED: Final = frozenset(
     {"clusterid", "procid", "owner", "user", "osuser", "jobstatus", "mytype", "targettype"}
 )
-_VACATED_BY_USER: Final = VacateReason("Job vacated by schedd", SCHEDD_VACATE)
 _idle: Final = attrgetter("idle")
 _of_idle: Final = itemgetter(IDLE)
 
@@ -83,6 +80,7 @@ class Schedd:
         self.jobs.altered = {} if self.outbox.is_recorded else None
         self.shadows = Shadows(self.jobs, config, self.outbox)
         self.warnings: dict[Diagnostic, None] = {}  # its reader empties it
+        self._actions = Actions(self.shadows, self._has_new_work)
         self.numbers = ClusterNumbers(config)
         self._factories: dict[int, JobFactory] = {}  # of late clusters that have jobs still to make
         self._configure(whole)
@@ -252,6 +250,8 @@ class Schedd:
                 del self._factories[factory.cluster]
             elif factory.cluster not in jobs.clusters:  # its owner was at the limit
                 self.shadows.materialise(factory)
+        if self.shadows.requested:
+            self.shadows.give_up_requests()
         if self._reads_own_ad:
             self.admission.schedd_ad = self.admission.schedd_ad.updated(own_ad.counts(jobs.totals))
             self.offers.note_count(self.admission.schedd_ad)
@@ -333,6 +333,7 @@ class Schedd:
         """The startd has accepted the claim, and sent the claimed slot's ad."""
         self.env.now, match.slot = now, _live(slot)
         if job := match.job:
+            self.shadows.requested.pop(match, None)
             match.keep_idle = job.number("keepclaimidle")
             if self.shadows.throttle.admits(match):
                 self.shadows.activate(match)
@@ -427,7 +428,10 @@ class Schedd:
             elif job.match and job.match.attempt:
                 shadows.stop(job.match, rule.action, rule.explain(job.ad, self.env))
             else:
-                act = {"hold": self._hold, "release": self._release, "remove": self._remove}[rule.action]
+                actions = self._actions
+                act = {"hold": actions.hold, "release": actions.release, "remove": actions.remove}[
+                    rule.action
+                ]
                 act(job, rule.explain(job.ad, self.env))
         for match in [match for match in shadows.kept if match.idle_until <= now]:
             shadows.reuse(match)
@@ -449,21 +453,21 @@ class Schedd:
 
     def hold(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
-            self._act(JobAction.HOLD, job, "via condor_hold (by user condor)")
+            self._actions.act(JobAction.HOLD, job, "via condor_hold (by user condor)")
 
     def release(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
-            self._act(JobAction.RELEASE, job, "via condor_release (by user condor)")
+            self._actions.act(JobAction.RELEASE, job, "via condor_release (by user condor)")
 
     def remove(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
             if job.factory and "." not in jobs:
                 job.factory.stop()
-            self._act(JobAction.REMOVE, job, "via condor_rm (by user condor)")
+            self._actions.act(JobAction.REMOVE, job, "via condor_rm (by user condor)")
 
     def vacate(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
-            self._act(JobAction.VACATE, job, "")
+            self._actions.act(JobAction.VACATE, job, "")
 
     def stop_materialising(self, cluster: int) -> None:
         if factory := self._factories.get(cluster):
@@ -474,26 +478,7 @@ class Schedd:
         cluster, proc = parse_job_id(job) or (0, None)
         if proc not in self.jobs.clusters.get(cluster, ()):
             return ActionResult.NOT_FOUND
-        return self._act(action, self._select(job, now)[0], reason, subcode)
-
-    def _act(self, action: JobAction, job: Job, reason: str, subcode: int = 0) -> ActionResult:
-        if (result := result_of(action, job)) is not ActionResult.SUCCESS:
-            return result
-        if action is JobAction.HOLD:
-            self._hold(job, VacateReason(reason, USER_REQUEST, subcode))
-        elif action is JobAction.RELEASE:
-            self._release(job, VacateReason(reason))
-        elif action is JobAction.REMOVE:
-            self._remove(job, VacateReason(reason))
-        elif action is JobAction.FORCE_REMOVAL:
-            self.jobs.write(job, {"leavejobinqueue": False})
-            if not job.match:
-                self.shadows.retire(job)
-        elif job.match and not job.match.stop:
-            self.shadows.stop(job.match, "vacate", _VACATED_BY_USER)
-        if job.match and action in (JobAction.FORCE_REMOVAL, JobAction.VACATE_FAST):
-            self.outbox.messages.append(ScheddMessage("kill", job.match))
-        return result
+        return self._actions.act(action, self._select(job, now)[0], reason, subcode)
 
     def edit(self, jobs: str, attributes: Mapping[str, Expr], now: int) -> None:
         """As `condor_qedit`. A job that runs keeps its slot and its submitter."""
@@ -518,36 +503,3 @@ class Schedd:
     def watch(self, keys: Iterable[str]) -> None:
         """Name job attributes that others will ask about, so that their answers can be remembered."""
         self.jobs.signatures.watch(keys)
-
-    def _is_running(self, job: Job, reason: VacateReason) -> bool:
-        """Take the job from its match. If it runs that takes a while, and its event is logged afterwards."""
-        match = job.match
-        if match and match.attempt:
-            self.shadows.stop(match, "user", reason)
-            return True
-        if match:
-            self.shadows.detach(match)
-            self.outbox.messages.append(ScheddMessage("release", match))
-        return False
-
-    def _hold(self, job: Job, reason: VacateReason) -> None:
-        job.note_hold(reason, self.env.now)
-        if not self._is_running(job, reason):
-            self.shadows.hold(job, reason)
-
-    def _release(self, job: Job, reason: VacateReason) -> None:
-        if job.match and job.match.stop:  # it is still on its way out
-            self.shadows.log(job, "held", None, job.match.stop[1])
-        job.note_end_of_hold()
-        job.set_status(IDLE, self.env.now)
-        job.ad.attrs["releasereason"] = reason.text
-        self.shadows.log(job, "released", None, reason)
-        if not job.match:
-            self.jobs.settle(job)
-            self._has_new_work()
-
-    def _remove(self, job: Job, reason: VacateReason) -> None:
-        self.shadows.note_removal(job, reason)
-        if not self._is_running(job, reason):
-            self.shadows.log(job, "aborted", None, reason)
-            self.shadows.retire(job)

@@ -71,6 +71,9 @@ class Shadows:
         self.throttle = StartThrottle(config, jobs.env)
         self.matches = 0  # those that have a slot and a job
         self.kept: dict[MatchRecord, None] = {}  # claims that wait for a job, as keep_claim_idle asks
+        self.requested: dict[
+            MatchRecord, int
+        ] = {}  # claims that the startd has yet to answer, and since when
         self.local_ended = False  # a job has made room on the access point; its reader resets it
         self._configure(config)
 
@@ -79,6 +82,7 @@ class Shadows:
         self._considers_limits = config.boolean("CLAIM_RECYCLING_CONSIDER_LIMITS")
         most_input = config.expr("MAX_TRANSFER_INPUT_MB")
         self._most_input = -1 if most_input is None else most_input
+        self._patience = config.integer("REQUEST_CLAIM_TIMEOUT")
         self._cool_down = config.expr("SYSTEM_ON_VACATE_COOL_DOWN")
         self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS")
         self._machine_attrs = config.text("SYSTEM_JOB_MACHINE_ATTRS") or ""
@@ -148,11 +152,20 @@ class Shadows:
         job = match.job
         assert job
         match.job = job.match = match.attempt = match.stop = None
+        if self.requested:
+            self.requested.pop(match, None)
         if match.is_local:
             self.local_ended = True
         else:
             self.matches -= 1
         return job
+
+    def give_up_requests(self) -> None:
+        """A claim that preempts is answered only once the other job has retired, which may take too long."""
+        for match, since in list(self.requested.items()):
+            if 0 < self._patience < self.env.now - since:
+                self.jobs.settle(self.detach(match))
+                self.outbox.messages.append(ScheddMessage("release", match))
 
     def activate(self, match: MatchRecord) -> None:
         """Start the job for which the slot was claimed, or else another that suits it."""
@@ -176,6 +189,7 @@ class Shadows:
     def claim(self, match: MatchRecord, job: Job) -> MatchRecord | None:
         """A new match. The job goes to the startd with its macros filled in, or no claim is asked for."""
         self.assign(match, job)
+        self.requested[match] = self.env.now
         return match if job.is_plain or self._expansions(match, job) is not None else None
 
     def _launched(self, match: MatchRecord) -> bool:

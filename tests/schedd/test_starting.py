@@ -9,6 +9,7 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.evaluate import Env
 from classad.syntax.parser import parse
+from matchmaker import why
 from matchmaker.pool.captured import start_from
 from matchmaker.pool.pool import FIRST_SCHEDD, START
 from schedd.autocluster import ResourceRequest
@@ -376,3 +377,20 @@ def test_a_schedd_that_asks_for_no_cycle_waits_for_the_timer():
     pool = Rig("SCHEDD_SEND_RESCHEDULE = false", timers="")
     pool.at(30, pool.queue)
     assert starts(pool, 70) == {"1.0": [60]}
+
+
+def test_a_claim_that_waits_too_long_for_a_retirement_is_given_up():
+    policy = 'RANK = Owner == "bob"\nMAXJOBRETIREMENTTIME = 9000\nNEGOTIATOR_CONSIDER_EARLY_PREEMPTION = true'
+    pool = Rig(STATIC.format(1) + policy, timers="")
+    pool.queue(runtime=10_000)
+    pool.at(100, lambda: pool.queue(owner="bob"))
+    pool.at(200, lambda: pool.add_machine("n2", 1, 1000))
+    assert starts(pool, 2300)["2.0"] == [1960]  # the count at 1900 sees 1,801 s of waiting
+
+
+def test_why_names_the_schedds_condition_on_the_slot():
+    pool = Rig("START_VANILLA_UNIVERSE = SLOT.TotalCpus > 99")
+    pool.queue()
+    [answer] = why(pool.snapshot()).answers
+    assert "START_VANILLA_UNIVERSE" in answer.causes[0].text
+    assert "TotalCpus > 99" in answer.predicate

@@ -31,7 +31,7 @@ _FREE: Final[Attributes] = {"state": "Unclaimed", "activity": "Idle"}
 class Fate:
     schedd: str
     submitter: str
-    queued: Ad  # the first job, as its schedd holds it
+    queued: Ad  # the first job, as its schedd offers it
     jobs: list[Ad] = Factory(list)  # as dumped, in the order of the queue
 
 
@@ -112,7 +112,9 @@ class _Sorter:
     def _note(self, job: Job, kind: type[Fate], alike: Hashable, **fields: object) -> Fate:
         fate = self.fates.get(key := (kind, job.queue, alike))
         if fate is None:
-            fate = self.fates[key] = kind(job.facts.schedd, job.facts.submitter, job.ad, **fields)
+            fate = self.fates[key] = kind(
+                job.facts.schedd, job.facts.submitter, self._cycle.as_offered(job), **fields
+            )
         fate.jobs += self._cycle.ads([job])
         return fate
 

@@ -28,7 +28,7 @@ from matchmaker.pool.records import Records
 from matchmaker.snapshot import Snapshot
 from schedd.autocluster import ResourceRequest, Submitter, schedd_name
 from schedd.job import Job
-from schedd.obstacles import Obstacle, obstacle
+from schedd.obstacles import Obstacle, as_offered, obstacle
 from schedd.queue import JobRange
 from schedd.records import JobEvent
 from startd.claim import PREEMPTED
@@ -212,6 +212,9 @@ class FirstCycle:
         """For each job, whether it has stayed in the queue, and no slot was meant for it."""
         planned, refusals = self._meant, self._refusals
         return [bool(job.run) and job not in planned and not (refusals and self.refusal(job)) for job in jobs]
+
+    def as_offered(self, job: Job) -> Ad:
+        return as_offered(self._pool.wiring.schedds[job.facts.schedd].daemon, job)
 
     def obstacles(self, jobs: Sequence[Job]) -> list[Obstacle | None]:
         """Of alike neighbours in a queue: what holds for the first and the last holds for those between."""

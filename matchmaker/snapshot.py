@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 from attrs import frozen
@@ -38,7 +39,15 @@ def dump_time(*dumps: Sequence[Ad]) -> int | None:
     A dump that is much later than the first that tells its time is from another day, and does not count.
     """
     for keys in (_STAMPS, _FALLBACK_STAMPS):
-        found = [[stamp for key in keys for ad in ads if type(stamp := ad.get(key)) is int] for ads in dumps]
+        found = [_stamps(ads, keys) for ads in dumps]
         if latest := [max(stamps) for stamps in found if stamps]:
             return max(time for time in latest if time <= latest[0] + SAME_SITTING)
     return None
+
+
+def _stamps(ads: Sequence[Ad], keys: Sequence[str]) -> list[int]:
+    """`ad.get` of each key in each ad, with no call of Python for any."""
+    own, bases, values = [ad.attrs for ad in ads], [ad.base for ad in ads], set[object]()
+    for key in keys:
+        values.update(map(dict.get, own, repeat(key), map(dict.get, bases, repeat(key))))
+    return [value for value in values if type(value) is int]

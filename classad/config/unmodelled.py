@@ -116,6 +116,14 @@ class Unmodelled:
             if _is_reached(rule, slot is None) and (is_new or rule.gap.stage != "submit")
         )
 
+    def may_bear(self, jobs: Iterable[Ad]) -> bool:
+        """If not, `bearing` finds nothing for these, nor for other jobs with their universes and names."""
+        if any(rule.gap.stage for rule in self._settings(self._config.readers)):
+            return True
+        return not all(map(self._is_plain, jobs)) or any(
+            _has_any(slot, self._of_slots) for slot in self._slots
+        )
+
     def warnings(self, jobs: Iterable[Ad]) -> list[Diagnostic]:
         """For a run: what these jobs add to the configuration's own warnings."""
         found: dict[Gap, None] = {}

@@ -48,11 +48,14 @@ class Caution:
     def __init__(self, situation: Situation, are_new: bool) -> None:
         self._situation, self._are_new = situation, are_new
         self._unmodelled = Unmodelled(situation.config, situation.snapshot.slots)
+        heads = situation.cycle.dumped.values()  # each other idle job has the very names of one of these
+        self._has_doubts = bool(situation.snapshot.doubts) or self._unmodelled.may_bear(heads)
+        self._has_rejections = any("lastrejmatchreason" in job for job in heads)
 
     def checked(self, answer: Answer) -> Iterator[Answer]:
         """The answer, in parts if its jobs differ in what bears on them."""
         stage = _REACHED.get(answer.verdict)
-        if stage is None or answer.is_certain:
+        if stage is None or answer.is_certain or not (self._has_doubts or self._has_rejections):
             yield answer
             return
         parts: dict[tuple[tuple[Doubt, ...], str], list[int]] = {}
@@ -69,7 +72,7 @@ class Caution:
         published, bearing = self._situation.published, self._unmodelled.bearing
         unknown = [each for each in self._situation.snapshot.doubts if each.stage <= stage]
         for job, slot in zip(answer.jobs, answer.slots or [""] * len(answer.jobs), strict=True):
-            gaps = bearing(job, published.get(slot), is_new=self._are_new)
+            gaps = bearing(job, published.get(slot), is_new=self._are_new) if self._has_doubts else ()
             if gaps or unknown:
                 found = [doubt for doubt in map(_doubt, gaps) if doubt.stage <= stage]
                 yield (*found, *(each for each in unknown if _bears_on(each, job, slot)))

@@ -54,8 +54,7 @@ def why(snapshot: Snapshot, *jobs: str | Ad, seed: int = 0) -> Report:
     Default: all. The verdicts are what the first cycle does in a simulation with this seed.
     """
     asked = chosen(snapshot.jobs, jobs)
-    is_all = not jobs or (len(asked) == len(snapshot.jobs) and set(asked).issuperset(snapshot.jobs))
-    return _Inquiry(Situation(snapshot, None if is_all else set(asked), seed), asked).report()
+    return _Inquiry(Situation(snapshot, set(asked) if jobs else None, seed), asked).report()
 
 
 def chosen(queue: Sequence[Ad], wanted: Sequence[str | Ad]) -> Sequence[Ad]:

@@ -27,6 +27,8 @@ class Status:
     def __init__(self, situation: Situation) -> None:
         self._situation, self._env = situation, situation.env
         self._policies: dict[str, list[PolicyRule]] = {}  # by schedd
+        self._keys: tuple[str, ...] = ()  # what the rules read of the last job
+        self._signatures: set[Hashable] = set()
 
     def _rules(self, job: Ad) -> list[PolicyRule]:
         if (schedd := schedd_name(job)) not in self._policies:
@@ -46,9 +48,17 @@ class Status:
 
     def policy_signature(self, job: Ad) -> Hashable:
         """Jobs with the same one have the same `outlook`."""
+        if (known := self._signed(job, self._keys)) in self._signatures:  # most jobs are like the last
+            return known
         tests = [expr for rule in self._rules_for(job) for expr in (rule.guard, rule.test)]
-        keys = sorted(reads_through(tests, job).my) if tests else ()
-        return schedd_name(job), *[(key, identity(job.get(key))) for key in keys]
+        own = [fold(rule.name) for rule in self._rules(job)]
+        self._keys = tuple(sorted(reads_through(tests, job).my.union(own, ["jobstatus"])))
+        self._signatures.add(signature := self._signed(job, self._keys))
+        return signature
+
+    @staticmethod
+    def _signed(job: Ad, keys: tuple[str, ...]) -> Hashable:
+        return schedd_name(job), keys, identity(tuple(map(job.get, keys)))
 
     def signature(self, job: Ad) -> Hashable:
         """Jobs with the same one have the same `answer`."""

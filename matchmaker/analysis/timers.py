@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Final
 
+import numpy as np
 from attrs import evolve
 
 from classad.ad import Ad, Attributes
@@ -98,27 +99,20 @@ class Timers:
         )
         return with_timer(answer, text, "NEGOTIATOR_INTERVAL", self._situation.negotiator_config)
 
-    @cached_property
-    def _fresh(self) -> SlotSet:
-        """The free slots whose ads are old, as their startds would send them now."""
-        situation = self._situation
-        free = [ad for ad, is_free in zip(situation.present.ads, situation.unclaimed, strict=True) if is_free]
-        ages = [(ad, self._now - as_int(ad.get("mycurrenttime"), self._now)) for ad in free]
-        return SlotSet([_aged(ad, age) for ad, age in ages if age > 0], situation.env)
-
-    @cached_property
-    def _slots_read_clocks(self) -> bool:
-        return not _CLOCKS.isdisjoint(self._situation.present.table.reads([REQUIREMENTS]).my)
-
     def of_an_old_ad(self, fate: Fate) -> Answer | None:
         """For a job that matches nothing: whether that is only because an ad's clocks stand still."""
-        job = fate.queued
-        if not self._slots_read_clocks and _CLOCKS.isdisjoint(reads_through([REQUIREMENTS], job).target):
+        job, situation = fate.queued, self._situation
+        slots, rows = situation.present, situation.unclaimed
+        if _CLOCKS.isdisjoint(reads_through([REQUIREMENTS], job).target):
+            rows = rows & slots.table.where(REQUIREMENTS, my=job)
+            if not rows.any() or _CLOCKS.isdisjoint(slots.table.reads([REQUIREMENTS]).my):
+                return None
+        old = [slots.ads[row] for row in np.flatnonzero(rows).tolist()]
+        ages = [(ad, self._now - as_int(ad.get("mycurrenttime"), self._now)) for ad in old]
+        fresh = SlotSet([_aged(ad, age) for ad, age in ages if age > 0], situation.env)
+        if not len(fresh) or not (rows := fresh.table.matches(job)).any():
             return None
-        rows = self._fresh.table.matches(job) if len(self._fresh) else None
-        if rows is None or not rows.any():
-            return None
-        name = self._fresh.name(int(rows.argmax()))
+        name = fresh.name(int(rows.argmax()))
         age = span(self._now - as_int(self._situation.published[name].get("mycurrenttime")))
         config = self._situation.config.view("STARTD", host=split_name(name)[1])
         answer = Answer(

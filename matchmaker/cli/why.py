@@ -145,7 +145,10 @@ def _explained(inputs: Inputs, jobs: Sequence[Ad]) -> Report:
         constraint = parse(text, True)
         if not (jobs := [job for job in jobs if is_true(evaluate(constraint, job, None, env))]):
             raise InputError(f"no job meets the constraint {text}")
-    return why(inputs.snapshot(), *jobs, seed=_seed(inputs)) if jobs else Report((), inputs.snapshot())
+    snapshot = inputs.snapshot()
+    if not jobs:
+        return Report((), snapshot)
+    return why(snapshot, *(() if jobs is snapshot.jobs else jobs), seed=_seed(inputs))
 
 
 def _estimated(inputs: Inputs, report: Report) -> Report:

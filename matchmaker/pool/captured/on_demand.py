@@ -26,8 +26,8 @@ from classad.columns.table import REQUIREMENTS
 from classad.config import Config
 from classad.evaluate import Env, evaluate
 from classad.memo import Form, LiveAd, Question, Subject
-from classad.references import Reads, reads_through
-from classad.syntax.nodes import Expr, Node, Reference, clauses
+from classad.references import reads_through
+from classad.syntax.nodes import Expr, Node, Reference, Select, clauses
 from classad.values import as_int, as_str, fold, is_true
 from matchmaker.negotiator import Match
 from matchmaker.negotiator.slots import name_of
@@ -50,7 +50,7 @@ from startd import resume as machines
 from startd.captured import CapturedMachineReader
 from startd.claim_checks import may_judge_otherwise
 from startd.names import split_name
-from startd.resources import custom_resources
+from startd.resources import STANDARD, custom_resources
 from startd.startd import Startd
 
 _T = TypeVar("_T")
@@ -259,16 +259,16 @@ def may_refuse(config: Config, slots: Sequence[Ad], jobs: Iterable[Ad], env: Env
     policy: list[Expr] = [REQUIREMENTS]
     if is_divided:  # a dynamic slot is cut to fit
         policy = [each for each in clauses(first.get("requirements") or False) if each != _FITS]
-    read = Table(slots, env).reads(policy)
-    if read.unknown or read.random or not SUPPLIED.isdisjoint(read.target):
+    table = Table(slots, env)
+    read = table.reads(policy)
+    asked = read.target.union([f"request{fold(name)}" for name in (*STANDARD, *custom_resources(first))])
+    of_jobs = [(job, [expr for key in asked if isinstance(expr := job.get(key), Node)]) for job in jobs]
+    back = [
+        reads_through(exprs, job) for job, exprs in of_jobs if exprs
+    ]  # a job's attributes may read the slot
+    again = table.reads(
+        [Select(Reference("MY"), key) for key in {key for each in back for key in each.target}]
+    )
+    if any(each.unknown or each.random for each in (read, again, *back)) or not SUPPLIED.isdisjoint(asked):
         return True
-    if any(_leads_back(job, read) for job in jobs):
-        return True
-    return may_judge_otherwise(read.my, map(fold, custom_resources(first)), is_divided)
-
-
-def _leads_back(job: Ad, read: Reads) -> bool:
-    """Whether a job attribute that the slots read is an expression which reads the slot, or chance."""
-    exprs = [expr for key in read.target if isinstance(expr := job.get(key), Node)]
-    found = exprs and reads_through(exprs, job)
-    return bool(found and (found.unknown or found.random or found.target))
+    return may_judge_otherwise(read.my | again.my, map(fold, custom_resources(first)), is_divided)

@@ -170,3 +170,18 @@ def test_it_names_every_attribute_that_decides_a_match():
     negotiator.update(Ad({key: whole[key] for key in whole if key in {"start", *negotiator.slot_keys}}))
     plan = negotiator.cycle(NOW, submitters)
     assert [(job_id(match.job), match.offline) for match in plan.matches] == [("2.0", True)]
+
+
+def test_a_submitter_with_no_ad_asks_for_the_cores_of_its_jobs():
+    text = "GROUP_NAMES = a\nGROUP_QUOTA_a = 1\nGROUP_ACCEPT_SURPLUS = true"
+    negotiator, (submitter,) = prepared(
+        slots(4, cpus=2), jobs("a.ann", 3, cpus=2, wants="TARGET.Cpus >= RequestCpus"), text
+    )
+    submitter.advertised = None
+    assert len(negotiator.cycle(NOW, [submitter]).matches) == 3
+
+
+def test_a_group_that_reaches_its_quota_within_a_spin_gets_no_more():
+    queued = jobs("a.ann", 2) + jobs("a.bob", 2, 2) + jobs("a.cat", 1, 3)
+    plan = cycle(slots(6), queued, "GROUP_NAMES = a\nGROUP_QUOTA_a = 4")
+    assert (len(plan.matches), [entry.reason for entry in plan.waiting]) == (4, [Reason.QUOTA])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from matchmaker.pool.faults.outages import Outage
 from tests.matchmaker.pool.rig import Rig
 
 ONE_SLOT = "NUM_SLOTS_TYPE_1 = 1\n"
@@ -177,3 +178,44 @@ def test_jobs_that_differ_only_in_a_literal_keep_their_own_exit_policy():
     for wish in ("false", "true"):
         pool.queue(f"on_exit_hold = {wish}", runtime=10)
     assert [pool.timeline(job, 50)[-1][1] for job in ("1.0", "2.0")] == ["terminated", "held"]
+
+
+def test_a_claim_that_is_taken_while_draining_lasts_until_its_job_has_started():
+    pool = Rig("JOB_START_DELAY = 10\nMAXJOBRETIREMENTTIME = 9000")
+    pool.queue()
+    pool.run_until(2)
+    with pool.startd("n1") as startd:
+        startd.drain(pool.loop.now, start=True)
+    pool.queue(runtime=20)
+    assert [name for _, name in pool.timeline("2.0", 40)] == ["submit", "execute", "terminated"]
+
+
+def test_the_owner_who_waits_to_preempt_is_published_with_no_domain():
+    pool = Rig(
+        'RANK = Owner == "bob"\nMAXJOBRETIREMENTTIME = 9000\nNEGOTIATOR_CONSIDER_EARLY_PREEMPTION = true',
+        cpus=1,
+    )
+    pool.queue()
+    pool.at(5, lambda: pool.queue(owner="bob"))
+    pool.run_until(10)
+    assert [pool.slot("slot1_1@n1")[f"Preempting{part}"] for part in ("Owner", "User")] == [
+        "bob",
+        "bob@example.org",
+    ]
+
+
+def test_a_checkpoint_is_seen_by_the_jobs_policy_at_once():
+    pool = Rig("PERIODIC_EXPR_INTERVAL = 1")
+    pool.queue("checkpoint_exit_code = 85\nperiodic_hold = CheckpointNumber == 1", runtime=20, exit_code=85)
+    assert pool.timeline("1.0", 60) == [(0, "submit"), (0, "execute"), (42, "held")]
+
+
+def test_a_slot_that_goes_while_another_machine_is_silent_is_no_longer_charged():
+    pool = Rig(machines=1)
+    pool.queue(runtime=10)
+    pool.run_until(1)
+    pool.add_machine("n2", 1, 1000)
+    pool.run_until(3)
+    Outage(pool, "n2", is_crash=False).begin()
+    pool.run_until(20)
+    assert pool.cycles.accountant.usage("ada@example.org") == 0

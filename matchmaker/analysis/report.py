@@ -170,6 +170,12 @@ class Report:
             groups, key=lambda g: (not g.answers[0].verdict.waits, -g.count * g.answers[0].verdict.waits)
         )
 
+    def tally(self) -> str:
+        """One sentence on how many jobs wait, and for what; empty if none does."""
+        groups = self._groups()
+        waiting = [group for group in groups if group.answers[0].verdict.waits]
+        return _tally(groups, waiting) if waiting else ""
+
     def lines(self, everything: bool = False) -> list[str]:
         return list(map(words_of, self.blocks(everything)))
 

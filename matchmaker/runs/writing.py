@@ -12,8 +12,7 @@ from typing import Any, BinaryIO
 
 from attrs import evolve
 
-from classad.ad import EMPTY
-from classad.values import as_str, to_bytes
+from classad.values import to_bytes
 from matchmaker.output.files import AnyPath, output_folder
 from matchmaker.output.sqlite import Row, SqlTable, new_database
 from matchmaker.pool.recorder import Recorder
@@ -63,8 +62,7 @@ class RunWriter:
         self._add_slot_changes(records.slots)
 
     def _without_secrets(self, event: JobEvent) -> JobEvent:
-        """A reason may quote a URL."""
-        reason = as_str(self.secrets.attributes({"the reason": event.reason}, EMPTY)["the reason"])
+        reason = self.secrets.text(event.reason)
         return event if reason == event.reason else evolve(event, reason=reason)
 
     def add_versions(self, recorder: Recorder, now: int, is_last: bool = False) -> None:

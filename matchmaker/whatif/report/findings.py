@@ -138,9 +138,9 @@ def idle_finding(resource: str, total: float, idle: Mapping[str, float]) -> str:
     ):
         return ""
     parts = [
-        f"{idle[cause] / total:.0%} {cause_label(cause)}" for cause in causes if idle[cause] >= total / 100
+        f"{cause_label(cause)} {idle[cause] / total:.0%}" for cause in causes if idle[cause] >= total / 100
     ]
-    return f"{sum(idle.values()) / total:.0%} of the {_RESOURCES[resource]} stood idle: {listed(parts, 4)}."
+    return f"{sum(idle.values()) / total:.0%} of the {_RESOURCES[resource]} stood idle. By cause: {listed(parts, 4)}."
 
 
 def _losses(summary: Summary) -> _Found:
@@ -176,11 +176,15 @@ def comparison_findings(comparison: Comparison, before: Findings, after: Finding
     seed = "" if comparison.has_one_seed else f" (seed {comparison.before[0].seed})"
     return [
         _verdict(comparison),
-        *(f"Only before{seed}: {sentence}" for key, sentence in before.items() if key not in after),
+        *(
+            f"Only before{seed}: {sentence}"
+            for key, sentence in before.items()
+            if key not in after and key[0] != "expectation"
+        ),
         *(
             f"{'Still after' if key in before else 'Only after'}{seed}: {sentence}"
             for key, sentence in after.items()
-            if key != _OVERVIEW
+            if key != _OVERVIEW and key[0] != "expectation"
         ),
     ]
 

@@ -1,14 +1,25 @@
 import errno
+import json
 import os
 import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 
+from classad.formats.files import write_ads
+from matchmaker.output.terminal import Table, show
+from matchmaker.runs.moments import snapshot_at
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import summary_of
+from matchmaker.runs.summary.text import summary_blocks
 from matchmaker.scenario.simulation import simulate
+from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.report.series import RunSeries
+from matchmaker.whatif.sweep.points import sweep
+from matchmaker.whatif.sweep.ranking import Aim
 from tests.matchmaker.pool.scenarios import BUSY, write
 
 ODD = BUSY | {
@@ -99,3 +110,68 @@ def test_refusals(matchmaker, run, tmp_path):
     assert "no stored run" in matchmaker("report", tmp_path, "-out", out).err
     out.write_text("<p>mine", encoding="utf-8")
     assert "not an earlier result" in matchmaker("report", run, "-out", out).err
+
+
+EXAMPLE = Path(__file__).parents[3] / "examples/quota-overrun/scenario.toml"
+
+
+def findings(matchmaker, folder, *words):
+    found = json.loads(matchmaker("report", *words, "-out", folder / "page.html", "-json").out)["findings"]
+    assert set(found) <= set(Page(folder / "page.html").texts)
+    return "\n".join(found)
+
+
+def test_the_page_opens_with_a_group_that_is_kept_from_its_quota(matchmaker, tmp_path):
+    simulate(EXAMPLE, until=4 * 3600, out=tmp_path / "run")
+    said = findings(matchmaker, tmp_path, tmp_path / "run")
+    assert re.search(
+        r"optics had jobs waiting while it held only 6.% of its quota.*soil held 2.0 times", said
+    )
+
+
+def test_idle_capacity_adds_up_and_is_drawn(matchmaker, tmp_path):
+    summary = simulate(EXAMPLE, settings={"START": "false"}, until=3600, out=tmp_path / "run")
+    assert [(use.used, use.idle) for use in summary.resources] == [
+        (0, {"start": use.total}) for use in summary.resources
+    ]
+    assert "100% of the cores stood idle. By cause: START 100%." in findings(
+        matchmaker, tmp_path, tmp_path / "run"
+    )
+    assert {"Cores idle, by cause", "Memory (GiB) idle, by cause"} <= set(Page(tmp_path / "page.html").texts)
+
+
+def test_a_sweep_is_drawn(matchmaker, tmp_path):
+    with ThreadPoolExecutor(1) as executor:
+        request, vary = RunRequest(str(EXAMPLE), until=600), {"NUM_CPUS": ["4", "8"], "X": ["<script>"]}
+        sweep(request, vary, seeds=2, aim=Aim("Cores"), out=tmp_path / "sweep", executor=executor)
+    assert findings(matchmaker, tmp_path, tmp_path / "sweep").startswith("Best: NUM_CPUS=4 X=<script> has")
+    page = Page(tmp_path / "page.html")
+    assert {"svg", "table"} <= page.tags and "script" not in page.tags and "by NUM_CPUS" in page.texts
+    (tmp_path / "sweep/sweep.json").write_text(
+        '{"sweep": 1, "scenario": "", "aim": {}, "points": []}', "utf-8"
+    )
+    assert "damaged" in matchmaker("report", tmp_path / "sweep", "-out", tmp_path / "page.html").err
+
+
+def test_the_health_of_a_captured_pool(matchmaker, run, tmp_path):
+    then = snapshot_at(run, 650)
+    jobs = [job.updated({"HoldReason": "cannot get https://me:hunter2@host/<script>"}) for job in then.jobs]
+    for name, ads in (("slots", then.slots), ("jobs", jobs)):
+        (tmp_path / f"{name}.ads").write_text("".join(write_ads(ads)), encoding="utf-8")
+    said = findings(matchmaker, tmp_path, "-from", tmp_path)
+    assert "of 4 cores are in use" in said and "1 held" in said
+    assert said == findings(matchmaker, tmp_path, tmp_path)
+    source = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "Why jobs wait" in source and "cannot get" in source and not re.search("hunter2|<script", source)
+
+
+def test_a_terminal_gets_colour_and_a_pipe_the_same_words(run, capsys, monkeypatch):
+    blocks = list(summary_blocks(summary_of(run)))
+    show(blocks)
+    piped = capsys.readouterr().out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr(os, "environ", {"TERM": "xterm", "COLUMNS": "200"})
+    show([*blocks, Table(["[red]"], [["[bold]x\x1b[2J"]])])
+    shown = capsys.readouterr().out
+    assert "\x1b" not in piped and "\x1b[31m" in shown and "─" in shown
+    assert re.sub("\x1b\\[[0-9;]*m|─", "", shown).split() == [*piped.split(), "[red]", "[bold]x\\x1b[2J"]

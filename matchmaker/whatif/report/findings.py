@@ -140,7 +140,8 @@ def idle_finding(resource: str, total: float, idle: Mapping[str, float]) -> str:
     parts = [
         f"{cause_label(cause)} {idle[cause] / total:.0%}" for cause in causes if idle[cause] >= total / 100
     ]
-    return f"{sum(idle.values()) / total:.0%} of the {_RESOURCES[resource]} stood idle. By cause: {listed(parts, 4)}."
+    share = sum(idle.values()) / total
+    return f"{share:.0%} of the {_RESOURCES[resource]} stood idle. By cause: {listed(parts, 4)}."
 
 
 def _losses(summary: Summary) -> _Found:

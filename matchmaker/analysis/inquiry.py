@@ -238,6 +238,11 @@ class _Inquiry:
 
     def _mismatch(self, fate: Fate) -> Iterator[Answer]:
         answer = mismatch(self._situation, fate.queued, fate.submitter)
+        if (knob := "START_VANILLA_UNIVERSE") in fate.queued:
+            place = self._situation.config.view("SCHEDD", host=fate.schedd).location(knob)
+            answer = answer.noting(
+                WaitCause("limit", f"Its schedd adds {knob} to its Requirements.", (), place)
+            )
         answer = answer.noting(rungs := self._ladder(fate.jobs[0]))
         if answer.verdict not in _NEVER or answer.predicate.startswith(NOT_YET):
             yield answer.noting(self._competition.at_quota(fate.submitter))

@@ -392,5 +392,5 @@ def test_why_names_the_schedds_condition_on_the_slot():
     pool = Rig("START_VANILLA_UNIVERSE = SLOT.TotalCpus > 99")
     pool.queue()
     [answer] = why(pool.snapshot()).answers
-    assert "START_VANILLA_UNIVERSE" in answer.causes[0].text
+    assert any("schedd adds START_VANILLA_UNIVERSE" in cause.text for cause in answer.causes)
     assert "TotalCpus > 99" in answer.predicate

@@ -14,10 +14,10 @@ from typing import Final
 from classad.ad import Ad
 from classad.diagnostics import InputError
 from classad.evaluate import Env, evaluate
-from classad.syntax.nodes import Call, Expr, Node, map_children, walk
+from classad.syntax.nodes import Call, Expr, map_children, walk
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
-from classad.values import fold
+from classad.values import LITERAL_TYPES, fold
 
 SENT_PREFIX: Final = "match_exp_"
 _MACRO: Final = re.compile(
@@ -35,13 +35,16 @@ class CannotExpand(Exception):
 
 
 @lru_cache(maxsize=4096)
-def _is_in_tree(node: Node) -> bool:
+def _is_in_tree(node: Expr) -> bool:
     return any(type(part) is str and "$$(" in part for part in walk(node))
 
 
 def any_macro(exprs: Iterable[Expr]) -> bool:
     for expr in exprs:
-        if "$$(" in expr if type(expr) is str else isinstance(expr, Node) and _is_in_tree(expr):
+        if type(expr) is str:
+            if "$$(" in expr:
+                return True
+        elif type(expr) not in LITERAL_TYPES and _is_in_tree(expr):
             return True
     return False
 

@@ -16,7 +16,9 @@ The first character of a key says what it is. This is part of the stored run's f
 
 Ads come in groups, such as a machine's slots, and an id is a group, a member and a child of that member.
 Member 0 is no ad, but holds what the group shares. A formula reads it as `@shared.key`, and reads lists as
-`@members.key` and `@children.key`. An ad with the field `@as_of` shows its group as it was at that second.
+`@members.key` and `@children.key`. A member's last child is no ad either, but its annex: those of the
+member's values that change more often than the rest. An ad with the field `@as_of` shows its group as it was
+at that second.
 """
 
 from __future__ import annotations
@@ -41,6 +43,7 @@ Past: TypeAlias = tuple[Sequence[int], Callable[[int], Ad | None]]  # one id's s
 
 MEMBER: Final = 2**20  # an id is group * GROUP + member * MEMBER + child
 GROUP: Final = MEMBER**2
+ANNEX: Final = MEMBER - 1
 CLUSTER: Final = 2**32  # that of a job is (schedd * CLUSTER + cluster) * CLUSTER + proc + 1
 GONE: Final[tuple[tuple[()], tuple[()], Attributes, Mapping[str, str]]] = ((), (), EMPTY.base, EMPTY.names)
 _MARKS: Final = "@=~+*&"
@@ -79,7 +82,10 @@ class _Moment:
         latest = max(now, min(seconds[0] for seconds, _ in pasts.values()))
         for id, (seconds, version) in sorted(pasts.items()):
             if (count := bisect_right(seconds, latest)) and (row := version(count - 1)) is not None:
-                self.rows[id] = row
+                if id % MEMBER != ANNEX:
+                    self.rows[id] = row
+                elif (owner := self.rows.get(id - ANNEX)) is not None:
+                    self.rows[id - ANNEX] = Ad(owner.attrs | row.attrs, owner.base, owner.names)
         self.members = [id for id in self.rows if id % GROUP]
         self._values: dict[tuple[int, str], Expr] = {}
         self._bases: dict[int, tuple[Attributes, Mapping[str, str], list[str]]] = {}

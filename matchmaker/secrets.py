@@ -101,6 +101,11 @@ class Secrets:
                     elif type(expr) is str and "$$(" in expr:
                         self._note(key, _words(" ".join(_FROM_THE_MATCH.findall(expr))), False)
 
+    def unchecked(self, key: str, values: Iterable[Expr]) -> list[Expr]:
+        """Those that have not yet been noted under this key and found harmless."""
+        harmless, noted = self._harmless, self._noted
+        return [value for value in values if (key, value) not in harmless or (key, value) not in noted]
+
     def note_setting(self, name: str, value: str) -> None:
         """Take note of what a setting reads: the macros that it uses, and the attributes that it names."""
         knob = find_knob(name)

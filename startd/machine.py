@@ -68,7 +68,7 @@ class Machine:
         self.drain: Drain | None = None
         self.drain_started: int | None = None
         self.drain_stopped: int | None = None
-        self.claims = self.drains = 0
+        self.claims = self.drains = self.reconfigurations = 0
         self.due = NEVER if shortcuts else 0  # no poll before this can change anything
         self.next_wake = NEVER  # the first tick from then on
         self.poll_all = False  # whether the next poll must look at every slot
@@ -126,6 +126,7 @@ class Machine:
         return type(expr) in (int, float, str) and key.isidentifier() and not is_decisive
 
     def reconfigure(self) -> None:
+        self.reconfigurations += 1
         self._choose_slot_configs()
         for slot in self.slots.values():
             self._note(slot)

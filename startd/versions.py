@@ -22,7 +22,7 @@ from classad.ad import EMPTY, Attributes
 from classad.memo import Getter, keep
 from classad.syntax.nodes import Expr, Record
 from classad.values import fold
-from classad.versions import GONE, GROUP, MEMBER, Version, fields_of, formula
+from classad.versions import ANNEX, GONE, GROUP, MEMBER, Version, fields_of, formula
 from startd import publish, states
 from startd.claim import NO_CLAIM
 from startd.machine import Machine
@@ -32,6 +32,28 @@ from startd.updates import last_sent
 
 _PHASES: Final = tuple(filter(None, states.POLICY))
 _TIMES: Final = tuple(fold("TotalTime" + phase.replace("/", "")) for phase in _PHASES)
+
+# What stays as a partitionable slot gains and loses dynamic slots: fields of the slot, and getters' keys.
+_STEADY_FIELDS: Final = (
+    "name",
+    "number",
+    "size.",
+    "entered_",
+    "state",
+    "activity",
+    "facts.",
+    "machine.facts.",
+)
+_STEADY_KEYS: Final = (
+    "~drain",
+    "~keyboardidle",
+    "~consoleidle",
+    "~loadavg",
+    "~condorloadavg",
+    "~jobid",
+    "~preempting",
+    "&",
+)
 
 
 def _total(seconds: str, counts_while: str) -> str:
@@ -91,6 +113,7 @@ class _Layout:
         self.paths: dict[str, str] = {}
         self.calls: dict[str, Callable[[Slot], Any]] = {}
         self.is_sampled = False
+        self.annex: _Layout | None = None
 
     def add_formula(self, key: str, text: str, steps: Mapping[str, str]) -> None:
         self.base[f"={key}"] = formula(text)
@@ -101,6 +124,9 @@ class _Layout:
     def finish(self, more_keys: Iterable[str] = ()) -> None:
         self.keys = (*self.paths, *self.calls, *more_keys)
         self.read, self.getters = attrgetter(*self.paths.values()), tuple(self.calls.values())
+
+    def values(self, slot: Slot) -> tuple[Any, ...]:
+        return (*self.read(slot), *[get(slot) for get in self.getters], *map(slot.times.get, _PHASES))
 
 
 def _machine_layout(getters: Mapping[str, Getter]) -> _Layout:
@@ -155,6 +181,13 @@ def _slot_layout(slot: Slot, shared: _Layout) -> _Layout:
         layout.base["requirements"] = False
     if any(resource.devices for resource in slot.slot_config.settings.resources):
         layout.calls["&"] = _devices
+    if slot.family:
+        layout.annex = annex = _Layout({}, {})
+        for key in [key for key, path in layout.paths.items() if not path.startswith(_STEADY_FIELDS)]:
+            annex.paths[key] = layout.paths.pop(key)
+        for key in [key for key in layout.calls if not key.startswith(_STEADY_KEYS)]:
+            annex.calls[key] = layout.calls.pop(key)
+        annex.finish()
     layout.finish(times)
     return layout
 
@@ -174,6 +207,7 @@ class _Group:
     layout: _Layout
     members: dict[str, int]  # the id of each slot that is not dynamic
     shared: tuple[Any, ...] = ()  # the values last taken
+    steady: dict[int, object] = Factory(dict)  # by id: what a slot with an annex was last taken under
     moving: set[str] = Factory(set)  # the slots for whose sake it is sampled
 
 
@@ -234,10 +268,12 @@ class SlotVersions:
                 else group.members[slot.name]
             )
             if slot.phase:
-                add(self._version(second, id, slot, group))
+                self._add_slot(second, id, slot, group)
             elif slot.name not in machine.slots:
                 group.moving.discard(slot.name)
                 add((second, id, *GONE))
+                if slot.family:
+                    add((second, id + ANNEX, *GONE))
         layout = group.layout
         if not machine.roots:
             add((second, group.id, *GONE))
@@ -248,18 +284,30 @@ class SlotVersions:
         if group.moving and not was_sampled:
             self._sample(machine)
 
-    def _version(self, second: int, id: int, slot: Slot, group: _Group) -> Version:
+    def _add_slot(self, second: int, id: int, slot: Slot, group: _Group) -> None:
         alike = (slot.slot_config, slot.phase, slot.claim is NO_CLAIM, slot.waiting is NO_CLAIM)
         layout = self._layouts.get(alike) or keep(self._layouts, alike, _slot_layout(slot, group.layout))
+        is_sampled, annex = layout.is_sampled, layout.annex
+        if annex is None:
+            values = layout.values(slot)
+        else:
+            if group.steady.get(id) != (
+                under := (layout, slot.entered_activity, slot.entered_state, slot.machine.reconfigurations)
+            ):
+                group.steady[id] = under
+                self.versions.append(
+                    (second, id, layout.keys, layout.values(slot), layout.base, layout.names)
+                )
+            id, layout = id + ANNEX, annex
+            values = (*annex.read(slot), *[get(slot) for get in annex.getters])
         keys = layout.keys
-        values = (*layout.read(slot), *[get(slot) for get in layout.getters], *map(slot.times.get, _PHASES))
-        if layout.is_sampled or slot.slot_config.settings.slot_attrs:
+        if is_sampled or slot.slot_config.settings.slot_attrs:
             copies, clocks, moves = slot.machine.cross.copies_of(slot)
             keys = _with_copies(keys, tuple(copies), clocks)
             values += tuple(copies.values())
-            if moves or layout.is_sampled:
+            if moves or is_sampled:
                 group.moving.add(slot.name)
-        return second, id, keys, values, layout.base, layout.names
+        self.versions.append((second, id, keys, values, layout.base, layout.names))
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,8 @@
 """The accounts as `classad.versions`, for a stored run.
 
-An account gets a version when any of its fields changes. The formulas stand in for the parts of its report
-that move with the accountant's clock, `@shared.@now`. A test holds the stored ads to `Accountant.ads`.
+The fields that a change of usage moves are an account's annex, and the formulas stand in for the parts of its
+report that follow from them and from the accountant's clock, `@shared.@now`. The rest of the report is taken
+when it may have changed. A test holds the stored ads to `Accountant.ads`.
 """
 
 from __future__ import annotations
@@ -12,9 +13,9 @@ from typing import Any, Final
 
 from attrs import fields
 
-from classad.ad import Attributes, spellings
+from classad.ad import EMPTY, Attributes, spellings
 from classad.values import fold
-from classad.versions import GONE, MEMBER, Version, formula
+from classad.versions import ANNEX, GONE, MEMBER, Version, formula
 from matchmaker.accounting.accountant import MIN_PRIORITY, Account, Accountant
 from matchmaker.accounting.quotas import Group
 
@@ -39,11 +40,15 @@ _FORMULAS: Final = {
     "weightedaccumulatedusage": "@weighted_seconds + @usage * @seconds",
     "beginusagetime": "@first_use != 0 ? @first_use : @in_use ? @since : 0",
     "lastusagetime": "@in_use ? @shared.@now : @last_use",
+    "resourcesused": "@slots",
+    "weightedresourcesused": "@usage",
     "lastupdate": "@shared.@now",
 }
 _read: Final = attrgetter(*_FIELDS)
-_state_of_account: Final = attrgetter(*[field.name for field in fields(Account)])
-_state_of_group: Final = attrgetter(*[field.name for field in fields(Group)])
+_KEYS: Final = tuple(f"@{field}" for field in _FIELDS)
+_read_the_rest: Final = attrgetter(
+    "factor", *[field.name for field in fields(Account) if field.name not in _FIELDS]
+)
 
 
 class AccountVersions:
@@ -54,35 +59,46 @@ class AccountVersions:
         self._names: dict[str, str] = {}
         self._layouts: dict[tuple[str, ...], tuple[tuple[str, ...], list[str]]] = {}
         self._order: list[Account] = []
-        self._states: list[Any] = []
+        self._taken: dict[int, tuple[Any, ...]] = {}  # the latest values, by id
+        self._reported: dict[int, tuple[Any, ...]] = {}  # the other fields, as of each submitter's report
 
     def take(self, second: int) -> Iterator[Version]:
-        """Of the accounts that have changed since the last call."""
-        accountant, groups = self._accountant, self._accountant.groups.all
-        if groups is not self._groups or len(self._order) != len(accountant.accounts):
-            yield from [
-                (second, (place + 1) * MEMBER, *GONE)
-                for place in range(len(accountant.accounts), len(self._order))
-            ]
-            formulas = {f"={key}": formula(text) for key, text in _FORMULAS.items()}
-            self._groups, self._base = groups, {**formulas, "@halflife": accountant.halflife}
-            self._order, self._states = accountant.listed(), [None] * len(accountant.accounts)
-        states: list[Any] = list(map(_state_of_account, self._order))
-        for place, group in enumerate(groups):  # they come first, and report on their subgroups too
-            below = [accountant.usage(each.name) for each in group.subtree()] if group.children else None
-            states[place] = (states[place], _state_of_group(group), below)
-        for number, (account, state, earlier) in enumerate(
-            zip(self._order, states, self._states, strict=True), 1
-        ):
-            if state != earlier:
-                report = accountant.report(account, number)
+        """Of the accounts that have changed since the last call. A change settles an account."""
+        accountant, groups, taken = self._accountant, self._accountant.groups.all, self._taken
+        is_new = groups is not self._groups or len(self._order) != len(accountant.accounts)
+        if is_new:
+            yield from self._list_anew(second)
+        now, last_group = accountant.now, len(groups)
+        for number, account in enumerate(self._order, 1):
+            if account.since != now and number > last_group and not is_new:
+                continue
+            id = number * MEMBER
+            rest = _read_the_rest(account)
+            if number <= last_group or rest != self._reported.get(id):  # a group reports on the last cycle
+                self._reported[id], report = rest, accountant.report(account, number)
                 keys, names = self._layouts.get(spelt := tuple(report)) or self._layout(spelt)
-                values = (*_read(account), *map(report.get, names))
-                yield second, number * MEMBER, keys, values, self._base, self._names
-        self._states = states
+                if (values := tuple(map(report.get, names))) != taken.get(id):
+                    taken[id] = values
+                    yield second, id, keys, values, self._base, self._names
+            if (values := _read(account)) != taken.get(id + ANNEX):
+                taken[id + ANNEX] = values
+                yield second, id + ANNEX, _KEYS, values, EMPTY.base, EMPTY.names
+
+    def _list_anew(self, second: int) -> Iterator[Version]:
+        """An account's id is its place in the list."""
+        accountant, earlier = self._accountant, self._order
+        self._order = accountant.listed()
+        if accountant.groups.all is not self._groups:
+            formulas = {f"={key}": formula(text) for key, text in _FORMULAS.items()}
+            self._groups, self._base = accountant.groups.all, {**formulas, "@halflife": accountant.halflife}
+            self._taken.clear()
+            self._reported.clear()
+        for number in range(len(self._order) + 1, len(earlier) + 1):
+            yield second, number * MEMBER, *GONE
+            yield second, number * MEMBER + ANNEX, *GONE
 
     def _layout(self, spelt: tuple[str, ...]) -> tuple[tuple[str, ...], list[str]]:
         self._names.update(spellings(*spelt))
         names = [name for name in spelt if fold(name) not in _FORMULAS]
-        self._layouts[spelt] = (*[f"@{field}" for field in _FIELDS], *map(fold, names)), names
+        self._layouts[spelt] = tuple(map(fold, names)), names
         return self._layouts[spelt]

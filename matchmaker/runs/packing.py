@@ -123,7 +123,15 @@ def _without_secrets(
             name, column = fold(key.lstrip("~+*")), [value for table, at, _ in places for value in table[at]]
             even_numbers = not secrets.attributes({name: 0}, EMPTY)  # as under a name such as Password
             values = set(column) if even_numbers else _texts(column)
-            suspects.append((places, [Ad({name: each}, names=places[0][2]) for each in values - {None}]))
+            suspects.append(
+                (
+                    places,
+                    [
+                        Ad({name: each}, names=places[0][2])
+                        for each in secrets.unchecked(name, values - {None})
+                    ],
+                )
+            )
     secrets.note_ads([*bases, *(ad for _, ads in suspects for ad in ads)])
     for places, ads in suspects:
         pairs = [(ad, safe) for ad in ads if (safe := secrets.attributes(ad.attrs, ad)) is not ad.attrs]
@@ -134,9 +142,10 @@ def _without_secrets(
 
 
 def _texts(column: _Column) -> set[Any]:
-    if set(map(type, column)).issubset(_NUMBERS):
-        return set()
-    return {value for value in set(column) if type(value) not in _NUMBERS}
+    types = set(map(type, column))
+    if types.isdisjoint(_NUMBERS):
+        return set(column)
+    return set() if types.issubset(_NUMBERS) else {value for value in column if type(value) not in _NUMBERS}
 
 
 class Block:

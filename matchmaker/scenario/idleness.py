@@ -18,7 +18,7 @@ from matchmaker.pool.pool import Pool
 _MOST, _FEWEST, _FEWEST_IF_LARGE = 240, 16, 4  # samples in a run
 _LARGE: Final = 500  # machines
 _SHORTEST_IF_LARGE: Final = 60  # seconds; a sample would cost such a run more than all the rest
-_EVENTS_FOR_A_MACHINE, _EVENTS_BESIDES = 60, 300  # in one stretch
+_EVENTS_FOR_A_MACHINE, _EVENTS_BESIDES = 15, 150  # in one stretch
 _GOLDEN: Final = (5**0.5 - 1) / 2  # its multiples fall evenly between 0 and 1
 
 

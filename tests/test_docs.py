@@ -39,7 +39,7 @@ def checkout(page, tmp_path, monkeypatch):
 
 def run(line, capsys):
     words = shlex.split(line)
-    if words[0] in COMMANDS and not {"|", ">", "&&"} & set(words):
+    if words[0] in COMMANDS and words[1:2] != ["run"] and not {"|", ">", "&&"} & set(words):
         status = COMMANDS[words[0]](words[1:])
         out, err = capsys.readouterr()
         return status, out.replace(os.sep, "/"), err.replace(os.sep, "/")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any, Final
@@ -21,7 +21,7 @@ from classad.evaluate import Env, evaluate
 from classad.formats.files import write_ads
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import is_identifier, parse
-from classad.values import fold, is_true
+from classad.values import fold, is_true, to_bytes
 from classad.vocabulary import job_id, parse_job_id
 from matchmaker.listing.jobs import selects
 from matchmaker.listing.request import ListingSource
@@ -68,6 +68,18 @@ def _sent(ad: Ad, keys: Sequence[str] = ()) -> dict[str, Any]:
     }
 
 
+def _decoded(arguments: bytes) -> Any:
+    """Raises ValueError for text that no ad, path or log could hold."""
+    decoded = json.loads(arguments)
+    if b"\\u0000" in to_bytes(json.dumps(decoded, ensure_ascii=False)).replace(b"\\\\", b""):
+        raise ValueError("a string cannot hold the byte 0")
+    return decoded
+
+
+def _constraints(jobs: list[str] | str) -> list[Expr]:
+    return any_of(list(map(selects, jobs))) if isinstance(jobs, list) else [parse(jobs)]
+
+
 class Calls:
     """Each method whose name starts with `do_` is one call."""
 
@@ -79,7 +91,7 @@ class Calls:
         """The name of the client's exception, if any, and the result."""
         self._environ = environ
         try:
-            return json.dumps(["", getattr(self, f"do_{name}")(*json.loads(arguments))])
+            return json.dumps(["", getattr(self, f"do_{name}")(*_decoded(arguments))])
         except ClassAdException as error:
             text = str(error).removeprefix("error: ")
             return json.dumps(["ClassAdException" if name == "classad" else "HTCondorException", text])
@@ -175,14 +187,12 @@ class Calls:
         """Their ids, and whether each was named by itself."""
         if isinstance(jobs, list) and all("." in job for job in jobs):
             return jobs, True
-        return self._live.chosen(
-            any_of(list(map(selects, jobs))) if isinstance(jobs, list) else [parse(jobs)]
-        ), False
+        return self._live.chosen(_constraints(jobs)), False
 
     def do_act(self, action: int, jobs: list[str] | str, reason: str, subcode: int) -> dict[str, Any]:
         (ids, are_named), queued = self._chosen(jobs), len(self._live.jobs)
         if action == JobAction.REMOVE and not are_named:
-            self._live.stop_factories(ids)
+            self._live.stop_factories(_constraints(jobs))
         results = Counter(self._live.act(JobAction(action), ids, reason, subcode))
         totals = {
             "Total" + result.name.title().replace("_", ""): results[result]
@@ -207,13 +217,9 @@ class Calls:
     def do_state(self, parts: list[str]) -> dict[str, Any]:
         """For remote.py."""
         live = self._live
-        known: dict[str, Callable[[], object]] = {"config": live.config.embedded}
-        known |= {
-            part: lambda part=part: "".join(_dumped(getattr(live, part)))  # type: ignore[misc]
-            for part in ("slots", "jobs", "userprio", "daemons", "history")
-        }
-        return {"now": live.now, "owner": live.owner} | {part: known[part]() for part in parts}
-
-
-def _dumped(ads: Sequence[Ad]) -> Iterator[str]:
-    return write_ads(ads, "new") if ads else iter(())
+        state: dict[str, Any] = {"now": live.now, "owner": live.owner}
+        for part in ("slots", "jobs", "userprio", "daemons", "history"):
+            if part in parts:
+                ads = getattr(live, part)
+                state[part] = "".join(write_ads(ads, "new")) if ads else ""
+        return state | {"config": live.config.embedded()} if "config" in parts else state

@@ -29,6 +29,7 @@ class Families:
         self._seen.add(pid)
 
     def add_session(self, leader: int, family: str) -> None:
+        """The same, if it leads a session. Call `kill` as soon as it has been waited for."""
         self._sessions[leader] = family
         self._seen.discard(leader)
 
@@ -46,12 +47,11 @@ class Families:
     def _place(self, process: psutil.Process) -> None:
         session = os.getsid(process.pid)
         family = self._sessions.get(session)
-        if family is None and (parent := self._members.get(process.ppid())):
-            family = parent[1]
+        for pid in (process.ppid(), session):
+            if pid in self._members and self._members[pid][0].is_running():  # else a stranger has its pid
+                family = family or self._members[pid][1]
         if family := family or process.environ().get(self.variable):
             self._members[process.pid] = (process, family)
-            if session == process.pid:
-                self.add_session(session, family)
 
     def send(self, family: str | None, number: int) -> None:
         """To every member. One may start another meanwhile, so look again until none is new."""

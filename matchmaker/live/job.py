@@ -44,8 +44,9 @@ from schedd.job import Job
 from schedd.match_macros import as_sent
 from schedd.submit.quoting import split_words
 
-# No real pool ends a job this soon after its submission, and scripts count on finding it in the queue.
-SHORTEST_STAY: Final = 1.0  # seconds
+# No real pool ends a job in an instant, and scripts count on finding it in the queue. So a brief job stays
+# until the user's last change to the queue is this old, but no longer than that after its own submission.
+_SHORTEST_STAY, _LONGEST_STAY = 1.0, 3.0  # seconds
 ENDLESS: Final = DrawnBehaviour(2**40, 0, 0, 0)  # what a fault is told of a real job
 _MEASURE_EVERY: Final = 2  # seconds
 _LOCAL_GRACE: Final = 30  # seconds, where no slot has a vacate time
@@ -66,6 +67,7 @@ class LocalHost:
     families: Families
     warn: Callable[[Diagnostic], None]
     runs: count[int] = Factory(count)
+    last_change: float = 0.0  # when a user last changed the queue, on the monotonic clock
 
     def spool(self, cluster: int, proc: int) -> Path:
         return self.folder.spool / f"{cluster}.{proc}"
@@ -241,6 +243,8 @@ class RealProcess:
                 self._sandbox.deliver(exit_code)
         except TransferFailure as failure:
             hold = self._transfer_hold("output", failure)
+        except OSError as error:  # the job has spoilt its scratch folder
+            hold = self._transfer_hold("output", TransferFailure([("reading the scratch folder", error)]))
         except CannotStart as error:
             hold = error.hold
         self._note_usage(exit_code if hold else None)
@@ -263,8 +267,14 @@ class RealProcess:
 
     def _end(self, exit_code: int, hold: VacateReason | None) -> None:
         remove_tree(self._sandbox.scratch)
-        rest = 0 if self._starter.cause else self._submitted + SHORTEST_STAY - time.monotonic()
-        self._later(rest, partial(self._starter.ended, exit_code, hold))
+        self._later(0, partial(self._leave, exit_code, hold))
+
+    def _leave(self, exit_code: int, hold: VacateReason | None) -> None:
+        until = min(self._host.last_change + _SHORTEST_STAY, self._submitted + _LONGEST_STAY)
+        if (rest := until - time.monotonic()) > 0 and not self._starter.cause:
+            self._later(rest, partial(self._leave, exit_code, hold))
+        else:
+            self._starter.ended(exit_code, hold)
 
     def suspend(self, is_suspended: bool) -> None:
         self._host.families.send(self._family, signal.SIGSTOP if is_suspended else signal.SIGCONT)

@@ -6,6 +6,7 @@ import getpass
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Final
 
@@ -27,6 +28,7 @@ from matchmaker.pool.records import Observer, Records
 from matchmaker.pool.starter import Player, Process, Starter
 from schedd.actions import ActionResult, JobAction
 from schedd.records import JobEvent
+from schedd.schedd import Schedd
 from schedd.submit import Cluster, SubmitFile
 from startd.settings import VERSION_ATTRIBUTES
 
@@ -132,6 +134,14 @@ class LivePool:
             entry = userlog.cluster_ends(number, self.now, cluster.made, cluster.size)
             userlog.write_entries([(job, entry)], self.host.warn)
 
+    @contextmanager
+    def _changing(self) -> Iterator[Schedd]:
+        try:
+            with self.pool.schedd() as schedd:
+                yield schedd
+        finally:
+            self.host.last_change = time.monotonic()
+
     def submit(
         self, file: SubmitFile, folder: str, check: Callable[[Cluster], object] = bool
     ) -> list[tuple[Cluster, Ad | None]]:
@@ -148,7 +158,7 @@ class LivePool:
         hidden = partial(self._adopt, partial(self._play, time.monotonic()))
         queued: list[tuple[Cluster, Ad | None]] = []
         self.reschedule()
-        with self.pool.schedd() as schedd:
+        with self._changing() as schedd:
             while not made or len(queued) < len(made):
                 number = schedd.submit_cluster(partial(make, len(queued)), self.owner, self.now, hidden)
                 queued.append((made[len(queued)], self._clusters[number].first))
@@ -178,16 +188,17 @@ class LivePool:
         text = f"{reason} (by user {self.owner})"
         if action is JobAction.RELEASE:
             self.reschedule()
-        with self.pool.schedd() as schedd:
+        with self._changing() as schedd:
             return [schedd.act(action, job, self.now, text, subcode) for job in jobs]
 
-    def stop_factories(self, jobs: Iterable[str]) -> None:
-        """The late clusters of these jobs make no more."""
-        for cluster in {int(job.partition(".")[0]) for job in jobs}:
-            self.schedd.stop_materialising(cluster)
+    def stop_factories(self, constraints: Iterable[Expr]) -> None:
+        """A late cluster makes no more jobs if its own ad meets the constraints of a removal."""
+        firsts = [each.first for each in self._clusters.values() if each.is_late and each.first is not None]
+        for cluster in matching([Ad(job.base) for job in firsts], constraints, self.now):
+            self.schedd.stop_materialising(as_int(cluster.get("clusterid")))
 
     def edit(self, jobs: Iterable[str], attributes: Mapping[str, Expr]) -> None:
-        with self.pool.schedd() as schedd:
+        with self._changing() as schedd:
             for job in jobs:
                 schedd.edit(job, attributes, self.now)
         self.reschedule()

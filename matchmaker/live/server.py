@@ -161,17 +161,19 @@ class Server:
                 data += more
         except BlockingIOError:
             return
-        except OSError:
+        except (OSError, MemoryError):
             self._hang_up(peer)
             return
-        verb, errors, output = self._reply(bytes(data))
+        verb, errors, output = self._reply(data)
         self._send(peer, memoryview(to_bytes("\0".join([str(verb), errors.replace("\0", ""), output]))))
 
-    def _reply(self, data: bytes) -> ToolReply:
+    def _reply(self, data: bytearray) -> ToolReply:
         if len(data) > MAX_REQUEST:
             return ToolReply(1, f"ERROR: {TOO_LARGE}\n")
         try:
-            request = parse_request(data)
+            request = parse_request(bytes(data))
+        except MemoryError:
+            return ToolReply(1, "ERROR: out of memory\n")
         except ValueError as error:
             return ToolReply(1, f"ERROR: this is no request to the pool: {error}\n")
         reply, self.last_request = self._answer(request), time.monotonic()

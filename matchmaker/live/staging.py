@@ -100,7 +100,7 @@ class Staging:
 
         assert self._pool
         if self._stage is None:
-            configs = Configs(Sources(), self._request(beside), ())
+            configs = Configs(Sources(), self._request(os.path.abspath(beside)), ())
             self._stage = Stage(self._pool, configs, configs.sources, 0, HORIZON)
         self._stage.machines.update(self._pool.wiring.machines)
         try:

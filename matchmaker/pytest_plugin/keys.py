@@ -55,7 +55,7 @@ def files_and_settings(
     config: Iterable[AnyPath | Settings], settings: Settings | None
 ) -> tuple[list[AnyPath], dict[str, str]]:
     """A dict among the files is settings too, and so is read after all of them."""
-    files, knobs = [], {}
+    files, knobs = list[AnyPath](), dict[str, str]()
     for each in (*config, settings or {}):
         if isinstance(each, Mapping):
             knobs |= {knob: _text(value) for knob, value in each.items()}

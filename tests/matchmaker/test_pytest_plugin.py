@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -148,3 +148,16 @@ def test_misuse_is_named(simulated_pool, misuse, message):
     pool.advance(10)
     with pytest.raises(InputError, match=message):
         misuse(pool)
+
+
+def test_it_takes_a_dict_a_timedelta_and_a_job(simulated_pool):
+    pool = simulated_pool({"PREEMPT": "TotalJobRunTime > $(MOST)", "MOST": timedelta(hours=1)})
+    pool.add_machine("node", cpus=2, memory="1GB")
+    first, second = pool.submit(
+        {"executable": "a", "+Tag": 7, "queue": 2}, owner="ada", runtime=timedelta(days=1)
+    )
+    pool.advance(timedelta(minutes=10))
+    pool.event("hold", job=first)
+    pool.advance(timedelta(minutes=55))
+    assert (pool.elapsed, first.status, second["Tag"]) == (3900, "held", 7)
+    assert [event.event for event in second.events][:3] == ["submit", "execute", "evicted"]

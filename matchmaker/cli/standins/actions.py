@@ -99,14 +99,13 @@ def _by_constraint(call: ToolCall, action: JobAction, names: Sequence[str], argu
     live, (verb, done, _) = call.live, _WORDS[action]
     text, which = _constraint(names, arguments.all("constraint"))
     is_empty, ids = not live.jobs, live.chosen([parse(text)])
-    is_cluster = which.startswith(" in cluster")
-    if action is JobAction.REMOVE and "constraint" not in arguments:
-        live.stop_factories(ids)
+    if action is JobAction.REMOVE:
+        live.stop_factories([parse(text)])
     results = [result for result in _act(call, action, ids, arguments) if result is ActionResult.SUCCESS]
     _report(results, arguments)
     if results:
         print(f"All jobs{which} have been {done}")
-    elif is_empty or (is_cluster and ids and action is not JobAction.FORCE_REMOVAL):  # so says the real one
+    elif is_empty:
         print(f"{call.name}:0:There are no jobs in the queue", file=sys.stderr)
     else:
         print(f"\nCouldn't find/{verb} all jobs{which}", file=sys.stderr)

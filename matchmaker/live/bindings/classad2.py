@@ -188,7 +188,7 @@ def _text(input: Any) -> Any:
 
 
 def parseAds(input: Any, parser: ParserType = ParserType.Auto) -> Iterator[ClassAd]:
-    return iter(_remote("parseAds", _text(input), parser))
+    yield from _remote("parseAds", _text(input), parser)
 
 
 def parseOne(input: Any, parser: ParserType = ParserType.Auto) -> Any:

@@ -131,7 +131,7 @@ class Settings(Mapping):  # type: ignore[type-arg]
         lacking("a change to htcondor2.param")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(call("settings"))
+        yield from call("settings")
 
     def __len__(self) -> int:
         return len(call("settings"))

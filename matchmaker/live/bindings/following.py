@@ -44,7 +44,8 @@ def job_of(entry: str) -> list[int]:
 
 
 def _options(words: list[str]) -> tuple[dict[str, int], list[str]]:
-    options, others = {}, []
+    options: dict[str, int] = {}
+    others: list[str] = []
     while words:
         word = words.pop(0)
         if word in ("-wait", "-num") and words and words[0].isdigit():

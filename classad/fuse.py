@@ -123,6 +123,8 @@ class _Writer:
             if second not in self.variables:  # it is no constant
                 alike += f" is type({second})"
             return f"{first} {operator} {second} if {alike} else {general}"
+        if operator in ("=?=", "=!=") and kind is bool:
+            return f"{first} {'is' if operator == '=?=' else 'is not'} {second}"
         if operator in ("==", "=?=") and kind is str:
             return f"{first} == {second} or {general}"
         return general

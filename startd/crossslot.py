@@ -35,6 +35,7 @@ class CrossSlot:
         self.seen: Attributes = {}
         self.stale: dict[str, int] = {}  # the last refresh at which each leftover was still real
         self.refreshes = 0
+        self.seen_version = self._fresh_version = object()  # a new one with each change
         self.due = NEVER  # when a refresh can next change something, if no slot changes
         self.unseen: dict[str, None] = {}  # the names of slots that have changed since the last refresh
         self._unpublished: dict[str, None] = {}  # and since `_fresh` was brought up to date
@@ -107,7 +108,14 @@ class CrossSlot:
                 if name in live and self._copy(live[name], fresh):
                     moving[name] = None
             self._unpublished, self._moving, self._fresh_at = {}, moving, now
+            if changed:
+                self._fresh_version = object()
         return fresh
+
+    @property
+    def fresh_version(self) -> object:
+        self.fresh()
+        return self._fresh_version
 
     def seen_by(self, slot: Slot) -> Attributes:
         """An ad that was built after a slot lost an attribute never had it."""
@@ -129,6 +137,8 @@ class CrossSlot:
                 changed |= self._overwrite(key, fresh.get(key), lingers)
         self.unseen, self.due = {}, NEVER
         self.refreshes += 1
+        if changed:
+            self.seen_version = object()
         if self._moving and changed:  # copies may read copies
             self._fresh_at, self.due = -1, self.machine.env.now + 1
         elif self._moving and self.settings.evaluate_slot_attrs:

@@ -171,14 +171,14 @@ class SlotConfig:
         is_passing = key in publish.PASSING or key in settings.job_attrs or key == "globaljobid"
         return key in map(fold, self.facts) or not (is_latch or of_others or is_passing)
 
-    def _more(self, crossed: Callable[[Slot], Attributes]) -> tuple[Any, ...]:
+    def _more(self, crossed: Callable[[Slot], Attributes], *versions: str) -> tuple[Any, ...]:
         """For a Form: the attributes whose names differ from machine to machine, and how to tell one."""
         is_cross, devices = self.settings.cross_names.fullmatch, self.settings.device_names
         has_devices = any(resource.devices for resource in self.settings.resources)
         if not self.settings.slot_attrs:
             return (Slot.device_ads, devices.__contains__) if has_devices else ()
         if not has_devices:
-            return crossed, is_cross
+            return crossed, is_cross, versions
         return (lambda slot: crossed(slot) | slot.device_ads()), (lambda key: key in devices or is_cross(key))
 
     def _forms(self) -> tuple[Form, Form]:
@@ -198,12 +198,17 @@ class SlotConfig:
         names = {"rank": "Rank", **{fold(name): name for name in (*every, *self.facts)}, **ad.names}
         forms = []
         for table, attrs, hidden, more in (
-            (own, ad.flat(), frozenset[str](), publish.seen),
-            (every, {"rank": 0.0, **ad.flat()}, self.private - fixed, publish.fresh),
+            (own, ad.flat(), frozenset[str](), (publish.seen, "machine.cross.seen_version", "ad_age")),
+            (
+                every,
+                {"rank": 0.0, **ad.flat()},
+                self.private - fixed,
+                (publish.fresh, "machine.cross.fresh_version"),
+            ),
         ):
             base = Ad({key: expr for key, expr in attrs.items() if key not in hidden}, names=names)
             getters = {fold(name): how for name, how in table.items() if fold(name) not in fixed}
-            forms.append(Form(base, getters | facts, publish.STAMPS, *self._more(more)))
+            forms.append(Form(base, getters | facts, publish.STAMPS, *self._more(*more)))
         return forms[0], forms[1]
 
     def _policy(self, name: str) -> Expr:

@@ -28,6 +28,7 @@ from classad.syntax.nodes import Expr, Node, scope_of, unwrap
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, Value, fold, identity, is_true
 
 FEW: Final = 24  # classes that are quicker to evaluate than to take apart
+_WIDE: Final = 32  # attributes
 MAX_DEPTH: Final = 40  # of taking apart; the evaluator, with its guard against cycles, does the rest
 _MAX_CELLS: Final = 100_000_000  # rows times terms kept
 _MIN_TERMS, _MAX_TERMS = 4096, 50_000
@@ -182,6 +183,7 @@ class Term:
 
     __slots__ = (
         "_attributes",
+        "_by_ad",
         "_by_code",
         "_coded_as",
         "_column",
@@ -216,6 +218,7 @@ class Term:
         self._attributes = [terms.storage.attribute(key) for key in reads.my]
         self._column: Column | None = None
         self._by_code: Distinct | None = None
+        self._by_ad: dict[int, tuple[Ad, Value]] | None = None
         self._coded_as: Distinct | None = None  # the attribute's values, to which those belong
         self._parts: dict[tuple[Hashable, bool], Term | Column] = {}
 
@@ -260,12 +263,24 @@ class Term:
             return Column(storage.zeros, Distinct(self._values([EMPTY])))
         if len(attributes) == 1 and not attributes[0].nodes:
             return self._by_value(attributes[0])
+        if self._by_ad is not None:
+            return self._by_changed_rows(self._by_ad)
         if math.prod([attribute.distinct.size for attribute in attributes]) > FEW and (
             column := self._apart()
         ):
             return column
+        if len(attributes) > _WIDE and not found.clock and self._column is not None:
+            return self._by_changed_rows({})
         codes, rows = storage.classes(found.my)
         return Column(codes, Distinct(self._values(map(storage.ads.__getitem__, rows.tolist()))))
+
+    def _by_changed_rows(self, known: dict[int, tuple[Ad, Value]]) -> Column:
+        """For a sum over 64 other slots: hardly two rows agree in it all, and most have not changed."""
+        storage = self._terms.storage
+        new = [ad for ad in storage.ads if id(ad) not in known]
+        known.update(zip(map(id, new), zip(new, self._values(new), strict=True), strict=True))
+        self._by_ad = {id(ad): known[id(ad)] for ad in storage.ads}
+        return Column(storage.every_row, Distinct([known[id(ad)][1] for ad in storage.ads]))
 
     def _by_value(self, attribute: Attribute) -> Column:
         """The column shares the attribute's codes, so when rows change only new values cost anything."""

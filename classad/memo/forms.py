@@ -73,7 +73,7 @@ class Form:
     """Ads that share `base`, and get their other attributes from an object through `getters`.
 
     `stamps` names the getters that give an instant. `more` gives attributes whose names are not known
-    beforehand, though `is_more` can tell one.
+    beforehand, though `is_more` can tell one. `more_versions` are paths that change whenever those do.
     """
 
     def __init__(
@@ -83,7 +83,9 @@ class Form:
         stamps: frozenset[str] = frozenset(),
         more: Callable[[Any], Attributes] | None = None,
         is_more: Callable[[str], object] = lambda key: False,
+        more_versions: Sequence[str] = (),
     ) -> None:
+        self._more_versions = more_versions
         self.base = Ad(base.flat(), names=base.names)
         self.getters = getters or {}
         self.stamps, self._more, self._is_more = stamps, more, is_more
@@ -95,7 +97,14 @@ class Form:
         self._answers = 0  # in all the tables
 
     def with_getters(self, getters: Mapping[str, Getter]) -> Form:
-        return Form(self.base, {**self.getters, **getters}, self.stamps, self._more, self._is_more)
+        return Form(
+            self.base,
+            {**self.getters, **getters},
+            self.stamps,
+            self._more,
+            self._is_more,
+            self._more_versions,
+        )
 
     def changes(self, key: str) -> bool:
         return key in self.getters or bool(self._is_more(key))
@@ -246,8 +255,10 @@ class Form:
             question, keys, tuple(found.target & schema.keys), tuple(sorted(found.target - schema.keys))
         )
         paths = {key: how for key in keys if isinstance(how := self.getters.get(key), str)}
-        if found.random or len(paths) < len(keys):
+        has_versions = MORE in keys and self._more_versions
+        if found.random or len(paths) < len(keys) - (1 if has_versions else 0):
             return plan
+        paths |= {path: path for path in has_versions or ()}
         if not found.clock and not plan.job_keys:
             plan.read = _reader(paths.values())
         elif not found.clock:

@@ -138,3 +138,20 @@ def test_the_preempting_owner_is_a_bare_name():
     pool.run_until(10)
     slot = pool.slot("slot1_1@n1")
     assert (slot["PreemptingOwner"], slot["PreemptingUser"]) == ("bob", "bob@example.org")
+
+
+@pytest.mark.parametrize("is_evaluated", [True, False])
+def test_a_start_that_sums_over_many_slots_is_the_same_without_shortcuts(is_evaluated):
+    heavy = " + ".join(f'(slot1_{n}_Heavy =?= true && slot1_{n}_Activity =?= "Busy")' for n in range(1, 49))
+    config = f"STARTD_JOB_ATTRS = Heavy\nSTARTD_SLOT_ATTRS = Activity, Heavy\nSTARTD_EVAL_SLOT_ATTRS = {is_evaluated}\n"
+    config += f"START = DynamicSlot =?= true || TARGET.Heavy =!= true || {heavy} < 2"
+    runs = []
+    for shortcuts in (True, False):
+        pool = Rig(config, machines=3, timers=TIMERS, shortcuts=shortcuts)
+        for t in range(0, 200, 40):
+            pool.run_until(t)
+            pool.queue("+Heavy = $(Process) % 2 == 0", 8, f"user{t}", parse("10 + random(60)"))
+        pool.run_until(300)
+        runs.append((pool.log.jobs, pool.log.steps()))
+    assert runs[0] == runs[1]
+    assert {event.event for event in runs[0][0]} == {"submit", "execute", "terminated"}

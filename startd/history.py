@@ -16,6 +16,8 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
+from startd.claim import NO_CLAIM
+
 if TYPE_CHECKING:
     from startd.machine import Machine
     from startd.slot import Slot
@@ -47,10 +49,11 @@ _CLAIM: Final = _Fields(
     """job rank activations job_start since running suspended job_run_time job_suspend_time run_time
     suspend_time retirement pledged_vacate_time accepted_while_draining"""
 )
+_NO_CLAIM: Final = _CLAIM.of(NO_CLAIM)
 _STATISTICS: Final = _Fields(
     "starts by_rank by_priority recent_starts recent_by_rank recent_by_priority tallies older"
 )
-_SLOTS: Final = _Fields("slots roots")
+_SLOTS: Final = _Fields("slots roots")  # `attrgetter` gives a tuple only for two names or more
 _PHASE: Final = _Fields("phase state")
 _CHILDREN: Final = _Fields("children changed")
 
@@ -66,7 +69,11 @@ class History:
     def end_second(self, machine: Machine) -> None:
         log, second = self._log, self.latest
         for slot in self.changed:
-            slot.image = (_SLOT.of(slot), _CLAIM.of(slot.claim))
+            if slot.phase:  # a deleted slot never changes again
+                claim = slot.claim
+                slot.image = _SLOT.of(slot), _NO_CLAIM if claim is NO_CLAIM else _CLAIM.of(claim)
+            else:
+                slot.image = None
         if second > self.first:
             log.append((second, self.changed, self._statistics))
             while log[0][0] <= second - self.span:

@@ -143,7 +143,8 @@ def test_the_preempting_owner_is_a_bare_name():
 @pytest.mark.parametrize("is_evaluated", [True, False])
 def test_a_start_that_sums_over_many_slots_is_the_same_without_shortcuts(is_evaluated):
     heavy = " + ".join(f'(slot1_{n}_Heavy =?= true && slot1_{n}_Activity =?= "Busy")' for n in range(1, 49))
-    config = f"STARTD_JOB_ATTRS = Heavy\nSTARTD_SLOT_ATTRS = Activity, Heavy\nSTARTD_EVAL_SLOT_ATTRS = {is_evaluated}\n"
+    config = "STARTD_JOB_ATTRS = Heavy\nSTARTD_SLOT_ATTRS = Activity, Heavy\n"
+    config += f"STARTD_EVAL_SLOT_ATTRS = {is_evaluated}\n"
     config += f"START = DynamicSlot =?= true || TARGET.Heavy =!= true || {heavy} < 2"
     runs = []
     for shortcuts in (True, False):

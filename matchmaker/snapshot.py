@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import repeat
 from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from classad.ad import Ad
+from classad.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -31,6 +32,40 @@ class Snapshot:
     daemons: Sequence[Ad] = ()  # the negotiator's, the schedds' and defrag's own ads, and the submitters'
     users: Sequence[Ad] = ()  # as `condor_qusers -long` prints them, with a ScheddName added
     doubts: Sequence[Doubt] = ()  # what a capture could not get
+
+
+def once_each(slots: Sequence[Ad], jobs: Sequence[Ad]) -> tuple[Sequence[Ad], Sequence[Ad], list[Diagnostic]]:
+    """Dumps that overlap list some slots or jobs twice. The newer ad of each counts."""
+    kept = _newest(slots, lambda slot: slot.get("name")), _newest(jobs, _job_identity)
+    warnings = [
+        Diagnostic(
+            f"{what} that are listed again ({count:,}) count once, as their newest ad has them",
+            None,
+            "warning",
+            "listed-twice",
+        )
+        for what, count in (("slots", len(slots) - len(kept[0])), ("jobs", len(jobs) - len(kept[1])))
+        if count
+    ]
+    return *kept, warnings
+
+
+def _job_identity(job: Ad) -> Hashable:
+    """With no GlobalJobId to name its schedd, an id may be that of two jobs."""
+    if (whole := job.get("globaljobid")) is not None:
+        return whole, job.get("clusterid"), job.get("procid")
+    return None if "procid" not in job else tuple(map(job.get, ("clusterid", "procid", "owner", "qdate")))
+
+
+def _newest(ads: Sequence[Ad], identity: Callable[[Ad], Hashable]) -> Sequence[Ad]:
+    keys = [identity(ad) or ad for ad in ads]
+    if len(set(keys)) == len(keys):
+        return ads
+    newest: dict[Hashable, Ad] = {}
+    for key, ad in zip(keys, ads, strict=True):
+        if key not in newest or (dump_time([ad]) or 0) >= (dump_time([newest[key]]) or 0):
+            newest[key] = ad
+    return list(newest.values())
 
 
 def dump_time(*dumps: Sequence[Ad]) -> int | None:

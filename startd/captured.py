@@ -182,6 +182,8 @@ class CapturedMachineReader:
             facts = slot.ad.base | slot.ad.attrs
             for key in (*worked_out.intersection(facts), *crossed, *devices):
                 facts.pop(key, None)
+            if slot.ad.get("draining") is True and not self._as_dumped:
+                facts.pop("start", None)  # it is the drain's, and the machine's own comes back afterwards
             change = self._change(slot.ad, facts, plan, configured, before)
             self.assumed.update(change.assumed)
             self.replaced.update(change.replaced)

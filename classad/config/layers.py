@@ -10,13 +10,12 @@ readings: one for "gpu1.config" and one for "no file".
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
 from typing import Any, Final, TypeAlias, TypeVar
 
-from attrs import Factory, define, evolve, field, frozen
+from attrs import Factory, define, evolve, frozen
 
 from classad.config import knobs
 from classad.config.files import Files
@@ -75,8 +74,8 @@ class Reading:
 class Audience:
     """The daemons that read something. With no subsystems or no hosts, all do."""
 
-    subsystems: tuple[str, ...] = field(default=(), converter=tuple[str, ...])
-    hosts: tuple[str, ...] = field(default=(), converter=tuple[str, ...])  # names, or patterns with * and ?
+    subsystems: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()  # names, or patterns with * and ?
     others: bool = False  # all but those hosts
 
     @classmethod
@@ -86,7 +85,7 @@ class Audience:
         roles = list(roles) or (["startd"] if patterns else [])
         if unknown := [role for role in roles if role not in ROLES]:
             raise InputError(f"there is no role {unknown[0]}; the roles are {', '.join(ROLES)}")
-        return cls([subsystem for role in roles for subsystem in ROLES[role]], patterns)
+        return cls(tuple([subsystem for role in roles for subsystem in ROLES[role]]), tuple(patterns))
 
     @cached_property
     def _names(self) -> frozenset[str]:
@@ -122,8 +121,8 @@ class Step:
         return [self.kind, self.name, self.text, [list(who.subsystems), list(who.hosts), who.others]]
 
     @classmethod
-    def from_json(cls, kind: str, name: str, text: str, audience: Iterable[Any] = ()) -> Step:
-        return cls(kind, name, text, Audience(*audience))
+    def from_json(cls, kind: str, name: str, text: str, audience: Sequence[Any] = ((), (), False)) -> Step:
+        return cls(kind, name, text, Audience(tuple(audience[0]), tuple(audience[1]), audience[2]))
 
     def take(self, reader: ConfigReader) -> None:
         if self.kind == "path":
@@ -133,6 +132,8 @@ class Step:
         elif self.kind == "value":
             reader.assign(*_assignment(self.name, self.text, "<setting>", 0))
         elif self.kind == "definitions":
+            import json
+
             saved = json.loads(self.text)
             reader.paths += saved["paths"]
             for name, value, file, line, source, template in saved["definitions"]:
@@ -219,12 +220,11 @@ class Layer:
 _NOTHING: Final = Outcome()
 
 
-@define
 class _Watch:
     """Notes what one reading asks about its host."""
 
-    reading: Reading
-    asked: list[tuple[Question, Hashable]] = Factory(list)
+    def __init__(self, reading: Reading) -> None:
+        self.reading, self.asked = reading, list[tuple[Question, Hashable]]()
 
     def look(self, beneath: Callable[[str], Text | None], key: str) -> Text | None:
         if key in HOST_FACTS:

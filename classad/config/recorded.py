@@ -63,4 +63,4 @@ def steps_for(
             else:
                 audiences[text, tuple(own), False].append(subsystem)
     for (text, hosts, are_others), subsystems in audiences.items():
-        yield Step("definitions", "", text, Audience(subsystems, hosts, are_others))
+        yield Step("definitions", "", text, Audience(tuple(subsystems), hosts, are_others))

@@ -47,13 +47,6 @@ def open_folder(path: str) -> CaptureFolder:
     return folder
 
 
-def capture_named_by(path: str) -> CaptureFolder | None:
-    """As a configuration, a capture's folder stands for that of each role, and so does its pool.config."""
-    folder = (os.path.dirname(path) or ".") if os.path.basename(path) == POOL_CONFIG else path
-    found = CaptureFolder(folder) if os.path.isdir(folder) else None
-    return found if found and found.is_captured else None
-
-
 class CaptureFolder:
     """`names` are the folder's files, and `read` gives the text of one: for those who keep what is read."""
 
@@ -140,7 +133,7 @@ class CaptureFolder:
         for saved in configs:
             path = str(Path(self.path, "config", os.path.basename(saved.file)))
             if saved.role == "schedd" and saved.name == schedds[0]:  # also for one that a scenario adds
-                yield Step("path", path, "", Audience(ROLES["schedd"], schedds[1:], others=True))
+                yield Step("path", path, "", Audience(ROLES["schedd"], tuple(schedds[1:]), others=True))
             elif saved.role:
                 yield Step("path", path, "", Audience(subsystems[saved.role], saved.hosts))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,14 +16,15 @@ from classad.cli.options import Arguments, Option
 from classad.cli.running import warn
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.formats.files import read_ads
-from matchmaker.capture.folder import POOL_CONFIG, capture_named_by, open_folder
-from matchmaker.snapshot import Snapshot, dump_time
+from matchmaker.snapshot import Snapshot, dump_time, once_each
 
 if TYPE_CHECKING:
     from classad.config import Config
+    from matchmaker.capture.folder import CaptureFolder
     from matchmaker.live.pool import LivePool
     from matchmaker.live.remote import RemotePool
 
+_POOL_CONFIG = "pool.config"
 CONFIG = Option("config", "PATH", "a configuration file or folder; repeatable", shortest=4)
 JSON = Option("json", help="print JSON", shortest=2)
 SIM = Option("sim", "DIR", "a stored run", shortest=3)
@@ -64,25 +64,19 @@ class Inputs:
             raise InputError("-from and -sim each name a whole pool; give one of them")
         if "when" in arguments and "sim" not in arguments:
             raise InputError("-when needs -sim DIR")
-        path = arguments.get("from")
-        self.folder = open_folder(path) if path else None
-        given = arguments.all("config")
-        if path and self.folder and self.folder.has_config and given and not self._reads_folder_first():
-            message = "its configuration is not read, since -config takes its place"
-            warn(
-                [
-                    Diagnostic(
-                        message,
-                        Location(path),
-                        "note",
-                        fix=f"to lay a change over it, put -config {path} first",
-                    )
-                ]
-            )
+        self.folder: CaptureFolder | None = None
+        if path := arguments.get("from"):
+            from matchmaker.capture.folder import open_folder
+
+            self.folder = open_folder(path)
+            if self.folder.has_config and "config" in arguments and not self._reads_folder_first():
+                message = "its configuration is not read, since -config takes its place"
+                fix = f"to lay a change over it, put -config {path} first"
+                warn([Diagnostic(message, Location(path), "note", fix=fix)])
 
     def _reads_folder_first(self) -> bool:
         own = Path(self.arguments.get("from") or "").resolve()
-        return any(Path(path).resolve() in (own, own / POOL_CONFIG) for path in self.arguments.all("config"))
+        return any(Path(path).resolve() in (own, own / _POOL_CONFIG) for path in self.arguments.all("config"))
 
     def paths(self, option: str) -> list[str]:
         """The files that an option names, or else the one for it in the `-from` folder."""
@@ -166,7 +160,7 @@ class Inputs:
         if not paths and self.folder:
             config = self.folder.config(config, lambda: self.userprio)
         for path in paths:
-            saved = capture_named_by(path)
+            saved = _capture_named_by(path)
             config = saved.config(config) if saved else config.extended([path])
         return config
 
@@ -174,7 +168,7 @@ class Inputs:
     def reads_a_capture(self) -> bool:
         """Whether each role has a configuration of its own."""
         paths = self.arguments.all("config")
-        return any(map(capture_named_by, paths)) if paths else bool(self.folder and self.folder.is_captured)
+        return any(map(_capture_named_by, paths)) if paths else bool(self.folder and self.folder.is_captured)
 
     @cached_property
     def now(self) -> int:
@@ -206,7 +200,9 @@ class Inputs:
             if self.has_config or self.simulated
             else with_reported_quotas(self.config, self.userprio)
         )
-        snapshot = Snapshot(config, self.now, self.slots, self.jobs, self.userprio)
+        slots, jobs, repeats = once_each(self.slots, self.jobs)
+        warn(repeats)
+        snapshot = Snapshot(config, self.now, slots, jobs, self.userprio)
         if folder := self.folder:
             lacking = [each for each in folder.index.missing if not self._replaces(each.part)]
             doubts = [doubt for each in lacking for doubt in each.doubts()]
@@ -236,10 +232,16 @@ class Inputs:
         if self.paths("userprio") and not any("priority" in ad or "priorityfactor" in ad for ad in accounts):
             problem = "no priorities in this file, so every submitter counts as new"
             yield Diagnostic(problem, self._place("userprio"), "warning")
-        for name, times in Counter(slot.get("name") for slot in self.slots).most_common(1):
-            if times > 1:
-                problem = f"{times} slots are named {name}; only the last of a name counts"
-                yield Diagnostic(problem, None, "warning")
+
+
+def _capture_named_by(path: str) -> CaptureFolder | None:
+    """As a configuration, a capture's folder stands for that of each role, and so does its pool.config."""
+    folder = Path(path).parent if Path(path).name == _POOL_CONFIG else Path(path)
+    if not (folder / ".matchmaker").exists() and not (folder / "capture.json").exists():
+        return None
+    from matchmaker.capture.folder import CaptureFolder
+
+    return CaptureFolder(str(folder))
 
 
 def _lacking(ads: Sequence[Ad], key: str, *others: str) -> list[int]:

@@ -17,7 +17,7 @@ from matchmaker.output.words import span
 from matchmaker.scenario.draws import Duration
 from matchmaker.scenario.stage import MAX_MACHINES, Configs, Cue, Stage
 from matchmaker.scenario.values import FileName, KeyProblem
-from matchmaker.snapshot import Snapshot, dump_time
+from matchmaker.snapshot import Snapshot, dump_time, once_each
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -86,8 +86,10 @@ class CapturedSection:
         from matchmaker.pool.captured import RunTimes, in_a_paragraph, load
 
         configs, pool, saved = stage.configs, stage.pool, self._saved(stage.configs)
-        dumps = [self._ads(configs, key) for key in ("slots", "jobs", "userprio", "daemons", "users")]
-        snapshot = Snapshot(configs.before_any_change(), pool.start, *dumps)
+        slots, jobs, repeats = once_each(self._ads(configs, "slots"), self._ads(configs, "jobs"))
+        others = [self._ads(configs, key) for key in ("userprio", "daemons", "users")]
+        snapshot = Snapshot(configs.before_any_change(), pool.start, slots, jobs, *others)
+        stage.warn(repeats)
         stage.count_jobs(len(snapshot.jobs))
         rate = _number("load", configs.pool_changes.get("load", self.load), _MOST_LOAD)
         history = self._ads(configs, "history", None if rate else _OF_FINISHED_JOBS)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -19,6 +18,7 @@ from matchmaker.output.units import time_text
 from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
 from matchmaker.pool.captured import timers
 from matchmaker.pool.captured.factories import resume_factories
+from matchmaker.pool.captured.machines import is_of_the_layout
 from matchmaker.pool.captured.runtimes import Estimator, RunTimes
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.pool.records import Observer
@@ -40,7 +40,6 @@ from startd.startd import Startd
 _NOTHING_KNOWN: Final = RunTimes()
 _IDLE_CLAIMS_LAST: Final = 2  # seconds, so that the first cycle sees them as the dump does
 _TELLING: Final = ("START", "IS_OWNER", "PREEMPT", "SUSPEND", "CLAIM_WORKLIFE")  # the rest follows from these
-_LAYOUT_KNOBS: Final = ("NUM_CPUS", "NUM_SLOTS", "MEMORY", "MACHINE_RESOURCE_", "SLOT_TYPE_")
 
 
 class Started(NamedTuple):
@@ -214,11 +213,8 @@ class Loader:
             self._note_layout(now, self.snapshot.config.view("STARTD", host=now.host))
 
     def _note_layout(self, now: Config, before: Config) -> None:
-        for knob in [knob for prefix in _LAYOUT_KNOBS for knob in now.names(prefix)]:
-            is_layout = not knob.upper().startswith("SLOT_TYPE_") or re.search(
-                r"(?i)\d(_PARTITIONABLE)?$", knob
-            )
-            if is_layout and self.slots and now.text(knob) != before.text(knob):
+        for knob in filter(is_of_the_layout, now.names()):
+            if self.slots and now.text(knob) != before.text(knob):
                 self.note(
                     "left-out",
                     f"{knob} does not change the captured machines, which keep their slots",

@@ -27,8 +27,6 @@ from matchmaker.whatif.check.settings import ChangedSetting, Difference
 from matchmaker.whatif.check.trials import Plan, play_forward, play_on_empty
 
 _LEAST: Final = 1_200  # seconds that a job is taken to run, and that it runs past the longest time named
-_MOST_CYCLES: Final = 30  # for each of those run times, in a large pool
-_LARGE: Final = 2_000  # jobs and slots
 
 
 @frozen
@@ -76,6 +74,9 @@ def check(
 
 
 def _unreadable(result: CheckResult, error: Diagnostic) -> CheckResult:
+    error = evolve(
+        error, location=error.location or next((each.location for each in result.settings if each.role), None)
+    )
     is_told = any(harm.kind == "unreadable" for harm in result.harms)
     harms = result.harms if is_told else [of_finding(evolve(error, severity="error")), *result.harms]
     return evolve(result, harms=harms, caveats=("Nothing was played, since the change cannot be read.",))
@@ -102,20 +103,21 @@ def _played(
         list(largest_submissions(past)) if "schedd" in difference.roles else [],
         any(each.role == "startd" and is_of_the_layout(each.name) for each in difference.settings),
     )
-    is_large = len(snapshot.jobs) + len(snapshot.slots) > _LARGE
-    old, new = (_with_few_cycles(side, runtime) if is_large else side for side in (snapshot.config, after))
+    # A schedd counts its jobs whenever there is news. To do so every few minutes for weeks adds only time.
+    rarely = {"SCHEDD.SCHEDD_INTERVAL": f"max({{$(SCHEDD_INTERVAL), {runtime // 100}}})"}
+    old, new = snapshot.config.with_values(rarely), after.with_values(rarely)
 
     def part(number: int, done: int, total: int) -> None:
         progress(100 * number + 100 * done // total, 300)
 
     forward_before, empty_before = (
         play_forward(plan, old, partial(part, 0)),
-        play_on_empty(plan, snapshot.config),
+        play_on_empty(plan, old),
     )
     started = {what for what, story in empty_before.stories.items() if story.started}
     try:
         forward_after = play_forward(plan, new, partial(part, 1))
-        empty_after = play_on_empty(plan, after, started)
+        empty_after = play_on_empty(plan, new, started)
     except InputError as error:
         return _unreadable(result, error.diagnostic)
     harms = Judge(difference.settings, result.harms, snapshot.now).harms(
@@ -132,10 +134,3 @@ def _played(
         )
     caveats += dict.fromkeys(doubt.text for doubt in snapshot.doubts)
     return CheckResult(result.settings, [*result.harms, *harms], 2 * runtime, tuple(caveats))
-
-
-def _with_few_cycles(config: Config, runtime: int) -> Config:
-    """Days of cycles that find a full pool would take minutes, and show nothing."""
-    if config.view("NEGOTIATOR").integer("NEGOTIATOR_INTERVAL") >= (interval := runtime // _MOST_CYCLES):
-        return config
-    return config.with_values({"NEGOTIATOR.NEGOTIATOR_INTERVAL": str(interval)})

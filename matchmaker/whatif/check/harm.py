@@ -98,12 +98,9 @@ class Judge:
                 whose = (
                     many(count, "queued job") if what.role == "queued" else f"jobs like {count:,} recent ones"
                 )
-                is_first_spell = trouble.event.time - trouble.after == self._now and what.role == "queued"
-                when = (
-                    f"{span(trouble.after)} after the change"
-                    if is_first_spell
-                    else f"after {span(trouble.after)} {trouble.state}"
-                )
+                when = f"after {span(trouble.after)} {trouble.state}"
+                if what.role == "queued":
+                    when = f"{span(trouble.event.time - self._now)} after the change, while {trouble.state}"
                 how = f"{kind} {when}: {trouble.event.reason}".removesuffix(": ")
                 place = self._blame(kind, trouble.event.reason)
                 yield Harm(kind, count, f"{whose} would be {kind}", f"{what.name} is {how}", place)
@@ -143,18 +140,26 @@ class Judge:
             )
 
     def _less_work(self, before: Trial, after: Trial) -> Iterator[Harm]:
-        if after.work < _LEAST_WORK * before.work:
-            late = [
-                what
-                for what, old in before.stories.items()
-                if old.started and not after.stories[what].started
-            ]
+        if after.most_cores < _LEAST_WORK * before.most_cores:
+            summary = (
+                f"the waiting jobs would get {many(after.most_cores, 'core')} at"
+                f" most, and not {before.most_cores:,}"
+            )
+        elif after.work < _LEAST_WORK * before.work:
             summary = (
                 f"the waiting jobs would get {after.work / before.work:.0%} of"
                 " the core time that they get now"
             )
-            example = f"{late[0].name} no longer starts in the time played" if late else ""
-            yield Harm("less-work", len(late), summary, example, self._blame("less-work", ""))
+        else:
+            return
+        delays = {
+            what: after.stories[what].longest.get("idle", 0) - old.longest.get("idle", 0)
+            for what, old in before.stories.items()
+        }
+        late = [what for what, delay in delays.items() if delay > _TOLERANCE]
+        worst = max(late, key=delays.__getitem__, default=None)
+        example = f"{worst.name} waits at least {span(delays[worst])} longer" if worst else ""
+        yield Harm("less-work", len(late), summary, example, self._blame("less-work", ""))
 
 
 def _worse(one: Trial, other: Trial) -> dict[tuple[str, int], list[tuple[Subject, Trouble]]]:

@@ -35,6 +35,7 @@ _READERS: Final = {
 _PREFIXES: Final = tuple([f"{fold(subsystem)}." for subsystems in ROLES.values() for subsystem in subsystems])
 _OF_TIME: Final = re.compile("time|date|idle|duration|age$|start$|entered|bday")
 _SET_BY_A_TRANSFORM: Final = re.compile(r"(?im)^\s*(?:set|default|evalset)\s+(\w+)[\s=]+(.*)")
+_FEEDS_RULES: Final = re.compile(r"(?i)startd |schedd (?:job_transform|\w+_names$)")  # a role, and a setting
 _YEAR: Final = 366 * 86_400
 _WEEK: Final = 8 * 86_400
 _SAMPLES: Final = 200
@@ -109,13 +110,15 @@ class Difference:
             yield ChangedSetting(each.role, each.name, each.before, each.after, each.location, some)
 
     def longest_time(self, jobs: Sequence[Ad]) -> int:
-        """That a changed rule names. Rules work together, so a role's others count too, up to a week."""
+        """That a changed rule names. Where a change feeds a role's other rules, those count, up to a week."""
         slots = list({startd_of(slot): slot for slot in self._snapshot.slots}.values())
         ads = [EMPTY, *_spread(jobs), *_spread(slots)]
         changed = {text for each in self.settings if each.role and (text := each.after)}
         others = {
             text
-            for role in self.roles - {"negotiator"}
+            for role in {
+                each.role for each in self.settings if _FEEDS_RULES.match(f"{each.role} {each.name}")
+            }
             for _, after in self._views[role]
             for name in after.names()
             if (knob := knobs.find_knob(name))

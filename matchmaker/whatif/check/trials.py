@@ -6,7 +6,9 @@ briefly, to see whether it can start at all, and then for as long as such jobs r
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import math
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 from attrs import Factory, define, evolve, frozen
@@ -39,7 +41,7 @@ _STATES: Final = {
 }
 _BRIEF: Final = 1  # seconds that a job runs while we see whether it starts
 _PATIENCE: Final = 86_400  # for a job that started before the change, and may now wait for the night
-_STEPS: Final = 24
+_GROWTH: Final = 1.125  # of the time played, from one cycle to the next
 _PLAIN_JOB: Final = "executable = job\ntransfer_executable = false\nqueue\n"
 
 
@@ -93,6 +95,7 @@ class Trial:
     stories: dict[Subject, JobStory] = Factory(dict)
     refused: dict[Subject, str] = Factory(dict)  # with the reason
     work: int = 0  # core-seconds of the runs that began in it
+    most_cores: int = 0  # that those runs held at once
     waiting: Snapshot | None = None  # the pool, if jobs that were expected to start did not
     keys: dict[Subject, JobKey] = Factory(dict)
 
@@ -106,7 +109,8 @@ class _Play:
         self.trial = Trial()
         self._stories: dict[JobKey, JobStory] = {}
         self._already_held: set[JobKey] = set()
-        self._running: dict[JobKey, JobEvent] = {}
+        self._running: dict[JobKey, tuple[int, int]] = {}  # since when, and on how many cores
+        self._cores = 0
         self._reason, self._plain_job = "", submit_from_text(_PLAIN_JOB)
         self.pool = Pool(config, now, observer=self._observe, keep_history=False)
 
@@ -128,6 +132,8 @@ class _Play:
                 self._add(story, key, event)
 
     def _add(self, story: JobStory, key: JobKey, event: JobEvent) -> None:
+        if story.state == "running" and event.attempt:
+            story.since = event.attempt.started  # which may be before the capture
         if event.event == "held" and key in self._already_held:
             self._already_held.remove(key)
         elif trouble := TROUBLES.get(event.event):
@@ -138,12 +144,15 @@ class _Play:
             story.end_spell(event.time)
             self._count_work(key, event.time)
             story.state, story.since = _STATES.get(event.event, "gone"), event.time
-        if event.event == "execute" and event.time > self.pool.start:
-            self._running[key] = event
+        if event.event == "execute" and event.attempt and event.time > self.pool.start:
+            self._running[key] = event.time, event.attempt.cpus
+            self._cores += event.attempt.cpus
+            self.trial.most_cores = max(self.trial.most_cores, self._cores)
 
     def _count_work(self, key: JobKey, now: int) -> None:
-        if (began := self._running.pop(key, None)) and began.attempt:
-            self.trial.work += began.attempt.cpus * (now - began.time)
+        began, cpus = self._running.pop(key, (now, 0))
+        self.trial.work += cpus * (now - began)
+        self._cores -= cpus
 
     def submit(self, what: Subject, job: PastJob, ad: Ad | None, runtime: int, size: int = 1) -> int | None:
         """With no ad, that user's plainest submit file."""
@@ -171,6 +180,22 @@ class _Play:
     def run_for(self, seconds: int) -> None:
         self.pool.run_until(self.pool.elapsed + seconds)
 
+    def ever_faster(self, seconds: int) -> Iterator[int]:
+        """Play on, and yield the percentage done. Weeks of cycles would take minutes, and show nothing new.
+
+        So the negotiator's timer is put back as time goes by, and no job waits over an eighth longer for it.
+        """
+        cycles, start, played = self.pool.cycles, self.pool.elapsed, 0
+        usual = cycles.interval
+        try:
+            while played < seconds:
+                cycles.interval = max(usual, round(played * (_GROWTH - 1)))
+                played = min(seconds, played + cycles.interval)
+                self.pool.run_until(start + played)
+                yield round(100 * math.log1p(played / usual) / math.log1p(seconds / usual))
+        finally:
+            cycles.interval = usual
+
     def unstarted(self) -> set[Subject]:
         return {
             what for what, story in self.trial.stories.items() if story.state == "idle" and not story.started
@@ -197,9 +222,8 @@ def play_forward(plan: Plan, config: Config, progress: Progress) -> Trial:
     load(play.pool, plan.snapshot, plan.times)
     for job, _ in plan.largest:  # is there room in the queue for one more?
         play.try_to_submit(Subject("next job", f"a job of {job.owner} on {job.schedd}"), job, 1)
-    for step in range(1, _STEPS + 1):
-        play.pool.run_until(2 * plan.runtime * step // _STEPS)
-        progress(step, _STEPS)
+    for part in play.ever_faster(2 * plan.runtime):
+        progress(part, 100)
     return play.finish()
 
 
@@ -228,7 +252,7 @@ def play_on_empty(plan: Plan, config: Config, expected: Collection[Subject] = ()
             play.submit_and_follow(
                 what._replace(role="long run"), kind.example, kind.ad, min(runtime, plan.runtime)
             )
-    play.run_for(2 * plan.runtime)
+    deque(play.ever_faster(2 * plan.runtime), 0)
     return play.finish()
 
 
@@ -239,10 +263,9 @@ def _see_who_starts(play: _Play, expected: Collection[Subject]) -> None:
         waiting, earlier = play.unstarted(), waiting
     play.remove(waiting.difference(expected))
     waiting.intersection_update(expected)
-    for _ in range(_STEPS):
-        if waiting:
-            play.run_for(_PATIENCE // _STEPS)
-            waiting &= play.unstarted()
+    for _ in play.ever_faster(_PATIENCE) if waiting else ():
+        if not (waiting := waiting & play.unstarted()):
+            break
     if waiting:
         play.trial.waiting = play.pool.snapshot()
     play.remove(waiting)

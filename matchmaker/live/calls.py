@@ -140,8 +140,8 @@ class Calls:
         return macros.expand(macros.table["_expanded"].value).text
 
     def do_items(self, text: str) -> list[dict[str, str]] | None:
-        queue = self._read(text).batches[0].queue
-        if not queue.variables:
+        batches = self._read(text).batches
+        if not (batches and (queue := batches[0].queue).variables):
             return None
         rows = (queue.layout.fields(queue.rows[row], len(queue.variables)) for row in queue.chosen)
         blanks = dict.fromkeys(queue.variables, "")

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from datetime import timedelta
+from types import ModuleType
 from typing import TYPE_CHECKING, Final
 
 import pytest
@@ -31,6 +32,20 @@ if TYPE_CHECKING:
 # The pool lasts as long as this command, which ends when its pipe closes, also if pytest is killed.
 _HOLDER: Final = ("/bin/sh", "-c", f'echo "${POOL_VARIABLE}"; read _')
 _POLL: Final = 0.05  # seconds
+
+
+def _replace_module(name: str, ours: ModuleType, patch: pytest.MonkeyPatch) -> None:
+    """Also wherever the official one was imported already, since it would speak to a real pool."""
+    official = sys.modules.get(name)
+    patch.setitem(sys.modules, name, ours)
+    if official is None or not hasattr(official, f"{name}_impl"):
+        return
+    public = {id(vars(official)[key]): getattr(ours, key) for key in ours.__all__ if key in vars(official)}
+    public[id(official)] = ours
+    for owner, module in list(sys.modules.items()):
+        if isinstance(module, ModuleType) and owner.partition(".")[0] not in ("htcondor2", "classad2"):
+            for key in [key for key, value in vars(module).items() if id(value) in public]:
+                patch.setitem(vars(module), key, public[id(vars(module)[key])])
 
 
 class RunningPool:
@@ -77,8 +92,8 @@ class RunningPool:
         """From now on the tools and the bindings of this process, and of its children, are this pool's."""
         for name, value in PoolFolder(self._folder).variables(os.environ).items():
             patch.setenv(name, value)
-        patch.setitem(sys.modules, "htcondor2", bindings)
-        patch.setitem(sys.modules, "classad2", bindings.classad)
+        _replace_module("htcondor2", bindings, patch)
+        _replace_module("classad2", bindings.classad, patch)
         patch.setitem(sys.modules, "htcondor", None)
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 from datetime import UTC, datetime
+from types import ModuleType
 
 import pytest
 
@@ -120,3 +121,15 @@ def test_a_jobs_life():
 def test_errors_name_their_cause(use, error, words):
     with pytest.raises(error, match=words):
         use()
+
+
+def test_a_module_that_has_the_official_bindings_gets_ours_for_the_while(pool, monkeypatch):
+    official, tool = ModuleType("htcondor2"), ModuleType("tool")
+    official.htcondor2_impl, official.Schedd = object(), object()
+    tool.htcondor, tool.Schedd = official, official.Schedd
+    monkeypatch.setitem(sys.modules, "htcondor2", official)
+    monkeypatch.setitem(sys.modules, "tool", tool)
+    with monkeypatch.context() as patch:
+        pool.enter(patch)
+        assert (tool.htcondor, tool.Schedd) == (htcondor, htcondor.Schedd)
+    assert (tool.htcondor, tool.Schedd) == (official, official.Schedd)

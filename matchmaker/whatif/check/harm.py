@@ -32,7 +32,7 @@ KINDS: Final = {
     "lint": "",
 }
 _TOLERANCE: Final = 120  # seconds by which polls and periodic checks may move an event
-_LEAST_WORK: Final = 2 / 3  # of that before
+_LEAST_WORK: Final = 2 / 3  # of the cores that the waiting jobs got before
 
 
 @frozen
@@ -140,18 +140,12 @@ class Judge:
             )
 
     def _less_work(self, before: Trial, after: Trial) -> Iterator[Harm]:
-        if after.most_cores < _LEAST_WORK * before.most_cores:
-            summary = (
-                f"the waiting jobs would get {many(after.most_cores, 'core')} at"
-                f" most, and not {before.most_cores:,}"
-            )
-        elif after.work < _LEAST_WORK * before.work:
-            summary = (
-                f"the waiting jobs would get {after.work / before.work:.0%} of"
-                " the core time that they get now"
-            )
-        else:
+        if after.most_cores >= _LEAST_WORK * before.most_cores:
             return
+        summary = (
+            f"the waiting jobs would get {many(after.most_cores, 'core')} at"
+            f" most, and not {before.most_cores:,}"
+        )
         delays = {
             what: after.stories[what].longest.get("idle", 0) - old.longest.get("idle", 0)
             for what, old in before.stories.items()

@@ -178,9 +178,8 @@ def _times(text: str, ads: Sequence[Ad]) -> Iterator[float]:
                 divisors = [part.right for part in parts if type(part) is Binary and part.operator == "/"]
                 unit = max(_numbers(divisors, [EMPTY]), default=1)
                 named = [part for part in parts if part not in divisors and not reads(part).clock]
-                yield from (
-                    min(_YEAR, unit * number) for number in _numbers(named, ads if unit == 1 else [EMPTY])
-                )
+                yield from _numbers(named, ads)
+                yield from (min(_YEAR, unit * number) for number in _numbers(named, [EMPTY]))
 
 
 def _numbers(exprs: Iterable[Expr], ads: Sequence[Ad]) -> Iterator[float]:

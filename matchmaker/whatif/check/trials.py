@@ -94,8 +94,7 @@ class Trial:
 
     stories: dict[Subject, JobStory] = Factory(dict)
     refused: dict[Subject, str] = Factory(dict)  # with the reason
-    work: int = 0  # core-seconds of the runs that began in it
-    most_cores: int = 0  # that those runs held at once
+    most_cores: int = 0  # held at once by the runs that began in it
     waiting: Snapshot | None = None  # the pool, if jobs that were expected to start did not
     keys: dict[Subject, JobKey] = Factory(dict)
 
@@ -109,7 +108,7 @@ class _Play:
         self.trial = Trial()
         self._stories: dict[JobKey, JobStory] = {}
         self._already_held: set[JobKey] = set()
-        self._running: dict[JobKey, tuple[int, int]] = {}  # since when, and on how many cores
+        self._running: dict[JobKey, int] = {}  # cores
         self._cores = 0
         self._reason, self._plain_job = "", submit_from_text(_PLAIN_JOB)
         self.pool = Pool(config, now, observer=self._observe, keep_history=False)
@@ -142,17 +141,12 @@ class _Play:
         story.completed |= event.event == "terminated"
         if event.event in (*_STATES, "terminated", "aborted"):
             story.end_spell(event.time)
-            self._count_work(key, event.time)
+            self._cores -= self._running.pop(key, 0)
             story.state, story.since = _STATES.get(event.event, "gone"), event.time
         if event.event == "execute" and event.attempt and event.time > self.pool.start:
-            self._running[key] = event.time, event.attempt.cpus
+            self._running[key] = event.attempt.cpus
             self._cores += event.attempt.cpus
             self.trial.most_cores = max(self.trial.most_cores, self._cores)
-
-    def _count_work(self, key: JobKey, now: int) -> None:
-        began, cpus = self._running.pop(key, (now, 0))
-        self.trial.work += cpus * (now - began)
-        self._cores -= cpus
 
     def submit(self, what: Subject, job: PastJob, ad: Ad | None, runtime: int, size: int = 1) -> int | None:
         """With no ad, that user's plainest submit file."""
@@ -209,9 +203,8 @@ class _Play:
 
     def finish(self) -> Trial:
         now = self.pool.loop.now
-        for key, story in self._stories.items():
+        for story in self._stories.values():
             story.end_spell(now)
-            self._count_work(key, now)
         return self.trial
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
 
 from attrs import Factory, define
 
-from classad.ad import Ad, spellings
+from classad.ad import Ad, Attributes, spellings
 from classad.evaluate import Env, attribute
 from classad.syntax.nodes import Node, Record
 from classad.values import as_int, as_str, fold
@@ -17,6 +18,9 @@ from startd.layout import PlannedSlot
 from startd.resources import STANDARD, Device, Resource, Size
 from startd.settings import DEFAULT_DISK
 from startd.slot import Devices
+
+_SECONDS: Final = ("mycurrenttime", "lastheardfrom", "keyboardidle", "consoleidle")
+CLOCKS: Final = frozenset({*_SECONDS, "clockmin", "clockday"})
 
 
 @define(eq=False)
@@ -96,3 +100,15 @@ def plan_of(slot: Found, place: int, resources: Sequence[Resource]) -> PlannedSl
         slot.label, number(ad, "slotid", place), abs(number(ad, "slottypeid")), slot.is_partitionable,
         Size.of(amounts), devices_of(family, resources),
     )  # fmt: skip
+
+
+def as_of(slot: Ad, now: int) -> Ad:
+    """An ad with its clocks moved on from when it was sent. The same ad if it is no older."""
+    sent = as_int(slot.get("mycurrenttime"), now)
+    if sent >= now:
+        return slot
+    attrs: Attributes = {key: count + now - sent for key in _SECONDS if type(count := slot.get(key)) is int}
+    if type(minute := slot.get("clockmin")) is int:
+        days, attrs["clockmin"] = divmod(minute + now // 60 - sent // 60, 24 * 60)
+        attrs["clockday"] = (as_int(slot.get("clockday")) + days) % 7
+    return Ad(slot.attrs | attrs, slot.base, slot.names)

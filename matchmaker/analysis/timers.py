@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Final
 
 import numpy as np
 from attrs import evolve
 
-from classad.ad import Ad, Attributes
+from classad.ad import Ad
 from classad.columns.table import REQUIREMENTS
 from classad.config import Config
 from classad.references import reads_through
@@ -19,16 +18,8 @@ from matchmaker.analysis.slot_set import SlotSet
 from matchmaker.output.words import from_now, span
 from matchmaker.pool.captured import timers as beats
 from matchmaker.pool.captured.fates import Fate
+from startd.dumped import CLOCKS, as_of
 from startd.names import split_name
-
-_COUNTING: Final = (
-    "mycurrenttime",
-    "lastheardfrom",
-    "keyboardidle",
-    "consoleidle",
-)  # seconds, in a slot's ad
-_CLOCKS: Final = frozenset({*_COUNTING, "clockmin", "clockday"})
-_DAY: Final = 24 * 60  # minutes
 
 
 def with_timer(answer: Answer, text: str, knob: str, config: Config) -> Answer:
@@ -103,13 +94,12 @@ class Timers:
         """For a job that matches nothing: whether that is only because an ad's clocks stand still."""
         job, situation = fate.queued, self._situation
         slots, rows = situation.present, situation.unclaimed
-        if _CLOCKS.isdisjoint(reads_through([REQUIREMENTS], job).target):
+        if CLOCKS.isdisjoint(reads_through([REQUIREMENTS], job).target):
             rows = rows & slots.table.where(REQUIREMENTS, my=job)
-            if not rows.any() or _CLOCKS.isdisjoint(slots.table.reads([REQUIREMENTS]).my):
+            if not rows.any() or CLOCKS.isdisjoint(slots.table.reads([REQUIREMENTS]).my):
                 return None
         old = [slots.ads[row] for row in np.flatnonzero(rows).tolist()]
-        ages = [(ad, self._now - as_int(ad.get("mycurrenttime"), self._now)) for ad in old]
-        fresh = SlotSet([_aged(ad, age) for ad, age in ages if age > 0], situation.env)
+        fresh = SlotSet([new for ad in old if (new := as_of(ad, self._now)) is not ad], situation.env)
         if not len(fresh) or not (rows := fresh.table.matches(job)).any():
             return None
         name = fresh.name(int(rows.argmax()))
@@ -121,12 +111,3 @@ class Timers:
         return with_timer(
             answer, f"The collector's ad is {age} old, and its clocks stand still", "UPDATE_INTERVAL", config
         )
-
-
-def _aged(slot: Ad, seconds: int) -> Ad:
-    attrs: Attributes = {key: count + seconds for key in _COUNTING if type(count := slot.get(key)) is int}
-    minute, day, sent = slot.get("clockmin"), as_int(slot.get("clockday")), as_int(slot.get("mycurrenttime"))
-    if type(minute) is int:
-        days, attrs["clockmin"] = divmod(minute + (sent % 60 + seconds) // 60, _DAY)
-        attrs["clockday"] = (day + days) % 7
-    return Ad(slot.attrs | attrs, slot.base, slot.names)

@@ -178,7 +178,7 @@ class Cycles:
             if made.offline or not self.collector.hears(machine):
                 continue  # the claim finds nobody there, and the job stays idle
             timer = wiring.machines.get(machine)
-            offering = timer.daemon if timer else wiring.unbuilt
+            offering = wiring.unbuilt or (timer and timer.daemon)
             slot = offering.offer_of(made.slot) if offering else None
             if slot is None:
                 continue

@@ -6,7 +6,7 @@ A job fares as an earlier one did if it has the same values in all that the earl
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Final, TypeAlias
+from typing import TYPE_CHECKING, Final, TypeAlias
 
 from attrs import evolve, frozen
 
@@ -19,8 +19,10 @@ from classad.references import reads_through
 from classad.syntax.nodes import Expr
 from classad.values import NUMBER_TYPES, UNDEFINED, as_str, fold, identity
 from schedd.own_ad import COUNT_KEYS, idle_schedd_ad
-from schedd.submit.cluster import Cluster, LazyJobs
 from schedd.transforms.rules import Transform, TransformEvent, TransformRun, rescoped
+
+if TYPE_CHECKING:
+    from schedd.submit.cluster import Cluster
 
 _MAX_REMEMBERED: Final = 10_000
 
@@ -132,6 +134,8 @@ class Admission:
         jobs, warnings = self.admit_jobs(cluster.jobs[:1] if cluster.late else cluster.jobs, now)
         if cluster.late:
             layers = _Layers(cluster.jobs[0], self._passed(cluster.jobs[0], now))
+            from schedd.submit.cluster import LazyJobs  # a queue from a dump needs none of submit
+
             jobs = LazyJobs(
                 len(cluster.jobs),
                 lambda proc: layers.changed(job := cluster.jobs[proc], self._passed(job, now)),

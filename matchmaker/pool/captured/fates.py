@@ -10,6 +10,7 @@ from typing import Final, Literal, TypeAlias
 from attrs import Factory, define, evolve
 
 from classad.ad import Ad, Attributes
+from classad.columns import Table
 from classad.evaluate import Env
 from classad.values import as_str
 from classad.vocabulary import IDLE, ON_A_SLOT
@@ -96,7 +97,7 @@ def would_refuse(snapshot: Snapshot, slot: Ad, job: Ad) -> bool:
     free = Ad(
         {key: expr for key, expr in slot.flat().items() if key not in _OF_A_CLAIM} | _FREE, names=slot.names
     )
-    if not may_refuse(snapshot.config, [free], [job], Env(snapshot.now)):
+    if not may_refuse(snapshot.config, Table([free], Env(snapshot.now)), [job]):
         return False
     alone = evolve(snapshot, slots=[free], jobs=[job.updated({"JobStatus": IDLE})])
     return any(isinstance(fate, RefusedByStartd) for fate in fates_of(FirstCycle(alone)))

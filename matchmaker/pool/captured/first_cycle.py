@@ -49,11 +49,15 @@ class FirstCycle:
         self, snapshot: Snapshot, asked: Collection[Ad] | None = None, seed: int = 0, shortcuts: bool = True
     ) -> None:
         self._asked = asked
-        if not self._play(snapshot, seed, shortcuts):
+        holds = self._play(snapshot, seed, shortcuts, is_hopeful=True)
+        if holds and self._turns_on_room():
+            holds = self._play(snapshot, seed, shortcuts)
+        if not holds:
             self._play(snapshot, seed, shortcuts=False)
 
-    def _play(self, snapshot: Snapshot, seed: int, shortcuts: bool) -> bool:
+    def _play(self, snapshot: Snapshot, seed: int, shortcuts: bool, is_hopeful: bool = False) -> bool:
         """False if a startd or a job that stood for others did not fare as was taken for granted."""
+        self._unsure = set[str]()  # the schedds whose room may go to leftovers that are not played
         self._events: dict[_JobKey, JobEvent] = {}
         self._pool = pool = Pool(snapshot.config, snapshot.now, seed, self._observe, keep_history=False)
         pool.wiring.from_startds.refusals = refusals = list[ClaimRefusal]()
@@ -67,7 +71,7 @@ class FirstCycle:
         # The idle jobs that want no slot, or had one before the cycle.
         unqueued = [job for job in self.dumped if not job.run or job.place.is_local]
         self.unqueued = self.asked([job for job in unqueued if _was_idle(self.dumped[job])])
-        matches = self._relevant() if shortcuts else self.plan.matches
+        matches = self._relevant(is_hopeful) if shortcuts else self.plan.matches
         doubtful, samples = loader.prepare(matches)
         if self.followers:
             matches = self._unfolded_for(matches, doubtful, samples)
@@ -80,10 +84,22 @@ class FirstCycle:
         self.before = dict(self._obstacles_before())
         self._hand_over(matches)
         self._refusals = {_key(each.job): each for each in refusals}
-        leaders = [job for job, ads in self.followers.items() if ads[0] in self.granted or not job.run]
-        return not any(self.as_dumped(as_str(each.slot.get("name"))) in samples for each in refusals) and all(
-            self.followers[job][0] in self.granted and job.match and job.match.has_executed for job in leaders
-        )
+        sampled = [job for job, match in self.planned.items() if match.slot in samples]
+        return not any(map(self.refusal, sampled)) and all(map(self._stood_for_followers, self.followers))
+
+    def _turns_on_room(self) -> bool:
+        """Whether a job in question has, or counts on, leftovers that its schedd may have no room for."""
+        for queue, runs in self.runs.items():
+            for run, jobs in runs if queue.schedd in self._unsure else ():
+                counts_on_them = run in self.waiting and self.waiting[run].reason is Reason.DEPTH_FIRST
+                if any(counts_on_them or (job.match and job.match.is_leftover) for job in self.asked(jobs)):
+                    return True
+        return False
+
+    def _stood_for_followers(self, job: Job) -> bool:
+        if self.followers[job][0] in self.granted:
+            return bool(job.match and job.match.has_executed)
+        return job.run is not None
 
     def asked(self, jobs: Sequence[Job]) -> Sequence[Job]:
         asked, dumped = self._asked, self.dumped
@@ -125,22 +141,27 @@ class FirstCycle:
                 if jobs and any(found := self.obstacles(jobs)):
                     yield from ((job, each) for job, each in zip(jobs, found, strict=True) if each)
 
-    def _relevant(self) -> Sequence[Match]:
+    def _relevant(self, is_hopeful: bool) -> Sequence[Match]:
         """The matches that can bear on the jobs asked about."""
         matches = self.plan.matches
         if self._asked is None or len(matches) <= on_demand.FEW_MATCHES:
             return matches
-        hopeful = [
+        matching = [
             job
             for job in self.asked(list(self.dumped))
             if job.run
             and (job.run not in self.waiting or self.waiting[job.run].reason is not Reason.NO_MATCH)
         ]
-        queues, owners = {job.queue for job in hopeful}, {job.place.user for job in hopeful}
+        queues, owners = {job.queue for job in matching}, {job.place.user for job in matching}
         firsts = {request: _members(request)[0] for request in {match.request for match in matches}}
         rivals = {each for each, job in firsts.items() if job.queue in queues or job.place.user in owners}
         machines = {split_name(match.slot)[1] for match in matches if match.request in rivals}
-        crowded = self._crowded(self._most_starts(matches)) & {queue.schedd for queue in queues}
+        schedds = {queue.schedd for queue in queues}
+        crowded = self._crowded(self._most_starts(matches)) & schedds
+        if is_hopeful:  # that only the matches need room, as they come before all leftovers
+            full = self._crowded(Counter([match.submitter for match in matches])) & schedds
+            self._unsure = crowded - full
+            crowded = full
         return [
             each
             for each in matches
@@ -160,11 +181,16 @@ class FirstCycle:
         )
 
     def _crowded(self, most: Counter[Submitter]) -> set[str]:
-        """The schedds that may run out of room."""
-        starts = Counter[str]()
+        """The schedds in which one start may keep back another: by taking the room, or by a pause."""
+        starts, pool = Counter[str](), self._pool
         for submitter, count in most.items():
             starts[submitter.schedd] += count
-        return {name for name, count in starts.items() if count > self._pool.wiring.schedds[name].daemon.room}
+        return {
+            name
+            for name, count in starts.items()
+            if count > pool.wiring.schedds[name].daemon.room
+            or pool.config.view("SCHEDD", host=name).integer("JOB_START_DELAY") > 0
+        }
 
     def _unfolded_for(self, matches: Sequence[Match], doubtful: set[str], samples: set[str]) -> list[Match]:
         """Queue each job that may get a slot, but those that are sure to. Returns the matches to play."""

@@ -25,6 +25,7 @@ from classad.columns import Table
 from classad.columns.table import REQUIREMENTS
 from classad.config import Config
 from classad.evaluate import Env, evaluate
+from classad.match import accepts
 from classad.memo import Form, LiveAd, Question, Subject
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Node, Reference, Select, clauses
@@ -49,6 +50,7 @@ from schedd.schedd import Schedd
 from startd import resume as machines
 from startd.captured import CapturedMachineReader
 from startd.claim_checks import may_judge_otherwise
+from startd.dumped import CLOCKS, as_of
 from startd.names import split_name
 from startd.resources import STANDARD, custom_resources
 from startd.startd import Startd
@@ -207,7 +209,7 @@ class OnDemand(Loader):
         return ad if ad.get("name") == name else ad.updated({"Name": name})
 
     def offer_of(self, slot: str) -> LiveAd:
-        return LiveAd(_DumpedForm(self.published[slot]))
+        return LiveAd(_DumpedForm(self.published[self.dumped_names.get(slot, slot)]))
 
     def startd_for(self, slot: str, schedd: Schedd, match: MatchRecord) -> DaemonTimer[Startd] | None:
         machine = split_name(slot)[1]
@@ -216,6 +218,17 @@ class OnDemand(Loader):
                 self.build([machine, *islice(self._may_have_leftovers, min(_BATCH, schedd.room))])
             self._may_have_leftovers.pop(machine, None)
         return self.pool.wiring.machines.get(machine)
+
+    def _too_late(self, matches: Sequence[Match], slots: Table) -> list[str]:
+        """The slots that were matched by an old ad's clocks, and refuse by the present ones."""
+        if CLOCKS.isdisjoint(slots.reads([REQUIREMENTS]).my):
+            return []
+        pairs = zip(matches, slots.ads, strict=True)
+        return [
+            each.slot
+            for each, slot in pairs
+            if not accepts(as_of(slot, self.now), each.request.shape.ad, self.env)
+        ]
 
     def prepare(self, matches: Sequence[Match]) -> tuple[set[str], set[str]]:
         """Build the machines that these need. Returns the slots that may refuse, and the others' samples."""
@@ -227,11 +240,12 @@ class OnDemand(Loader):
             kinds.setdefault(tuple(map(self.published[match.slot].get, _KIND)), []).append(match)
         needed, samples = list[str](), set[str]()
         for alike in kinds.values():
-            slots = [self.published[match.slot] for match in alike]
-            if may_refuse(self.pool.config, slots, {match.request.shape.ad for match in alike}, self.env):
+            slots = Table([self.published[match.slot] for match in alike], self.env)
+            if may_refuse(self.pool.config, slots, {match.request.shape.ad for match in alike}):
                 needed += [match.slot for match in alike]
             else:
                 needed += [match.slot for match in alike if "@" not in match.slot]
+                needed += self._too_late(alike, slots)
                 samples.add(alike[0].slot)
         divided = [match for match in matches if self.published[match.slot].get("partitionableslot") is True]
         samples.update({match.request.shape: match.slot for match in reversed(divided)}.values())
@@ -246,9 +260,9 @@ def _reads_idle_counts(config: Config) -> bool:
     return any(word in fold(text) for text in texts for word in ("idle", "jobads"))
 
 
-def may_refuse(config: Config, slots: Sequence[Ad], jobs: Iterable[Ad], env: Env) -> bool:
+def may_refuse(config: Config, slots: Table, jobs: Iterable[Ad]) -> bool:
     """Whether the startd of any of these alike slots may turn down a job that it was matched with."""
-    first = slots[0]
+    first = slots.ads[0]
     is_divided = first.get("partitionableslot") is True
     if first.get("state") != "Unclaimed" or first.get("offline") is True or first.get("draining") is True:
         return True
@@ -259,14 +273,13 @@ def may_refuse(config: Config, slots: Sequence[Ad], jobs: Iterable[Ad], env: Env
     policy: list[Expr] = [REQUIREMENTS]
     if is_divided:  # a dynamic slot is cut to fit
         policy = [each for each in clauses(first.get("requirements") or False) if each != _FITS]
-    table = Table(slots, env)
-    read = table.reads(policy)
+    read = slots.reads(policy)
     asked = read.target.union([f"request{fold(name)}" for name in (*STANDARD, *custom_resources(first))])
     of_jobs = [(job, [expr for key in asked if isinstance(expr := job.get(key), Node)]) for job in jobs]
     back = [
         reads_through(exprs, job) for job, exprs in of_jobs if exprs
     ]  # a job's attributes may read the slot
-    again = table.reads(
+    again = slots.reads(
         [Select(Reference("MY"), key) for key in {key for each in back for key in each.target}]
     )
     if any(each.unknown or each.random for each in (read, again, *back)) or not SUPPLIED.isdisjoint(asked):

@@ -8,7 +8,7 @@ from matchmaker.pool.captured import RunTimes, on_demand, start_from
 from matchmaker.pool.captured.fates import Starts, fates_of
 from matchmaker.pool.captured.first_cycle import FirstCycle
 from schedd.autocluster import schedd_name
-from tests.matchmaker.analysis.pools import job, pslot, slot, snapshot
+from tests.matchmaker.analysis.pools import NOW, job, pslot, slot, snapshot
 from tests.matchmaker.analysis.random_pools import CYCLE, numbers, random_pool
 from tests.matchmaker.pool.rig import Log
 
@@ -88,3 +88,21 @@ def test_machines_are_built_only_where_they_must_be(make, start, outcome, monkey
 def test_one_refusal_that_nothing_foretold_has_every_machine_built(monkeypatch):
     slots, jobs = [slot(f"n{n}") for n in range(30)], [job(f"1.{proc}") for proc in range(30)]
     assert built(monkeypatch, slots, jobs, 'IS_OWNER = TARGET.Owner =?= "ada"') == (0, 30)
+
+
+@pytest.mark.parametrize("config", ["", "MAX_JOBS_RUNNING = 25", "DB_LIMIT = 3", "JOB_START_DELAY = 5"])
+@pytest.mark.parametrize("make", [slot, pslot])
+def test_a_job_stands_only_for_those_that_fare_as_it_does(make, config, monkeypatch):
+    monkeypatch.setattr(on_demand, "FEW_JOBS", 0)
+    old = {"Start": f"MyCurrentTime < {NOW - 10}", "MyCurrentTime": NOW - 60}  # it will refuse
+    slots = [make(f"n{n}", 2, **(old if n % 9 == 4 else {"Start": "Size =!= 7"})) for n in range(30)]
+    jobs = [job(f"1.{n}", ConcurrencyLimits='"db"', Args=f'"{n}"') for n in range(5)]
+    jobs += [job(f"2.{n}", Args='"$$(Nothing)"' if n == 6 else f'"{n}"') for n in range(40)]
+    jobs += [job(f"3.{n}", "bo", Size=n) for n in range(12)] + [job(f"4.{n}", "cy") for n in range(40)]
+    dump = snapshot(slots, jobs, config)
+    quick, plain = FirstCycle(dump), told(FirstCycle(dump, shortcuts=False))
+    assert told(quick) == plain
+    if make is slot and not config:
+        assert len(quick.dumped) < len(jobs) / 2
+    for asked in ({jobs[20]}, set(jobs[57:])):
+        assert told(FirstCycle(dump, asked)) == {each for each in plain if each[0] in asked}

@@ -33,6 +33,10 @@ class Table:
         self._storage = Storage(ads)
         self._terms = Terms(self._storage, env)
 
+    def __del__(self) -> None:
+        """Terms refer back to their table's list of them, which would keep it all until a full collection."""
+        self._terms.forget()
+
     @property
     def ads(self) -> Sequence[Ad]:
         return self._storage.ads

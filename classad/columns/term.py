@@ -83,9 +83,13 @@ class Terms:
         if self.count > _MIN_TERMS and self.count > min(_MAX_TERMS, _MAX_CELLS / (len(storage.ads) + 1)):
             storage.epoch += not self.depth
         if self.epoch != storage.epoch:
-            self.epoch, self.count = storage.epoch, 0
-            self._known.clear()
-            self.policies.clear()
+            self.epoch = storage.epoch
+            self.forget()
+
+    def forget(self) -> None:
+        self.count = 0
+        self._known.clear()
+        self.policies.clear()
 
     def regular(self, other: Ad | None) -> bool:
         return not (self.storage.irregular or (other is not None and is_irregular(other)))
@@ -265,6 +269,8 @@ class Term:
             return self._by_value(attributes[0])
         if self._by_ad is not None:
             return self._by_changed_rows(self._by_ad)
+        if len(storage.ads) <= FEW and not any(attribute.by_row for attribute in attributes):
+            return Column(storage.every_row, Distinct(self._values(storage.ads)))
         if math.prod([attribute.distinct.size for attribute in attributes]) > FEW and (
             column := self._apart()
         ):

@@ -151,7 +151,8 @@ class Candidates:
         elif rank_only:
             chosen = np.zeros_like(matching)
         (rows,) = chosen.nonzero()
-        if len(rows) > 1:
+        # Most lists in a group that is at its quota lose every row to the budget, and need no order.
+        if len(rows) > 1 and (kinds is not None or costs.take(rows).min() <= budget.idle_room()):
             ranks = ranking.ranks_of(slots.table, job, slots.settings)
             if kinds is not None and np.count_nonzero(chosen & slots.busy):
                 ranks += [self.preemption.kinds(job), self.preemption.rank(job)]

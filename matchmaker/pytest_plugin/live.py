@@ -84,7 +84,7 @@ class RunningPool:
         self._folder = os.fsdecode(self._process.stdout.readline().rstrip(b"\n"))
         if not self._folder:
             self._process.wait()
-            message = self.warnings.removeprefix("error: ")
+            message = self.warnings.replace("error: ", "", 1)
             self.close()
             raise InputError(message)
 
@@ -143,11 +143,13 @@ class RunningPool:
     @blaming_the_test
     def wait(self, until: str | None = None, timeout: int | str | timedelta = 60) -> list[ClassAd]:
         """Until the queue is empty, or `until` is true of a job. Returns all jobs, or those."""
-        deadline = time.monotonic() + seconds_of(timeout, "timeout")
+        __tracebackhide__ = True
+        seconds = seconds_of(timeout, "timeout")
+        deadline = time.monotonic() + seconds
         while not (self.jobs(until) if until else not self._ads("true", "jobs")):
             if time.monotonic() > deadline:
                 pytest.fail(
-                    f"after {timeout}, " + (f"no job has {until}" if until else "jobs are still queued")
+                    f"after {seconds} s, " + (f"no job has {until}" if until else "jobs are still queued")
                 )
             time.sleep(_POLL)
         return self.jobs(until or "true")

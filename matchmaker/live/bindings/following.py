@@ -24,10 +24,10 @@ class LogFollower:
         return entry
 
     def _read(self) -> str | None:
-        start, lines = self.file.tell(), []
+        start, size, lines = self.file.tell(), 0, []
         while (line := self.file.readline(_MAX_ENTRY)) and line.replace(b"\r", b"") != _END:
             lines.append(line)
-            if self.file.tell() - start >= _MAX_ENTRY:
+            if (size := size + len(line)) >= _MAX_ENTRY:
                 raise ValueError(f"no event ends within {_MAX_ENTRY >> 20} MiB")
         if not line:  # its writer is not done
             self.file.seek(start)

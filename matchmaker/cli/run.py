@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import getpass
 import os
+import re
 from collections.abc import Sequence
 
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import warn
 from classad.diagnostics import Diagnostic, InputError
-from matchmaker.cli.inputs import CONFIG
+from matchmaker.cli.inputs import CONFIG, Inputs
 from matchmaker.output import units
 
 _MOST_CPUS = 4096
@@ -30,6 +32,11 @@ def _run(arguments: Arguments) -> int:
     cpus = arguments.integer("cpus")
     if cpus is not None and not 1 <= cpus <= _MOST_CPUS:
         raise InputError(f"-cpus must be from 1 to {_MOST_CPUS:,}")
+    if Inputs(arguments).reads_a_capture:
+        raise InputError("give a capture to -scenario, which starts from its machines and their settings")
+    owner = arguments.get("owner") or getpass.getuser()
+    if "owner" in arguments and not re.fullmatch(r"[\w.-]+", owner):
+        raise InputError(f"-owner needs a user's name, not {owner!r}")
     memory = arguments.converted("memory", units.mebibytes, "a size such as 8GB")
 
     from matchmaker.cli.standins import TOOLS, StandIns
@@ -41,7 +48,7 @@ def _run(arguments: Arguments) -> int:
     site_timers, scenario = "site-timers" in arguments, arguments.get("scenario")
     staging = Staging(arguments.all("config"), _settings(arguments), scenario, cpus, memory, site_timers)
     with local_host(TOOLS) as host:
-        live = LivePool(staging.make_pool, host, at_once=not site_timers)
+        live = LivePool(staging.make_pool, host, owner, at_once=not site_timers)
         host.server.listen(host.folder.socket, StandIns(live, Calls(live, staging.add)).answer)
         try:
             return run_beside(live, arguments.words)
@@ -69,9 +76,10 @@ COMMAND = _Run(
     options=(
         CONFIG,
         Option("set", "KNOB=VALUE", "a setting, read last; repeatable", shortest=3),
-        Option("scenario", "FILE", "machines, faults, events and other users' jobs", shortest=2),
+        Option("scenario", "PATH", "machines, faults and other users' jobs, or a capture", shortest=2),
         Option("cpus", "N", "the machine's cores; default: this computer's", shortest=2),
         Option("memory", "SIZE", "the machine's memory; default: this computer's"),
+        Option("owner", "NAME", "whose jobs they are to the policy; default: yours"),
         Option("site-timers", help="keep the configuration's timers, and wait for each cycle", shortest=2),
     ),
     example="matchmaker run -cpus 4 -- sh -c 'condor_submit job.sub && condor_wait job.log'",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -50,8 +49,10 @@ class _Submitted:
 class LivePool:
     """Call `advance` before anything acts on the pool, and `settle` after. Its tools see the first schedd."""
 
-    def __init__(self, make_pool: Callable[[Observer], Pool], host: LocalHost, at_once: bool) -> None:
-        self.host, self.owner, self._at_once = host, getpass.getuser(), at_once
+    def __init__(
+        self, make_pool: Callable[[Observer], Pool], host: LocalHost, owner: str, at_once: bool
+    ) -> None:
+        self.host, self.owner, self._at_once = host, owner, at_once
         self.history = deque[Ad](maxlen=MAX_HISTORY)  # newest first
         self._real: dict[tuple[int, int], Ad] = {}  # the jobs that are processes, by id
         self._clusters: dict[int, _Submitted] = {}

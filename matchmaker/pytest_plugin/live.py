@@ -60,6 +60,7 @@ class RunningPool:
         scenario: AnyPath | None = None,
         cpus: int | None = None,
         memory: int | str | None = None,
+        owner: str | None = None,
         site_timers: bool = False,
     ) -> None:
         self._test_file, (files, knobs) = os.fspath(test_file), files_and_settings(config, settings)
@@ -68,7 +69,7 @@ class RunningPool:
         options = [
             *(("-config", path) for path in files),
             *(("-set", f"{knob}={text}") for knob, text in knobs.items()),
-            *(("-scenario", scenario), ("-cpus", cpus), ("-memory", memory)),
+            *(("-scenario", scenario), ("-cpus", cpus), ("-memory", memory), ("-owner", owner)),
         ]
         words = [str(word) for pair in options if pair[1] is not None for word in pair]
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (until `close`)

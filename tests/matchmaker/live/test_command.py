@@ -119,6 +119,11 @@ def test_our_commands_see_the_pool(run):
     assert out.endswith("slot1@node1.example.org\nHurry\n")
 
 
+def test_the_owner_is_whom_the_policy_sees(run):
+    script = "condor_submit -terse executable=/bin/sh hold=true -queue 1; condor_q -af User"
+    assert run("-owner", "ada", "--", "sh", "-c", script)[1] == "1.0 - 1.0\nada@example.org\n"
+
+
 def test_with_the_sites_timers_a_job_waits_for_the_cycle(run):
     script = "condor_submit -terse executable=/bin/sh -queue 1; sleep 0.5; condor_q -af JobStatus"
     assert run("-site-timers", "--", "sh", "-c", script)[1] == "1.0 - 1.0\n1\n"

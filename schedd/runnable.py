@@ -7,8 +7,8 @@ from typing import Final, NamedTuple
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute
-from classad.values import as_int, is_true
-from classad.vocabulary import IDLE, MPI, ON_NO_SLOT, PARALLEL
+from classad.values import as_int, as_str, is_true
+from classad.vocabulary import IDLE, MPI, ON_NO_SLOT, PARALLEL, SCHEDULER
 
 LASTING_KEYS: Final = (
     "jobuniverse",
@@ -59,3 +59,10 @@ def readiness(job: Ad, env: Env) -> Readiness:
 def why_not_runnable(job: Ad, env: Env) -> NotRunnable | None:
     """None if the job wants a slot now. Only `KEYS` are read."""
     return readiness(job, env).at(as_int(attribute(job, "jobstatus", None, env), IDLE), env.now)
+
+
+def is_dagman(job: Ad) -> bool:
+    """Such a job wants no slot itself, and submits those that do."""
+    return job.get("jobuniverse") == SCHEDULER and as_str(job.get("cmd")).endswith(
+        ("condor_dagman", "condor_dagman.exe")
+    )

@@ -465,6 +465,12 @@ class Schedd:
                 job.factory.stop()
             self._actions.act(JobAction.REMOVE, job, "via condor_rm (by user condor)")
 
+    def remove_cluster(self, cluster: int, now: int, reason: str) -> None:
+        """Whatever is left of it."""
+        self.stop_materialising(cluster)
+        for proc in list(self.jobs.clusters.get(cluster, ())):
+            self.act(JobAction.REMOVE, f"{cluster}.{proc}", now, reason)
+
     def vacate(self, jobs: str, now: int) -> None:
         for job in self._select(jobs, now):
             self._actions.act(JobAction.VACATE, job, "")

@@ -352,6 +352,13 @@ class Pool:
         with self.schedd(schedd) as target:
             return self._submit(target, partial(target.submit_ads, ads), owner, behaviour, name)
 
+    def submit_played(
+        self, file: SubmitFile, owner: str, player_of: Callable[[Ad], Player], schedd: str
+    ) -> None:
+        """Each job gets a Player of its own as it is queued."""
+        with self.schedd(schedd) as target:
+            self._queue(target, partial(target.submit, file), owner, player_of, file.path)
+
     def _submit(
         self,
         schedd: Schedd,
@@ -366,6 +373,12 @@ class Pool:
             if callable(behaviour)
             else Draws(behaviour, Env(now, f"{self.seed}/{schedd.name}/{schedd.next_cluster}"))
         )
+        return self._queue(schedd, submit, owner, hidden, name)
+
+    def _queue(
+        self, schedd: Schedd, submit: Callable[[str, int, Hidden], int], owner: str, hidden: Hidden, name: str
+    ) -> int | None:
+        now = self.loop.now
         try:
             return submit(owner, now, hidden)
         except Refused as refused:

@@ -180,6 +180,29 @@ EXPECTATIONS: Final = SqlTable(
     SqlColumn("found", "TEXT", "the count or the figures"),
     SqlColumn("details", "TEXT", "of a failure: the ads at fault, and why jobs wait"),
 )
+DAGS: Final = SqlTable(
+    "dags",
+    "One row for each DAGMan job of a `[[dag]]`, those of sub-DAGs too.",
+    *_JOB[:2],
+    SqlColumn("parent", "INTEGER", "of a sub-DAG, the cluster of the DAGMan above it; otherwise NULL"),
+    _WHOSE[0],
+    SqlColumn("file", "TEXT", "the DAG file, as it was named"),
+    SqlColumn("submitted", "INTEGER", "seconds from the start"),
+    SqlColumn("ended", "INTEGER", "when the job left the queue; otherwise NULL"),
+    SqlColumn("exit_code", "INTEGER", "of DAGMan, 0 for success; NULL if it is unfinished or was removed"),
+    SqlColumn("nodes", "INTEGER", "`DAG_NodesTotal`"),
+    SqlColumn("done", "INTEGER", "`DAG_NodesDone`"),
+    SqlColumn("failed", "INTEGER", "`DAG_NodesFailed`"),
+)
+CRITICAL_PATHS: Final = SqlTable(
+    "critical_paths",
+    "For each of `dags`, in order: the node that ended last, and above each node the parent that ended last.",
+    *_JOB[:2],
+    SqlColumn("node", "TEXT", "its name"),
+    SqlColumn("began", "INTEGER", "when DAGMan saw its last parent done"),
+    SqlColumn("ended", "INTEGER", "when DAGMan saw it end; otherwise NULL"),
+    SqlColumn("running", "INTEGER", "seconds in which a job or a script of it ran"),
+)
 _TRACE: Final = SqlColumn("trace", "INTEGER", "which `[[trace]]`, from 1")
 _PLAYED: Final = (
     "id owner accounting_group queue submitted runtime time_limit cpus memory disk gpus memory_used exit_code"
@@ -248,6 +271,8 @@ TABLES: Final = (
     IDLE_SAMPLES,
     WARNINGS,
     EXPECTATIONS,
+    DAGS,
+    CRITICAL_PATHS,
     TRACE_COUNTS,
     TRACE_JOBS,
     TRACE_ATTRIBUTES,

@@ -9,6 +9,7 @@ from attrs import asdict, frozen
 from matchmaker.output.units import Seconds
 from matchmaker.pool.pool import START
 from matchmaker.scenario.captured import CapturedSection
+from matchmaker.scenario.dags import DagSection
 from matchmaker.scenario.daily import Daily
 from matchmaker.scenario.events import Event
 from matchmaker.scenario.expectations.model import Expect
@@ -36,6 +37,7 @@ class Scenario:
     daily: tuple[Daily, ...] = ()
     user: tuple[User, ...] = ()
     submit: tuple[Submit, ...] = ()
+    dag: tuple[DagSection, ...] = ()
     trace: tuple[TraceSection, ...] = ()
     event: tuple[Event, ...] = ()
     fault: tuple[Fault, ...] = ()

@@ -124,6 +124,8 @@ class RunObserver:
     def finish(self, stage: Stage) -> Summary:
         player = self._player
         self.add(self._ledger.closing_rows(player.until))
+        for add_rows in stage.at_the_end:
+            add_rows()
         self.add(stage.rows)
         self.add({schema.IDLE_SAMPLES: self._idleness.rows if self._idleness else []})
         self.add({schema.WARNINGS: [warning_row(0, warning) for warning in stage.warnings]})

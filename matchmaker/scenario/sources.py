@@ -21,6 +21,15 @@ from matchmaker.secrets import Secrets
 TRACE_TABLES: Final = (TRACE_JOBS, TRACE_ATTRIBUTES)
 _COMMAND: Final = re.compile(r"(?im)^([^\S\n]*(?:\+|my\.)?(\w+)[^\S\n]*=[^\S\n]*)((?:.*\\[^\S\n]*\n)*.*)")
 _COMMENT: Final = re.compile(r"(?m)^([^\S\n]*#).*")
+# Of a DAG file: its variables, and the environment and scripts' arguments, which no simulation reads.
+_VARS: Final = re.compile(r"(?im)^[^\S\n]*vars[^\S\n]+[^\s=](?:.*\\[^\S\n]*\n)*.*")
+_VARIABLE: Final = re.compile(
+    r"""(?<![\w])(\w+)(\s*=\s*)(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|([^\s"'\\]+))"""
+)
+_UNREAD: Final = re.compile(
+    r"(?im)^([^\S\n]*(?:env\s+set(?=\s)|script(?:[ \t]+\S+){0,6}?\s+(?:pre|post|hold)\s+\S+\s+[^\s\\]+))"
+    r"((?:.*\\[^\S\n]*\n)*.*)"
+)
 _READS_A_SLOT: Final = re.compile(r"(?i)requirements|rank")
 
 
@@ -121,7 +130,7 @@ class Sources:
 
 
 def without_secrets(text: str, secrets: Secrets) -> str:
-    """A submit file, or one that it reads. Each line keeps its number."""
+    """A submit file, one that it reads, or a DAG file. Each line keeps its number."""
 
     def command(found: re.Match[str]) -> str:
         name, value = found[2], re.sub(r"\\[^\S\n]*\n", "", found[3])
@@ -130,7 +139,14 @@ def without_secrets(text: str, secrets: Secrets) -> str:
             safe = '""'  # anything else would have to be NAME=value
         return found[0] if safe == value else found[1] + safe + "\n" * found[3].count("\n")
 
-    return _COMMAND.sub(command, _COMMENT.sub(r"\1", text))
+    def variable(found: re.Match[str]) -> str:
+        value = found[3] or found[4] or found[5] or ""
+        safe = secrets.setting(found[1], value)
+        return found[0] if safe == value else f'{found[1]}{found[2]}"{safe}"'
+
+    text = _VARS.sub(lambda found: _VARIABLE.sub(variable, found[0]), _COMMENT.sub(r"\1", text))
+    text = _UNREAD.sub(lambda found: f"{found[1]} _=" + "\n" * found[2].count("\n"), text)
+    return _COMMAND.sub(command, text)
 
 
 def _texts(files: Files) -> dict[str, str]:

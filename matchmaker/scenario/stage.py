@@ -20,6 +20,7 @@ from schedd.submit import SubmitFile
 
 if TYPE_CHECKING:
     from classad.config import Config
+    from matchmaker.pool.dagman import DagRouter
     from matchmaker.pool.pool import Pool
     from matchmaker.scenario.sources import Sources
     from matchmaker.secrets import Secrets
@@ -126,6 +127,8 @@ class Stage:
     rows: dict[SqlTable, list[Row]] = Factory(dict)  # for the summary and the stored run
     on_joining: dict[str, dict[Section, Callable[[], object]]] = Factory(dict)  # by machine
     submit_files: dict[str, SubmitFile] = Factory(dict)  # by path
+    dag_router: DagRouter | None = None
+    at_the_end: list[Callable[[], object]] = Factory(list)  # these add rows
     _jobs: int = 0
     _streams: dict[str, int] = Factory(dict)
 

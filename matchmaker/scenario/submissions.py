@@ -59,11 +59,11 @@ class Submit:
         cluster = file.cluster(1, self.owner, stage.config(), stage.pool.start)
         stage.warn(each for each in cluster.warnings if each.code == "unset-macro")
         stage.count_jobs(max(1, len(cluster.jobs)) * self._submissions(stage.until))
-        behaviour = Behaviour(
-            self.runtime.expr, self.exit_code.expr, self.vacate_delay.expr, self.memory.expr
-        )
-        submit = partial(stage.pool.submit, file, self.owner, behaviour, self.schedd, self.file)
+        submit = partial(stage.pool.submit, file, self.owner, self._behaviour(), self.schedd, self.file)
         return ((t, submit) for t in self._times(stage.random(f"submit/{self.owner}/{self.file}")))
+
+    def _behaviour(self) -> Behaviour:
+        return Behaviour(self.runtime.expr, self.exit_code.expr, self.vacate_delay.expr, self.memory.expr)
 
     def _times(self, random: Random) -> Iterator[int]:
         t = float(self.at)

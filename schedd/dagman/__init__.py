@@ -1,6 +1,6 @@
 """DAGMan: DAG files, and the client of the schedd that runs them (manual: "Automated Workflows")."""
 
-from schedd.dagman.dag import Dag, Node, NodeType, Script, Variable
+from schedd.dagman.dag import Dag, Node, NodeType, Script
 from schedd.dagman.dagman import Dagman, DagmanHost, DagStatus
 from schedd.dagman.reading import read_dag
 from schedd.dagman.settings import DagmanSettings
@@ -14,6 +14,5 @@ __all__ = [
     "Node",
     "NodeType",
     "Script",
-    "Variable",
     "read_dag",
 ]

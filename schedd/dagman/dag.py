@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from attrs import Factory, define, frozen
 
 from classad.config.files import Files
 from classad.diagnostics import Diagnostic, Location
-from schedd.dagman.statements import Place, location, pairs
+from schedd.dagman.statements import Description, Place, fault, location
+from schedd.submit.reading import Variable
+
+MAX_RESCUE: Final = 100  # the last rescue file is written over
 
 When: TypeAlias = Literal["PRE", "POST", "HOLD"]
+# PREPEND, APPEND or "", the names, and the values.
+VarsCommand: TypeAlias = tuple[str, tuple[str, ...], list[str], Place]
 
 
 class NodeType(StrEnum):
@@ -29,15 +34,7 @@ class Script:
     words: tuple[str, ...]
     place: Place
     defer: tuple[int, int] | None = None  # with this exit status, run it again after so many seconds
-
-
-class Variable(NamedTuple):
-    """A macro that DAGMan sets for a node's submit file."""
-
-    name: str
-    value: str
-    is_appended: bool  # so that it beats the file's own value
-    place: Place | None = None  # of its VARS command; None for DAGMan's own
+    debug: tuple[str, str] | None = None  # the file for its output, and STDOUT, STDERR or ALL
 
 
 @define(eq=False)
@@ -49,7 +46,7 @@ class Node:
     directory: str
     parents: list[Node]
     children: list[Node]
-    vars: tuple[tuple[str, str, Place], ...] = ()  # of each VARS command: PREPEND, APPEND or "", and its text
+    vars: tuple[VarsCommand, ...] = ()
     is_noop: bool = False
     is_done: bool = False
     scripts: dict[When, Script] | None = None
@@ -67,36 +64,62 @@ class Node:
     def location(self) -> Location:
         return location(self.place)
 
+    @property
+    def submits(self) -> bool:
+        return not (self.is_noop or self.is_done)
+
     def script(self, when: When) -> Script | None:
         return self.scripts.get(when) if self.scripts else None
 
     def variables(self, append_by_default: bool = False) -> list[Variable]:
         """A name that is set again takes the new value, and stays where it was placed."""
         found: dict[str, Variable] = {}
-        for placement, text, place in self.vars:
-            for name, value in pairs(text):
-                name = f"My.{name[1:]}" if name[0] == "+" else name
+        for placement, names, values, place in self.vars:
+            for name, value in zip(names, values, strict=True):
                 is_appended = placement == "APPEND" if placement else append_by_default
                 earlier = found.get(name)
                 found[name] = Variable(name, value, earlier.is_appended if earlier else is_appended, place)
         return list(found.values())
 
 
+@define
+class Scope:
+    """The names of the whole DAG, or of one splice. An included file shares its includer's."""
+
+    prefix: str = ""  # such as `outer+inner+`
+    directory: str = ""
+    nodes: dict[str, Node] = Factory(dict)
+    splices: dict[str, tuple[list[Node], list[Node]]] = Factory(dict)  # its first nodes, and its last
+    descriptions: dict[str, Description] = Factory(dict)
+
+
 @define(eq=False)
 class Dag:
     path: str
-    folder: str  # where its relative paths begin
+    folders: Sequence[str]  # where its relative paths may begin: in the first that has the file
     files: Files
     nodes: list[Node] = Factory(list)
     max_jobs: dict[str, tuple[int, Place]] = Factory(dict)  # by category
     config_file: tuple[str, Place] | None = None
     job_attributes: list[str] = Factory(list)  # `Name = value`, for DAGMan's own job
+    getenv: list[str] = Factory(list)  # the variables that it takes from its submitter
+    environment: list[str] = Factory(list)  # and `NAME=value`
+    reports: list[Place] = Factory(list)  # the commands that ask for files about its progress
     rescue_number: int = 0  # of the rescue file that was read
     warnings: list[Diagnostic] = Factory(list)  # commands that would change a result, and are not modelled
 
     def find(self, name: str, directory: str = "") -> str:
         """The path of a file that a command names."""
-        return self.files.find(os.path.join(directory, name), self.folder)
+        return os.path.join(self.folder_of(name, directory), name)
+
+    def folder_of(self, name: str, directory: str = "") -> str:
+        folders = self.folders_at(directory)
+        having = (each for each in folders if self.files.text(os.path.join(each, name)) is not None)
+        return next(having, folders[0])
+
+    def folders_at(self, directory: str) -> list[str]:
+        """Where a node with this DIR may be."""
+        return [os.path.join(folder, directory) if directory else folder for folder in self.folders]
 
     def rescue_path(self, number: int) -> str:
         return f"{self.path}.rescue{number:03}"
@@ -112,9 +135,17 @@ class Dag:
                 if not waiting[child]:
                     ready.append(child)
 
+    def refuse_cycle(self) -> None:
+        if cycle := self.cycle():
+            names = [node.name for node in (*cycle, cycle[0])]
+            shown = " -> ".join(names if len(names) < 12 else [*names[:5], "...", *names[-5:]])
+            raise fault(cycle[0].place, f"these nodes wait for one another: {shown}", "dag-cycle")
+
     def cycle(self) -> list[Node]:
         """Some nodes of which each is a parent of the next, and the last one of the first; or none."""
-        ordered = set(self.in_order())
+        if len(found := list(self.in_order())) == len(self.nodes):
+            return []
+        ordered = set(found)
         node = next((node for node in self.nodes if node not in ordered), None)
         path: dict[Node, int] = {}
         while node and node not in path:

@@ -16,9 +16,9 @@ from collections import Counter, deque
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
-from typing import Protocol
+from typing import Final, Protocol
 
-from schedd.dagman.dag import Dag, Node, NodeType, Variable, When
+from schedd.dagman.dag import Dag, Node, NodeType, When
 from schedd.dagman.ready import ReadyNodes
 from schedd.dagman.runs import (
     JOB_REMOVED,
@@ -32,6 +32,10 @@ from schedd.dagman.runs import (
 )
 from schedd.dagman.settings import DagmanSettings
 from schedd.records import JobEvent
+from schedd.submit.reading import Variable
+
+_COUNTS: Final = {status: f"DAG_Nodes{status.title()}" for status in NodeStatus}
+_COUNTS.update({NodeStatus.PRE: "DAG_NodesPrerun", NodeStatus.POST: "DAG_NodesPostrun"})
 
 
 class DagStatus(IntEnum):
@@ -74,17 +78,20 @@ class Dagman:
         self._ready = ReadyNodes({category: most for category, (most, _) in dag.max_jobs.items()})
         self._queued: dict[int, NodeRun] = {}  # by cluster
         self._idle: set[tuple[int, int]] = set()  # jobs; a held one counts
+        self._held: set[tuple[int, int]] = set()
+        self._running: set[tuple[int, int]] = set()
+        self._jobs_submitted = self._jobs_completed = 0
         self._log: list[Callable[[], None]] = []  # what the next scan will read
-        self._scripts: dict[When, dict[NodeRun, int]] = {"PRE": {}, "POST": {}}  # running, and since when
+        self._scripts: dict[When, set[NodeRun]] = {"PRE": set(), "POST": set()}  # that run
         self._waiting_scripts: dict[When, deque[NodeRun]] = {"PRE": deque(), "POST": deque()}
         self._deferred_scripts: list[tuple[int, When, NodeRun]] = []
         self._submit_after, self._submit_delay = 0, 1
         self._final = next((self.runs[node] for node in dag.nodes if node.type is NodeType.FINAL), None)
         self._is_ending = False  # only the FINAL node may still run
         self._has_news = True
-        self._begin()
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
+        """Call it once. The host may be asked to run PRE scripts at once."""
         for run in self.runs.values():
             if run.node.is_done and run is not self._final:
                 self._set(run, NodeStatus.DONE)
@@ -107,6 +114,8 @@ class Dagman:
             due = min(due, self._submit_after)
         if due == math.inf:
             return due
+        if not self.settings.scan_interval:
+            return max(due, self._now)
         due = max(due, self._now, self._scanned + 1)
         return due + (self.started + 1 - due) % self.settings.scan_interval
 
@@ -138,7 +147,8 @@ class Dagman:
         run, script, self._now = self.runs[node], node.script(when), now
         if when == "HOLD" or run not in self._scripts[when]:
             return
-        run.running += now - self._scripts[when].pop(run)
+        self._scripts[when].remove(run)
+        run.note_busy(-1, now)
         self._has_news = True
         if script and script.defer and status == script.defer[0]:
             self._deferred_scripts.append((now + script.defer[1], when, run))
@@ -156,18 +166,16 @@ class Dagman:
 
     def attributes(self) -> dict[str, int]:
         """What it keeps in its own job's ad."""
-        counts, held = (
-            self._counts,
-            sum(len(run.attempt.held) for run in self._queued.values() if run.attempt),
-        )
-        names = {"Prerun": NodeStatus.PRE, "Postrun": NodeStatus.POST}
-        names |= {each.title(): each for each in NodeStatus if each not in names.values()}
+        counts, held = self._counts, len(self._held)
         return {
             "DAG_Status": int(self.status),
             "DAG_NodesTotal": counts.total(),
-            **{f"DAG_Nodes{name}": counts[status] for name, status in names.items()},
+            **{name: counts[status] for status, name in _COUNTS.items()},
             "DAG_JobsHeld": held,
             "DAG_JobsIdle": len(self._idle) - held,
+            "DAG_JobsRunning": len(self._running),
+            "DAG_JobsSubmitted": self._jobs_submitted,
+            "DAG_JobsCompleted": self._jobs_completed,
             "DAGMan_MaxJobs": self.settings.max_jobs,
             "DAGMan_MaxIdle": self.settings.max_idle,
         }
@@ -217,7 +225,8 @@ class Dagman:
         most = (self.settings.max_pre if when == "PRE" else self.settings.max_post) or math.inf
         while self._waiting_scripts[when] and len(self._scripts[when]) < most:
             run = self._waiting_scripts[when].popleft()
-            self._scripts[when][run] = self._now
+            self._scripts[when].add(run)
+            run.note_busy(1, self._now)
             self._run_script(run, when)
 
     def _run_script(self, run: NodeRun, when: When) -> None:
@@ -251,7 +260,11 @@ class Dagman:
         )
 
     def _submit_ready(self) -> None:
-        scan = (self._now - self.started - 1) // self.settings.scan_interval
+        scan = (
+            (self._now - self.started - 1) // self.settings.scan_interval
+            if self.settings.scan_interval
+            else 0
+        )
         for _ in range(self.settings.submits_per_interval):
             node = None if self._is_throttled() else self._ready.take(scan)
             if node is None or not self._submit(self.runs[node]):
@@ -276,6 +289,7 @@ class Dagman:
                 return False
             attempt.cluster, attempt.jobs = made
             self._queued[attempt.cluster] = run
+            self._jobs_submitted += attempt.jobs
         self._submit_after, self._submit_delay = 0, 1
         self._set(run, NodeStatus.QUEUED)
         self._ready.submitted(node)
@@ -297,25 +311,32 @@ class Dagman:
         if run is None or run.attempt is None:
             return
         attempt = run.attempt
-        if event.attempt and event.event in ("terminated", "evicted", "held", "aborted"):
-            attempt.longest_run = max(attempt.longest_run, event.time - event.attempt.started)
+        if event.event == "execute" and job not in self._running:
+            self._running.add(job)
+            run.note_busy(1, event.time)
+        elif event.event in ("terminated", "evicted", "held", "aborted") and job in self._running:
+            self._running.remove(job)
+            run.note_busy(-1, event.time)
         if event.event in ("submit", "evicted", "held"):
             self._idle.add(job)
         elif event.event in ("execute", "terminated", "aborted"):
             self._idle.discard(job)
         if event.event == "held":
             attempt.held.add(event.proc)
+            self._held.add(job)
             if len(attempt.held) == self.settings.max_held:
                 self._host.remove(attempt.cluster, "DAG Limit: Max number of held jobs was reached.")
             self._run_script(run, "HOLD")
         elif event.event in ("released", "aborted"):
             attempt.held.discard(event.proc)
+            self._held.discard(job)
         if event.event in ("terminated", "aborted") and event.proc not in attempt.exit_codes:
             self._job_left(run, attempt, event)
 
     def _job_left(self, run: NodeRun, attempt: NodeTry, event: JobEvent) -> None:
         code = JOB_REMOVED if event.event == "aborted" else event.exit_code or 0
         attempt.exit_codes[event.proc] = code
+        self._jobs_completed += 1
         is_last = len(attempt.exit_codes) == attempt.jobs
         if code:
             attempt.failures += 1
@@ -326,7 +347,6 @@ class Dagman:
                 self._host.remove(attempt.cluster, f"Node Error: DAG node {run.node.name} has failed.")
         if is_last:
             del self._queued[attempt.cluster]
-            run.running += attempt.longest_run
             self._left_the_queue(run)
 
     def _left_the_queue(self, run: NodeRun) -> None:
@@ -426,10 +446,10 @@ class Dagman:
         for run in self.runs.values():
             if run.status in (NodeStatus.PRE, NodeStatus.READY, NodeStatus.QUEUED, NodeStatus.POST):
                 self._set(run, NodeStatus.UNREADY)
-                run.ended = self._now
+                run.note_stop(self._now)
         for when in self._scripts:
-            self._scripts[when], self._waiting_scripts[when] = {}, deque()
-        self._deferred_scripts, self._idle = [], set()
+            self._scripts[when], self._waiting_scripts[when] = set(), deque()
+        self._deferred_scripts, self._idle, self._held, self._running = [], set(), set(), set()
         self._ready = ReadyNodes({})
 
     def _rescue_text(self) -> str:

@@ -7,23 +7,34 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Final
-
-from attrs import Factory, define
 
 from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
-from schedd.dagman.dag import Dag, Node, NodeType, Script
-from schedd.dagman.statements import Description, Place, Statement, fault, location, statements
+from schedd.dagman.dag import MAX_RESCUE, Dag, Node, NodeType, Scope, Script
+from schedd.dagman.manager import environment_entries
+from schedd.dagman.shortcuts import RESERVED, add_plain_jobs, apply_plain_commands
+from schedd.dagman.statements import (
+    Description,
+    Lines,
+    Place,
+    command_of,
+    fault,
+    location,
+    numbered,
+    pairs,
+    places,
+    statement,
+)
 
 MAX_NODES: Final = 1_000_000
 MAX_NESTING: Final = 50  # splices, included files and sub-DAGs inside one another
 MAX_FILES: Final = 100_000  # readings of a file, for one DAG
-MAX_COMMANDS: Final = 20_000_000  # counting once for each node that one names
-_MAX_RESCUE: Final = 999
-_FIRST: Final = frozenset({"job", "subdag", "splice", "submit_description"})
-_RESERVED: Final = frozenset({"PARENT", "CHILD", "ALL_NODES"})
+MAX_COMMANDS: Final = 20_000_000  # lines; one that names many nodes counts for each
+_FIRST: Final = frozenset(
+    {"JOB", "FINAL", "SERVICE", "PROVISIONER", "SUBDAG", "SPLICE", "SUBMIT_DESCRIPTION"}
+)
 _TYPES: Final = {**NodeType.__members__, "PROVISIONER": NodeType.SERVICE}
 _FEW: Final = 2_000  # names among which to look for a misspelt one
 
@@ -36,48 +47,38 @@ def read_dag(
     path: str | os.PathLike[str],
     files: Files | None = None,
     *,
-    folder: str | None = None,
+    folders: Sequence[str] = (),
     rescue: bool = True,
     faults: list[Diagnostic] | None = None,
+    shortcuts: bool = True,
 ) -> Dag:
     """A DAG, with the nodes that its newest rescue file names marked as done.
 
-    Relative paths begin in `folder`, by default the DAG's own, or else in the working folder. Given a list of
-    `faults`, reading adds to it and goes on.
+    Relative paths begin in the first of `folders` that has the file: by default the DAG's own, and then the
+    working folder. Given a list of `faults`, reading adds to it and goes on.
     """
     path = os.fspath(path)
-    dag = Dag(path, os.path.dirname(path) if folder is None else folder, files or Files())
-    reader, scope = _Reader(dag, faults), _Scope()
+    dag = Dag(path, list(dict.fromkeys(folders or (os.path.dirname(path), ""))), files or Files())
+    reader, scope = _Reader(dag, faults, shortcuts), Scope()
     reader.read(path, scope, None)
     if not dag.nodes:
         reader.on_fault(InputError(Diagnostic("this DAG has no nodes", Location(path), code="dag-syntax")))
     while (
-        rescue and dag.rescue_number < _MAX_RESCUE and dag.files.text(dag.rescue_path(dag.rescue_number + 1))
+        rescue and dag.rescue_number < MAX_RESCUE and dag.files.text(dag.rescue_path(dag.rescue_number + 1))
     ):
         dag.rescue_number += 1
     if dag.rescue_number:
         reader.read(
-            dag.rescue_path(dag.rescue_number), _Scope(nodes={node.name: node for node in dag.nodes}), None
+            dag.rescue_path(dag.rescue_number), Scope(nodes={node.name: node for node in dag.nodes}), None
         )
     return dag
-
-
-@define
-class _Scope:
-    """The names of the whole DAG, or of one splice. An included file shares its includer's."""
-
-    prefix: str = ""  # such as `outer+inner+`
-    directory: str = ""
-    nodes: dict[str, Node] = Factory(dict)
-    splices: dict[str, tuple[list[Node], list[Node]]] = Factory(dict)  # its first nodes, and its last
-    descriptions: dict[str, Description] = Factory(dict)
 
 
 class _Reader:
     """A method for each rule of the grammar. `at` has the index of each field among the `tokens`."""
 
-    def __init__(self, dag: Dag, faults: list[Diagnostic] | None) -> None:
-        self.dag, self._faults = dag, faults
+    def __init__(self, dag: Dag, faults: list[Diagnostic] | None, shortcuts: bool) -> None:
+        self.dag, self._faults, self._shortcuts = dag, faults, shortcuts
         self._open: list[str] = []
         self._files = self._commands = self._joins = 0
         self._final: Node | None = None
@@ -87,7 +88,7 @@ class _Reader:
             raise error from None
         self._faults.append(error.diagnostic)
 
-    def read(self, path: str, scope: _Scope, named_at: Place | None) -> None:
+    def read(self, path: str, scope: Scope, named_at: Place | None) -> None:
         text = self.dag.files.text(path)
         where = location(named_at) if named_at else Location(path)
         self._files += 1
@@ -100,10 +101,10 @@ class _Reader:
         if self._files > MAX_FILES:
             raise TooLarge(f"the DAG takes in more than {MAX_FILES:,} files", where)
         self._open.append(os.path.normpath(path))
-        found = list(statements(text, path, self.on_fault))
-        self._count(len(found), where)
-        self._apply([each for each in found if each[0] in _FIRST], scope)
-        self._apply([each for each in found if each[0] not in _FIRST], scope)
+        self._count(text.count("\n"), where)
+        self._obey(numbered(text), path, scope)
+        if len(self.dag.nodes) > MAX_NODES:
+            raise TooLarge(f"the DAG has more than {MAX_NODES:,} nodes", self.dag.nodes[MAX_NODES].location)
         if scope.descriptions:
             for node in scope.nodes.values():
                 node.file = scope.descriptions.get(node.file, node.file)
@@ -112,23 +113,33 @@ class _Reader:
     def _count(self, commands: int, where: Location) -> None:
         self._commands += commands
         if self._commands > MAX_COMMANDS:
-            raise TooLarge(f"the DAG has more than {MAX_COMMANDS:,} commands and dependencies", where)
+            raise TooLarge(f"the DAG has more than {MAX_COMMANDS:,} lines and dependencies", where)
 
-    def _apply(self, found: list[Statement], scope: _Scope) -> None:
-        methods: dict[str, Callable[..., None]] = {
-            rule: getattr(self, rule) for rule in {each[0] for each in found}
-        }
-        for rule, at, tokens, place in found:
-            try:
-                methods[rule](at, tokens, place, scope)
-            except InputError as error:
-                self.on_fault(error)
+    def _obey(self, lines: Lines, path: str, scope: Scope) -> None:
+        later: list[Place] = []
+        found = places(lines, path)
+        if self._shortcuts:
+            found = add_plain_jobs(found, scope, self.dag.nodes, later, MAX_NODES)
+        for place in found:
+            if command_of(place[2]) in _FIRST:
+                self._apply(place, lines, scope)
+            else:
+                later.append(place)
+        for place in apply_plain_commands(later, scope.nodes) if self._shortcuts else later:
+            self._apply(place, lines, scope)
+
+    def _apply(self, place: Place, lines: Lines, scope: Scope) -> None:
+        try:
+            rule, at, tokens = statement(place, lines)
+            getattr(self, rule)(at, tokens, place, scope)
+        except InputError as error:
+            self.on_fault(error)
 
     # Nodes
 
-    def job(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def job(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         name, word = tokens[at["node"]], tokens[0].upper()
-        if name in scope.nodes or name in scope.splices or "+" in name or name.upper() in _RESERVED:
+        if name in scope.nodes or name in scope.splices or "+" in name or name.upper() in RESERVED:
             raise _bad_name(name, place, scope)
         node = Node(scope.prefix + name, _TYPES[word], tokens[at["file"]], place, scope.directory, [], [])
         if len(at) > 3 or word != "JOB":
@@ -138,7 +149,7 @@ class _Reader:
     subdag = job
 
     def _take_options(
-        self, node: Node, word: str, at: dict[str, int], tokens: list[Any], scope: _Scope
+        self, node: Node, word: str, at: dict[str, int], tokens: list[Any], scope: Scope
     ) -> None:
         node.is_noop, node.is_done = "noop" in at, "done" in at
         if "directory" in at:
@@ -156,12 +167,12 @@ class _Reader:
             raise TooLarge(f"the DAG has more than {MAX_NODES:,} nodes", node.location)
         return node
 
-    def submit_description(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def submit_description(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         if not isinstance(description := tokens[at["file"]], Description):
             raise fault(place, "SUBMIT-DESCRIPTION expects { or @=WORD after its name")
         scope.descriptions[tokens[at["name"]]] = description
 
-    def splice(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def splice(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         name, start = tokens[at["name"]], len(self.dag.nodes)
         if name in scope.nodes or name in scope.splices:
             raise _bad_name(name, place, scope)
@@ -170,7 +181,7 @@ class _Reader:
         )
         scope.splices[name] = ([], [])  # so that a fault in its file is reported once
         self.read(
-            self.dag.find(tokens[at["file"]], directory), _Scope(f"{scope.prefix}{name}+", directory), place
+            self.dag.find(tokens[at["file"]], directory), Scope(f"{scope.prefix}{name}+", directory), place
         )
         nodes = [node for node in self.dag.nodes[start:] if node.type is not NodeType.SERVICE]
         scope.splices[name] = (
@@ -178,12 +189,12 @@ class _Reader:
             [node for node in nodes if not node.children],
         )
 
-    def include(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def include(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         self.read(self.dag.find(tokens[at["file"]], scope.directory), scope, place)
 
     # Dependencies
 
-    def parent(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def parent(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         parents = self._ends(tokens[at["parents"]], 1, place, scope)
         children = self._ends(tokens[at["children"]], 0, place, scope)
         if len(parents) > 1 < len(children):
@@ -194,7 +205,7 @@ class _Reader:
             parents = [join]
         _link(parents, children)
 
-    def _ends(self, names: list[str], end: int, place: Place, scope: _Scope) -> list[Node]:
+    def _ends(self, names: list[str], end: int, place: Place, scope: Scope) -> list[Node]:
         """The nodes that these names stand for. A splice stands for its first or last ones."""
         if len(names) == 1 and (node := scope.nodes.get(names[0])) and node.type is NodeType.JOB:
             return [node]
@@ -209,7 +220,7 @@ class _Reader:
 
     # What is said of nodes
 
-    def _named(self, name: str, place: Place, scope: _Scope) -> Iterable[Node]:
+    def _named(self, name: str, place: Place, scope: Scope) -> Iterable[Node]:
         if node := scope.nodes.get(name):
             return (node,)
         if name.upper() != "ALL_NODES":
@@ -217,49 +228,50 @@ class _Reader:
         self._count(len(scope.nodes), location(place))
         return [node for node in scope.nodes.values() if node.type in (NodeType.JOB, NodeType.SUBDAG)]
 
-    def vars(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
-        command = ((tokens[at["placement"]].upper() if "placement" in at else "", tokens[-1], place),)
+    def vars(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
+        command = ((tokens[at["placement"]].upper() if "placement" in at else "", *pairs(tokens[-1]), place),)
         for node in self._named(tokens[at["node"]], place, scope):
             node.vars += command
 
-    def script(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def script(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         defer = (
             (_number(tokens[at["status"]], place), _number(tokens[at["seconds"]], place))
             if "seconds" in at
             else None
         )
-        script = {tokens[at["when"]].upper(): Script(tuple(tokens[at["words"] :]), place, defer)}
+        debug = (tokens[at["file"]], tokens[at["stream"]].upper()) if "stream" in at else None
+        script = {tokens[at["when"]].upper(): Script(tuple(tokens[at["words"] :]), place, defer, debug)}
         for node in self._named(tokens[at["node"]], place, scope):
             node.scripts = node.scripts | script if node.scripts else script
 
-    def retry(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def retry(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         count = _number(tokens[at["count"]], place, 0)
         for node in self._named(tokens[at["node"]], place, scope):
             node.retries = count
             if "status" in at:
                 node.unless_exit = _number(tokens[at["status"]], place)
 
-    def abort_dag_on(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def abort_dag_on(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         exit_code = _number(tokens[at["exit_code"]], place, 0, 255) if "exit_code" in at else None
         for node in self._named(tokens[at["node"]], place, scope):
             node.abort_on = _number(tokens[at["status"]], place), exit_code
 
-    def priority(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def priority(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         for node in self._named(tokens[at["node"]], place, scope):
             node.priority = _number(tokens[at["count"]], place)
 
-    def pre_skip(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def pre_skip(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         for node in self._named(tokens[at["node"]], place, scope):
             node.pre_skip = _number(tokens[at["status"]], place, 1, 255)
 
-    def mark_done(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def mark_done(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         _node(tokens[at["node"]], place, scope).is_done = True
 
-    def category(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def category(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         for node in self._named(tokens[at["node"]], place, scope):
             node.category = _category(tokens[at["name"]], scope)
 
-    def maxjobs(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def maxjobs(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         self.dag.max_jobs[_category(tokens[at["name"]], scope)] = (
             _number(tokens[at["count"]], place, 0),
             place,
@@ -267,27 +279,36 @@ class _Reader:
 
     # What is said of the whole DAG. DAGMan looks for the first two only in the outermost file.
 
-    def config(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def config(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         if not scope.prefix:
             path, earlier = self.dag.find(tokens[at["file"]]), self.dag.config_file
             if earlier and earlier[0] != path:
                 raise fault(place, f"a DAG has one CONFIG file, and line {earlier[1][1]} names another")
             self.dag.config_file = path, place
 
-    def set_job_attr(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def set_job_attr(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         if not scope.prefix:
             self.dag.job_attributes.append(tokens[at["text"]])
 
-    def reject(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def reject(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         raise fault(place, "REJECT marks this file as one that DAGMan must not run")
 
-    def connect(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
+    def connect(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         self._not_modelled(place, "CONNECT is not modelled, so these splices do not wait for each other")
 
-    def _without_bearing(self, at: dict[str, int], tokens: list[Any], place: Place, scope: _Scope) -> None:
-        """Files that report on a DAG, its environment, and the pins that only CONNECT uses."""
+    def env(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
+        if tokens[1].upper() == "GET":
+            self.dag.getenv += tokens[2:]
+        else:
+            self.dag.environment += environment_entries(place[2].split(None, 2)[2])
 
-    dot = node_status_file = jobstate_log = save_point_file = env = pin = _without_bearing
+    def _report(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
+        self.dag.reports.append(place)
+
+    dot = node_status_file = jobstate_log = save_point_file = _report
+
+    def pin(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
+        """Only CONNECT uses it."""
 
     def _not_modelled(self, place: Place, message: str) -> None:
         self.dag.warnings.append(Diagnostic(message, location(place), "warning", "unmodelled"))
@@ -301,7 +322,7 @@ def _link(parents: list[Node], children: list[Node]) -> None:
         child.parents += parents
 
 
-def _node(name: str, place: Place, scope: _Scope) -> Node:
+def _node(name: str, place: Place, scope: Scope) -> Node:
     if name in scope.nodes:
         return scope.nodes[name]
     if name in scope.splices:
@@ -310,7 +331,7 @@ def _node(name: str, place: Place, scope: _Scope) -> Node:
     raise fault(place, f"there is no node {name}{hint}", "dag-unknown-node")
 
 
-def _bad_name(name: str, place: Place, scope: _Scope) -> InputError:
+def _bad_name(name: str, place: Place, scope: Scope) -> InputError:
     if name in scope.nodes:
         return fault(place, f"there is already a node {name}, from line {scope.nodes[name].place[1]}")
     if name in scope.splices:
@@ -320,7 +341,7 @@ def _bad_name(name: str, place: Place, scope: _Scope) -> InputError:
     )
 
 
-def _category(name: str, scope: _Scope) -> str:
+def _category(name: str, scope: Scope) -> str:
     """One whose name begins with + is shared by all splices."""
     return name if name.startswith("+") else scope.prefix + name
 

@@ -9,8 +9,9 @@ from typing import Final
 
 from attrs import Factory, define
 
-from schedd.dagman.dag import Node, Script, Variable, When
+from schedd.dagman.dag import Node, Script, When
 from schedd.dagman.settings import DagmanSettings
+from schedd.submit.reading import Variable
 
 # What a POST script gets as $RETURN where the job gave no exit code.
 SUBMIT_FAILED, JOB_REMOVED, JOB_SKIPPED = -1001, -1002, -1004
@@ -38,7 +39,6 @@ class NodeTry:
     exit_codes: dict[int, int] = Factory(dict)  # by proc, of the jobs that have left
     held: set[int] = Factory(set)
     failures: int = 0
-    longest_run: int = 0  # seconds
     pre_return: int = -1
     result: int = 0
     has_failed: bool = False
@@ -53,8 +53,21 @@ class NodeRun:
     attempt: NodeTry | None = None  # the latest
     began: int | None = None  # when its last parent was seen to be done
     ended: int | None = None
-    running: int = 0  # seconds of scripts, and of each try's longest job
     waited_for: NodeRun | None = None  # the parent that was last
+    _running: int = 0
+    _busy: int = 0  # how many of its jobs and scripts run
+    _since: int = 0
+
+    def running(self, now: int) -> int:
+        """The seconds so far in which a job or a script of it ran. For the rest, it waited."""
+        return self._running + (now - self._since if self._busy else 0)
+
+    def note_busy(self, change: int, now: int) -> None:
+        self._running, self._since, self._busy = self.running(now), now, self._busy + change
+
+    def note_stop(self, now: int) -> None:
+        self.note_busy(-self._busy, now)
+        self.ended = now
 
 
 def submit_variables(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
+from classad.config.macros import names_used
 from schedd.dagman.dag import Dag
 from schedd.dagman.statements import fault
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 class DagmanSettings:
     """A throttle of 0 is none. The options of condor_submit_dag change these with `attrs.evolve`."""
 
-    scan_interval: int
+    scan_interval: int  # 0, which no setting gives, to act at once
     submits_per_interval: int
     max_jobs: int
     max_idle: int
@@ -40,7 +41,10 @@ class DagmanSettings:
             path, place = dag.config_file
             if (text := dag.files.text(path)) is None:
                 raise fault(place, f"there is no file {path}", "dag-missing-file")
+            for name in names_used(text):  # so that they count as read, and a worker is given them
+                config.raw(name)
             config = config.with_text(text, path)
+            dag.warnings += [each for each in config.warnings if each.location and each.location.file == path]
         config = config.view("DAGMAN")
         return cls(
             scan_interval=max(1, config.integer("DAGMAN_USER_LOG_SCAN_INTERVAL")),

@@ -7,7 +7,7 @@ it learns that the node is token 1 and the count token 2. A large DAG has only a
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from lark import Lark
 
 Place: TypeAlias = tuple[str, int, str]  # a file, and the number and text of a line
-# A command's rule, the index of each of its fields, its tokens, and where it stands.
-Statement: TypeAlias = tuple[str, dict[str, int], list[Any], Place]
+Lines: TypeAlias = Iterator[tuple[int, str]]
+Statement: TypeAlias = tuple[str, dict[str, int], list[Any]]  # its rule, the index of each field, its tokens
 
 _GRAMMAR: Final = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
 _DECLARED: Final = " ".join(re.findall(r"(?m)^%declare (.*)", _GRAMMAR)).split()
@@ -58,48 +58,54 @@ def fault(place: Place, message: str, code: str = "dag-syntax", fix: str = "") -
     return InputError(Diagnostic(message, location(place), code=code, fix=fix))
 
 
-def statements(text: str, file: str, on_fault: Callable[[InputError], None]) -> Iterator[Statement]:
-    lines = enumerate(map(str.strip, text.removeprefix(BYTE_ORDER_MARK).split("\n")), 1)
-    keyword = _KEYWORDS.get
+def numbered(text: str) -> Lines:
+    return enumerate(map(str.strip, text.removeprefix(BYTE_ORDER_MARK).split("\n")), 1)
+
+
+def places(lines: Lines, file: str) -> Iterator[Place]:
+    """One for each command. Whoever reads an inline description takes its lines out of `lines`."""
     for number, line in lines:
-        if not line or line[0] == "#" or line[:2] == "//":
+        if not line or (line[0] in "#/" and _is_skipped(line)):
             continue
-        if line[-1] == "\\":
-            line = _continued(line, lines)
-        place = (file, number, line)
-        try:
-            capitals = line.upper().split()
-            command = keyword(capitals[0]) if capitals else None
-            if command == "VARS":
-                kinds, tokens = _vars(capitals, line, place)
-            elif command == "PARENT":
-                kinds, tokens = _parent(capitals, line)
-            elif command == "SET_JOB_ATTR":
-                tokens = line.split(None, 1)
-                kinds = (command, "REST")[: len(tokens)]
-            else:
-                tokens = line.split()
-                if ('"' in line or "'" in line) and command != "SCRIPT":
-                    tokens = _quoted_words(line, place)
-                    capitals = list(map(str.upper, tokens))
-                if command in _DESCRIBED and len(tokens) > 2 and tokens[2].startswith(("{", "@=")):
-                    tokens[2:] = _description(tokens[2], place, lines)
-                    capitals = list(map(str.upper, tokens))
-                kinds = tuple(map(keyword, capitals[:_MOST_WORDS]))
-            parsed = _parsed(kinds)
-            if isinstance(parsed, int):
-                raise _unexpected(kinds, tokens, parsed, place)
-        except InputError as error:
-            on_fault(error)
-            continue
-        yield parsed[0], parsed[1], tokens, place
+        if line[-1] != "\\" or (line := _continued(line, lines)):
+            yield file, number, line
+
+
+def command_of(line: str) -> str | None:
+    return _KEYWORDS.get(line.split(None, 1)[0].upper())
+
+
+def statement(place: Place, lines: Lines) -> Statement:
+    line, keyword = place[2], _KEYWORDS.get
+    capitals = line.upper().split()
+    command = keyword(capitals[0])
+    if command == "VARS":
+        kinds, tokens = _vars(capitals, line, place)
+    elif command == "PARENT":
+        kinds, tokens = _parent(capitals, line)
+    elif command == "SET_JOB_ATTR":
+        tokens = line.split(None, 1)
+        kinds = (command, "REST")[: len(tokens)]
+    else:
+        tokens = line.split()
+        if ('"' in line or "'" in line) and command != "SCRIPT":
+            tokens = _quoted_words(line, place)
+            capitals = list(map(str.upper, tokens))
+        if command in _DESCRIBED and len(tokens) > 2 and tokens[2].startswith(("{", "@=")):
+            tokens[2:] = _description(tokens[2], place, lines)
+            capitals = list(map(str.upper, tokens))
+        kinds = tuple(map(keyword, capitals[:_MOST_WORDS]))
+    parsed = _parsed(kinds)
+    if isinstance(parsed, int):
+        raise _unexpected(kinds, tokens, parsed, place)
+    return parsed[0], parsed[1], tokens
 
 
 def _is_skipped(line: str) -> bool:
     return not line or line.startswith(("#", "//"))
 
 
-def _continued(line: str, lines: Iterator[tuple[int, str]]) -> str:
+def _continued(line: str, lines: Lines) -> str:
     parts = [line[:-1]]
     for _, more in lines:
         if not _is_skipped(more):
@@ -126,11 +132,11 @@ def _vars(capitals: list[str], line: str, place: Place) -> tuple[tuple[str | Non
     return kinds, tokens
 
 
-def pairs(text: str) -> list[tuple[str, str]]:
-    """The names and values of a VARS command."""
-    if "\\" in text:
-        return [(name, _trimmed(_unescaped(value))) for name, value in _PAIR.findall(text)]
-    return [(name, value[1:-1] if value[0] in "\"'" else value) for name, value in _PAIR.findall(text)]
+def pairs(text: str) -> tuple[tuple[str, ...], list[str]]:
+    """The names and the values of a VARS command. `+Name` is `My.Name`."""
+    found = _PAIR.findall(text)
+    names = tuple([f"My.{name[1:]}" if name[0] == "+" else name for name, _ in found])
+    return names, [_trimmed(_unescaped(value) if "\\" in value else value) for _, value in found]
 
 
 def _unescaped(word: str) -> str:
@@ -163,7 +169,7 @@ def _quoted_words(line: str, place: Place) -> list[str]:
     return [re.sub(_QUOTED, lambda quoted: _unescaped(quoted[0])[1:-1], word) for word in words]
 
 
-def _description(opening: str, place: Place, lines: Iterator[tuple[int, str]]) -> list[str]:
+def _description(opening: str, place: Place, lines: Lines) -> list[str]:
     """The commands up to the closing mark, and the words after that."""
     end, body = "}" if opening[0] == "{" else f"@{opening[2:]}", list[str]()
     if end == "@":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, Final
 
@@ -14,7 +14,7 @@ from classad.config.macros import Definition
 from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.syntax.nodes import Expr
-from schedd.submit.commands import PER_CLUSTER, PER_JOB, Commands, cluster_variables
+from schedd.submit.commands import PER_CLUSTER, PER_JOB, Commands, cluster_variables, given_key
 from schedd.submit.job import JobBuilder, StepRecord, Submission
 from schedd.submit.reading import Batch, SubmitReader
 from schedd.submit.steps import SIMPLE_COMMANDS, steps
@@ -23,7 +23,6 @@ MAX_JOBS: Final = 1_000_000  # made at once
 MAX_LATE_JOBS: Final = 2**31 - 2  # made as they are needed
 
 _MAX_HINTS: Final = 20  # each takes milliseconds
-_NEW_CLUSTER: Final = [f"${name}" for name in PER_CLUSTER]
 # For DAGMan, or for checks of files that are not made here.
 _HARMLESS: Final = ("dag_status", "failed_count", "job", "retry", "skip_filechecks", "copy_to_spool")
 
@@ -102,10 +101,18 @@ class ClusterPlan:
     """What is kept from one submission of a file to the next."""
 
     def __init__(
-        self, reader: SubmitReader, batches: list[Batch], submission: Submission, shortcuts: bool
+        self,
+        reader: SubmitReader,
+        batches: list[Batch],
+        submission: Submission,
+        shortcuts: bool,
+        varying: Sequence[str] = (),
     ) -> None:
         self.reader, self.submission, self.shortcuts = reader, submission, shortcuts
-        self.commands = [Commands(batch, reader.macros, submission.iwd, shortcuts) for batch in batches]
+        self.commands = [
+            Commands(batch, reader.macros, submission.iwd, shortcuts, varying) for batch in batches
+        ]
+        self.renewed = [f"${name}" for name in (*PER_CLUSTER, *map(given_key, varying))]  # for each cluster
         self.starts = [0, *accumulate(batch.queue.size for batch in batches)]
         # The first job's steps (under -1), and those of a later job of each queue statement.
         self.models: dict[int, tuple[list[StepRecord], Attributes]] = {}
@@ -135,9 +142,13 @@ class ClusterPlan:
             for name, at in unset.items()
         ]
 
-    def cluster(self, cluster_id: int, now: int, seed: int = 0) -> Cluster:
+    def cluster(
+        self, cluster_id: int, now: int, seed: int = 0, given: Mapping[str, str] | None = None
+    ) -> Cluster:
+        """`given` has the values of the varying macros, by `given_key`."""
         try:
-            return self._cluster(_Maker(self, cluster_id, now, seed), cluster_id)
+            variables = {**cluster_variables(cluster_id, now, seed), **(given or {})}
+            return self._cluster(_Maker(self, variables), cluster_id)
         except InputError as error:
             fault = error.diagnostic
             notes = [evolve(each, severity="note") for each in self.unset_macros()]
@@ -163,9 +174,8 @@ class ClusterPlan:
 class _Maker:
     """Makes the jobs of one cluster."""
 
-    def __init__(self, plan: ClusterPlan, cluster_id: int, now: int, seed: int) -> None:
-        self.plan = plan
-        self._variables = cluster_variables(cluster_id, now, seed)
+    def __init__(self, plan: ClusterPlan, variables: Mapping[str, str]) -> None:
+        self.plan, self._variables = plan, variables
         self._models: dict[int, tuple[list[StepRecord], set[str], Attributes | None]] = {}
         self.base: Attributes = {}
         self.base = self._from_model(-1, 0)[0].attrs
@@ -192,7 +202,7 @@ class _Maker:
             records, base = self.plan.models[index]
             job = self.start(proc, self.base)
             rebased = {key for key, expr in self.base.items() if base.get(key) is not expr}
-            return job, job.replay(records, {*_NEW_CLUSTER, *rebased, *(base.keys() - self.base.keys())})
+            return job, job.replay(records, {*self.plan.renewed, *rebased, *(base.keys() - self.base.keys())})
         job, records = self.from_scratch(proc)
         if self.plan.shortcuts:
             self.plan.models[index] = ([record for record in records if record.read], self.base)

@@ -6,7 +6,7 @@ A command is expanded once, with holes for what varies from job to job, and the 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Final, TypeAlias
@@ -37,6 +37,11 @@ def cluster_variables(cluster_id: int, now: int, seed: int) -> dict[str, str]:
     return dict(zip(PER_CLUSTER, values, strict=True), seed=str(seed))
 
 
+def given_key(key: str) -> str:
+    """It cannot clash with a built-in variable's."""
+    return f"given {key}"
+
+
 @frozen
 class SubmitCommand:
     key: str
@@ -48,14 +53,18 @@ class SubmitCommand:
 
 
 class Commands:
-    def __init__(self, batch: Batch, macros: SubmitMacros, folder: str, shortcuts: bool) -> None:
+    def __init__(
+        self, batch: Batch, macros: SubmitMacros, folder: str, shortcuts: bool, varying: Sequence[str] = ()
+    ) -> None:
+        """`varying` are macros whose values are given anew for each cluster, as a DAG node's are."""
         self.batch = batch
         self.macros = evolve(macros, table=batch.table, folder=folder)
         built_in = {**{key: key for key in (*PER_CLUSTER, *PER_JOB)}, **ALIASES}
         # The live variable that each macro name means. A file may define a built-in name for itself.
         self.variables = {key: live for key, live in built_in.items() if key not in batch.table}
+        self.variables |= {key: given_key(key) for key in varying}
         self.variables |= dict(zip(batch.queue.variables, batch.queue.fields, strict=True))
-        self._all = (*PER_CLUSTER, *PER_JOB, *batch.queue.fields)
+        self._all = (*PER_CLUSTER, *PER_JOB, *batch.queue.fields, *map(given_key, varying))
         self.spelt = {key: macro.definition.name for key, macro in batch.table.items()}
         self.spelt |= {key: key for key in batch.queue.variables}
         self._shortcuts = shortcuts

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Final
+from typing import Final, NamedTuple
 
 from attrs import Factory, define, frozen
 
@@ -60,6 +60,24 @@ class Batch:
         return macro.value.text if macro else ""
 
 
+class Variable(NamedTuple):
+    """A macro that DAGMan sets for a node's submit file."""
+
+    name: str
+    value: str
+    is_appended: bool  # so that it beats the file's own value
+    place: tuple[str, int, str] | None = None  # the file, number and text of its VARS line, if it has one
+
+    def definition(self) -> Definition:
+        file, number, source = self.place or ("<DAGMan>", 0, "")
+        line, name = Text.line(file, number, source), re.escape(self.name.removeprefix("My."))
+        found = re.search(rf"""(?<![\w])({name})\s*=\s*["']?""", source)
+        at = line.slice(*found.span(1)) if found else line
+        if found and source.startswith(self.value, found.end()):
+            return Definition(self.name, line.slice(found.end(), found.end() + len(self.value)), at.location)
+        return Definition(self.name, Text.made(self.value, at), at.location)
+
+
 @frozen
 class CommandLine:
     """What condor_submit is given beside the file."""
@@ -67,6 +85,8 @@ class CommandLine:
     macros: tuple[tuple[str, str], ...] = ()  # `name=value`: set before the file is read
     appended: tuple[str, ...] = ()  # `-append`: read before each queue statement, or else the only one
     folder: str = ""  # of a real submission: names count from here, and no queue statement means one job
+    variables: tuple[Variable, ...] = ()  # of a DAG node, whose file too needs no queue statement
+    description: str | None = None  # in place of the file's text
 
     @classmethod
     def of(
@@ -84,6 +104,7 @@ class SubmitReader(Reader):
         self.config = config  # with none, templates are passed over
         self.batches: list[Batch] = []
         self._appended: list[Text] = []
+        self.given: dict[Variable, Definition] = {}
 
     def read(self, command_line: CommandLine) -> None:
         self.folder = command_line.folder or self.folder
@@ -94,13 +115,23 @@ class SubmitReader(Reader):
             self.assign(line.slice(0, len(name)), line.slice(len(name) + 1).strip())
         lines = [Text.line(_APPENDED, n, text).strip() for n, text in enumerate(command_line.appended, 1)]
         self._appended = [line for line in lines if not _QUEUE.match(line.text)]
-        self.read_file(self.path)
+        self.given = {variable: variable.definition() for variable in command_line.variables}
+        self._define_given(is_appended=False)
+        if command_line.description is None:
+            self.read_file(self.path)
+        else:
+            self.read_text(command_line.description, self.path)
         for statement in [line for line in lines if _QUEUE.match(line.text)]:
             if self.batches:
                 raise statement.error("there is a queue statement already")
             self.command(statement, iter(()))
-        if command_line.folder and not self.batches:
+        if (command_line.folder or self.given) and not self.batches:
             self.command(Text.line(self.path, 0, "queue"), iter(()))
+
+    def _define_given(self, is_appended: bool) -> None:
+        for variable, definition in self.given.items():
+            if variable.is_appended == is_appended:
+                self.macros.define(definition)
 
     def _built_in(self, key: str) -> Text | None:
         if key in _FROM_CONFIG:
@@ -114,6 +145,7 @@ class SubmitReader(Reader):
             if line.location.file not in (self.path, _APPENDED):
                 raise line.error("a queue statement cannot be in an included file")
             self.read_lines(iter(self._appended))
+            self._define_given(is_appended=True)
             queue = read_queue(line, line.slice(found.end()), rest, self)
             self.batches.append(Batch(queue, dict(self.macros.table)))
             for key in queue.variables:  # a variable's last value does not outlive its statement

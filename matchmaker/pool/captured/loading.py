@@ -13,8 +13,10 @@ from classad.diagnostics import Diagnostic
 from classad.memo import SignedJob
 from classad.syntax.printer import unparse
 from classad.values import as_int, as_str, fold
-from classad.vocabulary import COMPLETED, REMOVED, VacateReason
+from classad.vocabulary import COMPLETED, REMOVED, VacateReason, job_id
+from matchmaker.output.text import many
 from matchmaker.output.units import time_text
+from matchmaker.output.words import listed
 from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
 from matchmaker.pool.captured import timers
 from matchmaker.pool.captured.factories import resume_factories
@@ -29,6 +31,7 @@ from schedd.autocluster import schedd_name
 from schedd.claims import MatchRecord
 from schedd.job import Job
 from schedd.queue import Queue
+from schedd.runnable import is_dagman
 from schedd.schedd import Schedd
 from startd import resume as machines
 from startd.captured import CapturedMachineReader
@@ -73,6 +76,13 @@ def in_a_paragraph(assumptions: Sequence[Diagnostic]) -> list[Diagnostic]:
     minor = [each.message for each in assumptions if each.severity == "note"]
     paragraph = [Diagnostic(f"{'; '.join(minor)}.", None, "note", "assumed")] if minor else []
     return [*paragraph, *(each for each in assumptions if each.severity != "note")]
+
+
+def _dag_in_brief(job: Ad) -> str:
+    coming = sum(as_int(job.get(f"dag_nodes{status}")) for status in ("unready", "ready", "prerun"))
+    counted = f", {many(coming, 'node')} to come" if "dag_nodestotal" in job else ""
+    name, owner = as_str(job.get("jobbatchname"), "a DAG"), as_str(job.get("owner"))
+    return f"{name} of {owner} (job {job_id(job)}{counted})"
 
 
 class Loader:
@@ -135,6 +145,7 @@ class Loader:
         reader = CapturedMachineReader(pool.config, self.snapshot.config)
         slots = list(self._add_machines(self.slots, reader))
         self._note_policy(reader)
+        self._note_dags()
         pool.cycles.take_stock()  # so that the jobs are sorted once, by what these slots read
         running = dict(self._add_jobs())
         for timer, slot, ad in slots:
@@ -211,6 +222,18 @@ class Loader:
             self.note("assumed-policy", f"the configuration's {name} replaces another in slots ({{}})", count)
         for now in self.pool.config.views("STARTD"):
             self._note_layout(now, self.snapshot.config.view("STARTD", host=now.host))
+
+    def _note_dags(self) -> None:
+        """No dump holds a DAG's file, so nothing can submit its later nodes."""
+        managers = [job for jobs in self.jobs.values() for job in jobs if is_dagman(job)]
+        if managers:
+            what = "DAGs ({}) cannot be continued, so only those of their nodes that are in the queue run"
+            self.note(
+                "left-out",
+                f"{what}: {listed([*map(_dag_in_brief, managers)], 5)}",
+                len(managers),
+                matters=True,
+            )
 
     def _note_layout(self, now: Config, before: Config) -> None:
         for knob in filter(is_of_the_layout, now.names()):

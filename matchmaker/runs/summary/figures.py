@@ -8,6 +8,7 @@ from attrs import asdict, frozen
 
 from classad.diagnostics import Diagnostic
 from matchmaker.output.units import time_text
+from matchmaker.runs.summary.dags import DagSummary
 
 
 @frozen
@@ -101,6 +102,7 @@ class Summary:
     expectations: tuple[Expectation, ...] = ()
     resources: tuple[ResourceUse, ...] = ()  # those that the pool has
     drains: DrainCost | None = None
+    dags: tuple[DagSummary, ...] = ()
 
     def use_of(self, resource: str) -> float | None:
         """The share of it that was in the slots of running jobs."""

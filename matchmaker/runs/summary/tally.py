@@ -16,6 +16,7 @@ from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.runs import schema
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary.capacity import Capacity
+from matchmaker.runs.summary.dags import dag_summaries
 from matchmaker.runs.summary.figures import Expectation, Party, Summary, TraceSummary, Waits
 
 NO_GROUP: Final = "<none>"
@@ -44,6 +45,8 @@ class Tally:
         self._quotas: defaultdict[str, list[float]] = defaultdict(list)
         self._refusals: Counter[str] = Counter()
         self._traces: dict[int, TraceSummary] = {}
+        self._dags: list[Row] = []
+        self._steps: list[Row] = []
         self._warnings: list[Diagnostic] = []
         self._expectations: list[Expectation] = []
 
@@ -127,6 +130,7 @@ class Tally:
             expectations=tuple(self._expectations),
             resources=self._capacity.resources(),
             drains=self._capacity.drain_cost(),
+            dags=dag_summaries(self._dags, self._steps, self._until),
         )
 
     def _parties(self, part_of_key: int) -> tuple[Party, ...]:
@@ -144,6 +148,8 @@ _ADDERS: Final[dict[SqlTable, Callable[[Tally, Iterable[Row]], None]]] = {
     schema.MACHINE_EVENTS: lambda tally, rows: tally._capacity.add_machines(rows),
     schema.DRAIN_EVENTS: lambda tally, rows: tally._capacity.add_drains(rows),
     schema.IDLE_SAMPLES: lambda tally, rows: tally._capacity.add_idle(rows),
+    schema.DAGS: lambda tally, rows: tally._dags.extend(rows),
+    schema.CRITICAL_PATHS: lambda tally, rows: tally._steps.extend(rows),
     schema.JOBS: Tally._add_jobs,
     schema.ATTEMPTS: Tally._add_attempts,
     schema.SAMPLES: Tally._add_samples,

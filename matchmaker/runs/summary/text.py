@@ -9,9 +9,11 @@ from matchmaker.output.terminal import Block, Line, Styled, Table, plain
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from matchmaker.runs.summary.capacity import UNSAMPLED, cause_label
+from matchmaker.runs.summary.dags import DagSummary, PathNode
 from matchmaker.runs.summary.figures import Expectation, Party, ResourceUse, Summary
 
 _MOST_ROWS: Final = 10
+_PATHS_SHOWN: Final = 2  # with more DAGs, each has only its line
 _HEADINGS: Final = ("jobs", "done", "never started", "wait median", "95%", "longest", "evicted", "cores")
 # What each resource is called, and how much of it is shown as 1.
 UNITS: Final = {"Cpus": ("cores", 1), "Memory": ("memory, GiB", 1024), "GPUs": ("GPUs", 1)}
@@ -33,6 +35,8 @@ def summary_blocks(summary: Summary) -> Iterator[Block]:
         )
     if any(cause != UNSAMPLED for use in summary.resources for cause in use.idle):
         yield from ("", _idle_table(summary.resources))
+    if summary.dags:
+        yield from ("", *dag_blocks(summary.dags))
     notes = [f"refused {many(count, 'time')}: {what}" for what, count in summary.refusals.items()]
     if len(notes) > _MOST_ROWS:
         notes[_MOST_ROWS:] = [
@@ -127,3 +131,33 @@ def _cells(party: Party, until: int) -> tuple[Line, ...]:
         f"{party.work / max(1, until):,.1f}",
         "-" if party.quota is None else f"{party.quota:,.1f}",
     )
+
+
+def dag_blocks(dags: Sequence[DagSummary]) -> Iterator[Block]:
+    """The slowest come first where there are too many to show."""
+    shown = dags
+    if len(dags) > _MOST_ROWS:
+        shown = sorted(dags, key=lambda dag: -dag.running - dag.waiting)[:_MOST_ROWS]
+    for dag in shown:
+        failed = f", {dag.failed:,} failed" if dag.failed else ""
+        yield (
+            f"{dag.file} of {dag.owner} ",
+            Styled(dag.fate, "good" if dag.exit_code == 0 else "caution" if dag.ended is None else "bad"),
+            f", {dag.done:,} of {many(dag.nodes, 'node')} done{failed}: ",
+            f"its critical path ran {time_text(dag.running)} and waited {time_text(dag.waiting)}",
+        )
+        if len(dags) <= _PATHS_SHOWN and dag.critical_path:
+            yield from path_blocks(dag.critical_path)
+    if len(shown) < len(dags):
+        yield Styled(
+            f"and {len(dags) - len(shown):,} more DAGs that took no longer; -json lists them", "aside"
+        )
+
+
+def path_blocks(path: Sequence[PathNode]) -> Iterator[Block]:
+    longest = sorted(range(len(path)), key=lambda at: -path[at].running - path[at].waiting)[:_MOST_ROWS]
+    steps = [path[at] for at in sorted(longest)]
+    rows = [[step.node, *map(time_text, (step.began, step.running, step.waiting))] for step in steps]
+    yield Table(["critical path", "ready at", "ran", "waited"], rows)
+    if len(steps) < len(path):
+        yield Styled(f"and {many(len(path) - len(steps), 'shorter node')}; -json lists them", "aside")

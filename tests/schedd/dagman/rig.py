@@ -28,6 +28,7 @@ class Rig:
         self.rescue = self.code = None
         self.now, self._todo, self._order, self._every_scan = 0, [], itertools.count(), every_scan
         self.dagman = Dagman(dag, evolve(DagmanSettings.of(dag, load_config()), **settings), self, 1, 0)
+        self.dagman.begin()
 
     def run(self, until=10**6):
         while self.code is None:

@@ -21,7 +21,7 @@ def test_a_diamond_with_a_retry():
     rig = Rig(dag, {"C": [1]}).run()
     assert rig.submitted == [(1, "A"), (21, "B"), (21, "C"), (41, "C"), (61, "D")]
     assert (rig.code, rig.rescue, counts(rig, "Total Done Failed")) == (0, None, [4, 4, 0])
-    assert [(run.node.name, run.running) for run in rig.dagman.critical_path()] == [
+    assert [(run.node.name, run.running(rig.now)) for run in rig.dagman.critical_path()] == [
         ("A", 10),
         ("C", 20),
         ("D", 10),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import time
 
-_END = b"...\n"
 _MAX_ENTRY = 2**20  # bytes
 _POLL = 0.05  # seconds
 _SUBMIT, _EXECUTE, _ENDS = "000", "001", {"005": "completed", "009": "aborted"}
@@ -24,18 +23,19 @@ class LogFollower:
         return entry
 
     def _read(self) -> str | None:
-        start, size, lines = self.file.tell(), 0, []
-        while (line := self.file.readline(_MAX_ENTRY)) and line.replace(b"\r", b"") != _END:
-            lines.append(line)
-            if (size := size + len(line)) >= _MAX_ENTRY:
+        start, size, lines = self.file.tell(), 0, list[str]()
+        while data := self.file.readline(_MAX_ENTRY):
+            if (size := size + len(data)) >= _MAX_ENTRY:
                 raise ValueError(f"no event ends within {_MAX_ENTRY >> 20} MiB")
-        if not line:  # its writer is not done
-            self.file.seek(start)
-            return None
-        entry = b"".join(lines).decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").lstrip("\n")
-        if not (entry[:3].isdigit() and entry[3:5] == " (" and ")" in entry):
-            raise ValueError(f"expected an event such as '000 (12.000.000) ...', not {entry[:40]!r}")
-        return entry
+            line = data.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+            if lines and line.rstrip() == "...":
+                return "\n".join([*lines, ""])
+            if lines or (line[:3].isdigit() and line[3:5] == " (" and ")" in line):
+                lines.append(line)
+            elif line.strip() and data.endswith(b"\n"):
+                raise ValueError(f"expected an event such as '000 (12.000.000) ...', not {line[:40]!r}")
+        self.file.seek(start)  # its writer is not done
+        return None
 
 
 def job_of(entry: str) -> list[int]:

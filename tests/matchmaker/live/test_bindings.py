@@ -109,7 +109,11 @@ def test_a_jobs_life():
         (lambda: htcondor.Schedd().query("1 +"), htcondor.HTCondorException, "expected a value"),
         (lambda: htcondor.Schedd().edit("99.0", "A", "1"), htcondor.HTCondorException, "Unable to edit"),
         (lambda: htcondor.JobEventLog("absent"), htcondor.HTCondorException, "absent"),
-        (lambda: next(htcondor.JobEventLog(__file__).events(0)), StopIteration, None),
+        (
+            lambda: next(htcondor.JobEventLog(__file__).events(0)),
+            htcondor.HTCondorException,
+            "not a job event log",
+        ),
         (lambda: thin.ExprTree("1 +"), thin.ClassAdException, None),
         (
             lambda: htcondor.Schedd().submit(htcondor.Submit({"executable": "x", "+Bad": "1"})),
@@ -133,3 +137,12 @@ def test_a_module_that_has_the_official_bindings_gets_ours_for_the_while(pool, m
         pool.enter(patch)
         assert (tool.htcondor, tool.Schedd) == (htcondor, htcondor.Schedd)
     assert (tool.htcondor, tool.Schedd) == (official, official.Schedd)
+
+
+def test_a_log_is_read_as_it_grows_and_as_editors_save_it(tmp_path):
+    entry = "\ufeff009 (012.003.000) 2027-01-01 00:00:00 Job was aborted.\r\n\tby hand\r\n... "
+    (tmp_path / "log").write_bytes(entry[:-3].encode())
+    log = htcondor.JobEventLog("log")
+    assert list(log.events(0)) == []
+    (tmp_path / "log").write_bytes(entry.encode())
+    assert [(event.cluster, event.proc, event["Reason"]) for event in log.events(0)] == [(12, 3, "by hand")]

@@ -28,6 +28,17 @@ def time_large_report(bench: Bench) -> Iterator[Row]:
     return _report(bench, 160)
 
 
+def time_storing(bench: Bench) -> Iterator[Row]:
+    scenario, run = bench.week(32) / "scenario.toml", bench.folder / "stored-week"
+    plain = bench.process("matchmaker", "simulate", scenario, repeat=1).seconds
+    whole = bench.process("matchmaker", "simulate", scenario, "-out", run, repeat=1).seconds
+    yield Row("storing a week of 32 machines", whole, plain, "not storing it")
+    yield Row("on disk", sum(file.stat().st_size for file in run.iterdir()) / 2**20, unit="MB")
+    for command in ("status", "q", "userprio", "why"):
+        usage = bench.process("matchmaker", command, "-sim", run, "-when", "6d7h")
+        yield Row(f"{command} -when 6d7h", usage.seconds, whole, "the run")
+
+
 def time_compare_and_sweep(bench: Bench) -> Iterator[Row]:
     day, points = (bench.week(16) / "scenario.toml", "-until", "1d"), bench.folder / "sweep"
     before, after = (bench.process("matchmaker", "simulate", *day, *more).seconds for more in ((), CHANGE))

@@ -23,6 +23,7 @@ at that second.
 
 from __future__ import annotations
 
+import builtins
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -47,6 +48,7 @@ ANNEX: Final = MEMBER - 1
 CLUSTER: Final = 2**32  # that of a job is (schedd * CLUSTER + cluster) * CLUSTER + proc + 1
 GONE: Final[tuple[tuple[()], tuple[()], Attributes, Mapping[str, str]]] = ((), (), EMPTY.base, EMPTY.names)
 _MARKS: Final = "@=~+*&"
+_TALLEST: Final = 3  # a list of lists of names; each further level would multiply its size
 _FIELD: Final = re.compile(r"@[@\w.]+")
 
 
@@ -108,12 +110,12 @@ class _Moment:
         whose, _, name = key.partition(".")
         if whose == "@shared":
             return self.value(id - id % GROUP, name)
-        if whose == "@members":
-            return nodes.List(tuple([self.value(each, name) for each in self.members]))
-        if whose == "@children":
-            return nodes.List(
-                tuple([self.value(each, name) for each in self.members if 0 < each - id < MEMBER])
-            )
+        if whose in ("@members", "@children"):
+            ids = [each for each in self.members if whose == "@members" or 0 < each - id < MEMBER]
+            found = nodes.List(tuple([self.value(each, name) for each in ids]))
+            if found.height > _TALLEST:
+                raise ValueError(f"the lists of {key} are nested without end")
+            return found
         return self._stopped(row.attrs.get(f"~{key}", UNDEFINED))
 
     def _stopped(self, expr: Expr) -> Expr:
@@ -128,7 +130,7 @@ class _Moment:
 
     def ad(self, id: int) -> Ad:
         row = self.rows[id]
-        base, names, worked_out = self._bases.get(id_of := _identity(row)) or self._base(id, id_of)
+        base, names, worked_out = self._bases.get(id_of := builtins.id(row.base)) or self._base(id, id_of)
         attrs = {key: expr for key, expr in row.attrs.items() if key[0] not in _MARKS}
         for key in (*worked_out, *[key[1:] for key in row.attrs if key[0] == "~"]):
             if (expr := self.value(id, key)) is not UNDEFINED:
@@ -162,7 +164,3 @@ class _Moment:
                     yield key[1:], expr
                 elif key[0] == "*" and (value := self._stopped(expr)) is not UNDEFINED:
                     yield key[1:], value
-
-
-def _identity(row: Ad) -> int:
-    return id(row.base)

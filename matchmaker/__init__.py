@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from matchmaker.negotiator import Negotiator as Negotiator
     from matchmaker.negotiator import negotiate as negotiate
     from matchmaker.negotiator import negotiate_ads as negotiate_ads
+    from matchmaker.runs.moments import history_at as history_at
+    from matchmaker.runs.moments import snapshot_at as snapshot_at
     from matchmaker.runs.reading import open_run as open_run
     from matchmaker.runs.summary import summary_of as summary_of
     from matchmaker.scenario.simulation import simulate as simulate
+    from matchmaker.scenario.stage import RunRequest as RunRequest
     from matchmaker.snapshot import Snapshot as Snapshot
     from matchmaker.snapshot import dump_time as dump_time
     from matchmaker.traces.export import write_job_ads as write_job_ads
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from matchmaker.whatif.compare.comparison import compare as compare
     from matchmaker.whatif.report.page import write_report as write_report
     from matchmaker.whatif.sweep.points import sweep as sweep
+    from matchmaker.whatif.sweep.ranking import Aim as Aim
+    from matchmaker.whatif.sweep.ranking import rank as rank
 else:
     __all__, __getattr__, __dir__ = lazy(
         globals(),
@@ -35,9 +40,11 @@ else:
             "analysis": ["why", "why_submit"],
             "lint": ["lint_files"],
             "negotiator": ["Negotiator", "negotiate", "negotiate_ads"],
+            "runs.moments": ["history_at", "snapshot_at"],
             "runs.reading": ["open_run"],
             "runs.summary": ["summary_of"],
             "scenario.simulation": ["simulate"],
+            "scenario.stage": ["RunRequest"],
             "snapshot": ["Snapshot", "dump_time"],
             "traces.export": ["write_job_ads", "write_table"],
             "traces.jobs": ["ImportCounts"],
@@ -45,5 +52,6 @@ else:
             "whatif.compare.comparison": ["compare"],
             "whatif.report.page": ["write_report"],
             "whatif.sweep.points": ["sweep"],
+            "whatif.sweep.ranking": ["Aim", "rank"],
         },
     )

@@ -207,7 +207,7 @@ class Inputs:
             lacking = [each for each in folder.index.missing if not self._replaces(each.part)]
             doubts = [doubt for each in lacking for doubt in each.doubts()]
             return evolve(snapshot, daemons=folder.ads("daemons"), users=folder.ads("users"), doubts=doubts)
-        return snapshot
+        return evolve(snapshot, doubts=self.simulated.doubts) if self.simulated else snapshot
 
     def _place(self, option: str) -> Location:
         return Location(", ".join(self.paths(option)))

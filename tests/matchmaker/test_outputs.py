@@ -1,7 +1,9 @@
 import errno
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -133,3 +135,52 @@ def test_a_link_is_followed_and_stays_a_link(tmp_path, write):
     write(tmp_path / "link", "second")
     assert (tmp_path / "link").readlink() == Path("real")
     assert any(data.endswith(b"second") for name, data in contents(tmp_path).items() if "real" in name)
+
+
+@posix
+@pytest.mark.parametrize(
+    ("file", "folder", "wanted"),
+    [(0o644, 0o755, 0o44), (0o640, 0o755, 0o40), (0o600, 0o755, 0), (0o644, 0o700, 0)],
+)
+def test_a_result_is_no_more_readable_than_its_inputs(tmp_path, file, folder, wanted):
+    given = tmp_path / "inputs/given"
+    given.parent.mkdir()
+    given.touch()
+    given.chmod(file)
+    given.parent.chmod(folder)
+    umask = os.umask(0o022)
+    try:
+        with output_folder(tmp_path / "run", "result", [given]) as partial:
+            assert partial.stat().st_mode & 0o77 == 0
+            (partial / "data").touch()
+        with output_text(tmp_path / "page", "", [given]):
+            pass
+    finally:
+        os.umask(umask)
+    assert [(tmp_path / name).stat().st_mode & 0o44 for name in ("run", "run/data", "page")] == [wanted] * 3
+
+
+def test_a_read_only_result_is_left_as_it_was(tmp_path, monkeypatch):
+    write_folder(tmp_path / "run", "first")
+    write_text(tmp_path / "page", "first")
+    before = contents(tmp_path)
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # file modes do not bind root
+    for write, name in ((write_folder, "run"), (write_text, "page")):
+        with pytest.raises(InputError, match="read-only"):
+            write(tmp_path / name, "second")
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("sql", ["CREATE TABLE notes (x)", "ALTER TABLE jobs ADD COLUMN notes"])
+def test_what_a_user_added_to_a_database_is_never_dropped(tmp_path, matchmaker, sql):
+    example = Path(__file__).parents[2] / "examples/lsf-import"
+    (tmp_path / "t.swf").write_text("1 0 0 60 1 -1 -1 1 99 -1 1 7 1 -1 1 -1 -1 -1\n", encoding="utf-8")
+    for words, database in (
+        (("import", tmp_path / "t.swf", "-out", tmp_path / "jobs.sqlite"), "jobs.sqlite"),
+        (("simulate", example / "scenario.toml", "-out", tmp_path / "run"), "run/run.sqlite"),
+    ):
+        assert [matchmaker(*words).status for _ in range(2)] == [0, 0]
+        with closing(sqlite3.connect(tmp_path / database)) as connection:
+            connection.executescript(sql)
+        before = contents(tmp_path)
+        assert matchmaker(*words).status == 2 and contents(tmp_path) == before

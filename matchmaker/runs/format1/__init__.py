@@ -7,10 +7,11 @@ knows of attributes and wordings is that of 0.1.0, and must not follow the daemo
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad
 from classad.config import Config
+from matchmaker.doubts import Doubt, Stage
 from matchmaker.runs import schema
 from matchmaker.runs.format1.jobs import jobs_at
 from matchmaker.runs.format1.script import Script
@@ -19,6 +20,12 @@ from matchmaker.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from matchmaker.runs.reading import StoredRun
+
+_PARTIAL: Final = Doubt(
+    "format 1",
+    "Release 0.1.0 stored only some attributes of this moment; play the scenario again for all of them.",
+    Stage.MATCH,
+)
 
 
 def snapshot(run: StoredRun, t: int) -> Snapshot:
@@ -30,7 +37,9 @@ def snapshot(run: StoredRun, t: int) -> Snapshot:
         return Snapshot(config, now, run.ads("slots", t), run.ads("jobs", t), run.ads("userprio", t))
     script = Script(inputs)
     jobs = jobs_at(run, script, t)
-    return Snapshot(config, now, slots_at(run, script, config, jobs, t), jobs, _priorities(run, t))
+    return Snapshot(
+        config, now, slots_at(run, script, config, jobs, t), jobs, _priorities(run, t), doubts=[_PARTIAL]
+    )
 
 
 def _priorities(run: StoredRun, t: int) -> list[Ad]:

@@ -3,6 +3,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from classad.config import files
 from classad.diagnostics import InputError
 from classad.formats.old import write_old
 from classad.syntax.parser import parse
+from classad.syntax.printer import unparse
 from matchmaker.output.sqlite import SqlColumn, SqlTable
 from matchmaker.pool import pool
 from matchmaker.runs import schema
@@ -90,6 +92,8 @@ def test_history_at_any_moment(run):
         ("DROP TABLE ads", "damaged"),
         ("UPDATE ads SET data = x'00'", "damaged"),
         ("UPDATE inputs SET json = '7'", "damaged"),
+        ("DELETE FROM ads; UPDATE versions SET data = x'00'", "damaged"),
+        ("DELETE FROM ads; DROP TABLE versions", "damaged"),
         ("UPDATE run SET until = 'x'", "damaged"),
     ],
 )
@@ -123,6 +127,43 @@ def test_tables_and_columns_that_are_newer_than_a_run(run):
 def test_no_secret_of_the_configuration_is_stored(run):
     assert not any(b"hunter2" in path.read_bytes() for path in run.iterdir())
     assert snapshot_at(run).config.location("SUSPEND").line == 5
+
+
+def test_secrets_are_left_out_unless_an_expression_reads_them(tmp_path):
+    files = {
+        "scenario.toml": f"until = 99\nconfig = 'c'\n{MACHINE}"
+        "[[submit]]\nowner = 'a'\nfile = 'a.sub'\nruntime = 50",
+        "c": 'STARTD_ATTRS = ApiToken, LicenseKey\nApiToken = "hunter2"\nLicenseKey = "read"\n'
+        "SYSTEM_PERIODIC_HOLD = ProcId == 5\nSTARTD_JOB_ATTRS = Password",
+        "a.sub": 'executable = a\nenvironment = "A=hunter2$(Process)"\n'
+        "arguments = --token=hunter2$(Process)\n"
+        '+Password = 271828$(Process)\nrequirements = TARGET.LicenseKey == "read"\nqueue 6',
+    }
+    summary = simulate(write(tmp_path, files), out=tmp_path / "run", settings={"DB_PASSWORD": "hunter2"})
+    with open_run(tmp_path / "run") as stored:
+        blocks = stored.database.execute(
+            "SELECT data FROM ads UNION ALL SELECT data FROM versions"
+        ).fetchall()
+    everything = [
+        *(zlib.decompress(data) for (data,) in blocks),
+        *map(Path.read_bytes, (tmp_path / "run").iterdir()),
+    ]
+    assert summary.pool.completed == 4 and not re.search(b"hunter2|271828[0-5]", b"".join(everything))
+    assert snapshot_at(tmp_path / "run", 20).slots[0].get("licensekey") == "read"
+    assert ["LicenseKey" in each.message for each in summary.warnings if each.code == "secret-kept"] == [True]
+
+
+def test_a_run_of_the_second_format_shows_what_it_showed():
+    """Never make these files again: they stand for the runs that users have."""
+    recorded = ROOT / "tests/recorded/stored-run"
+    for t, digest in json.loads((recorded / "format-2.json").read_bytes()).items():
+        then, gone = snapshot_at(recorded / "format-2.sqlite", t), history_at(recorded / "format-2.sqlite", t)
+        found = [
+            [sorted((name, unparse(expr)) for name, expr in ad.spelt_items()) for ad in ads]
+            for ads in (then.slots, then.jobs, then.userprio, gone)
+        ]
+        assert [*map(len, found), zlib.crc32(json.dumps(found).encode())] == digest, t
+    assert snapshot_at(recorded / "format-2.sqlite").config.text("CLAIM_WORKLIFE") == "200"
 
 
 def test_packed_ads_come_back_the_same():

@@ -136,9 +136,9 @@ class _AdMaker:
     def ads(self, machine: _Machine) -> Iterator[Ad]:
         families: dict[str, dict[int, _Slot]] = {}
         for slot in machine.slots.values():
-            parent, _, number = slot.name.partition("@")[0].rpartition("_")
-            if parent in families and number.isdigit():
-                families[parent][int(number)] = slot
+            parent, _, digits = slot.name.partition("@")[0].rpartition("_")
+            if parent in families and digits.isdigit():
+                families[parent][int(digits)] = slot
             else:
                 families[slot.name.partition("@")[0]] = {}
         for label, children in families.items():

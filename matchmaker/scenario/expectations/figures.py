@@ -103,7 +103,7 @@ def figures_ad(figures: dict[str, Any]) -> Ad:
 def _expr(value: Any) -> Expr:
     if isinstance(value, dict):
         return Record(tuple(value), tuple(map(_expr, value.values())))
-    return UNDEFINED if value is None else value  # type: ignore[no-any-return]
+    return UNDEFINED if value is None else value
 
 
 def _figures(party: Party, peak: int, until: int) -> dict[str, Any]:

@@ -111,7 +111,8 @@ def sweep_blocks(points: Sequence[Point], aim: Aim) -> Iterator[Block]:
             ]
             for each in ranking.all
         ]
-        yield from (*sentences, "", Table([*knobs, "", aim.goal], rows, "<" * (len(knobs) + 1)), "")
+        yield from sentences
+        yield from ("", Table([*knobs, "", aim.goal], rows, "<" * (len(knobs) + 1)), "")
     keys = shown_metrics(ranking)
     for some in filter(
         None, ([key for key in keys if key in _ALWAYS], [key for key in keys if key not in _ALWAYS])

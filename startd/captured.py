@@ -24,7 +24,6 @@ from classad.values import UNDEFINED, fold, identity
 from startd import names, publish
 from startd.alike import DECISIVE, TYPE_KEYS, Alike, AlikeSlots
 from startd.dumped import Found, number, plan_of, resources_of
-from startd.dumped import by_machine as by_machine
 from startd.layout import Layout, PlannedSlot
 from startd.resources import Device, Resource, Size, published_devices
 from startd.settings import POLICY, Settings, machine_view

@@ -101,7 +101,7 @@ class CrossSlot:
         """The caller must not change it."""
         now, fresh, live = self.machine.env.now, self._fresh, self.machine.slots
         if self._fresh_at != now:
-            changed, moving = self._unpublished | self._moving, {}
+            changed, moving = self._unpublished | self._moving, dict[str, None]()
             for name in changed:
                 for key in self._keys_of(name):
                     fresh.pop(key, None)

@@ -264,7 +264,10 @@ class SlotConfig:
         """This configuration with attributes set from outside. Machines share it if only `facts` differ."""
         if not (given or facts):
             return self
-        key = identity(tuple(given.items())), tuple([(name, type(value)) for name, value in facts.items()])
+        key: Hashable = (
+            identity(tuple(given.items())),
+            tuple([(name, type(value)) for name, value in facts.items()]),
+        )
         if key not in self._variants:
             if len(self._variants) >= _MAX_VARIANTS:
                 self._variants.clear()

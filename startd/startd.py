@@ -9,11 +9,12 @@ from typing import Literal, cast
 from attrs import evolve
 
 from classad.ad import Ad, Attributes
-from classad.api.classad2 import AdLike, inner_ad
+from classad.api.classad2 import AdLike, ExprTree, inner_ad, to_expr
 from classad.diagnostics import InputError, did_you_mean
 from classad.evaluate import Env
 from classad.memo import LiveAd, SignedJob, Subject, overlaid
-from classad.syntax.nodes import Expr
+from classad.syntax.nodes import Expr, Node
+from classad.values import LITERAL_TYPES
 from classad.vocabulary import VacateReason
 from startd import claim as causes
 from startd import guards, publish, refusals, states, updates
@@ -90,7 +91,7 @@ class Startd:
     def offer_of(self, slot_name: str) -> LiveAd | None:
         """A slot's ad as it goes to a schedd with a match; None if the slot has gone."""
         slot = self.machine.slots.get(slot_name)
-        return slot and LiveAd(slot.slot_config.published_ad, slot)
+        return LiveAd(slot.slot_config.published_ad, slot) if slot else None
 
     def claims(self) -> list[Claim]:
         """Those that wait for a slot too."""
@@ -373,10 +374,10 @@ class Startd:
             slot.claim.cause = slot.claim.cause or cause
             self.machine.apply(slot, rule)
 
-    def set_attributes(self, attributes: Mapping[str, Expr], now: int) -> None:
+    def set_attributes(self, attributes: Mapping[str, object], now: int) -> None:
         """Every slot has these from now on, in place of any that the startd works out."""
         self.machine.advance(now)
-        self.machine.set_attributes(attributes)
+        self.machine.set_attributes({name: _as_expr(value) for name, value in attributes.items()})
 
     def reconfigure(self, settings: Settings, now: int) -> None:
         """As `condor_reconfig`. Its claims go on, under the new policy."""
@@ -403,7 +404,7 @@ class Startd:
         now: int,
         how: Literal["graceful", "quick", "fast"] = "graceful",
         resume: bool = False,
-        start: Expr | None = None,
+        start: Expr | ExprTree | None = None,
         reason: str = "by command",
     ) -> bool:
         """As `condor_drain`. False if the machine is draining already."""
@@ -411,7 +412,7 @@ class Startd:
         machine.advance(now)
         if machine.drain:
             return False
-        start = self.settings.draining_start if start is None else start
+        start = self.settings.draining_start if start is None else _as_expr(start)
         drain = Drain(how == "graceful", resume, reason, start if how == "graceful" else None)
         self._drain(drain, how, causes.DRAINED)
         return True
@@ -463,7 +464,12 @@ class Startd:
 
 def _as_subject(job: Subject | AdLike) -> Subject:
     """A schedd's job has a signature, by which answers are remembered. Any other ad is judged afresh."""
-    return cast(Subject, job) if hasattr(job, "shape") else SignedJob(inner_ad(cast(AdLike, job)))
+    return cast(Subject, job) if hasattr(job, "shape") else SignedJob(inner_ad(job))
+
+
+def _as_expr(value: object) -> Expr:
+    """A value as a ClassAd takes it, or one of our own expressions."""
+    return cast(Expr, value) if isinstance(value, Node) or type(value) in LITERAL_TYPES else to_expr(value)
 
 
 def _with_usage(job: Subject, usage: Attributes) -> SignedJob:

@@ -127,7 +127,8 @@ class Form:
 
     def attributes(self, source: Any, keys: Iterable[str]) -> Attributes:
         """The present values of these changing attributes."""
-        attrs, getters = {}, self._get
+        attrs: Attributes = {}
+        getters = self._get
         for key in keys:
             if key in getters:
                 value = getters[key](source)
@@ -188,7 +189,7 @@ class Form:
 
     def refused_for(self, expr: Expr, source: Any, job: Subject, env: Env) -> frozenset[str] | None:
         """If a condition is false: attributes of the job such that it is false for all who agree in them."""
-        plan = job.shape and self._failing(expr, source, job.shape, job.ad, env)
+        plan = self._failing(expr, source, job.shape, job.ad, env) if job.shape else None
         if plan is None or plan.keys is None:
             return None
         ad, question = self.ad(source, plan.keys), plan.question

@@ -2,7 +2,7 @@
 
 import pytest
 
-from classad import ClassAd, load_config
+from classad import ClassAd, ExprTree, load_config
 from startd import Client, Settings, Startd
 from startd.claim_checks import Refused
 from startd.names import parent_of
@@ -34,6 +34,13 @@ def test_a_job_is_any_ad(job):
     startd = startd_with()
     run(startd, job=job)
     assert [(ad["Name"], ad["Memory"]) for ad in startd.ads(0)] == [("slot1@n", 872), ("slot1_1@n", 128)]
+
+
+def test_attributes_are_given_as_to_a_classad():
+    startd = startd_with()
+    startd.set_attributes({"Rack": "r1", "Free": ExprTree("Cpus > 2"), "Tags": ["a"]}, 0)
+    (slot,) = startd.ads(0)
+    assert (slot["Rack"], slot.eval("Free"), slot["Tags"]) == ("r1", True, ["a"])
 
 
 @pytest.mark.parametrize(("exits", "is_over"), [(100, False), (101, True)])

@@ -12,7 +12,8 @@ from classad.diagnostics import InputError, did_you_mean
 from classad.syntax.nodes import Record
 from classad.values import as_str, fold
 from matchmaker.pool.pool import Pool
-from startd.captured import CapturedMachineReader, by_machine, number
+from startd.captured import CapturedMachineReader
+from startd.dumped import by_machine, number
 from startd.names import split_name
 from startd.resume import keep_beat, zone_of
 from startd.settings import DEFAULT_DISK

@@ -14,12 +14,12 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
@@ -130,6 +130,19 @@ class ResourceRequest:
     jobs: Sequence[Ad] = ()  # in order; a schedd that gives out the slots itself may leave them out
 
 
+_Request = TypeVar("_Request", bound=ResourceRequest)
+
+
+def within_budget(requests: Iterable[_Request], budget: int, batch: int) -> Iterator[_Request]:
+    """The negotiator fetches `batch` requests at a time, and each full batch gets a fresh budget."""
+    left = budget
+    for number, request in enumerate(requests, 1):
+        if left <= 0:
+            return
+        yield request if request.count <= left else evolve(request, count=left)
+        left = budget if number % batch == 0 else left - request.count
+
+
 class SubmitterAd(NamedTuple):
     """A submitter's counts, as its schedd last sent them to the collector."""
 
@@ -151,6 +164,7 @@ class Submitter:
     running_weight: float = 0.0  # of the slots that those jobs hold
     advertised: SubmitterAd | None = None  # None if there are only the present counts
     last_heard_from: int = 0  # when the collector got that ad
+    unoffered: Sequence[ResourceRequest] = ()  # of a dump: those behind `requests`, past MAX_JOBS_RUNNING
 
     def families(self) -> Mapping[AutoclusterFamily, LeastNeeds]:
         """At least those of `requests`."""

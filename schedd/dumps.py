@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise, repeat
 from operator import is_, itemgetter
 from typing import TYPE_CHECKING, Final
 
@@ -29,6 +29,7 @@ from schedd.autocluster import (
     job_priority,
     schedd_name,
     submitter_name,
+    within_budget,
 )
 from schedd.weights import JobWeights
 
@@ -61,7 +62,28 @@ def submitters_of(
             tally.idle += len(run)
             tally.idle_weight += len(run) * weights.of_idle_job(first, env)
             tally.runs.append(((*job_priority(first, env), as_int(first.get("clusterid"))), autocluster, run))
-    return [tally.submitter(*who) for who, tally in tallies.items() if tally.idle or tally.running]
+    submitters = [tally.submitter(*who) for who, tally in tallies.items() if tally.idle or tally.running]
+    _hold_to_budgets(submitters, config)
+    return submitters
+
+
+def _hold_to_budgets(submitters: list[Submitter], config: Config) -> None:
+    """A dump does not say what MAX_JOBS_RUNNING was, so its default is not assumed."""
+    batch = max(1, config.view("NEGOTIATOR").integer("NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE"))
+    running = Counter[str]()
+    for submitter in submitters:
+        running[submitter.schedd] += submitter.running
+    for submitter in submitters:
+        view, requests = config.view("SCHEDD", host=submitter.schedd), submitter.requests
+        if view.is_set("MAX_JOBS_RUNNING"):
+            room = view.integer("MAX_JOBS_RUNNING") - running[submitter.schedd]
+            submitter.requests = list(within_budget(requests, room, batch))
+            offered = chain([request.count for request in submitter.requests], repeat(0))
+            submitter.unoffered = [
+                ResourceRequest(request.shape, request.count - count, request.jobs[count:])
+                for request, count in zip(requests, offered, strict=False)
+                if count < request.count
+            ]
 
 
 @define

@@ -7,33 +7,21 @@ never offered, and wait beside an empty machine (faults/why-offer-budget).
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from attrs import evolve
 
 from classad.ad import Ad
 from classad.evaluate import evaluate
 from classad.values import is_true
-from schedd.autocluster import Autocluster, ResourceRequest, families_of
+from schedd.autocluster import Autocluster, families_of, within_budget
 from schedd.jobs import Jobs
 from schedd.queue import JobRange, Queue
 from schedd.restrictions import Restrictions
 
 if TYPE_CHECKING:
     from classad.config import Config
-
-_Request = TypeVar("_Request", bound=ResourceRequest)
-
-
-def within_budget(requests: Iterable[_Request], budget: int, batch: int) -> Iterator[_Request]:
-    """The negotiator fetches `batch` requests at a time, and each full batch gets a fresh budget."""
-    left = budget
-    for number, request in enumerate(requests, 1):
-        if left <= 0:
-            return
-        yield request if request.count <= left else evolve(request, count=left)
-        left = budget if number % batch == 0 else left - request.count
 
 
 class Cut(NamedTuple):

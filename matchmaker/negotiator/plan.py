@@ -51,6 +51,7 @@ class Reason(StrEnum):
     OFFLINE = "offline"  # the slot that it was given is
     SHUTTING_DOWN = "shutting-down"  # those that match are about to
     NOT_ADVERTISED = "not-advertised"  # the submitter's last ad showed no idle job
+    NOT_OFFERED = "not-offered"  # the schedd's budget of offers ran out before them
 
 
 @frozen
@@ -95,7 +96,7 @@ class Waiting:
     lightest: float | None = None  # the least that one of the matching slots on offer would have cost
     limit: LimitReached | None = None  # CONCURRENCY_LIMIT
     shape: Autocluster | None = None
-    text: str = ""  # for the last four reasons: the rest of a sentence that begins "Job 1.0"
+    text: str = ""  # for the last five reasons: the rest of a sentence that begins "Job 1.0"
     knob: str = ""  # the setting behind that, if any
 
 

@@ -23,7 +23,9 @@ from schedd.autocluster import ALWAYS_SENT, Autocluster, ResourceRequest
 def explained(cycle: Cycle, usage: Mapping[str, float]) -> Plan:
     """`usage` is that of every account before the cycle."""
     explainer = _Explainer(cycle)
-    waiting = [entry for queue in cycle.queues for entry in explainer.waiting(queue)]
+    waiting = [
+        entry for queue in cycle.queues for entry in (*explainer.waiting(queue), *explainer.unoffered(queue))
+    ]
     now = cycle.slots.env.now
     return Plan(now, cycle.matches, cycle.pool_weight, waiting, _shares(cycle, usage), _quotas(cycle, usage))
 
@@ -37,7 +39,9 @@ def _shares(cycle: Cycle, usage: Mapping[str, float]) -> dict[str, Share]:
             shares[name] = Share(
                 name, account.group.name, *figures, 0, *cycle.first_turns.get(name, (0.0, 0.0))
             )
-        shares[name].idle += sum([request.count for request in queue.submitter.requests])
+        shares[name].idle += sum(
+            [request.count for request in (*queue.submitter.requests, *queue.submitter.unoffered)]
+        )
     for match in cycle.matches:
         share = shares[match.submitter.name]
         share.matches += 1
@@ -122,6 +126,25 @@ class _Explainer:
                 own = [stop for _, stop in sorted(stops.get(autocluster, []) + stops.get(None, []))]
                 stop = _decisive(queue, own, counts, last_chance)
                 yield entry(stop.reason, room=stop.room, limit=stop.limit)
+
+    def unoffered(self, queue: RequestQueue) -> Iterator[Waiting]:
+        alike: dict[Autocluster, list[Ad]] = {}
+        for request in queue.submitter.unoffered:
+            alike.setdefault(request.shape, []).extend(request.jobs)
+        text = "is not offered, since the jobs ahead of it use up the room that MAX_JOBS_RUNNING leaves"
+        for autocluster, jobs in alike.items():
+            counts = self._slots(autocluster, queue)[0]
+            yield Waiting(
+                queue.submitter,
+                jobs[0],
+                len(jobs),
+                jobs,
+                Reason.NOT_OFFERED,
+                counts,
+                shape=autocluster,
+                text=text,
+                knob="MAX_JOBS_RUNNING",
+            )
 
     def _offline(
         self, queue: RequestQueue, requests: list[ResourceRequest], counts: SlotCounts

@@ -65,6 +65,8 @@ class Turn:
                 # Once it is `_limited`, the submitter stays, and only a further match is of interest.
                 among = candidates.within(self.budget) if self._limited else ALL_ROWS
                 if shortlist and not shortlist.has_hope(queue.submitter, among, closed):
+                    if self._limited:
+                        self._stop(self.bound_by, max(0.0, self.budget.idle_limit - self.budget.idle_used))
                     return
             if shortlist and not has_changed:
                 family = autocluster.family

@@ -178,9 +178,12 @@ def _demands_in(pool: Pool) -> Iterator[Demand]:
         is_stopped = (kept and kept.kind == "limit") or (
             is_hard and accountant.usage(group.name) >= group.quota
         )
-        reasons = {stop.autocluster: stop.reason for stop in stops.get((queue.schedd, queue.name), ())}
+        its_stops = stops.get((queue.schedd, queue.name), ())
+        reasons = {stop.autocluster and stop.autocluster.family: stop.reason for stop in its_stops}
         for shape, count in queue.counts.items():
-            cause = IdleCause.LIMIT if is_stopped else cause_for(reasons.get(shape) or reasons.get(None))
+            cause = (
+                IdleCause.LIMIT if is_stopped else cause_for(reasons.get(shape.family) or reasons.get(None))
+            )
             yield Demand(shape.ad, count, cause)
 
 

@@ -12,11 +12,10 @@ from classad.syntax.parser import parse
 from matchmaker import why
 from matchmaker.pool.captured import start_from
 from matchmaker.pool.pool import FIRST_SCHEDD, START
-from schedd.autocluster import ResourceRequest
+from schedd.autocluster import ResourceRequest, within_budget
 from schedd.deferral import InvalidCron, next_cron_time
 from schedd.match_macros import CannotExpand, as_sent, expansions
 from schedd.obstacles import obstacle
-from schedd.offers import within_budget
 from schedd.rounding import rounded
 from tests.matchmaker.pool.rig import Rig
 

@@ -185,3 +185,13 @@ def test_a_group_that_reaches_its_quota_within_a_spin_gets_no_more():
     queued = jobs("a.ann", 2) + jobs("a.bob", 2, 2) + jobs("a.cat", 1, 3)
     plan = cycle(slots(6), queued, "GROUP_NAMES = a\nGROUP_QUOTA_a = 4")
     assert (len(plan.matches), [entry.reason for entry in plan.waiting]) == (4, [Reason.QUOTA])
+
+
+def test_jobs_past_the_schedds_budget_are_not_offered():
+    queued = jobs("ann", 2, wants="false") + jobs("ann", 3, 2) + jobs("bob", 1, 3, JobStatus=2)
+    plan = cycle(slots(5), queued, "MAX_JOBS_RUNNING = 4")
+    assert [job_id(match.job) for match in plan.matches] == ["2.0"]
+    assert [(entry.reason, [*map(job_id, entry.jobs)]) for entry in plan.waiting] == [
+        (Reason.NO_MATCH, ["1.0", "1.1"]),
+        (Reason.NOT_OFFERED, ["2.1", "2.2"]),
+    ]

@@ -49,6 +49,20 @@ def time_whole_queue(bench: Bench) -> Iterator[Row]:
             )
 
 
+def time_against_release(bench: Bench) -> Iterator[Row]:
+    for pool in ("large", "large-p", "small"):
+        for what, words in (("the whole queue", ()), ("one job", ("1.0",))):
+            ours, old = bench.beside_release("matchmaker", "why", "-from", bench.pool(pool), *words)
+            yield Row(f"{what}, {pool}", ours.seconds, old.seconds, "0.1.0", 0.91)
+
+
+def time_idle_capacity(bench: Bench) -> Iterator[Row]:
+    for pool in ("large", "large-p"):
+        folder = ("-from", bench.pool(pool))
+        ours, jobs = bench.process(*_WHY, "-idle", *folder), bench.process(*_WHY, *folder)
+        yield Row(f"`-idle`, {pool}", ours.seconds, jobs.seconds, "why for the whole queue", 0.5)
+
+
 def time_estimate(bench: Bench) -> Iterator[Row]:
     """Most of it is building the pool: 10,000 machines and 50,000 jobs."""
     usage = bench.process(*_WHY, "-from", bench.pool("large-p"), "1.0", "-estimate", "-span", "2", repeat=1)

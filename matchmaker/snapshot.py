@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic
@@ -22,15 +22,28 @@ TIME_KEYS = _STAMPS + _FALLBACK_STAMPS
 SAME_SITTING = 3600  # seconds between the dumps of one pool, at most
 
 
+def _inner(ads: Iterable[Any]) -> Sequence[Ad]:
+    """A program may give ClassAds, ads of the official bindings, or dicts."""
+    listed = ads if isinstance(ads, Sequence) else list(ads)
+    if all(issubclass(kind, Ad) for kind in set(map(type, listed))):
+        return listed
+    from classad.api.classad2 import inner_ad
+
+    return list(map(inner_ad, listed))
+
+
 @frozen
 class Snapshot:
     config: Config
     now: int
-    slots: Sequence[Ad] = ()
-    jobs: Sequence[Ad] = ()
-    userprio: Sequence[Ad] = ()  # as `condor_userprio -long` prints them, with or without `-modular`
-    daemons: Sequence[Ad] = ()  # the negotiator's, the schedds' and defrag's own ads, and the submitters'
-    users: Sequence[Ad] = ()  # as `condor_qusers -long` prints them, with a ScheddName added
+    slots: Sequence[Ad] = field(default=(), converter=_inner)
+    jobs: Sequence[Ad] = field(default=(), converter=_inner)
+    # As `condor_userprio -long` prints them, with or without `-modular`.
+    userprio: Sequence[Ad] = field(default=(), converter=_inner)
+    # The negotiator's, the schedds' and defrag's own ads, and the submitters'.
+    daemons: Sequence[Ad] = field(default=(), converter=_inner)
+    # As `condor_qusers -long` prints them, with a ScheddName added.
+    users: Sequence[Ad] = field(default=(), converter=_inner)
     doubts: Sequence[Doubt] = ()  # what a capture could not get
 
 
@@ -74,7 +87,7 @@ def dump_time(*dumps: Sequence[Ad]) -> int | None:
     A dump that is much later than the first that tells its time is from another day, and does not count.
     """
     for keys in (_STAMPS, _FALLBACK_STAMPS):
-        found = [_stamps(ads, keys) for ads in dumps]
+        found = [_stamps(_inner(ads), keys) for ads in dumps]
         if latest := [max(stamps) for stamps in found if stamps]:
             return max(time for time in latest if time <= latest[0] + SAME_SITTING)
     return None

@@ -52,7 +52,7 @@ _SENTENCES: Final = {  # the detail fills them in
     IdleCause.LIMIT: "the jobs that match are held back by {}",
     IdleCause.START: "{}",
     IdleCause.PILOT_END: "{}",
-    IdleCause.STRANDED: "it is short of {}",
+    IdleCause.STRANDED: "there is a shortage of {}",
     IdleCause.DRAINING: "the machine is draining ({})",
     IdleCause.CLAIMED: "{} holds the claim, and runs no job",
     IdleCause.OFFLINE: "the machine is offline",

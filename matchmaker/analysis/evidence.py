@@ -154,7 +154,10 @@ class Evidence:
             title = f"The job's {self.job.spelling(condition.key)}"
             title += f" (added by {added_by})" if added_by else ""
         else:
-            place, title = sources.in_slot(condition.key, condition.expr), _rule_name(slot, condition.key)
+            place, title = (
+                sources.in_slot(slot, condition.key, condition.expr),
+                _rule_name(slot, condition.key),
+            )
         return WaitCause(
             "job-clause" if condition.party == "job" else "slot-clause",
             f"{title}, {tally}: {brief(condition.expr, 150)}",
@@ -238,7 +241,7 @@ class Evidence:
             text += f", from {brief(written.expr, 90)}" + f" with {listed(known)}" * bool(known)
         place = sources.in_job(self.job, fold(fact.name)) if fact.party == "job" else None
         if fact.party == "slot" and written and fact.is_unquoted:
-            place = sources.in_slot(fold(fact.name), written.expr)
+            place = sources.in_slot(self.slots.ads[self.row], fold(fact.name), written.expr)
         return text + (f" ({PurePath(place.file).name}:{place.line})" if place and place.line else "")
 
     def near_miss(self, fact: Fact) -> str | None:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Final
 
 from attrs import evolve
 
 from classad.ad import Ad
+from classad.api.classad2 import AdLike, inner_ad
 from classad.diagnostics import Diagnostic, InputError
-from classad.values import as_int, as_str, fold
-from classad.vocabulary import ON_NO_SLOT, job_id, parse_job_id
+from classad.values import as_str, fold
+from classad.vocabulary import ON_NO_SLOT, parse_job_id
 from matchmaker.analysis import claiming
 from matchmaker.analysis.caution import Caution
 from matchmaker.analysis.competition import Competition
@@ -22,8 +22,8 @@ from matchmaker.analysis.order import Line
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.report import Report
 from matchmaker.analysis.situation import Situation
-from matchmaker.analysis.sources import Origins
 from matchmaker.analysis.status import Status
+from matchmaker.analysis.submission import Submission
 from matchmaker.analysis.timers import Timers
 from matchmaker.negotiator import Preemption, Reason
 from matchmaker.pool.captured.fates import (
@@ -38,22 +38,21 @@ from matchmaker.pool.captured.fates import (
 )
 from matchmaker.snapshot import Snapshot
 from schedd.autocluster import PRIORITY_KEYS, schedd_name
-from schedd.transforms import Admission, Refused
+from schedd.transforms import Refused
 
 if TYPE_CHECKING:
-    from classad.config.text import Text
     from schedd.submit import SubmitFile
 
 _FEW: Final = 3  # clusters, or kinds of waiting job, up to which the dearest analyses are made
 _NEVER: Final = (Verdict.JOB_REQUIREMENTS, Verdict.SLOT_REQUIREMENTS)
 
 
-def why(snapshot: Snapshot, *jobs: str | Ad, seed: int = 0) -> Report:
+def why(snapshot: Snapshot, *jobs: str | AdLike, seed: int = 0) -> Report:
     """Each of `jobs` is an id such as "12.0" or "ap1#12.0", a cluster, an owner or an ad of the queue.
 
     Default: all. The verdicts are what the first cycle does in a simulation with this seed.
     """
-    asked = chosen(snapshot.jobs, jobs)
+    asked = chosen(snapshot.jobs, [each if isinstance(each, str) else inner_ad(each) for each in jobs])
     return _Inquiry(Situation(snapshot, set(asked) if jobs else None, seed), asked).report()
 
 
@@ -83,59 +82,21 @@ def _spellings(schedd: str) -> tuple[str, str]:
     return schedd, schedd.partition(".")[0]
 
 
-def why_submit(snapshot: Snapshot, file: SubmitFile, owner: str = "user", *, seed: int = 0) -> Report:
-    """What would become of the file's jobs if they were submitted now, behind those in the queue."""
-    config, now = snapshot.config, snapshot.now
-    first = 1 + max([as_int(job.get("clusterid")) for job in snapshot.jobs], default=0)
-    clusters = {cluster.id: cluster for cluster in file.clusters(first, owner, config, now)}
-    for cluster in clusters.values():
-        cluster.check_size()
-    admission = Admission(config)
-    warnings = [*admission.warnings, *(each for cluster in clusters.values() for each in cluster.warnings)]
+def why_submit(
+    snapshot: Snapshot, file: SubmitFile, owner: str = "user", *, schedd: str = "", seed: int = 0
+) -> Report:
+    """What would become of the file's jobs if they were submitted now, behind those in the queue.
+
+    By default they go to the schedd that has jobs of this owner, or else to that of the first job.
+    """
+    submission = Submission(snapshot, file, owner, schedd, seed)
     try:
-        admitted = [admission.admit(cluster, now) for cluster in clusters.values()]
+        jobs = submission.queue()
     except Refused as refusal:
-        fault = refusal.diagnostic
-        causes = [WaitCause("policy", note.message, (), note.location) for note in fault.notes]
-        causes += [
-            WaitCause("policy", f"The rule: {place.source}", (), place) for place in [fault.location] if place
-        ]
-        text = f"would be refused at submission: {refusal.reason.rstrip('.')}"
-        jobs = [job for cluster in clusters.values() for job in cluster.jobs]
-        return Report(
-            (Answer(Verdict.SUBMIT_REFUSED, text, tuple(causes), jobs=jobs),), snapshot, tuple(warnings)
-        )
-
-    @cache
-    def origins(cluster: int, proc: int) -> dict[str, Text]:
-        return clusters[cluster].origins(proc) if cluster in clusters else {}
-
-    def command(job: Ad, key: str) -> Text | None:
-        return origins(as_int(job.get("clusterid")), as_int(job.get("procid"))).get(key)
-
-    def readmit(job: Ad) -> Ad | None:
-        try:
-            return admission.admit_jobs([job], now)[0][0]
-        except Refused:
-            return None
-
-    jobs = _at_schedd([job for cluster in admitted for job in cluster.jobs], snapshot)
-    situation = Situation(
-        evolve(snapshot, jobs=[*snapshot.jobs, *jobs]), set(jobs), seed, Origins(config, command, readmit)
-    )
-    warnings += [each for cluster in admitted for each in cluster.schedd_warnings]
-    return _Inquiry(situation, jobs, are_new=True).report(*dict.fromkeys(warnings))
-
-
-def _at_schedd(jobs: list[Ad], snapshot: Snapshot) -> list[Ad]:
-    """New jobs join the queue's own schedd, and the owner's queue there if it has one."""
-    if not snapshot.jobs:
-        return jobs
-    model = next((job for job in snapshot.jobs if job.get("owner") == jobs[0].get("owner")), snapshot.jobs[0])
-    user = f"{as_str(jobs[0].get('owner'))}@{as_str(model.get('user')).rpartition('@')[2]}"
-    shared = {"User": user} if "@" in as_str(model.get("user")) else {}
-    schedd = schedd_name(model)
-    return [job.updated({**shared, "GlobalJobId": f"{schedd}#{job_id(job)}#{snapshot.now}"}) for job in jobs]
+        return Report((submission.refused(refusal),), snapshot, tuple(dict.fromkeys(submission.warnings)))
+    situation = Situation(evolve(snapshot, jobs=[*snapshot.jobs, *jobs]), set(jobs), seed, submission.origins)
+    report = _Inquiry(situation, jobs, are_new=True).report(*dict.fromkeys(submission.warnings))
+    return evolve(report, answers=(*report.answers, *submission.unmade(jobs)))
 
 
 def _grouped(jobs: Iterable[Ad], key: Callable[[Ad], Hashable]) -> list[list[Ad]]:

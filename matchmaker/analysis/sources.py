@@ -12,7 +12,9 @@ from classad.ad import Ad
 from classad.diagnostics import InputError, Location
 from classad.syntax.nodes import Expr, Logical, unwrap, walk
 from classad.syntax.printer import unparse_old
-from classad.values import fold
+from classad.values import as_str, fold
+from schedd.autocluster import schedd_name
+from startd.names import split_name
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -41,14 +43,18 @@ class Origins:
         own = self.command(job, "requirements")
         if own is not None and _find(clause, own):
             return ""
-        for knob in (*self.config.names("JOB_TRANSFORM_"), *self.config.names("APPEND_REQ")):
-            if (text := self._text(knob)) and _find(clause, text):
+        config = self._of_schedd(job)
+        for knob in (*config.names("JOB_TRANSFORM_"), *config.names("APPEND_REQ")):
+            if (text := self._text(job, knob)) and _find(clause, text):
                 return knob
         return "submit" if clause in self._of_submit(job) else ""
 
+    def _of_schedd(self, job: Ad) -> Config:
+        return self.config.view("SCHEDD", host=schedd_name(job))
+
     def _of_submit(self, job: Ad) -> list[Expr]:
         """It puts the user's own requirements first, if there are any, and else starts with the platform."""
-        usual = (f'(TARGET.Arch == "{self.config.text("ARCH")}")', "TARGET.HasJava")
+        usual = (f'(TARGET.Arch == "{self._of_schedd(job).text("ARCH")}")', "TARGET.HasJava")
         for chain in walk(job.get("requirements") or False):
             if type(chain) is Logical and chain.operator == "&&":
                 texts = [unparse_old(operand) for operand in chain.operands]
@@ -58,14 +64,14 @@ class Origins:
         return []
 
     def in_job(self, job: Ad, key: str, clause: Expr | None = None, added_by: str = "") -> Location | None:
-        text = self._text(added_by) if added_by not in ("", "submit") else self.command(job, key)
+        text = self._text(job, added_by) if added_by not in ("", "submit") else self.command(job, key)
         if text is None or added_by == "submit":
             return None
         return (clause is not None and _find(clause, text)) or text.location
 
-    def in_slot(self, key: str, clause: Expr) -> Location | None:
+    def in_slot(self, slot: Ad, key: str, clause: Expr) -> Location | None:
         """Only if the configuration has that very clause: a dump may come from other machines."""
-        config = self.config.view("STARTD")
+        config = self.config.view("STARTD", host=split_name(as_str(slot.get("name")))[1])
         for knob in config.names():
             if re.fullmatch(rf"(slot(_type_)?\d+_)?{re.escape(key)}", fold(knob)):
                 try:
@@ -76,9 +82,9 @@ class Origins:
                     continue  # the dump's slots cannot have come from this setting
         return None
 
-    def _text(self, knob: str) -> Text | None:
+    def _text(self, job: Ad, knob: str) -> Text | None:
         """A transform's macros are its own, so they may not expand here."""
-        config = self.config.view("SCHEDD")
+        config = self._of_schedd(job)
         try:
             return config.expansion(knob)
         except InputError:

@@ -112,7 +112,13 @@ def _of_file(inputs: Inputs, words: list[str], macros: dict[str, str]) -> Report
         raise InputError("name either one submit file or queued jobs")
     file = read_submit(words[0], os.environ, macros=macros, append=arguments.all("append"))
     owner = arguments.get("owner") or (inputs.live.owner if inputs.live else "user")
-    return why_submit(inputs.snapshot(), file, owner, seed=_seed(inputs))
+    snapshot, typed = inputs.snapshot(), arguments.get("name")
+    known = {*map(schedd_name, snapshot.jobs), *(view.host for view in snapshot.config.views("SCHEDD"))} - {
+        ""
+    }
+    return why_submit(
+        snapshot, file, owner, schedd=whole_name(typed, known) if typed else "", seed=_seed(inputs)
+    )
 
 
 def _of_queue(inputs: Inputs) -> Report:

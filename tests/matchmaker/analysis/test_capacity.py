@@ -69,7 +69,7 @@ def test_the_limit_is_named(config, words):
 
 def test_gpus_are_stranded_where_no_core_is_left():
     report = why_idle(snapshot([gpu_node("g", (8.0, 40000), (8.0, 40000), Cpus=0)]))
-    assert report.causes == {IdleCause.STRANDED: Capacity(0, 16384, 2)} and "short of Cpus" in str(report)
+    assert report.causes == {IdleCause.STRANDED: Capacity(0, 16384, 2)} and "shortage of Cpus" in str(report)
 
 
 def test_a_clause_that_refuses_every_job_is_named_before_one_that_refuses_this_one():

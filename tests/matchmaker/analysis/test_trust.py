@@ -141,3 +141,10 @@ def test_a_slot_whose_old_ad_refuses(age, verdict):
     desk = slot("a", Start="KeyboardIdle > 900", KeyboardIdle=800, MyCurrentTime=NOW - age)
     answer = asked([desk], job())
     assert answer.verdict == verdict and (answer.timer == "UPDATE_INTERVAL") == (verdict == "timer")
+
+
+def test_a_submit_file_meets_the_schedds_limits():
+    slots = [slot(name) for name in "abc"]
+    assert submitted(slots, "", "MAX_JOBS_PER_OWNER = 2", 3)["1.0"].verdict is Verdict.SUBMIT_REFUSED
+    late = submitted(slots, "max_materialize = 2", count=3)
+    assert [late[f"1.{proc}"].verdict for proc in range(3)] == ["starts", "starts", "schedd-limit"]

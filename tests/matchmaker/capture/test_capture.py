@@ -76,6 +76,16 @@ def test_without_the_negotiators_settings_the_priorities_give_the_quotas(
     assert ["group_chem", "2", "4", "2", "2", "2", "no"] in map(str.split, result.out.splitlines())
 
 
+def test_why_asks_each_daemons_own_configuration(matchmaker, site):
+    def said(*words):
+        return matchmaker("why", *words, "-from", site).out
+
+    assert "MATLAB_LIMIT = 2" in said("ap1#2.2") and "Memory" in said("ap2.example.org#2.3")
+    assert "startd-sick1" in said("sick1")
+    assert json.loads(said("-idle", "-json"))["idle"]["Cpus"] == 27
+    assert all(word in said("-idle") for word in ("NODE_IS_HEALTHY", "Memory", "quota of group_chem"))
+
+
 def test_a_folder_of_release_0_1_0_has_one_hosts_configuration(site, tmp_path):
     for name in ("slots.ads", "jobs.ads", "userprio.ads"):
         shutil.copy(site / name, tmp_path)

@@ -1,0 +1,91 @@
+"""A submit file's jobs, as a schedd would take them in behind those of a dump."""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from classad.ad import EMPTY, Ad
+from classad.values import as_int, as_str
+from matchmaker.analysis.records import Answer, Verdict, WaitCause
+from matchmaker.analysis.sources import Origins
+from matchmaker.snapshot import Snapshot
+from schedd.autocluster import schedd_name
+from schedd.intake import QueueLimits
+from schedd.schedd import Schedd
+from schedd.transforms import Refused
+
+if TYPE_CHECKING:
+    from classad.config.text import Text
+    from schedd.submit import Cluster, SubmitFile
+
+
+class Submission:
+    """With no `schedd`, it goes to the one that has jobs of this owner, or else to that of the first job."""
+
+    def __init__(self, snapshot: Snapshot, file: SubmitFile, owner: str, schedd: str, seed: int) -> None:
+        model = next((job for job in snapshot.jobs if job.get("owner") == owner), None)
+        model = model or next(iter(snapshot.jobs), EMPTY)
+        self._schedd = Schedd(schedd or schedd_name(model), snapshot.config, snapshot.now, seed=seed)
+        self._now, self._owner = snapshot.now, owner
+        if "@" in (user := as_str(model.get("user"))):  # so that they join their owner's queue
+            self._schedd.assume_domain(user.rpartition("@")[2])
+        self._queued = [job for job in snapshot.jobs if schedd_name(job) == self._schedd.name]
+        first = 1 + max([as_int(job.get("clusterid")) for job in self._queued], default=0)
+        self._clusters = {
+            each.id: each for each in file.clusters(first, owner, self._schedd.config, self._now)
+        }
+        for cluster in self._clusters.values():
+            cluster.check_size()
+        self.origins = Origins(snapshot.config, self._command, self._readmitted)
+        self._commands = cache(self._commands_of)
+        self.warnings = [each for cluster in self._clusters.values() for each in cluster.warnings]
+
+    def queue(self) -> list[Ad]:
+        """The new jobs. Raises Refused."""
+        schedd = self._schedd
+        try:
+            for number, cluster in self._clusters.items():
+                schedd.numbers.next = number
+                schedd.submit_cluster(partial(_as_it_is, cluster), self._owner, self._now, lambda _: None)
+        finally:
+            self.warnings += [each for each in schedd.take_warnings() if "modelled" not in each.code]
+        new = sum([len(cluster.jobs) for cluster in self._clusters.values() if not cluster.late])
+        owned = sum([job.get("owner") == self._owner for job in self._queued])
+        QueueLimits(schedd.config).check(new, owned, len(self._queued))
+        return schedd.ads(self._now)
+
+    def unmade(self, queued: list[Ad]) -> list[Answer]:
+        """For the jobs of a late cluster that the schedd does not make at once."""
+        text = "is not in the queue yet: by max_materialize or max_idle, it is made as others start or leave"
+        answers = []
+        for number, cluster in self._clusters.items():
+            made = sum([job.get("clusterid") == number for job in queued])
+            if jobs := [cluster.jobs[proc] for proc in range(made, len(cluster.jobs))]:
+                answers.append(Answer(Verdict.SCHEDD_LIMIT, text, topic="late", jobs=jobs))
+        return answers
+
+    def refused(self, refusal: Refused) -> Answer:
+        fault = refusal.diagnostic
+        causes = [WaitCause("policy", note.message, (), note.location) for note in fault.notes]
+        if place := fault.location:
+            causes.append(WaitCause("policy", f"The rule: {place.source}", (), place))
+        text = f"would be refused at submission: {refusal.reason.rstrip('.')}"
+        jobs = [job for cluster in self._clusters.values() for job in cluster.jobs]
+        return Answer(Verdict.SUBMIT_REFUSED, text, tuple(causes), jobs=jobs)
+
+    def _commands_of(self, cluster: int, proc: int) -> dict[str, Text]:
+        return self._clusters[cluster].origins(proc) if cluster in self._clusters else {}
+
+    def _command(self, job: Ad, key: str) -> Text | None:
+        return self._commands(as_int(job.get("clusterid")), as_int(job.get("procid"))).get(key)
+
+    def _readmitted(self, job: Ad) -> Ad | None:
+        try:
+            return self._schedd.admission.admit_jobs([job], self._now)[0][0]
+        except Refused:
+            return None
+
+
+def _as_it_is(cluster: Cluster, number: int) -> Cluster:
+    return cluster

@@ -153,6 +153,11 @@ class Calls:
         first = cluster.jobs[0] if first is None else first
         return [cluster.id, len(cluster.jobs), _sent(first, [key for key in first.flat() if key != "procid"])]
 
+    def do_from_dag(self, name: str, options: dict[str, str]) -> str:
+        from matchmaker.live.submit_dag import arguments_of, write_submit_file
+
+        return write_submit_file(arguments_of(name, options))[0]
+
     def _source(self, source: str) -> Sequence[Ad]:
         live = self._live
         if source in ("jobs", "my jobs"):

@@ -191,8 +191,7 @@ class RealProcess:
 
     def _environment(self) -> dict[str, str]:
         job, scratch, attempt = self._job, str(self._sandbox.scratch), self._attempt
-        entries = [*job.text("env").split(job.text("envdelim") or ";"), *split_words(job.text("environment"))]
-        own = dict(entry.partition("=")[::2] for entry in entries if entry)
+        own = own_environment(job)
         given = {"_CONDOR_JOB_AD": f"{scratch}/{JOB_AD}", self._host.families.variable: self._family}
         defaults = {"CONDOR_ID": self._id}
         if job.number("jobuniverse") != SCHEDULER:
@@ -294,6 +293,11 @@ class RealProcess:
     def kill(self) -> None:
         self._host.families.kill(self._family)
         remove_tree(self._sandbox.scratch)
+
+
+def own_environment(job: JobValues) -> dict[str, str]:
+    entries = [*job.text("env").split(job.text("envdelim") or ";"), *split_words(job.text("environment"))]
+    return dict(entry.partition("=")[::2] for entry in entries if entry)
 
 
 @lru_cache(maxsize=4096, typed=True)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Final
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Final
 
 from attrs import define
 
@@ -27,9 +28,14 @@ from matchmaker.pool.records import Observer, Records
 from matchmaker.pool.starter import Player, Process, Starter
 from schedd.actions import ActionResult, JobAction
 from schedd.records import JobEvent
+from schedd.runnable import is_dagman
 from schedd.schedd import Schedd
 from schedd.submit import Cluster, SubmitFile
 from startd.settings import VERSION_ATTRIBUTES
+
+if TYPE_CHECKING:
+    from matchmaker.live.dags import RealDags
+    from matchmaker.pool.dagman import MakeCluster, OwnPlayer
 
 MAX_HISTORY: Final = 100_000  # jobs
 _PAUSE, _LONGEST_BURST = 0.05, 0.15  # seconds
@@ -152,11 +158,10 @@ class LivePool:
         def make(index: int, number: int) -> Cluster:
             if not made or made[index].id != number:
                 made[:] = file.clusters(number - index, self.owner, self.schedd.config, self.now, folder)
-            check(cluster := made[index])
-            self._clusters[number] = _Submitted(len(cluster.jobs), cluster.late)
-            return cluster
+            check(made[index])
+            return self._noted(made[index])
 
-        hidden = partial(self._adopt, partial(self._play, time.monotonic()))
+        hidden = partial(self._adopt, self._dagman_for, time.monotonic())
         queued: list[tuple[Cluster, Ad | None]] = []
         self.reschedule()
         with self._changing() as schedd:
@@ -165,12 +170,32 @@ class LivePool:
                 queued.append((made[len(queued)], self._clusters[number].first))
         return queued
 
-    def _adopt(self, player: Player, job: Ad) -> Player:
+    def _submit_node(self, make: MakeCluster, own: OwnPlayer) -> None:
+        """No script can know when to look for a node's job, so a brief one need not stay in the queue."""
+        self.reschedule()
+        with self.pool.schedd() as schedd:
+            hidden = partial(self._adopt, own, -math.inf)
+            schedd.submit_cluster(lambda number: self._noted(make(number)), self.owner, self.now, hidden)
+
+    def _noted(self, cluster: Cluster) -> Cluster:
+        self._clusters[cluster.id] = _Submitted(len(cluster.jobs), cluster.late)
+        return cluster
+
+    @cached_property
+    def _dags(self) -> RealDags:
+        from matchmaker.live.dags import RealDags  # only when needed, since the pool must be ready at once
+
+        return RealDags(self.pool, self.host, self._submit_node, self._at_once)
+
+    def _dagman_for(self, job: Ad) -> Player | None:
+        return self._dags.player(job) if is_dagman(job) else None
+
+    def _adopt(self, own: OwnPlayer, submitted: float, job: Ad) -> Player:
         number, proc = as_int(job.get("clusterid")), as_int(job.get("procid"))
         self._real[number, proc], cluster = job, self._clusters[number]
         self._queued[number] += 1
         cluster.first, cluster.made = cluster.first if proc else job, proc + 1
-        return player
+        return own(job) or partial(self._play, submitted)
 
     def _play(self, submitted: float, starter: Starter) -> Process:
         wiring = self.pool.wiring

@@ -51,12 +51,16 @@ def write_entries(entries: Iterable[tuple[Ad, str]], warn: Callable[[Diagnostic]
         for name in {as_str(job.get(key)) for key in _LOGS} - {""}:
             texts[os.path.join(as_str(job.get("iwd")), name)].append(entry)
     for path, own in texts.items():
-        try:
-            with open(path, "ab", opener=_without_waiting) as file:
-                file.write(to_bytes("".join(own)))
-        except OSError as error:  # HTCondor runs the job all the same
-            warn(Diagnostic(f"cannot write this job log: {error.strerror}", Location(path), "warning"))
+        append_to(path, "".join(own), warn)
 
 
-def _without_waiting(path: str, flags: int) -> int:
+def append_to(path: str, text: str, warn: Callable[[Diagnostic], None]) -> None:
+    try:
+        with open(path, "ab", opener=without_waiting) as file:
+            file.write(to_bytes(text))
+    except OSError as error:  # HTCondor runs the job all the same
+        warn(Diagnostic(f"cannot write this job log: {error.strerror}", Location(path), "warning"))
+
+
+def without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK, 0o666)

@@ -26,7 +26,7 @@ from classad.vocabulary import REMOVED
 from matchmaker.pool.loop import COMMAND
 from matchmaker.pool.pool import Pool
 from matchmaker.pool.starter import Player, Process, Starter
-from schedd.dagman import Dagman, DagmanSettings, Node, NodeType, Script, read_dag
+from schedd.dagman import Dag, Dagman, DagmanSettings, Node, NodeType, Script, read_dag
 from schedd.dagman.dag import MAX_RESCUE, When
 from schedd.dagman.manager import DagmanArguments, batch_of, inherited_variables
 from schedd.dagman.reading import MAX_NESTING
@@ -62,7 +62,7 @@ class DagWorld(Protocol):
 
     def environ(self, job: Ad) -> Mapping[str, str]: ...
 
-    def settings(self, configured: DagmanSettings) -> DagmanSettings: ...
+    def settings(self, dag: Dag, configured: DagmanSettings) -> DagmanSettings: ...
 
     def submit(self, call: NodeCall, make: MakeCluster, own: OwnPlayer) -> None:
         """Raises InputError."""
@@ -210,9 +210,11 @@ class DagmanJob:
         path = next((path for path in paths if files.text(path) is not None), paths[0])
         folders = [os.path.dirname(path)] if "UseDagDir" in arguments else self.folders
         dag = read_dag(path, files, folders=folders, rescue="0" not in arguments.all("AutoRescue"))
+        for name in arguments.all("Config"):
+            dag.config_file = name, (path, 0, "")
         with self._pool.schedd(self.schedd) as schedd:
             config = schedd.config
-        settings = world.settings(arguments.applied(DagmanSettings.of(dag, config)))
+        settings = world.settings(dag, arguments.applied(DagmanSettings.of(dag, config)))
         for warning in dag.warnings:
             self._pool.wiring.warn(warning)
         self._show(batch_of(self.job, arguments.dag))
@@ -259,6 +261,9 @@ class DagmanJob:
             self._arm()
 
     # As DAGMan's host
+
+    def folder_of(self, node: Node) -> str:
+        return self._jobs.dag.folders_at(node.directory)[0]
 
     def _call(self, node: Node) -> NodeCall:
         assert self.dagman
@@ -318,7 +323,8 @@ class DagmanJob:
 
     def write_rescue(self, text: str) -> None:
         dag = self._jobs.dag
-        self._world.write_rescue(dag.rescue_path(min(dag.rescue_number + 1, MAX_RESCUE)), text)
+        dag.files = self._world.files()
+        self._world.write_rescue(dag.rescue_path(min(dag.last_rescue() + 1, MAX_RESCUE)), text)
 
     def exit(self, code: int) -> None:
         self._exit_code = code

@@ -85,7 +85,7 @@ class DrawnDag:
     def environ(self, job: Ad) -> Mapping[str, str]:
         return {}
 
-    def settings(self, configured: DagmanSettings) -> DagmanSettings:
+    def settings(self, dag: Dag, configured: DagmanSettings) -> DagmanSettings:
         return configured
 
     def _env(self, call: NodeCall, what: str) -> Env:

@@ -124,6 +124,13 @@ class Dag:
     def rescue_path(self, number: int) -> str:
         return f"{self.path}.rescue{number:03}"
 
+    def last_rescue(self) -> int:
+        """The number of its newest rescue file, or 0."""
+        number = 0
+        while number < MAX_RESCUE and self.files.text(self.rescue_path(number + 1)):
+            number += 1
+        return number
+
     def in_order(self) -> Iterator[Node]:
         """Each node after its parents. Those in or below a cycle never come."""
         waiting = {node: len(node.parents) for node in self.nodes}

@@ -12,7 +12,7 @@ from typing import Any, Final
 
 from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
-from schedd.dagman.dag import MAX_RESCUE, Dag, Node, NodeType, Scope, Script
+from schedd.dagman.dag import Dag, Node, NodeType, Scope, Script
 from schedd.dagman.manager import environment_entries
 from schedd.dagman.shortcuts import RESERVED, add_plain_jobs, apply_plain_commands
 from schedd.dagman.statements import (
@@ -63,10 +63,7 @@ def read_dag(
     reader.read(path, scope, None)
     if not dag.nodes:
         reader.on_fault(InputError(Diagnostic("this DAG has no nodes", Location(path), code="dag-syntax")))
-    while (
-        rescue and dag.rescue_number < MAX_RESCUE and dag.files.text(dag.rescue_path(dag.rescue_number + 1))
-    ):
-        dag.rescue_number += 1
+    dag.rescue_number = dag.last_rescue() if rescue else 0
     if dag.rescue_number:
         reader.read(
             dag.rescue_path(dag.rescue_number), Scope(nodes={node.name: node for node in dag.nodes}), None

@@ -22,6 +22,7 @@ from matchmaker.live.server import ToolReply, ToolRequest
 # Each is the function of that name in the module, which is loaded when it is first wanted.
 _HOMES: Final = {
     "condor_submit": "submit",
+    "condor_submit_dag": "submit_dag",
     **dict.fromkeys(("condor_rm", "condor_hold", "condor_release", "condor_vacate_job"), "actions"),
     **dict.fromkeys(("condor_qedit", "condor_prio", "condor_reschedule"), "edits"),
     **dict.fromkeys(("condor_q", "condor_history", "condor_status", "condor_userprio"), "listings"),
@@ -30,7 +31,7 @@ _HOMES: Final = {
 # These only refuse. The real ones would act on a real pool, with job ids from this one.
 _LACKING: Final = """condor_advertise condor_chirp condor_continue condor_dagman condor_drain condor_now
     condor_off condor_on condor_qsub condor_qusers condor_reconfig condor_restart condor_run
-    condor_ssh_to_job condor_submit_dag condor_suspend condor_tail condor_transfer_data condor_vacate
+    condor_ssh_to_job condor_suspend condor_tail condor_transfer_data condor_vacate
     condor_watch_q htcondor"""
 TOOLS: Final = (*_HOMES, *_LACKING.split())
 

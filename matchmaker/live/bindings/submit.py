@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
-from .calls import Emulated, call, lacking
+from .calls import Emulated, call
 from .classad2 import ClassAd
 from .enums import SubmitMethod
 
@@ -88,7 +88,8 @@ class Submit(Emulated, MutableMapping):  # type: ignore[type-arg]
 
     @staticmethod
     def from_dag(filename: str, options: Mapping[str, Any] | None = None) -> Submit:
-        lacking("Submit.from_dag")
+        texts = {key: str(value) for key, value in (options or {}).items()}
+        return Submit(call("from_dag", os.fspath(filename), texts))
 
 
 def _written(key: str, value: object) -> str:

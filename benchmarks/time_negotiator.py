@@ -57,9 +57,9 @@ def _pair_by_pair(bench: Bench, pool: Path) -> float:
     import classad2
     import htcondor2  # noqa: F401  (it adds the daemons' functions)
 
-    shapes, slots = AutoclusterTable(["owner", "projectname", "maxruntime"]), read_ads(pool / "slots.ads")
+    table, slots = AutoclusterTable(["owner", "projectname", "maxruntime"]), read_ads(pool / "slots.ads")
     clusters = {job.get("clusterid"): job for job in read_ads(pool / "jobs.ads") if job.get("jobstatus") == 1}
-    jobs = list(dict.fromkeys(shapes.shape(job).ad for job in clusters.values()))
+    jobs = list(dict.fromkeys(table.of(job).ad for job in clusters.values()))
     ours, theirs = (
         [classad2.parseOne(write_old(ad)) for ad in ads[:: len(ads) // most + 1]]
         for ads, most in ((jobs, 40), (slots, 400))

@@ -125,7 +125,7 @@ class LeastNeeds:
 class ResourceRequest:
     """Consecutive idle jobs of one autocluster."""
 
-    shape: Autocluster
+    autocluster: Autocluster
     count: int
     jobs: Sequence[Ad] = ()  # in order; a schedd that gives out the slots itself may leave them out
 
@@ -168,7 +168,7 @@ class Submitter:
 
     def families(self) -> Mapping[AutoclusterFamily, LeastNeeds]:
         """At least those of `requests`."""
-        return families_of(dict.fromkeys([request.shape for request in self.requests]))
+        return families_of(dict.fromkeys([request.autocluster for request in self.requests]))
 
 
 def families_of(autoclusters: Iterable[Autocluster]) -> dict[AutoclusterFamily, LeastNeeds]:
@@ -194,7 +194,7 @@ class AutoclusterTable:
         self._likely_keys: dict[Expr | None, tuple[str, ...]] = {}  # of the last job with these Requirements
         self._newest = deque[Autocluster](maxlen=_KEPT_READY)
 
-    def shape(self, job: Ad) -> Autocluster:
+    def of(self, job: Ad) -> Autocluster:
         """The job may change afterwards."""
         requirements, sizes = (
             job.get("requirements"),

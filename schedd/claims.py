@@ -100,9 +100,9 @@ def _small_enough(queue: Queue, slot: LiveAd, ruled_out: set[AutoclusterFamily])
         if len(ruled_out) == len(least):
             return
         if (
-            run.shape.needs.memory <= has.memory
-            and run.shape.family not in ruled_out
-            and run.shape.needs.fit(has)
+            run.autocluster.needs.memory <= has.memory
+            and run.autocluster.family not in ruled_out
+            and run.autocluster.needs.fit(has)
         ):
             yield run
 
@@ -115,12 +115,14 @@ def first_suitable(
     ruled_out: set[AutoclusterFamily] = set()
     is_varied = len(queue.counts) > 1 and queue.requests[0].members[0].shape is not None
     for run in _small_enough(queue, slot, ruled_out) if is_varied else queue.requests:
-        if run.shape in refused:
+        if run.autocluster in refused:
             continue
         if not suits(job := run.members[0], slot, limits, env):
-            if is_varied and run.shape.family.agrees_in(slot.form.refused_for(SUITS, slot.source, job, env)):
-                ruled_out.add(run.shape.family)
-            refused.add(run.shape)
+            if is_varied and run.autocluster.family.agrees_in(
+                slot.form.refused_for(SUITS, slot.source, job, env)
+            ):
+                ruled_out.add(run.autocluster.family)
+            refused.add(run.autocluster)
             if len(refused) == len(queue.counts):
                 break
         elif not restrictions.apply:

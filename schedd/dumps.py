@@ -54,8 +54,10 @@ def submitters_of(
             tally.running += len(run)
             for job in run:
                 slot = hosts().get(job.get("remotehost"))
-                is_whole = slot is not None and slot.get("partitionableslot") is not True
-                tally.running_weight += weights.of_slot(slot, env) if is_whole else weights.guess(job, env)
+                if slot is None or slot.get("partitionableslot") is True:
+                    tally.running_weight += weights.guess(job, env)
+                else:
+                    tally.running_weight += weights.of_slot(slot, env)
         elif status == HELD:
             tally.held += len(run)
         elif runnable.why_not_runnable(first, env) is None:
@@ -80,7 +82,7 @@ def _hold_to_budgets(submitters: list[Submitter], config: Config) -> None:
             submitter.requests = list(within_budget(requests, room, batch))
             offered = chain([request.count for request in submitter.requests], repeat(0))
             submitter.unoffered = [
-                ResourceRequest(request.shape, request.count - count, request.jobs[count:])
+                ResourceRequest(request.autocluster, request.count - count, request.jobs[count:])
                 for request, count in zip(requests, offered, strict=False)
                 if count < request.count
             ]
@@ -121,7 +123,7 @@ def _runs(
         schedd = schedd_name(job)
         if schedd not in tables:
             tables[schedd] = AutoclusterTable(significant, config.view("SCHEDD", host=schedd))
-        autocluster = tables[schedd].shape(job)
+        autocluster = tables[schedd].of(job)
         runs.append((schedd, autocluster, [job]))
         like_the_last = _likeness(job, autocluster.keys, schedd)
     return runs
@@ -162,7 +164,7 @@ def _requests(runs: list[tuple[tuple[int, ...], Autocluster, list[Ad]]]) -> list
     requests: list[ResourceRequest] = []
     for _, alike in groupby(sorted(runs, key=itemgetter(0)), itemgetter(0)):
         for autocluster, run in _by_proc([run[1:] for run in alike]):
-            if not requests or requests[-1].shape is not autocluster:
+            if not requests or requests[-1].autocluster is not autocluster:
                 requests.append(ResourceRequest(autocluster, 0, jobs := list[Ad]()))
             jobs += run
             requests[-1].count = len(jobs)

@@ -189,7 +189,7 @@ class Jobs:
 
     def _autocluster_for(self, job: Job, changes: Attributes) -> Autocluster:
         ad = job.ad
-        found = self.autoclusters.shape(Ad(ad.attrs | changes, ad.base, ad.names) if changes else ad)
+        found = self.autoclusters.of(Ad(ad.attrs | changes, ad.base, ad.names) if changes else ad)
         if self.slot_keys is not None and (found.reads_anything or not found.slot_keys <= self.slot_keys):
             self.slot_keys = None if found.reads_anything else self.slot_keys | found.slot_keys
         return found

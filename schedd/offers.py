@@ -68,7 +68,7 @@ class Offers:
         requests = list(within_budget(wanted, budget, self._batch))
         counts: dict[Autocluster, int] = {}
         for request in requests:
-            counts[request.shape] = counts.get(request.shape, 0) + request.count
+            counts[request.autocluster] = counts.get(request.autocluster, 0) + request.count
         offered = sum(counts.values())
         if queue.idle > offered >= budget > 0:
             self.cuts[queue] = Cut(requests[-1].members[requests[-1].count - 1].order, budget)
@@ -81,10 +81,10 @@ class Offers:
             for skipped, job in enumerate(restrictions.candidates(queue, run)):
                 room = job.place.user.room
                 if room > 0 and not restrictions.is_ruled_out(constraint := restrictions.constraint(job)):
-                    shape = (
-                        run.shape
+                    autocluster = (
+                        run.autocluster
                         if constraint is True
-                        else self._jobs.constrained(job, run.shape, constraint)
+                        else self._jobs.constrained(job, run.autocluster, constraint)
                     )
-                    yield evolve(run, shape=shape, count=int(min(run.count - skipped, room)))
+                    yield evolve(run, autocluster=autocluster, count=int(min(run.count - skipped, room)))
                     break

@@ -45,7 +45,7 @@ class Queue(Submitter):
 
     def add(self, job: Job, autocluster: Autocluster) -> None:
         runs = self.requests
-        if runs and (run := runs[-1]).shape is autocluster and run.members[-1].order < job.order:
+        if runs and (run := runs[-1]).autocluster is autocluster and run.members[-1].order < job.order:
             run.members.append(job)
         else:
             run = self._run_for(job, autocluster)
@@ -64,11 +64,11 @@ class Queue(Submitter):
         """A neighbouring run of the job's autocluster, or a new one. A run that it falls in is split."""
         runs = self.requests
         place = bisect_right(runs, job.order, key=_first_order)
-        if place and runs[place - 1].shape is autocluster:
+        if place and runs[place - 1].autocluster is autocluster:
             return runs[place - 1]
         if place and runs[place - 1].members[-1].order > job.order:
             runs.insert(place, _split(runs[place - 1], job))
-        elif place < len(runs) and runs[place].shape is autocluster:
+        elif place < len(runs) and runs[place].autocluster is autocluster:
             return runs[place]
         runs.insert(place, run := JobRange(autocluster, 0))
         return run
@@ -84,7 +84,7 @@ class Queue(Submitter):
         run.count -= 1
         job.run = None
         self.idle -= 1
-        autocluster = run.shape
+        autocluster = run.autocluster
         self.counts[autocluster] -= 1
         if not self.counts[autocluster]:
             del self.counts[autocluster]
@@ -93,7 +93,7 @@ class Queue(Submitter):
 
 
 def _split(run: JobRange, job: Job) -> JobRange:
-    later = JobRange(run.shape, 0)
+    later = JobRange(run.autocluster, 0)
     while run.members[-1].order > job.order:
         later.members.appendleft(moved := run.members.pop())
         moved.run = later

@@ -94,7 +94,7 @@ class Cycle:
             requests, constraint, name = submitter.requests, self.settings.job_constraint, submitter.name
             if constraint is not True:
                 env = self.slots.env
-                requests = [r for r in requests if is_true(evaluate(constraint, r.shape.ad, None, env))]
+                requests = [r for r in requests if is_true(evaluate(constraint, r.autocluster.ad, None, env))]
             account, priority = self.accountant.accounts[name], self.accountant.priority(name)
             queue = RequestQueue(submitter, account, priority, self._ads[submitter].idle, requests)
             self._queues[submitter] = queue
@@ -241,7 +241,7 @@ def _place(queue: RequestQueue, limit: float) -> tuple[float, float, int]:
 def _present_counts(submitter: Submitter) -> SubmitterAd:
     """For a submitter that has sent no ad, each idle job weighs the cores that it requests."""
     requests = submitter.requests
-    idle_weight = sum([each.count * max(1, each.shape.needs.cpus) for each in requests])
+    idle_weight = sum([each.count * max(1, each.autocluster.needs.cpus) for each in requests])
     return SubmitterAd(
         sum([each.count for each in requests]), submitter.running, idle_weight, submitter.running_weight
     )

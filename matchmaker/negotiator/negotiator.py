@@ -35,7 +35,7 @@ class Negotiator:
         negotiator = Negotiator(config, Accountant(config, now))
         negotiator.update(slot_ad)
         table = AutoclusterTable(negotiator.significant)  # again whenever `significant` differs
-        waiting = Submitter("ada@example.org", "ap1", [ResourceRequest(table.shape(job_ad), 100)])
+        waiting = Submitter("ada@example.org", "ap1", [ResourceRequest(table.of(job_ad), 100)])
         plan = negotiator.cycle(now, [waiting])
 
     Changes are noted at once and take effect at the next cycle, where the accountant learns of them.
@@ -142,7 +142,9 @@ def negotiate(snapshot: Snapshot) -> Plan:
     while significant != negotiator.significant:  # nearly always once
         significant = negotiator.significant
         submitters = submitters_of(snapshot.jobs, significant, config, Env(now), snapshot.slots)
-        for read in {request.shape.slot_keys for submitter in submitters for request in submitter.requests}:
+        for read in {
+            request.autocluster.slot_keys for submitter in submitters for request in submitter.requests
+        }:
             negotiator.expect(read)
     return negotiator.cycle(now, submitters, explain=True)
 
@@ -158,4 +160,4 @@ def negotiate_ads(
     dumps = [[ad if isinstance(ad, Ad) else ad.inner for ad in ads] for ads in (slots, jobs, userprio)]
     if now is None:
         now = dump_time(*dumps) or int(time.time())
-    return negotiate(Snapshot(config or load_config([]), now, *dumps))
+    return negotiate(Snapshot(config or load_config([]), now, dumps[0], dumps[1], dumps[2]))

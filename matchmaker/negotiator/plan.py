@@ -95,7 +95,7 @@ class Waiting:
     room: float | None = None  # SHARE, QUOTA, CEILING: the weight that was left when the jobs were stopped
     lightest: float | None = None  # the least that one of the matching slots on offer would have cost
     limit: LimitReached | None = None  # CONCURRENCY_LIMIT
-    shape: Autocluster | None = None
+    autocluster: Autocluster | None = None
     text: str = ""  # for the last five reasons: the rest of a sentence that begins "Job 1.0"
     knob: str = ""  # the setting behind that, if any
 

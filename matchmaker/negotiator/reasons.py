@@ -100,8 +100,8 @@ class _Explainer:
         unserved: dict[Autocluster, list[ResourceRequest]] = {}
         for request in queue.submitter.requests:
             if request.count > queue.matched.get(request, 0) or request in queue.offline:
-                unserved.setdefault(request.shape, []).append(request)
-        admitted = {request.shape for request in queue.requests}
+                unserved.setdefault(request.autocluster, []).append(request)
+        admitted = {request.autocluster for request in queue.requests}
         stops: dict[Autocluster | None, list[tuple[int, Stop]]] = {}
         for numbered in enumerate(queue.stops):
             stops.setdefault(numbered[1].autocluster, []).append(numbered)
@@ -116,7 +116,14 @@ class _Explainer:
             withheld = sorted(filter(job.__contains__, self._read - autocluster.keys))
             ad = _without(job, withheld)
             entry = partial(
-                Waiting, queue.submitter, ad, count, jobs, slots=counts, lightest=lightest, shape=autocluster
+                Waiting,
+                queue.submitter,
+                ad,
+                count,
+                jobs,
+                slots=counts,
+                lightest=lightest,
+                autocluster=autocluster,
             )
             if autocluster not in admitted:
                 yield entry(Reason.EXCLUDED)
@@ -130,7 +137,7 @@ class _Explainer:
     def unoffered(self, queue: RequestQueue) -> Iterator[Waiting]:
         alike: dict[Autocluster, list[Ad]] = {}
         for request in queue.submitter.unoffered:
-            alike.setdefault(request.shape, []).extend(request.jobs)
+            alike.setdefault(request.autocluster, []).extend(request.jobs)
         text = "is not offered, since the jobs ahead of it use up the room that MAX_JOBS_RUNNING leaves"
         for autocluster, jobs in alike.items():
             counts = self._slots(autocluster, queue)[0]
@@ -141,7 +148,7 @@ class _Explainer:
                 jobs,
                 Reason.NOT_OFFERED,
                 counts,
-                shape=autocluster,
+                autocluster=autocluster,
                 text=text,
                 knob="MAX_JOBS_RUNNING",
             )
@@ -158,7 +165,7 @@ class _Explainer:
                 text = (
                     f"is matched to {where}, which is offline: it cannot be claimed until its machine wakes"
                 )
-                ad = jobs[0] if jobs else request.shape.ad
+                ad = jobs[0] if jobs else request.autocluster.ad
                 yield Waiting(
                     queue.submitter,
                     ad,
@@ -166,7 +173,7 @@ class _Explainer:
                     jobs,
                     Reason.OFFLINE,
                     counts,
-                    shape=request.shape,
+                    autocluster=request.autocluster,
                     text=text,
                 )
 

@@ -102,7 +102,7 @@ class Takeovers:
         found.costs = np.concatenate([found.costs, [slots.weight_of(each.ad) for each in takeovers]])
         found.kinds = np.concatenate([found.kinds, np.array([each.kind for each in takeovers], np.int8)])
         pre, job_rank, post, last = ranks
-        found.keep(np.lexsort([-last, -found.kinds, -post, -job_rank, -pre]))
+        found.keep(np.lexsort(-np.array([last, found.kinds, post, job_rank, pre])))
 
     def _take_over(self, slot: Ad, job: Ad, yielding: Set[str]) -> Takeover | None:
         env = self._slots.env

@@ -46,7 +46,7 @@ class Turn:
             if served is None:
                 return True
             if not served:
-                refused.add(request.shape)
+                refused.add(request.autocluster)
         return self._must_stop() or self._rank_only or self._limited
 
     def _shortlisted(self, refused: set[Autocluster]) -> Iterator[ResourceRequest]:
@@ -56,7 +56,7 @@ class Turn:
         closed: dict[AutoclusterFamily, int] = {}  # to preemption, until the next match
         at_limit: set[AutoclusterFamily] = set()
         for request in queue.requests:
-            autocluster = request.shape
+            autocluster = request.autocluster
             if autocluster in refused or request.count == queue.matched.get(request):
                 continue
             # Straight after the budget has ruled out a slot, even a hopeless request can bear on `_limited`.
@@ -118,7 +118,7 @@ class Turn:
 
     def _serve(self, request: ResourceRequest, left: int) -> bool | None:
         """Whether no job of the request was refused, or None if the turn is over."""
-        slots, autocluster, budget = self.candidates.slots, request.shape, self.budget
+        slots, autocluster, budget = self.candidates.slots, request.autocluster, self.budget
         has_limits = "concurrencylimits" in autocluster.ad
         limits = self.candidates.requests.fixed_limits(autocluster.ad) if has_limits else ""
         offers = left

@@ -58,8 +58,8 @@ def _one_of_each_autocluster(wiring: Wiring) -> Iterator[tuple[Job, int]]:
         for queue in timer.daemon.queues():
             counts = dict(queue.counts)
             for run in queue.requests:
-                if run.shape in counts:
-                    yield run.members[0], counts.pop(run.shape)
+                if run.autocluster in counts:
+                    yield run.members[0], counts.pop(run.autocluster)
 
 
 def _warning(unfit: _Unfit, fit: Fit, is_part: bool) -> Diagnostic:

@@ -163,7 +163,7 @@ def _inflated(queue: Queue, more: Counter[JobRange | None], weight: float) -> Qu
     requests = [evolve(run, count=run.count + more[run]) for run in queue.requests]
     counts = Counter(queue.counts)
     for run in queue.requests:
-        counts[run.shape] += more[run]
+        counts[run.autocluster] += more[run]
     added, ad = counts.total() - queue.idle, queue.advertised
     ad = ad and ad._replace(idle=ad.idle + added, idle_weight=ad.idle_weight + weight)
     return evolve(queue, requests=requests, idle=counts.total(), counts=counts, advertised=ad)

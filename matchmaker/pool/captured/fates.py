@@ -85,10 +85,10 @@ def fates_of(cycle: FirstCycle) -> list[Fate]:
             left = [
                 job
                 for job, is_untouched in zip(jobs, cycle.untouched(jobs), strict=True)
-                if is_untouched or not sorter.note_outcome(job, run.shape)
+                if is_untouched or not sorter.note_outcome(job, run.autocluster)
             ]
             if left:
-                sorter.note_unmatched(left, cycle.waiting.get(run), run.shape)
+                sorter.note_unmatched(left, cycle.waiting.get(run), run.autocluster)
     return list(sorter.fates.values())
 
 
@@ -104,7 +104,7 @@ def would_refuse(snapshot: Snapshot, slot: Ad, job: Ad) -> bool:
 
 
 class _Sorter:
-    """A `shape` is whatever tells jobs apart that a slot could tell apart."""
+    """An `autocluster` here is whatever tells jobs apart that a slot could tell apart."""
 
     def __init__(self, cycle: FirstCycle) -> None:
         self._cycle = cycle
@@ -119,35 +119,35 @@ class _Sorter:
         fate.jobs += self._cycle.ads([job])
         return fate
 
-    def note_outcome(self, job: Job, shape: Hashable) -> bool:
+    def note_outcome(self, job: Job, autocluster: Hashable) -> bool:
         """False if the job came to no slot."""
         cycle = self._cycle
         event, planned = cycle.event(job), cycle.planned.get(job)
         if event and event.event == "held":
-            self._note(job, PutOnHold, (shape, event.reason), reason=event.reason)
+            self._note(job, PutOnHold, (autocluster, event.reason), reason=event.reason)
         elif event and event.attempt:
-            self._note_start(job, shape, cycle.as_dumped(event.attempt.slot))
+            self._note_start(job, autocluster, cycle.as_dumped(event.attempt.slot))
         elif not job.match and (refusal := cycle.refusal(job)):
             slot = cycle.as_dumped(as_str(refusal.slot.get("name")))
-            self._note(job, RefusedByStartd, (shape, slot, refusal.why), slot=slot, refusal=refusal)
+            self._note(job, RefusedByStartd, (autocluster, slot, refusal.why), slot=slot, refusal=refusal)
         elif (job.match or planned) and (found := cycle.obstacles([job])[0]):
-            self._note(job, KeptBySchedd, (shape, found), obstacle=found)
+            self._note(job, KeptBySchedd, (autocluster, found), obstacle=found)
         elif job in cycle.offline:
             self._note(job, Unmatched, id(cycle.offline[job]), waiting=cycle.offline[job])
         elif planned:
             taker = self._takers.get(planned.slot)
-            self._note(job, PassedOver, (shape, planned.slot), slot=planned.slot, taker=taker)
+            self._note(job, PassedOver, (autocluster, planned.slot), slot=planned.slot, taker=taker)
         else:
             return False
         return True
 
-    def _note_start(self, job: Job, shape: Hashable, slot: str) -> None:
+    def _note_start(self, job: Job, autocluster: Hashable, slot: str) -> None:
         match = self._cycle.by_slot.get(slot)
         if job.match and job.match.is_leftover:
             route = "leftovers"
         else:
             route = "match" if match else "idle claim" if slot else "schedd"
-        alike = (shape, route, match and (match.preempting, match.preemption))
+        alike = (autocluster, route, match and (match.preempting, match.preemption))
         fate = self._note(job, Starts, alike, route=route, match=match)
         if slot and isinstance(fate, Starts):
             fate.slots += [slot, *map(self._cycle.granted.__getitem__, self._cycle.followers.get(job, ()))]
@@ -161,16 +161,18 @@ class _Sorter:
             if job.match and not job.match.is_leftover and ad.get("jobstatus") not in ON_A_SLOT
         }
 
-    def note_unmatched(self, jobs: list[Job], waiting: Waiting | None, shape: Hashable) -> None:
+    def note_unmatched(self, jobs: list[Job], waiting: Waiting | None, autocluster: Hashable) -> None:
         """The schedd's obstacle comes first if it stood before the cycle, or the negotiator saw none."""
         cycle, is_decided = self._cycle, waiting is not None and waiting.reason is not Reason.DEPTH_FIRST
         pairs = zip(map(cycle.before.get, jobs), cycle.obstacles(jobs), strict=True)
         first = 0
         for (before, after), alike in groupby(pairs):
             if found := before or (None if is_decided else after):
-                fate = self._note(jobs[first], KeptBySchedd, (shape, found), obstacle=found)
+                fate = self._note(jobs[first], KeptBySchedd, (autocluster, found), obstacle=found)
             else:
-                fate = self._note(jobs[first], Unmatched, (shape, after), waiting=waiting, obstacle=after)
+                fate = self._note(
+                    jobs[first], Unmatched, (autocluster, after), waiting=waiting, obstacle=after
+                )
             end = first + len(list(alike))
             fate.jobs += cycle.ads(jobs[first + 1 : end])
             first = end

@@ -113,12 +113,13 @@ class FirstCycle:
     def _read_waiting(self) -> None:
         """Why each run of jobs has some left."""
         self._entries = entries = {
-            (each.submitter, each.shape, each.reason is Reason.OFFLINE): each for each in self.plan.waiting
+            (each.submitter, each.autocluster, each.reason is Reason.OFFLINE): each
+            for each in self.plan.waiting
         }
         self.waiting: dict[JobRange | None, Waiting] = {}
         for submitter in dict.fromkeys([each.submitter for each in self.plan.waiting]):
             for offered in submitter.requests:  # it may be a part of a run, or have another shape
-                if entry := entries.get((submitter, offered.shape, False)):
+                if entry := entries.get((submitter, offered.autocluster, False)):
                     self.waiting[_members(offered)[0].run] = entry
 
     def _read_matches(self, matches: Sequence[Match]) -> None:
@@ -130,7 +131,7 @@ class FirstCycle:
             request = match.request
             job = next(members.get(request) or members.setdefault(request, iter(_members(request))))
             if match.offline:
-                self.offline[job] = self._entries[match.submitter, request.shape, True]
+                self.offline[job] = self._entries[match.submitter, request.autocluster, True]
             else:
                 self.planned[job] = match
         self._meant = {*self.planned, *self.offline}

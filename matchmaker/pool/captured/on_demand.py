@@ -131,7 +131,7 @@ class OnDemand(Loader):
         if not (job.run and job.shape) or job.place.is_local:
             return False
         differing = varying(self.dumped[job], self.abridged.followers[job][0])
-        return job.run.shape.keys.isdisjoint(differing) and job.shape.schema.keys.isdisjoint(differing)
+        return job.run.autocluster.keys.isdisjoint(differing) and job.shape.schema.keys.isdisjoint(differing)
 
     def offers(self) -> list[Queue]:
         """A schedd that may leave out some of a submitter's jobs must have them all."""
@@ -227,7 +227,7 @@ class OnDemand(Loader):
         return [
             each.slot
             for each, slot in pairs
-            if not accepts(as_of(slot, self.now), each.request.shape.ad, self.env)
+            if not accepts(as_of(slot, self.now), each.request.autocluster.ad, self.env)
         ]
 
     def prepare(self, matches: Sequence[Match]) -> tuple[set[str], set[str]]:
@@ -241,14 +241,14 @@ class OnDemand(Loader):
         needed, samples = list[str](), set[str]()
         for alike in kinds.values():
             slots = Table([self.published[match.slot] for match in alike], self.env)
-            if may_refuse(self.pool.config, slots, {match.request.shape.ad for match in alike}):
+            if may_refuse(self.pool.config, slots, {match.request.autocluster.ad for match in alike}):
                 needed += [match.slot for match in alike]
             else:
                 needed += [match.slot for match in alike if "@" not in match.slot]
                 needed += self._too_late(alike, slots)
                 samples.add(alike[0].slot)
         divided = [match for match in matches if self.published[match.slot].get("partitionableslot") is True]
-        samples.update({match.request.shape: match.slot for match in reversed(divided)}.values())
+        samples.update({match.request.autocluster: match.slot for match in reversed(divided)}.values())
         self._may_have_leftovers = {split_name(match.slot)[1]: None for match in divided}
         self.build(split_name(slot)[1] for slot in (*needed, *sorted(samples)))
         return set(needed), samples.difference(needed)

@@ -138,11 +138,11 @@ def test_occupy_stands_for_the_ad_of_a_claimed_slot():
 
 
 def test_shapes_tell_jobs_apart_by_what_a_match_reads():
-    shapes = AutoclusterTable(["kind"])
+    table = AutoclusterTable(["kind"])
     job = pools.jobs("ann", 1, wants="TARGET.Site == Home", Home=1, Kind=1)[0]
-    assert shapes.shape(job) is shapes.shape(job.updated({"ProcId": 9, "Args": "x"}))
+    assert table.of(job) is table.of(job.updated({"ProcId": 9, "Args": "x"}))
     others = [job.updated(change) for change in ({"Home": 2}, {"Kind": True}, {"Kind": 1.0})]
-    assert len({shapes.shape(ad) for ad in [job, *others, Ad({})]}) == 5
+    assert len({table.of(ad) for ad in [job, *others, Ad({})]}) == 5
 
 
 @seeds

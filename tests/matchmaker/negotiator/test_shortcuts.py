@@ -107,7 +107,7 @@ def test_the_shortlist_changes_no_match(seed):
 def queue_of(ads, table):
     queue = Queue("ann@example.org")
     for proc, ad in enumerate(ads):
-        queue.add(Job(ad, None, 1, proc, None, order=((), 1, proc)), table.shape(ad))
+        queue.add(Job(ad, None, 1, proc, None, order=((), 1, proc)), table.of(ad))
     return queue
 
 
@@ -127,17 +127,17 @@ def test_a_cycle_does_not_walk_jobs_that_fit_nowhere(wants, monkeypatch):
 def test_autoclusters_that_differ_only_in_size_are_one_family():
     table, job = AutoclusterTable(), pools.jobs("ann", 1, cpus=2, wants=FITS)[0]
     changes = [{}, {"RequestMemory": 7}, {"RequestCpus": 3}, {"RequestMemory": 7.0}, {"Target": "x"}]
-    first, smaller, *others = (table.shape(job.updated(change)) for change in changes)
+    first, smaller, *others = (table.of(job.updated(change)) for change in changes)
     assert (first.needs, smaller.needs, smaller.family) == (Needs(2, 1000), Needs(2, 7), first.family)
     assert len({each.family for each in (first, *others)}) == 4
 
 
 def test_autoclusters_and_families_go_once_their_jobs_have():
     table, job = AutoclusterTable(["kind"]), pools.jobs("ann", 1)[0]
-    waiting = table.shape(job)
+    waiting = table.of(job)
     for n in range(2000):
-        table.shape(job.updated({"Kind": n} if n % 2 else {"RequestMemory": n}))
-    assert table.shape(job) is waiting
+        table.of(job.updated({"Kind": n} if n % 2 else {"RequestMemory": n}))
+    assert table.of(job) is waiting
     assert len(waiting.family.members) + len(table._families) < 520
 
 

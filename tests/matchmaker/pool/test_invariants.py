@@ -131,7 +131,7 @@ def no_job_runs_twice_or_is_lost(pool, shot):
     for queue in queues:
         assert [job.order for job in queue] == sorted(job.order for job in queue)
         assert Counter(job.run for job in queue) == {run: run.count for run in queue.requests}
-        assert Counter(job.run.shape for job in queue) == queue.counts
+        assert Counter(job.run.autocluster for job in queue) == queue.counts
 
 
 def only_listed_transitions_occur(log):

@@ -71,6 +71,23 @@ _TRANSFORM_LINE: Final = re.compile(
 )
 _COPY: Final = re.compile(r"(?i)\s*(?:copy|rename|delete)\s+(\w+)(?:[\s=]+(\w+))?\s*$")
 _OLD_TRANSFORM_RULE: Final = re.compile(r'(?i)(\b(?:eval_)?set_(\w+)\s*=\s*)((?:"(?:[^"\\]|\\.)*"|[^;"])*)')
+# Every secret has one of these in its name or its value, in lower case.
+_SIGNS: Final = (
+    *(
+        "pass",
+        "secret",
+        "token",
+        "cred",
+        "claimid",
+        "cookie",
+        "auth",
+        "key(?!board)",
+        "pw",
+        "sig(?!ned)",
+        "env",
+    ),
+    *("://", ">#", "eyj", "bearer", r"capability = \D", PRIVATE_PREFIX),
+)
 _REMEMBERED: Final = 2**17
 
 
@@ -203,6 +220,15 @@ class Secrets:
         """A sentence on what was kept though it looks secret; empty if nothing was."""
         names = ", ".join(sorted(self.kept, key=fold))
         return names and f"kept, though it looks secret, because an expression reads it: {names}"
+
+
+def may_hold_secret(text: str) -> list[str]:
+    """Those lines of a `-long` dump that are worth showing to `Secrets.ads`: far fewer, and found faster."""
+    folded, text = fold(text), f"{text}\n"
+    starts = {
+        folded.rfind("\n", 0, found.start()) + 1 for sign in _SIGNS for found in re.finditer(sign, folded)
+    }
+    return [text[start : text.index("\n", start)] for start in sorted(starts)]
 
 
 def _or_removed(expr: Expr | None) -> Expr:

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
+from itertools import chain, repeat
 from typing import Any, Final, TypeAlias, TypeVar
 
 from attrs import Factory, define, evolve, frozen
@@ -136,8 +137,10 @@ class Step:
 
             saved = json.loads(self.text)
             reader.paths += saved["paths"]
-            for name, value, file, line, source, template in saved["definitions"]:
+            for name, value, file, line, source, template, *below in saved["definitions"]:
                 spelt, written = _assignment(name, value, file, line)
+                if below:
+                    written = _block(value, file, below)
                 reader.macros.define(Definition(name, written, spelt.location, source, template))
         else:
             reader.read_environment(reader.macros.environ)
@@ -273,6 +276,14 @@ def _ask_again(question: Callable[[MacroSet], Any], table: dict[str, Macro], rea
 def _assignment(name: str, value: str, file: str, number: int) -> tuple[Text, Text]:
     line = Text.line(file, number, f"{name} = {value}")
     return line.slice(0, len(name)), line.slice(len(name) + 3).strip()
+
+
+def _block(value: str, file: str, numbers: Sequence[int]) -> Text:
+    lines = [
+        Text.line(file, number, text)
+        for number, text in zip(chain(numbers, repeat(0)), value.split("\n"), strict=False)
+    ]
+    return Text.join([part for line in lines for part in (line, Text.made("\n", line))][:-1])
 
 
 def _default(facts: Mapping[str, str], key: str) -> Text | None:

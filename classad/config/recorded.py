@@ -8,26 +8,43 @@ rest, which is where a site keeps its passwords, is not there.
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from classad.config.layers import Audience, Outcome, Step
-from classad.config.macros import MacroSet, names_used
+from classad.config.macros import Definition, MacroSet, names_used
 from classad.config.policy import reached
 from classad.values import fold
 
-Assignment = list[Any]  # name, value, file, line, source and template
+Assignment = list[Any]  # name, value, file, line, source and template; for an @= block also each of its lines
 
 
 def assignments_read(outcome: Outcome, final: MacroSet, seeds: set[str]) -> list[Assignment]:
     """In the order read, since a later one may add to an earlier. `final` has the automatic templates too."""
     keys = reached(final, [*seeds, *(key for key in final.table if key.startswith("auto_use_"))])
     return [
-        [each.name, each.written.text, each.location.file, each.location.line, each.source, each.template]
+        [
+            each.name,
+            each.written.text,
+            each.location.file,
+            each.location.line,
+            each.source,
+            each.template,
+            *_block_lines(each),
+        ]
         for each in outcome.definitions
         if fold(each.name) in keys
     ]
+
+
+def _block_lines(definition: Definition) -> list[int]:
+    written, own = definition.written, definition.location
+    if not written.text or (written.location.line == own.line and "\n" not in written.text):
+        return []
+    starts = [0, *(found.end() for found in re.finditer("\n", written.text))]
+    return [written.piece_at(start).location.line for start in starts]
 
 
 def map_assignments(maps: Mapping[str, str]) -> Iterator[Assignment]:

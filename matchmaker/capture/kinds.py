@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from functools import lru_cache
 from typing import Final
 
 from classad.ad import Ad
@@ -21,6 +22,19 @@ from startd.names import split_name
 _POLICY: Final = ("start", "rank", "maxjobretirementtime", "machinemaxvacatetime", "slotweight")
 _BUILD: Final = ("condorversion", "opsysandver", "arch", "machineresources", "totalcpus", "totalgpus")
 _OF_A_SLOT: Final = ("slottypeid", "partitionableslot")
+TRAITS: Final = (
+    *_POLICY,
+    *_BUILD,
+    *_OF_A_SLOT,
+    "name",
+    "machine",
+    "dynamicslot",
+    "offline",
+    "absent",
+    "totalmemory",
+)
+
+_text: Final = lru_cache(maxsize=1024)(unparse)
 
 
 def kinds_of_machine(slots: Iterable[Ad]) -> list[list[str]]:
@@ -46,7 +60,7 @@ def _traits(slot: Ad) -> Iterator[Hashable]:
         if not isinstance(expr, Node):
             yield expr
             continue
-        yield unparse(expr).replace(host, "") if host else expr  # as written with $(HOSTNAME)
+        yield _text(expr).replace(host, "") if host else expr  # as written with $(HOSTNAME)
         # A switch such as NODE_IS_HEALTHY is often set in the host's own file.
         switches = [(key, slot.get(key)) for key in reads(expr).bare | reads(expr).my]
         yield frozenset(switch for switch in switches if type(switch[1]) is bool)

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Final
@@ -16,7 +16,6 @@ from attrs import evolve, frozen
 from classad.config.policy import assignment
 from classad.config.recorded import literally
 from classad.diagnostics import Diagnostic, InputError, Location
-from classad.formats.files import write_ads
 from classad.values import fold
 from matchmaker.capture.folder import CaptureFolder, open_folder
 from matchmaker.capture.index import INDEX, KIND, PARTS, CaptureIndex, Missing, SavedConfig
@@ -26,8 +25,7 @@ from matchmaker.capture.writing import write_private
 from matchmaker.output.files import AnyPath, output_folder
 from matchmaker.output.progress import Progress
 from matchmaker.secrets import Secrets
-from matchmaker.snapshot import SAME_SITTING, dump_time
-from schedd.autocluster import schedd_name
+from matchmaker.snapshot import SAME_SITTING
 
 _MAP_FILE: Final = "classad_user_mapfile_"
 
@@ -60,9 +58,11 @@ def capture(
 ) -> CaptureResult:
     """Save a real pool. A query that fails costs only its own part, and the folder records that."""
     tools = Tools(pool, ssh, time_limit)
-    with _private_folder(folder) as partial:
-        found = survey(tools, schedds, history, parts, progress)
-        if not found.ads:
+    with (
+        _private_folder(folder) as partial,
+        closing(survey(tools, schedds, history, parts, progress)) as found,
+    ):
+        if not found.dumps:
             notes = tuple([each.warning() for each in found.missing[:3]])
             raise InputError(Diagnostic("no tool gave any ads", notes=notes))
         if not share:
@@ -100,14 +100,14 @@ def _private_folder(folder: AnyPath) -> Iterator[Path]:
 
 def save(found: Survey, folder: Path, history_limit: int) -> CaptureResult:
     secrets, files = Secrets(), {}
-    for ads in found.ads.values():
-        secrets.note_ads(ads)
+    for dump in found.dumps.values():
+        dump.tell(secrets)
     for daemon in found.configs:
         for definition in daemon.config.definitions:
             secrets.note_setting(definition.name, definition.written.text)
-    for dump, ads in found.ads.items():
-        write_private(folder / f"{dump}.ads", write_ads(secrets.ads(ads)))
-        files[f"{dump}.ads"] = len(ads)
+    for name, dump in found.dumps.items():
+        write_private(folder / f"{name}.ads", dump.without(secrets))
+        files[f"{name}.ads"] = dump.count
     configs: dict[str, SavedConfig] = {}
     for daemon in found.configs:
         file = _file_name(daemon, configs)
@@ -115,7 +115,7 @@ def save(found: Survey, folder: Path, history_limit: int) -> CaptureResult:
         configs[fold(file)] = SavedConfig(daemon.role, daemon.name, file, daemon.hosts)
         files[f"config/{file}"] = len(daemon.config.definitions)
     missing = [evolve(each, reason=secrets.text(each.reason)) for each in found.missing]
-    queues = len(set(map(schedd_name, found.ads.get("jobs", ()))))
+    queues = len(found.schedds_with_jobs())
     index = CaptureIndex(_time(found), tuple(configs.values()), tuple(missing), history_limit, queues)
     write_private(folder / INDEX, [index.text()])
     left_out, kept = (sorted(names, key=fold) for names in (secrets.left_out, secrets.kept))
@@ -124,9 +124,16 @@ def save(found: Survey, folder: Path, history_limit: int) -> CaptureResult:
 
 def _time(found: Survey) -> int | None:
     """A schedd stamps its jobs as it hands them over. With no jobs, only our clock is as fresh."""
-    told = dump_time(*[found.ads.get(dump, ()) for dump in ("jobs", "daemons", "slots", "userprio")])
-    now = int(time.time())
-    return now if told and not found.ads.get("jobs") and 0 < now - told < SAME_SITTING else told
+    for name, stamp in (("jobs", "ServerTime"), ("daemons", "LastHeardFrom"), ("slots", "LastHeardFrom")):
+        told = (
+            [int(text) for text in found.dumps[name].values(stamp) if text.isdecimal()]
+            if name in found.dumps
+            else []
+        )
+        if told:
+            now = int(time.time())
+            return now if name != "jobs" and 0 < now - max(told) < SAME_SITTING else max(told)
+    return None
 
 
 def _file_name(daemon: DaemonConfig, taken: Collection[str]) -> str:

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import io
 import platform
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Final
+from typing import IO, Any, Final
 
 from attrs import Factory, define, evolve, frozen
 
-from classad.ad import Ad
+from classad.ad import EMPTY, Ad
 from classad.config import Config
 from classad.diagnostics import InputError
-from classad.formats.files import parse_ads
+from classad.formats.files import parse_ads, write_ads
 from classad.values import as_int, as_str, fold
+from matchmaker.capture.dump import Dump
 from matchmaker.capture.index import PARTS, SUBSYSTEMS, Missing, whole_name
-from matchmaker.capture.kinds import kinds_of_machine
+from matchmaker.capture.kinds import TRAITS, kinds_of_machine
 from matchmaker.capture.tools import QueryFailed, Tools, checked
 from matchmaker.output.progress import Progress
-from schedd.autocluster import schedd_name
 
 HISTORY: Final = 5_000  # finished jobs of each schedd
 MOST_KINDS: Final = 20  # of machine whose configuration is asked for
@@ -41,17 +42,26 @@ class DaemonConfig:
 class Survey:
     """What the tools told, secrets and all."""
 
-    ads: dict[str, list[Ad]] = Factory(dict)  # by dump; one that no query gave is absent
+    dumps: dict[str, Dump] = Factory(dict)  # one that no query gave is absent
+    daemons: list[Ad] = Factory(list)
     configs: list[DaemonConfig] = Factory(list)
     missing: list[Missing] = Factory(list)
     queries: int = 0
+
+    def close(self) -> None:
+        for dump in self.dumps.values():
+            dump.close()
+
+    def schedds_with_jobs(self) -> set[str]:
+        ids = self.dumps["jobs"].values("GlobalJobId") if "jobs" in self.dumps else ()
+        return {id.lstrip('"').partition("#")[0] for id in ids}
 
 
 @frozen
 class _Query:
     about: Missing  # what is missing if it fails
-    ask: Callable[[], str]
-    take: Callable[[Missing, str], None]
+    ask: Callable[[], IO[str]]
+    take: Callable[[Missing, IO[str]], None]
 
 
 def survey(
@@ -85,7 +95,8 @@ class _Surveyor:
             answers = [threads.submit(query.ask) for query in queries]
             for query in queries:
                 try:
-                    query.take(query.about, answers.pop(0).result())
+                    with answers.pop(0).result() as answer:
+                        query.take(query.about, answer)
                 except QueryFailed as failure:
                     found.missing.append(evolve(query.about, reason=str(failure)))
                 except InputError as error:  # without the line, which may hold a secret
@@ -99,21 +110,27 @@ class _Surveyor:
     def _dump(self, about: Missing, tool: str, *words: str) -> _Query:
         return _Query(about, partial(self._ask, tool, about.name, *words, "-long"), self._take_ads)
 
-    def _ask(self, tool: str, name: str, *words: str) -> str:
+    def _ask(self, tool: str, name: str, *words: str) -> IO[str]:
         return self.tools.ask(tool, *(["-name", checked(name)] if name else []), *words)
 
-    def _take_ads(self, about: Missing, text: str) -> None:
-        ads = list(parse_ads(text, about.what, "old"))
+    def _take_ads(self, about: Missing, answer: IO[str]) -> None:
+        if about.part in ("users", "daemons"):
+            answer = io.StringIO("".join(write_ads(self._amended(about, answer.read()))))
+        dump = self.found.dumps.get(about.part) or Dump()
+        dump.add(answer)
+        self.found.dumps[about.part] = dump
+
+    def _amended(self, about: Missing, text: str) -> list[Ad]:
+        ads = parse_ads(text, about.what, "old")
         if about.part == "users":
-            ads = [ad.updated({"ScheddName": about.name}) for ad in ads]
-        elif about.part == "daemons":
-            ads = [ad for ad in ads if ad.get("mytype") in _DAEMONS]
-        if not ads and about.part == "daemons":
+            return [ad.updated({"ScheddName": about.name}) for ad in ads]
+        self.found.daemons = [ad for ad in ads if ad.get("mytype") in _DAEMONS]
+        if not self.found.daemons:
             raise QueryFailed("the collector knows of no daemons")
-        self.found.ads.setdefault(about.part, []).extend(ads)
+        return self.found.daemons
 
     def _daemons(self, kind: str) -> list[Ad]:
-        return [ad for ad in self.found.ads.get("daemons", ()) if ad.get("mytype") == kind]
+        return [ad for ad in self.found.daemons if ad.get("mytype") == kind]
 
     def of_the_pool(self) -> Iterator[_Query]:
         if "slots" in self.parts:
@@ -126,7 +143,7 @@ class _Surveyor:
 
     def of_every_queue(self) -> Iterator[_Query]:
         """Without the schedds' ads, only their jobs tell their names."""
-        if "jobs" in self.parts and not self.named and "daemons" not in self.found.ads:
+        if "jobs" in self.parts and not self.named and "daemons" not in self.found.dumps:
             about = Missing("jobs", "schedd", "any schedd")
             yield _Query(
                 about, partial(self.tools.ask, "condor_q", "-global", "-allusers", "-long"), self._take_ads
@@ -138,14 +155,14 @@ class _Surveyor:
         if self.named:
             return list(dict.fromkeys([whole_name(name, ads) for name in self.named]))
         here = _short(self.tools.ssh or platform.node())
-        names = ads or {schedd_name(job): job for job in self.found.ads.get("jobs", ())}
+        names = ads or dict.fromkeys(self.found.schedds_with_jobs(), EMPTY)
         order = sorted(
             (_short(name) != here, -as_int(ad.get("totaljobads")), name) for name, ad in names.items()
         )
         return [name for *_, name in order if name]
 
     def of_the_schedds(self) -> Iterator[_Query]:
-        names, has_jobs = self._schedds(), "jobs" in self.found.ads
+        names, has_jobs = self._schedds(), "jobs" in self.found.dumps
         for name in names:
             about = partial(Missing, role="schedd", name=name)
             if "jobs" in self.parts and not has_jobs:
@@ -177,24 +194,25 @@ class _Surveyor:
         for ad in self._daemons("Defrag")[:1]:
             ask = partial(self._ask_at, as_str(ad.get("myaddress")))
             yield _Query(Missing("config", "defrag", as_str(ad.get("machine"))), ask, self._take_config)
-        kinds = kinds_of_machine(self.found.ads.get("slots", ()))
+        kinds = kinds_of_machine(self.found.dumps["slots"].ads(TRAITS)) if "slots" in self.found.dumps else []
         for hosts in kinds[:MOST_KINDS]:
             yield self._config(Missing("config", "startd", hosts[0], hosts), "-startd")
         if rare := [host for hosts in kinds[MOST_KINDS:] for host in hosts]:
             reason = f"only the {MOST_KINDS} most common kinds of machine are asked"
             self.found.missing.append(Missing("config", "startd", rare[0], rare, reason, failed=False))
 
-    def _ask_at(self, address: str) -> str:
+    def _ask_at(self, address: str) -> IO[str]:
         return self.tools.ask("condor_config_val", "-address", checked(address), "-summary")
 
     def _config(self, about: Missing, option: str) -> _Query:
-        def ask() -> str:
+        def ask() -> IO[str]:
             name = ["-name", checked(about.name)] if about.name else []
             return self.tools.ask("condor_config_val", option, *name, "-summary")
 
         return _Query(about, ask, self._take_config)
 
-    def _take_config(self, about: Missing, summary: str) -> None:
+    def _take_config(self, about: Missing, answer: IO[str]) -> None:
+        summary = answer.read()
         config = read_summary(summary).view(SUBSYSTEMS[about.role], host=about.name)
         self.found.configs.append(DaemonConfig(about.role, about.name, about.hosts, summary, config))
 
@@ -223,9 +241,9 @@ def _map_files(daemon: DaemonConfig) -> Iterator[tuple[str, str]]:
         return  # whoever reads the saved settings reports that
 
 
-def _take_map(daemon: DaemonConfig, about: Missing, text: str) -> None:
+def _take_map(daemon: DaemonConfig, about: Missing, file: IO[str]) -> None:
     """Only what `userMap()` reads, so that a daemon cannot have some other file of ours copied."""
-    lines = [line.strip() for line in text.removeprefix("\ufeff").split("\n")]
+    lines = [line.strip() for line in file.read().removeprefix("\ufeff").split("\n")]
     daemon.maps[about.name] = "\n".join([line for line in lines if line.startswith(("* ", "*\t"))])
     if any(line and not line.startswith(("#", "* ", "*\t")) for line in lines):
         raise QueryFailed("only its lines that start with * were saved")

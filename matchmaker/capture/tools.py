@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 import shlex
@@ -9,7 +10,8 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from typing import Final
+from contextlib import ExitStack
+from typing import IO, Final
 
 from attrs import frozen
 
@@ -17,6 +19,7 @@ from classad.diagnostics import InputError
 from classad.values import from_bytes
 
 TIME_LIMIT: Final = 60  # seconds for one query
+_TAIL: Final = 2**16
 _LARGEST_FILE: Final = 16 * 2**20
 # Quoting is not the same in every login shell, so a word that would need more than plain quotes is refused.
 _UNSAFE: Final = re.compile(r"^-|[\x00-\x1f\x7f'\\!]")
@@ -57,33 +60,38 @@ class Tools:
                 "condor_status is not on PATH; run this where HTCondor's tools work, or give -ssh HOST"
             )
 
-    def ask(self, tool: str, *words: str) -> str:
+    def ask(self, tool: str, *words: str) -> IO[str]:
+        """What a tool prints, in a file for the caller to close."""
         command = [tool, *(["-pool", self.pool] if self.pool else []), *words]
-        text = self._run(command).replace("\r\n", "\n")
-        if text.strip() and not _is_whole(tool, text):
+        output = self._run(command)
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
+        if (end := from_bytes(output.read()).replace("\r\n", "\n")).strip() and not _is_whole(tool, end):
+            output.close()
             raise QueryFailed(f"the answer of {shlex.join(command)} was cut short")
-        return text
+        output.seek(0)
+        return _as_text(output)
 
-    def read(self, path: str) -> str:
+    def read(self, path: str) -> IO[str]:
         """A file on the host of the tools. A daemon names it, so it might be anything, such as a pipe."""
         if self.ssh:
-            return self._run(["head", "-c", str(_LARGEST_FILE), checked(path)])
+            return _as_text(self._run(["head", "-c", str(_LARGEST_FILE), checked(path)]))
         if not os.path.isfile(path):
             raise QueryFailed(f"there is no file {path} on this host")
         try:
             with open(path, "rb") as file:
-                return from_bytes(file.read(_LARGEST_FILE))
+                return _as_text(io.BytesIO(file.read(_LARGEST_FILE)))
         except OSError as error:
             raise QueryFailed(f"cannot read {path}: {error.strerror}") from None
 
-    def _run(self, command: Sequence[str]) -> str:
+    def _run(self, command: Sequence[str]) -> IO[bytes]:
         shown = shlex.join(command)
         words = ["ssh", "--", self.ssh, shown] if self.ssh else command
         program = shutil.which(words[0])
         if program is None:
             raise QueryFailed(f"{words[0]} is not on PATH")
         # Files, since a child of the tool could hold a pipe open past the time limit.
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as complaints:
+        with ExitStack() as unless_it_ends_well, tempfile.TemporaryFile() as complaints:
+            output = unless_it_ends_well.enter_context(tempfile.TemporaryFile())
             try:
                 status = subprocess.call(
                     [program, *words[1:]],
@@ -100,5 +108,10 @@ class Tools:
                 complaints.seek(0)
                 said = " ".join(from_bytes(complaints.read(400)).split())
                 raise QueryFailed(f"{shown} ended with status {status}: {said}".removesuffix(": "))
+            unless_it_ends_well.pop_all()
             output.seek(0)
-            return from_bytes(output.read())
+            return output
+
+
+def _as_text(file: IO[bytes]) -> IO[str]:
+    return io.TextIOWrapper(file, encoding="utf-8", errors="surrogateescape")

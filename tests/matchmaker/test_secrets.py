@@ -2,7 +2,7 @@ import pytest
 
 from classad.formats.files import parse_ads
 from classad.formats.old import write_old
-from matchmaker.secrets import Secrets
+from matchmaker.secrets import Secrets, may_hold_secret
 
 
 def cleaned(text, **settings):
@@ -36,6 +36,7 @@ def cleaned(text, **settings):
 def test_a_secret_is_left_out_and_named(line):
     text, secrets = cleaned(line)
     assert "CANARY" not in text
+    assert may_hold_secret(f"Cpus = 1\n{line}") == [line]
     assert secrets.left_out and not secrets.kept
 
 

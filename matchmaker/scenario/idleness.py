@@ -15,8 +15,9 @@ from matchmaker.pool.idle import by_cause, idle_in
 from matchmaker.pool.loop import SAMPLE
 from matchmaker.pool.pool import Pool
 
-_MOST, _FEWEST, _FEWEST_IF_LARGE = 240, 16, 4  # samples in a run
-_LARGE: Final = 500  # machines
+_MOST, _FEWEST = 240, 16  # samples in a run
+_MACHINES_IN_ALL: Final = 8_000  # a large pool in which little happens gets only so many looked at
+_LARGE: Final = _MACHINES_IN_ALL // _FEWEST
 _SHORTEST_IF_LARGE: Final = 60  # seconds; a sample would cost such a run more than all the rest
 _EVENTS_FOR_A_MACHINE, _EVENTS_BESIDES = 15, 150  # in one stretch
 _GOLDEN: Final = (5**0.5 - 1) / 2  # its multiples fall evenly between 0 and 1
@@ -29,7 +30,15 @@ class IdleSampler:
         self._pool, self._until, self._events = pool, until, events
         self.rows: list[Row] = []  # of `idle_samples`
         self._count = self._events_before = self._sampled_at = 0
-        self._plan(0, until // _FEWEST)
+        pool.loop.call(pool.start, SAMPLE, self._begin, max(until // _FEWEST, 3600))
+
+    def _begin(self, most: int) -> None:
+        """The machines are there now, but nothing is known yet of how much happens."""
+        self._plan(0, min(most, self._longest()))
+
+    def _longest(self) -> int:
+        affordable = _MACHINES_IN_ALL // max(1, len(self._pool.wiring.machines))
+        return self._until // min(max(1, affordable), _FEWEST)
 
     def _plan(self, start: int, length: int) -> None:
         if (length := min(max(1, length), self._until - start)) > 0:
@@ -48,5 +57,4 @@ class IdleSampler:
         wanted = _EVENTS_FOR_A_MACHINE * machines + _EVENTS_BESIDES
         needed = wanted * (t - self._sampled_at) // max(1, events - self._events_before)
         self._events_before, self._sampled_at = events, t
-        longest = self._until // (_FEWEST_IF_LARGE if machines > _LARGE else _FEWEST)
-        self._plan(start + length, min(max(needed, self._until // _MOST), longest))
+        self._plan(start + length, min(max(needed, self._until // _MOST), self._longest()))

@@ -113,6 +113,11 @@ class CrossSlot:
         return fresh
 
     @property
+    def moves(self) -> bool:
+        """Whether some of `fresh` can change while no slot does."""
+        return bool(self._clocks or self._moving)
+
+    @property
     def fresh_version(self) -> object:
         self.fresh()
         return self._fresh_version

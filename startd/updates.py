@@ -11,15 +11,15 @@ only the attributes that are read, and says when an update will next change one 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Set
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Set
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Final, NamedTuple
 from weakref import WeakKeyDictionary
 
 from classad.ad import Ad
 from classad.evaluate import attribute
 from classad.memo import MORE, Question
-from classad.syntax.nodes import Binary, Expr, Node, Reference, Select
+from classad.syntax.nodes import Binary, Expr, Node, Reference, Select, map_children
 from classad.syntax.parser import parse
 from classad.values import as_float, as_int
 from startd import publish
@@ -74,6 +74,8 @@ class _Selection:
         self.keys = None if keys is None else list(dict.fromkeys([*keys, _RETIREMENT]))
         self.unclaimed_keys = keys and [key for key in self.keys or () if key not in publish.ONLY_IF_CLAIMED]
         self.sees_others = keys is None or any(map(_tells_of_others, keys))
+        self.sees_copies = keys is None or MORE in keys
+        self.always_moves = keys is None or any(_moves_in_others(key, slot_config) for key in keys)
         self.clocks = [key for key in keys or () if key in publish.CLOCKED]
         weighed = slot_config.changing(frozenset({"slotweight"}))
         self.weight_moves = weighed is None or not all(map(slot_config.is_steady, weighed))
@@ -82,6 +84,13 @@ class _Selection:
 
 def _tells_of_others(key: str) -> bool:
     return key == MORE or key in publish.MACHINE_WIDE or key.startswith("child")
+
+
+def _moves_in_others(key: str, slot_config: SlotConfig) -> bool:
+    """Whether what it tells of them can change while none of them does."""
+    if key.startswith("child"):
+        return key == f"child{_RETIREMENT}" or key.removeprefix("child") in slot_config.settings.child_attrs
+    return key in publish.MACHINE_WIDE and key.startswith(("expected", "recent"))
 
 
 class Subscription:
@@ -103,6 +112,8 @@ class Subscription:
         self.weights_move = False  # whether an update can change some slot's SlotWeight
         self._selections = WeakKeyDictionary[SlotConfig, _Selection]()
         self._latest: tuple[SlotConfig, _Selection] | None = None
+        # Slots whose ads stand until another slot of their machine changes, and the first update since then.
+        self._standing: dict[Machine, dict[Slot, int]] = {}
 
     def _selection(self, slot_config: SlotConfig) -> _Selection:
         if self._latest and self._latest[0] is slot_config:
@@ -114,6 +125,11 @@ class Subscription:
             self.weights_move |= selection.weight_moves
         self._latest = slot_config, selection
         return selection
+
+    def disturbed_by(self, changed: Iterable[Slot]) -> Iterator[tuple[Slot, int]]:
+        """Other slots whose ads tell of these, each with the first update that can show the change."""
+        for slot in changed if self._standing else ():
+            yield from self._standing.pop(slot.machine, {}).items()
 
     def read(self, slot: Slot, now: int) -> tuple[Ad | Occupant, float]:
         """What was last sent, and the second of the first update that may change it."""
@@ -128,9 +144,11 @@ class Subscription:
                 ad, _ = _build(slot, selection, sent)
             return ad, machine.timers.next_update(now)
         present, machine.env.now = machine.env.now, sent
-        found = _build(slot, selection, sent)
+        ad, until = _build(slot, selection, sent)
         machine.env.now = present
-        return found
+        if selection.sees_others and until > (next_update := machine.timers.next_update(now)):
+            self._standing.setdefault(machine, {})[slot] = next_update
+        return ad, until
 
 
 def _build(slot: Slot, selection: _Selection, sent: int) -> tuple[Ad, float]:
@@ -139,7 +157,8 @@ def _build(slot: Slot, selection: _Selection, sent: int) -> tuple[Ad, float]:
     attrs = ad.attrs
     is_retiring = isinstance(attrs.get(_RETIREMENT), Node)
     if (
-        selection.sees_others
+        selection.always_moves
+        or (selection.sees_copies and slot.machine.cross.moves)
         or (is_retiring and selection.counts_retirement)
         or (selection.clocks and not _follow_updates(slot, ad, selection.clocks))
     ):
@@ -158,8 +177,8 @@ def _follow_updates(slot: Slot, ad: Ad, clocks: list[str]) -> bool:
     stepped: dict[str, Expr] = {}
     for key in clocks:
         expr = ad.attrs.get(key)
-        if expr is NOW:
-            stepped[key] = _HEARD
+        if isinstance(expr, Node) and (expr is NOW or key in ("clockmin", "clockday")):
+            stepped[key] = _as_heard(expr)
         elif type(expr) is Binary and expr.left is NOW and expr.operator == "-" and type(expr.right) is int:
             stepped[key], stepped[f"_{key}"] = _since(f"_{key}"), expr.right
         elif isinstance(expr, Node):
@@ -173,6 +192,11 @@ def _follow_updates(slot: Slot, ad: Ad, clocks: list[str]) -> bool:
             _update_interval=timers.update_interval,
         )
     return True
+
+
+@lru_cache(maxsize=256, typed=True)
+def _as_heard(expr: Expr) -> Expr:
+    return _HEARD if expr is NOW else map_children(expr, _as_heard)
 
 
 @cache

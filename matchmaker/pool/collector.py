@@ -89,6 +89,9 @@ class Collector:
         """Bring the negotiator up to date."""
         negotiator, touched, calendar = self._negotiator, self.touched, self._calendar
         read, due, silent = self._subscription.read, calendar.due, self.silent
+        for slot, second in self._subscription.disturbed_by(touched):
+            if slot not in touched and slot.phase:
+                calendar.put(slot, min(second, due.get(slot, NEVER)))
         touched.update(dict.fromkeys(calendar.take(now)))
         for slot in [slot for slot in touched if not slot.phase]:  # first, since a name may be in use again
             if not (silent and split_name(slot.name)[1] in silent):

@@ -63,7 +63,14 @@ def test_the_poll_timer_starts_with_the_first_claim():
     assert pool.timeline("1.0", 130)[1:] == [(22, "execute"), (127, "evicted")]
 
 
-@pytest.mark.parametrize("config", ["", "RANK = TARGET.RequestCpus\nPREEMPTION_RANK = TotalJobRunTime"])
+@pytest.mark.parametrize(
+    "config",
+    [
+        "",
+        "RANK = TARGET.RequestCpus\nPREEMPTION_RANK = TotalJobRunTime",
+        STATIC + "START = TotalLoadAvg < 1 || ClockMin > 900",
+    ],
+)
 def test_updates_that_change_nothing_that_is_read_cost_nothing(config, monkeypatch):
     pool = Rig(config, timers="")
     pool.queue(count=5, runtime=10**6)

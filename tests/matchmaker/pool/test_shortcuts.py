@@ -62,7 +62,16 @@ policies = lines(
         "WANT_SUSPEND": st.just("true") | of_slots,
         "WANT_HOLD": st.just('TARGET.Owner == "ada"'),
         "WANT_VACATE": st.just("SlotID == 1"),
-        "START": st.sampled_from(["time() % 100 < 70", "Busy =!= true", "RecentJobBusyTimeCount < 2"]),
+        "START": st.sampled_from(
+            [
+                "time() % 100 < 70",
+                "Busy =!= true",
+                "RecentJobBusyTimeCount < 2",
+                "TotalLoadAvg < 1",
+                "ClockMin % 2 == 0",
+                'slot1_State =!= "Claimed"',
+            ]
+        ),
         "IS_OWNER": st.sampled_from(["Busy =?= true", "time() % 100 > 80", "Cpus == 0"]),
         "RANK": st.just('TARGET.Owner == "bob"'),
         "PREEMPTION_REQUIREMENTS": st.just("RemoteUserPrio > SubmitterUserPrio"),

@@ -12,9 +12,8 @@ from benchmarks.harness import Bench, Row
 _OURS = (sys.executable, "-m", "matchmaker")
 _SCHEDD = 'MyType = "Scheduler"\\nName = "submit.example.org"\\n\\n'
 _CHANGES = {
-    "a limit on run time": "SYSTEM_PERIODIC_HOLD = JobStatus == 2 && time() - EnteredCurrentStatus > 259200",
-    "a new START": "START = $(START) && TARGET.RequestMemory < 8000",
-    "a longer half-life": "PRIORITY_HALFLIFE = 604800",
+    "large": "SYSTEM_PERIODIC_HOLD = JobStatus == 2 && time() - EnteredCurrentStatus > 3 * 86400",
+    "large-p": "START = $(START) && TARGET.RequestMemory < 8000",
 }
 
 
@@ -46,11 +45,10 @@ def time_capture(bench: Bench) -> Iterator[Row]:
 
 def time_check(bench: Bench) -> Iterator[Row]:
     change = bench.folder / "change.conf"
-    for name in ("large", "large-p"):
-        for what, line in _CHANGES.items():
-            change.write_text(f"{line}\n", encoding="utf-8")
-            usage = bench.process(*_OURS, "check", "-from", bench.pool(name), change, repeat=1, ok=(0, 1))
-            yield Row(f"`check` of {what}, {name}", usage.seconds)
+    for name, line in _CHANGES.items():
+        change.write_text(f"{line}\n", encoding="utf-8")
+        usage = bench.process(*_OURS, "check", "-from", bench.pool(name), change, repeat=1, ok=(0, 1))
+        yield Row(f"`check` of a new {line.split()[0]}, {name}", usage.seconds)
 
 
 def time_backtest(bench: Bench) -> Iterator[Row]:

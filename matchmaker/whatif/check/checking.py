@@ -103,19 +103,18 @@ def _played(
         list(largest_submissions(past)) if "schedd" in difference.roles else [],
         any(each.role == "startd" and is_of_the_layout(each.name) for each in difference.settings),
     )
-    # A schedd counts its jobs whenever there is news. To do so every few minutes for weeks adds only time.
-    rarely = {"SCHEDD.SCHEDD_INTERVAL": f"max({{$(SCHEDD_INTERVAL), {runtime // 100}}})"}
-    old, new = snapshot.config.with_values(rarely), after.with_values(rarely)
 
     def part(number: int, done: int, total: int) -> None:
         progress(100 * number + 100 * done // total, 300)
 
+    old = _counting_rarely(snapshot.config, runtime)
     forward_before, empty_before = (
         play_forward(plan, old, partial(part, 0)),
         play_on_empty(plan, old),
     )
     started = {what for what, story in empty_before.stories.items() if story.started}
     try:
+        new = _counting_rarely(after, runtime)
         forward_after = play_forward(plan, new, partial(part, 1))
         empty_after = play_on_empty(plan, new, started)
     except InputError as error:
@@ -134,3 +133,11 @@ def _played(
         )
     caveats += dict.fromkeys(doubt.text for doubt in snapshot.doubts)
     return CheckResult(result.settings, [*result.harms, *harms], 2 * runtime, tuple(caveats))
+
+
+def _counting_rarely(config: Config, runtime: int) -> Config:
+    """A schedd counts its jobs whenever there is news. To do so every minute for weeks adds only time."""
+    interval = runtime // 100
+    if any(view.integer("SCHEDD_INTERVAL") >= interval for view in config.views("SCHEDD")):
+        return config
+    return config.with_values({"SCHEDD.SCHEDD_INTERVAL": str(interval)})

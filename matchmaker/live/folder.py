@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
@@ -20,6 +21,7 @@ _BINDINGS: Final = Path(__file__).with_name("bindings")
 _ROOT: Final = str(Path(__file__).parents[2])
 _LONGEST_PARENT: Final = 70  # bytes, since the path of a socket can have about a hundred
 _GRACE: Final = 1.0  # seconds from SIGTERM to SIGKILL, for what is left at the end
+_REMOVERS: Final = 4  # threads
 _MODULES: Final = {
     "classad2.py": "import sys\nfrom htcondor2 import classad2\nsys.modules[__name__] = classad2\n",
     # The official one would act on a real pool, with job ids from this one.
@@ -43,6 +45,7 @@ class PoolFolder:
         self.execute, self.spool = self.path / "execute", self.path / "spool"
         # Each pool has its own, so that one inside another is found by both.
         self.family_variable = f"_MATCHMAKER_FAMILY_{self.path.name.partition('-')[2]}"
+        self._removers = ThreadPoolExecutor(_REMOVERS)
 
     def fill(self, tools: Iterable[str]) -> None:
         for folder in (self.bin, self.python, self.execute, self.spool):
@@ -70,8 +73,14 @@ class PoolFolder:
             "PYTHONPATH": _led_by(self.python, environ.get("PYTHONPATH", "")),
         }
 
+    def discard(self, scratch: Path) -> None:
+        """Its name goes at once. Removing it waits for the disk, which would take half of the pool's time."""
+        with suppress(OSError):  # it was never made, or has gone already
+            self._removers.submit(remove_tree, scratch.rename(scratch.with_suffix(".gone")))
+
     def clean_up(self, families: Families | None = None) -> None:
         (families or Families(self.family_variable)).end_all(_GRACE)
+        self._removers.shutdown()
         remove_tree(self.path)
 
 

@@ -35,7 +35,7 @@ from classad.vocabulary import (
     VacateReason,
 )
 from matchmaker.live.families import Families
-from matchmaker.live.folder import PoolFolder, remove_tree
+from matchmaker.live.folder import PoolFolder
 from matchmaker.live.server import Server
 from matchmaker.live.transfer import JOB_AD, MACHINE_AD, JobValues, Sandbox, TransferFailure
 from matchmaker.pool.behaviour import DrawnBehaviour
@@ -265,7 +265,7 @@ class RealProcess:
             starter.schedd.edit(self._id, notes, starter.loop.now)
 
     def _end(self, exit_code: int, hold: VacateReason | None) -> None:
-        remove_tree(self._sandbox.scratch)
+        self._host.folder.discard(self._sandbox.scratch)
         self._later(0, partial(self._leave, exit_code, hold))
 
     def _leave(self, exit_code: int, hold: VacateReason | None) -> None:
@@ -292,7 +292,7 @@ class RealProcess:
 
     def kill(self) -> None:
         self._host.families.kill(self._family)
-        remove_tree(self._sandbox.scratch)
+        self._host.folder.discard(self._sandbox.scratch)
 
 
 def own_environment(job: JobValues) -> dict[str, str]:

@@ -189,7 +189,8 @@ class _Inquiry:
             yield from [stale] if stale else self._mismatch(fate)
         else:
             line = self._lines[fate.schedd, fate.submitter]
-            also = fate.obstacle and WaitCause("limit", f"After this cycle it also {fate.obstacle.text}.")
+            later = fate.obstacle
+            also = WaitCause("limit", f"After this cycle it also {later.text}.") if later else None
             for alike in _by_priority(fate.jobs):
                 notes = (line.cause(alike[0], fate.submitter), also, self._ladder(alike[0]))
                 answer = competition.answer(waiting, alike, line)

@@ -280,7 +280,7 @@ class _Market:
 
     def _fitting(self, free: _Free) -> Mask:
         left = [have if key in free.slot else np.inf for key, have in zip(free.keys, free.left, strict=True)]
-        return (self._needs_of(free) <= left).all(axis=1)  # type: ignore[no-any-return]
+        return np.asarray((self._needs_of(free) <= left).all(axis=1))
 
     def pieces(self) -> Iterator[IdlePiece]:
         for row, free in enumerate(self._slots):

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from operator import itemgetter
 from typing import Final
 
@@ -142,9 +143,9 @@ class Abridged:
                 is_led = is_usual and match.slot not in doubtful
                 if index >= 0:
                     cuts[job].append(index)
-            job, index, _ = next(line, (None, -1, False))
-            if job and index >= 0:  # the first that is left
-                cuts[job].append(index)
+            for job, index, _ in islice(line, 1):  # the first that is left
+                if index >= 0:
+                    cuts[job].append(index)
         self.split(cuts)
         return granted
 

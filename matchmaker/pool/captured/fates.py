@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cached_property
 from itertools import groupby
-from typing import Final, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 from attrs import Factory, define, evolve
 
@@ -108,9 +108,9 @@ class _Sorter:
 
     def __init__(self, cycle: FirstCycle) -> None:
         self._cycle = cycle
-        self.fates: dict[Hashable, Fate] = {}
+        self.fates: dict[object, Fate] = {}
 
-    def _note(self, job: Job, kind: type[Fate], alike: Hashable, **fields: object) -> Fate:
+    def _note(self, job: Job, kind: type[Fate], alike: Hashable, **fields: Any) -> Fate:
         fate = self.fates.get(key := (kind, job.queue, alike))
         if fate is None:
             fate = self.fates[key] = kind(

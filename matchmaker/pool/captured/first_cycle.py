@@ -217,8 +217,7 @@ class FirstCycle:
         for claim, active in list(pool.wiring.claims.items()):
             if active.process and claim.slot.claim is claim and claim.slot.has_preempting_claim():
                 active.kill(VacateReason(*PREEMPTED))
-        pool.wiring.deliver()
-        pool.run_until(0)
+        self._loader.settle()
 
     def as_dumped(self, slot: str) -> str:
         """The dump's name for a slot, or for the partitionable one from which it was cut just now."""

@@ -112,7 +112,7 @@ class OnDemand(Loader):
             jobs = self._adopt(name, ads)
             list(resume_factories(schedd, jobs, lambda _: _ENDLESS))
             self.abridged.followers.update(
-                {job: ads for job in jobs if (ads := self._stretches.get(self.dumped[job]))}
+                {job: rest for job in jobs if (rest := self._stretches.get(self.dumped[job]))}
             )
         pool.cycles.offers()  # which settles what is significant
         idle = {name: queue for name, slot in self.published.items() if (queue := self._reusing(slot))}
@@ -122,7 +122,12 @@ class OnDemand(Loader):
         self.build(split_name(name)[1] for name in idle)
         for name in self.names:
             negotiator.remove(name)
-        pool.run_until(0)
+        self.settle()
+
+    def settle(self) -> None:
+        """Carry all messages, and wake the daemons that are due in this second."""
+        self.pool.wiring.deliver()
+        self.pool.run_until(0)
 
     def _schedd(self, name: str) -> Schedd:
         return self.pool.wiring.schedds[name].daemon
@@ -140,7 +145,7 @@ class OnDemand(Loader):
             queue for queue in offers if queue.idle + followers[queue] <= self._schedd(queue.schedd).room
         }
         if self.abridged.unfold(lambda job: 0 if job.run and job.queue in whole else math.inf):
-            self.pool.run_until(0)
+            self.settle()
             offers = self.pool.cycles.offers()
         return self.abridged.in_full(offers)
 

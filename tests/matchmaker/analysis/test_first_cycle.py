@@ -26,7 +26,7 @@ def started(log, dump):
     return idle & {(event.facts.schedd, f"{event.cluster}.{event.proc}") for event in events}
 
 
-@pytest.mark.parametrize("number", numbers(30))
+@pytest.mark.parametrize("number", sorted({*numbers(30), 810}))
 def test_a_job_is_said_to_start_exactly_when_it_does(number, monkeypatch):
     monkeypatch.setattr(on_demand, "FEW_MATCHES", 16 * (number % 2))
     monkeypatch.setattr(on_demand, "FEW_JOBS", 500 * (number % 2))
@@ -36,7 +36,9 @@ def test_a_job_is_said_to_start_exactly_when_it_does(number, monkeypatch):
     start_from(dump, RunTimes(runtime=99_999), pool.seed, log).pool.run_until(SETTLED)
     pool.run_until(CYCLE + SETTLED)
     assert said == started(log, dump), "in a simulation from the dump"
-    assert said == started(pool.log, dump), "in the run of which it is a dump"
+    # Between two schedds, the age of their last ads breaks ties, and this dump does not have those ads.
+    if len(set(map(schedd_name, dump.jobs))) == 1:
+        assert said == started(pool.log, dump), "in the run of which it is a dump"
 
 
 def told(cycle):

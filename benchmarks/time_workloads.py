@@ -19,7 +19,10 @@ TARGETS = {
     "users": 2,
 }
 EVALUATED = ("-set", "STARTD_EVAL_SLOT_ATTRS=true")
-CHECKED_SECONDS = 900  # of each workload, with shortcuts and without
+# The release would take many minutes over the whole of these.
+SHORTENED = dict.fromkeys(("stuck", "preemption-varied", "static-licences"), ("-until", "5400"))
+SOONER = "time() - EnteredCurrentState > 200 && RemoteUserPrio > SubmitterUserPrio * 1.2"
+CHECKED_SECONDS = 600  # of each workload, with shortcuts and without
 
 
 def _beside_release(bench: Bench, folder: Path, *more: str) -> tuple[Usage, Usage]:
@@ -31,7 +34,11 @@ def _beside_release(bench: Bench, folder: Path, *more: str) -> tuple[Usage, Usag
 
 
 def time_workloads(bench: Bench) -> Iterator[Row]:
-    for name, *more in [*((name,) for name in WORKLOADS), ("slot-attrs-read", *EVALUATED), ("captured",)]:
+    for name, *more in [
+        *((name, *SHORTENED.get(name, ())) for name in WORKLOADS),
+        ("slot-attrs-read", *EVALUATED),
+        ("captured",),
+    ]:
         ours, theirs = _beside_release(bench, bench.workloads() / name, *more)
         yield Row(" ".join([name, *more]), ours.seconds, theirs.seconds, RELEASE, TARGETS.get(name, 1))
 
@@ -71,6 +78,7 @@ def time_shortcuts(bench: Bench) -> Iterator[Row]:
                 until=CHECKED_SECONDS,
                 out=out,
                 shortcuts=shortcuts,
+                settings={"PREEMPTION_REQUIREMENTS": SOONER} if name.startswith("preemption") else {},
             )
             seconds.append(time.process_time() - start)
             logs.append((out / "events.log").read_bytes())

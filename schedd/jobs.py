@@ -288,9 +288,6 @@ class Jobs:
         elif place.is_local:
             queue.add(job, self._autocluster(job))
 
-    def weight(self, job: Job) -> int:
-        return job.place.weight
-
     def end_cool_downs(self) -> None:
         while self.cooling and self.cooling[0][0] <= self.env.now:
             job = heapq.heappop(self.cooling)[-1]

@@ -117,7 +117,7 @@ def run_elsewhere(schedd: Schedd, job: Job) -> None:
     """A job whose slot is unknown, or that needs none, holds no cores of the pool. Its schedd counts it."""
     slot, before = as_str(job.ad.get("remotehost")), job.ad.attrs.copy()
     attempt = Attempt(slot, slot.partition("@")[2], schedd.env.now, 0, 0, 0, 0)
-    match = schedd.shadows.launch_without_slot(job, attempt, schedd.jobs.weight(job))
+    match = schedd.shadows.launch_without_slot(job, attempt, job.place.weight)
     match.has_starter = False
     _carry_on(schedd, job, match, before)
     schedd.jobs.look_ahead(job)

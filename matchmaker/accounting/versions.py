@@ -1,6 +1,6 @@
 """The accounts as `classad.versions`, for a stored run.
 
-The fields that a change of usage moves are an account's annex, and the formulas stand in for the parts of its
+The fields that a cycle moves are an account's annex, and the formulas stand in for the parts of its
 report that follow from them and from the accountant's clock, `@shared.@now`. The rest of the report is taken
 when it may have changed. A test holds the stored ads to `Accountant.ads`.
 """
@@ -44,8 +44,18 @@ _FORMULAS: Final = {
     "weightedresourcesused": "@usage",
     "lastupdate": "@shared.@now",
 }
+# What each cycle sets in a group's report, and where the account has it.
+_OF_A_CYCLE: Final = {
+    "effectivequota": "group.quota",
+    "subtreequota": "group.subtree_quota",
+    "groupsortkey": "group.sort_key",
+    "requested": "group.demand",
+}
+_BELOW: Final = "hierweightedresourcesused"
 _read: Final = attrgetter(*_FIELDS)
 _KEYS: Final = tuple(f"@{field}" for field in _FIELDS)
+_read_group: Final = attrgetter(*_FIELDS, *_OF_A_CYCLE.values())
+_GROUP_KEYS: Final = (*_KEYS, *_OF_A_CYCLE, _BELOW)
 _read_the_rest: Final = attrgetter(
     "factor", *[field.name for field in fields(Account) if field.name not in _FIELDS]
 )
@@ -59,8 +69,8 @@ class AccountVersions:
         self._names: dict[str, str] = {}
         self._layouts: dict[tuple[str, ...], tuple[tuple[str, ...], list[str]]] = {}
         self._order: list[Account] = []
-        self._taken: dict[int, tuple[Any, ...]] = {}  # the latest values, by id
-        self._reported: dict[int, tuple[Any, ...]] = {}  # the other fields, as of each submitter's report
+        self._taken: dict[int, tuple[Any, ...]] = {}  # the latest annex, by the id of its account
+        self._reported: dict[int, tuple[Any, ...]] = {}  # the other fields, as of each report
 
     def take(self, second: int) -> Iterator[Version]:
         """Of the accounts that have changed since the last call. A change settles an account."""
@@ -74,15 +84,19 @@ class AccountVersions:
                 continue
             id = number * MEMBER
             rest = _read_the_rest(account)
-            if number <= last_group or rest != self._reported.get(id):  # a group reports on the last cycle
+            if rest != self._reported.get(id):
                 self._reported[id], report = rest, accountant.report(account, number)
                 keys, names = self._layouts.get(spelt := tuple(report)) or self._layout(spelt)
-                if (values := tuple(map(report.get, names))) != taken.get(id):
-                    taken[id] = values
-                    yield second, id, keys, values, self._base, self._names
-            if (values := _read(account)) != taken.get(id + ANNEX):
-                taken[id + ANNEX] = values
-                yield second, id + ANNEX, _KEYS, values, EMPTY.base, EMPTY.names
+                yield second, id, keys, tuple(map(report.get, names)), self._base, self._names
+            keys, values = (_KEYS, _read(account)) if number > last_group else self._of_group(account)
+            if values != taken.get(id):
+                taken[id] = values
+                yield second, id + ANNEX, keys, values, EMPTY.base, EMPTY.names
+
+    def _of_group(self, account: Account) -> tuple[tuple[str, ...], tuple[Any, ...]]:
+        group, usage = account.group, self._accountant.usage
+        below = sum([usage(each.name) for each in group.subtree()]) if group.children else account.usage
+        return _GROUP_KEYS, (*_read_group(account), below)
 
     def _list_anew(self, second: int) -> Iterator[Version]:
         """An account's id is its place in the list."""
@@ -99,6 +113,6 @@ class AccountVersions:
 
     def _layout(self, spelt: tuple[str, ...]) -> tuple[tuple[str, ...], list[str]]:
         self._names.update(spellings(*spelt))
-        names = [name for name in spelt if fold(name) not in _FORMULAS]
+        names = [name for name in spelt if fold(name) not in (*_FORMULAS, *_GROUP_KEYS)]
         self._layouts[spelt] = tuple(map(fold, names)), names
         return self._layouts[spelt]

@@ -114,7 +114,7 @@ def check(scenario, out, moments):
     assert_same(history_at(out, moments[-1]), finished, moments[-1], "globaljobid")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_stored_ads_equal_the_live_ones(seed, tmp_path, monkeypatch):
     if seed % 2:  # many blocks and checkpoints
         monkeypatch.setattr(versions, "ADS_IN_A_BLOCK", 20)

@@ -53,6 +53,10 @@ class MatchRecord:
     memory_used: int = 0
     keep_idle: int = 0  # seconds for which it is kept with no job
     idle_until: int = 0
+    claim_id: tuple[bytes, int] = (
+        b"",
+        0,
+    )  # of one that may be kept: its startd's address, and a serial number
     is_closed: bool = False
     is_local: bool = False
     has_starter: bool = True  # or else the job is only known to run somewhere

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, tzinfo
+from hashlib import blake2b
 from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Final
 
@@ -15,7 +17,7 @@ from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env
 from classad.memo import LiveAd
 from classad.syntax.nodes import Expr
-from classad.values import fold
+from classad.values import fold, to_bytes
 from classad.vocabulary import (
     COMPLETED,
     IDLE,
@@ -46,6 +48,7 @@ _PROTECTED: Final = frozenset(
     {"clusterid", "procid", "owner", "user", "osuser", "jobstatus", "mytype", "targettype"}
 )
 _idle: Final = attrgetter("idle")
+_claim_id: Final = attrgetter("claim_id")
 _of_idle: Final = itemgetter(IDLE)
 
 
@@ -74,7 +77,7 @@ class Schedd:
         whole, config = config, config.view("SCHEDD", host=name)
         self.name, self.config, self.shortcuts = name, config, shortcuts
         self.outbox = outbox or ScheddOutbox()
-        self._seed = seed
+        self._seed, self._claims = seed, itertools.count()
         self.env = Env(now, f"{seed}/{name}", zone, user_maps=config.user_maps)
         self.jobs = Jobs(name, config, self.env, shortcuts)
         self.jobs.altered = {} if self.outbox.is_recorded else None
@@ -227,8 +230,10 @@ class Schedd:
     def _has_new_work(self) -> None:
         ads = self.jobs.ads
         ads.request()
-        for match in list(self.shadows.kept):
-            self.shadows.reuse(match)
+        for match in sorted(self.shadows.kept, key=_claim_id):  # the order in which the schedd holds them
+            if match.queue.idle:
+                self.shadows.reuse(match)
+        self.shadows.visit_kept()
         if ads.due <= self.env.now:
             self._count_jobs()
 
@@ -335,13 +340,24 @@ class Schedd:
         if job := match.job:
             self.shadows.requested.pop(match, None)
             match.keep_idle = job.number("keepclaimidle")
+            if match.keep_idle:
+                match.claim_id = self._address(match.slot.text("machine")), next(self._claims)
             if self.shadows.throttle.admits(match):
                 self.shadows.activate(match)
+
+    def _address(self, machine: str) -> bytes:
+        """Nothing tells how the startds' addresses sort: with seed 0 as their names do, and else as drawn."""
+        return blake2b(to_bytes(f"{self._seed}/{machine}")).digest() if self._seed else to_bytes(machine)
 
     def reuse(self, match: MatchRecord, now: int) -> None:
         """A claim that it was found to hold with no job: it starts one there, or gives the claim up."""
         self.env.now = now
         self.shadows.reuse(match)
+
+    def visit_kept_claims(self, now: int) -> None:
+        """Those that have had no job for their time are given up."""
+        self.env.now = now
+        self.shadows.visit_kept()
 
     def closed(self, match: MatchRecord, now: int) -> None:
         """The startd has refused the claim, or ended it. If a job ran under it, say next how that ended."""
@@ -411,7 +427,7 @@ class Schedd:
             due = min(due, jobs.cooling[0][0])
         if shadows.local_ended:  # the next second, so that a job that ends at once cannot stop the clock
             due = min(due, self.env.now + 1)
-        return min(due, shadows.next_expiry()) if shadows.kept else due
+        return min(due, shadows.next_visit()) if shadows.kept else due
 
     def wake(self, now: int) -> None:
         self.env.now, jobs, shadows = now, self.jobs, self.shadows
@@ -433,8 +449,8 @@ class Schedd:
                     rule.action
                 ]
                 act(job, rule.explain(job.ad, self.env))
-        for match in [match for match in shadows.kept if match.idle_until <= now]:
-            shadows.reuse(match)
+        if shadows.kept and shadows.next_visit() <= now:
+            shadows.visit_kept()
 
     def _select(self, jobs: str, now: int) -> list[Job]:
         """`jobs` is "12.0", or "12" for a whole cluster. Those that have left the queue give a warning."""

@@ -74,6 +74,8 @@ class Shadows:
         self.requested: dict[
             MatchRecord, int
         ] = {}  # claims that the startd has yet to answer, and since when
+        self._first_expiry: float = math.inf  # no kept claim's time is over before this
+        self._visited = jobs.env.now
         self.local_ended = False  # a job has made room on the access point; its reader resets it
         self._configure(config)
 
@@ -82,6 +84,7 @@ class Shadows:
         self._considers_limits = config.boolean("CLAIM_RECYCLING_CONSIDER_LIMITS")
         most_input = config.expr("MAX_TRANSFER_INPUT_MB")
         self._most_input = -1 if most_input is None else most_input
+        self._visit_interval = max(1, config.integer("SCHEDD_INTERVAL"))
         self._patience = config.integer("REQUEST_CLAIM_TIMEOUT")
         self._cool_down = config.expr("SYSTEM_ON_VACATE_COOL_DOWN")
         self._graceful = config.boolean("GRACEFULLY_REMOVE_JOBS")
@@ -173,6 +176,7 @@ class Shadows:
         if self.restrictions.apply and not self.restrictions.admits(match.job, match.slot):
             self.jobs.settle(self.detach(match))
         elif self._launched(match):
+            self.visit_kept()
             return
         self.reuse(match)
 
@@ -458,11 +462,29 @@ class Shadows:
             if self._launched(self.assign(match, job)):
                 self.kept.pop(match, None)
                 return
-        if match not in self.kept and match.keep_idle > 0:
+        is_kept = match in self.kept
+        if not is_kept and match.keep_idle > 0:
             self.kept[match], match.idle_until = None, self.env.now + match.keep_idle
-        elif match.idle_until <= self.env.now or match not in self.kept:
+            self._first_expiry = min(self._first_expiry, match.idle_until)
+        elif match.idle_until <= self.env.now or not is_kept:
             self.kept.pop(match, None)
             self.outbox.messages.append(ScheddMessage("release", match))
+            if not is_kept:
+                self.visit_kept()
 
-    def next_expiry(self) -> float:
-        return min([match.idle_until for match in self.kept], default=math.inf)
+    def visit_kept(self) -> None:
+        """Give up the kept claims whose time is over. No timer is set for that (the recorded `dagman` load).
+
+        The schedd goes through its claims at a submission, when a new claim starts its job, when a claim
+        that is not to be kept runs out of jobs, and else after SCHEDD_INTERVAL.
+        """
+        self._visited = now = self.env.now
+        if self._first_expiry <= now:
+            for match in [match for match in self.kept if match.idle_until <= now]:
+                self.reuse(match)
+            self._first_expiry = min([match.idle_until for match in self.kept], default=math.inf)
+
+    def next_visit(self) -> float:
+        """The first by the timer that may find a claim to give up. Ask only while some are kept."""
+        rest = max(1, self._first_expiry - self._visited)
+        return self._visited + math.ceil(rest / self._visit_interval) * self._visit_interval

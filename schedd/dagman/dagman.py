@@ -81,7 +81,7 @@ class Dagman:
         self._held: set[tuple[int, int]] = set()
         self._running: set[tuple[int, int]] = set()
         self._jobs_submitted = self._jobs_completed = 0
-        self._log: list[Callable[[], None]] = []  # what the next scan will read
+        self._log: deque[tuple[int, Callable[[], None]]] = deque()  # to be read, and from when
         self._scripts: dict[When, set[NodeRun]] = {"PRE": set(), "POST": set()}  # that run
         self._waiting_scripts: dict[When, deque[NodeRun]] = {"PRE": deque(), "POST": deque()}
         self._deferred_scripts: list[tuple[int, When, NodeRun]] = []
@@ -108,7 +108,9 @@ class Dagman:
         if self.exit_code is not None:
             return math.inf
         due = min([time for time, _, _ in self._deferred_scripts], default=math.inf)
-        if self._log or self._has_news:
+        if self._log:
+            due = min(due, self._log[0][0])
+        if self._has_news:
             due = 0
         elif self._ready.may_give_one and not self._is_throttled():
             due = min(due, self._submit_after)
@@ -122,7 +124,9 @@ class Dagman:
     def wake(self, now: int) -> None:
         self._now = self._scanned = now
         self._has_news = False
-        log, self._log = self._log, []
+        log = []
+        while self._log and self._log[0][0] <= now:
+            log.append(self._log.popleft()[1])
         deferred, self._deferred_scripts = self._deferred_scripts, []
         for time, when, run in deferred:
             if time <= now:
@@ -140,7 +144,21 @@ class Dagman:
     def hear(self, event: JobEvent) -> None:
         """An event of a job that it submitted."""
         self._now = max(self._now, event.time)
-        self._log.append(partial(self._read_event, event))
+        self._log.append((event.time + self._lag(event), partial(self._read_event, event)))
+
+    def _lag(self, event: JobEvent) -> int:
+        """The pool's daemons take no time, but the end of a real job reaches the log late.
+
+        In the recorded `dagman` load it was 0.3 s late for a job that started as it was submitted, on a kept
+        claim, and 1.1 s for one that had to get a claim.
+        """
+        if not self.settings.scan_interval or event.event != "terminated":
+            return 0
+        run = self._queued.get(event.cluster)
+        started_at_once = (
+            run and run.attempt and event.attempt and event.attempt.started == run.attempt.submitted
+        )
+        return 1 if started_at_once else 2
 
     def script_ended(self, node: Node, when: When, status: int, now: int) -> None:
         """A signal's number is negative."""
@@ -155,7 +173,7 @@ class Dagman:
         elif when == "PRE":
             self._pre_ended(run, status)
         else:
-            self._log.append(partial(self._post_ended, run, status))
+            self._log.append((0, partial(self._post_ended, run, status)))
         self._run_scripts(when)
 
     def removed(self, now: int) -> None:
@@ -246,7 +264,7 @@ class Dagman:
         if status == 0:
             self._make_ready(run)
         elif status == run.node.pre_skip:
-            self._log.append(partial(self._post_ended, run, 0))
+            self._log.append((0, partial(self._post_ended, run, 0)))
         elif self.settings.always_run_post and run.node.script("POST"):
             run.attempt.result, run.attempt.has_failed = JOB_SKIPPED, True
             self._jobs_ended(run)
@@ -274,7 +292,7 @@ class Dagman:
         node, attempt = run.node, run.attempt
         assert attempt
         if node.is_noop:
-            self._log.append(partial(self._left_the_queue, run))
+            self._log.append((0, partial(self._left_the_queue, run)))
         else:
             variables = submit_variables(
                 node,
@@ -287,7 +305,7 @@ class Dagman:
             if (made := self._host.submit(node, variables)) is None:
                 self._submit_failed(run, attempt)
                 return False
-            attempt.cluster, attempt.jobs = made
+            (attempt.cluster, attempt.jobs), attempt.submitted = made, self._now
             self._queued[attempt.cluster] = run
             self._jobs_submitted += attempt.jobs
         self._submit_after, self._submit_delay = 0, 1

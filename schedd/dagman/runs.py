@@ -34,6 +34,7 @@ class NodeTry:
     """One try of a node: its PRE script, one cluster of jobs, and its POST script."""
 
     submit_attempts: int = 0
+    submitted: int = 0  # when
     cluster: int = -1
     jobs: int = 0
     exit_codes: dict[int, int] = Factory(dict)  # by proc, of the jobs that have left

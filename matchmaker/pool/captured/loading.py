@@ -337,6 +337,7 @@ class Loader:
             match = MatchRecord(queue, None, timer.daemon.offer(claim), limits, keep_idle=_IDLE_CLAIMS_LAST)
             self.pool.wiring.connect(timer, claim, schedd, match)
             schedd.reuse(match, self.pool.loop.now)
+            self.pool.at(_IDLE_CLAIMS_LAST, lambda: schedd.visit_kept_claims(self.pool.loop.now))
         else:
             self.pool.at(_IDLE_CLAIMS_LAST, partial(self._release, timer, claim))
 

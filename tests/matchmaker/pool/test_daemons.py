@@ -88,8 +88,10 @@ def test_keep_claim_idle():
     pool.queue("keep_claim_idle = 20", runtime=5)
     pool.run_until(10)
     pool.queue(runtime=5)
-    pool.run_until(60)
-    assert [t for t, _, state, _ in pool.log.steps() if state == "Unclaimed"] == [0, 35]
+    pool.run_until(400)
+    assert pool.timeline("2.0", 400)[1] == (10, "execute")
+    # Its time is over at 35, and nothing looks at it until SCHEDD_INTERVAL after the last submission.
+    assert [t for t, _, state, _ in pool.log.steps() if state == "Unclaimed"] == [0, 310]
 
 
 def test_a_suspended_job_makes_no_progress_and_retirement_waits():

@@ -53,7 +53,7 @@ def time_check(bench: Bench) -> Iterator[Row]:
 
 def time_backtest(bench: Bench) -> Iterator[Row]:
     """The history is that of a simulated week, so the replay must agree with it."""
-    week, folder = bench.week(32), bench.folder / f"past-seed{bench.seed}"
+    week, folder = bench.week(47), bench.folder / f"past-seed{bench.seed}"
     played = bench.process(*_OURS, "simulate", week / "scenario.toml", "-out", folder / "run", repeat=1)
     shutil.copy(week / "pool.config", folder)
     for dump, tool in (("slots", "status"), ("jobs", "q"), ("history", "history"), ("userprio", "userprio")):

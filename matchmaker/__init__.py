@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from matchmaker.analysis import why as why
     from matchmaker.analysis import why_submit as why_submit
     from matchmaker.analysis.capacity import why_idle as why_idle
+    from matchmaker.capture.folder import read_capture as read_capture
+    from matchmaker.capture.saving import capture_pool as capture_pool
+    from matchmaker.capture.saving import share_capture as share_capture
     from matchmaker.lint import lint_files as lint_files
     from matchmaker.negotiator import Negotiator as Negotiator
     from matchmaker.negotiator import negotiate as negotiate
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from matchmaker.traces.export import write_table as write_table
     from matchmaker.traces.jobs import ImportCounts as ImportCounts
     from matchmaker.traces.reading import read_trace as read_trace
+    from matchmaker.whatif.backtest import backtest as backtest
+    from matchmaker.whatif.check import check as check
     from matchmaker.whatif.compare.comparison import compare as compare
     from matchmaker.whatif.report.page import write_report as write_report
     from matchmaker.whatif.sweep.points import sweep as sweep
@@ -38,6 +43,10 @@ else:
         {
             "analysis.capacity": ["why_idle"],
             "analysis": ["why", "why_submit"],
+            "capture.folder": ["read_capture"],
+            "capture.saving": ["capture_pool", "share_capture"],
+            "whatif.backtest": ["backtest"],
+            "whatif.check": ["check"],
             "lint": ["lint_files"],
             "negotiator": ["Negotiator", "negotiate", "negotiate_ads"],
             "runs.moments": ["history_at", "snapshot_at"],

@@ -19,6 +19,7 @@ from classad.diagnostics import Diagnostic, InputError, Location
 from classad.formats.files import read_ads
 from matchmaker.capture.index import DUMPS, INDEX, CaptureIndex, Missing, whole_name
 from matchmaker.doubts import Doubt
+from matchmaker.snapshot import Snapshot, dump_time, once_each
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -45,6 +46,18 @@ def open_folder(path: str) -> CaptureFolder:
             f"-from needs a folder with at least one of {', '.join(FILES.values())}", Location(path)
         )
     return folder
+
+
+def read_capture(path: str | os.PathLike[str]) -> Snapshot:
+    """A folder as `-from` reads it. Its finished jobs are in history.ads."""
+    from classad.config import load_config
+
+    folder = open_folder(os.fspath(path))
+    slots, jobs, _ = once_each(folder.ads("slots"), folder.ads("jobs"))
+    userprio, daemons, users = map(folder.ads, ("userprio", "daemons", "users"))
+    now = folder.index.time or dump_time(slots, jobs, userprio) or 0
+    config = folder.config(load_config(), lambda: userprio)
+    return Snapshot(config, now, slots, jobs, userprio, daemons, users, folder.doubts())
 
 
 class CaptureFolder:

@@ -44,7 +44,7 @@ class CaptureResult:
         return not any(each.failed for each in self.missing)
 
 
-def capture(
+def capture_pool(
     folder: AnyPath,
     pool: str = "",
     schedds: Sequence[str] = (),
@@ -72,7 +72,7 @@ def capture(
 
 
 def share_capture(source: AnyPath, folder: AnyPath) -> CaptureResult:
-    """What `capture` with `share` would have written, from an earlier capture."""
+    """What `capture_pool` with `share` would have written, from an earlier capture."""
     saved = open_folder(os.fspath(source))
     if not saved.index.configs and saved.has_config:
         raise InputError(

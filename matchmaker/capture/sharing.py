@@ -17,13 +17,12 @@ from classad.config.policy import assignment, known_keys, reached
 from classad.formats.files import write_ads
 from classad.syntax.nodes import Expr, map_children
 from classad.values import as_str, fold
-from matchmaker.capture.folder import CaptureFolder
+from matchmaker.capture.folder import CaptureFolder, read_capture
 from matchmaker.capture.index import DUMPS, INDEX, SUBSYSTEMS, SavedConfig
 from matchmaker.capture.pseudonyms import Pseudonyms
 from matchmaker.capture.writing import write_private
 from matchmaker.negotiator import negotiate
 from matchmaker.secrets import Secrets
-from matchmaker.snapshot import Snapshot
 
 # Besides what the daemons act on and what expressions read: the state from which the pool is taken up again.
 _STATE: Final = {
@@ -142,8 +141,7 @@ def gives_the_same_cycle(one: CaptureFolder, other: CaptureFolder) -> bool:
     """A policy that reads a part of a name, as `regexp("^gpu", Machine)` does, makes the two differ."""
 
     def fates(folder: CaptureFolder) -> Counter[object]:
-        dumps = map(folder.ads, ("slots", "jobs", "userprio"))
-        plan = negotiate(Snapshot(folder.config(load_config()), folder.index.time or 0, *dumps))
+        plan = negotiate(read_capture(folder.path))
         waiting = [(each.reason, each.slots.matching, len(each.jobs)) for each in plan.waiting]
         return Counter([*waiting, *("matched" for _ in plan.matches)])
 

@@ -7,7 +7,7 @@ from attrs import asdict
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, FINDINGS, warn
 from classad.diagnostics import Diagnostic, InputError, printable
-from matchmaker.capture.saving import CaptureResult, capture, share_capture
+from matchmaker.capture.saving import CaptureResult, capture_pool, share_capture
 from matchmaker.capture.survey import HISTORY
 from matchmaker.cli.inputs import JSON
 from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, time_limit
@@ -44,7 +44,7 @@ def run(arguments: Arguments) -> int:
 
 def _capture(arguments: Arguments, folder: str, history: int) -> CaptureResult:
     with progress_bar("capturing") as progress:
-        return capture(
+        return capture_pool(
             folder,
             arguments.get("pool") or "",
             arguments.all("name"),

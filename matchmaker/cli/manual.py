@@ -11,7 +11,7 @@ _INTRODUCTION = """\
 - Options take one dash or two, and can be abbreviated; `--from=DIR` works too. In `status`, `q`, `history`
   and `userprio` a spelling that the real tool accepts keeps its real meaning.
 - `-slots`, `-jobs`, `-userprio` and `-config` take the place of that part of `-from` or `-sim`. To lay a
-  change over a captured configuration, give both: `-config today/pool.config -config new.config`.
+  change over a captured configuration, give both: `-config today -config new.config`.
 - The exit status is 0 when done, 1 for findings (lint, a failed expectation) and 2 for bad input or usage.
   It is 130 after Ctrl-C, 143 after `kill`, and 141 if the reader of the output went away, as `head` does.
 - A file of ads may be in any of the four forms, gzipped, or `-` for standard input.

@@ -40,7 +40,7 @@ def capture_if_asked(arguments: Arguments, parts: Collection[str]) -> None:
 def _captured(arguments: Arguments, parts: Collection[str]) -> str:
     from tempfile import TemporaryDirectory
 
-    from matchmaker.capture.saving import capture
+    from matchmaker.capture.saving import capture_pool
     from matchmaker.output.progress import progress_bar
 
     scratch = TemporaryDirectory(prefix="matchmaker-")
@@ -50,7 +50,7 @@ def _captured(arguments: Arguments, parts: Collection[str]) -> str:
     # Whether a job starts depends on the other queues too, so only a listing leaves them out.
     schedds = [] if "config" in parts else arguments.all("name")
     with progress_bar("asking the pool") as progress:
-        capture(
+        capture_pool(
             folder, pool, schedds, ssh=ssh, time_limit=time_limit(arguments), parts=parts, progress=progress
         )
     return folder

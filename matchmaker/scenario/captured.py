@@ -102,6 +102,9 @@ class CapturedSection:
         ]
         stage.warn(saved.warnings(*parts, "users", *([] if self.config else ["map"])))
         stage.warn(slot_warnings(snapshot.slots))
+        if any(len(each.hosts) > 1 for each in saved.index.configs) and not self.config:
+            message = "each machine has the settings of the one of its kind that was asked"
+            assumed.append(Diagnostic(message, None, "note", "assumed-policy"))
         cues = _arrivals(stage, snapshot, times, rate, assumed) if rate else ()
         stage.warn(in_a_paragraph(assumed))
         return cues

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from attrs import asdict, frozen
 
-from classad.ad import Ad
+from classad.api.classad2 import AdLike, inner_ad
 from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import as_int
@@ -82,16 +82,16 @@ class Backtest:
 
 def backtest(
     snapshot: Snapshot,
-    history: Sequence[Ad],
+    history: Iterable[AdLike],
     config: Config | None = None,
     *,
     seeds: int | None = None,
     progress: Progress = lambda done, total: None,
 ) -> Backtest:
     """`config` is the policy to try, if not the snapshot's. A short history is played with several seeds."""
-    past = Past(snapshot, history, config)
+    past = Past(snapshot, list(map(inner_ad, history)), config)
     timed = {job for job in past.played if _is_timed(job, past)}
-    if not (history and timed):
+    if not (past.history and timed):
         raise InputError(
             "there is no history to replay: no job was submitted and started in the time that it covers"
         )

@@ -10,6 +10,7 @@ from typing import Any, Final
 from attrs import asdict, evolve, frozen
 
 from classad.ad import Ad
+from classad.api.classad2 import AdLike, inner_ad
 from classad.config import Audience, Config
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.vocabulary import IDLE
@@ -45,7 +46,7 @@ class CheckResult:
 def check(
     snapshot: Snapshot,
     files: Iterable[AnyPath],
-    history: Sequence[Ad] = (),
+    history: Iterable[AdLike] = (),
     *,
     roles: Iterable[str] = (),
     machines: Iterable[str] = (),
@@ -67,7 +68,7 @@ def check(
     caveats = [f"{name} is not modelled, so its effect was not played." for name in unplayed]
     result = evolve(result, settings=difference.settings, caveats=tuple(caveats))
     if difference.roles:
-        result = _played(result, snapshot, history, after, difference, progress)
+        result = _played(result, snapshot, list(map(inner_ad, history)), after, difference, progress)
     return evolve(
         result, harms=sorted(result.harms, key=lambda harm: (list(KINDS).index(harm.kind), -harm.jobs))
     )

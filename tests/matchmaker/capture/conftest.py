@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from matchmaker.capture.saving import capture
+from matchmaker.capture.saving import capture_pool
 
 SITE = Path(__file__).parents[2] / "recorded" / "site"
 
@@ -58,7 +58,7 @@ def site(tmp_path_factory):
     root = tmp_path_factory.mktemp("site")
     with pytest.MonkeyPatch.context() as patch:
         install(tmp_path_factory.mktemp("bin"), patch)
-        assert capture(root / "first").is_whole
+        assert capture_pool(root / "first").is_whole
     return (root / "first").rename(root / "pool")
 
 

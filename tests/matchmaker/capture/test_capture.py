@@ -176,3 +176,23 @@ def test_sharing_says_when_a_policy_reads_a_part_of_a_name(matchmaker, site, tmp
         "next cycle differs"
         in matchmaker("capture", "-share", "-from", tmp_path / "pool", tmp_path / "out").err
     )
+
+
+@pytest.mark.parametrize("fault", ["config-negotiator:fails", "userprio:fails", "jobs-ap2:cut"])
+def test_why_does_not_state_what_it_cannot_know(matchmaker, tools, tmp_path, monkeypatch, fault):
+    monkeypatch.setenv("FAULT", fault)
+    matchmaker("capture", tmp_path / "pool")
+    assert (
+        '"cannot-tell"' in matchmaker("why", "ap1.example.org#2.2", "-from", tmp_path / "pool", "-json").out
+    )
+
+
+def test_ten_thousand_slots_of_six_kinds_take_few_queries(matchmaker, tools, recorded, tmp_path, monkeypatch):
+    shutil.copytree(recorded, tmp_path / "site")
+    slot = 'MyType = "Machine"\nName = "slot1@cpu1.n{0}"\nStart = TARGET.RequestCpus > {1}\n'
+    slot += "TotalMemory = {2}\n\n"
+    slots = [slot.format(n, n % 6, 64000 - n % 7) for n in range(10_000)]
+    (tmp_path / "site" / "answers" / "slots.ads").write_text("".join(slots))
+    monkeypatch.setenv("SITE", str(tmp_path / "site"))
+    report = json.loads(matchmaker("capture", tmp_path / "pool", "-json").out)
+    assert (report["queries"], report["missing"]) == (3 + 2 * 4 + 1 + 6 + 2, [])  # the last two read maps

@@ -1,4 +1,4 @@
-"""`matchmaker lint`: faults in configuration and submit files."""
+"""`matchmaker lint`: faults in configuration, submit and DAG files."""
 
 import json
 
@@ -17,7 +17,7 @@ def run(arguments: Arguments) -> int:
     inputs = Inputs(arguments)
     paths, macros = words_and_macros(arguments)
     if not (paths or inputs.has_config):
-        raise InputError("name a configuration file or folder, or a submit file")
+        raise InputError("name a configuration file or folder, a submit file or a DAG")
     inputs.warn_of_gaps("config", "map", "slots", "jobs")
     findings = lint(
         paths,
@@ -41,7 +41,7 @@ def run(arguments: Arguments) -> int:
 COMMAND = Command(
     usage="matchmaker lint [OPTION...] PATH... [NAME=VALUE...]",
     summary=(
-        "Find faults in configuration files and folders, read in order, and in submit files.\n"
+        "Find faults in configuration files and folders, read in order, and in submit files and DAGs.\n"
         "-config gives what lies beneath them. The exit status is 1 if there are errors or warnings."
     ),
     options=(

@@ -226,6 +226,37 @@ TOPICS: Final = {
             "ask for what the pool has",
         ),
     },
+    "DAGs": {
+        "dag-syntax": Code("error", "DAGMan refuses the command.", "correct the line"),
+        "dag-unknown-node": Code("error", "A command names a node that is not declared.", "correct the name"),
+        "dag-cycle": Code(
+            "error", "Nodes wait for one another, or a file takes itself in.", "remove one of the links"
+        ),
+        "dag-missing-file": Code(
+            "error", "A submit file, DAG or script is absent, or cannot be run.", "correct the path, or DIR"
+        ),
+        "dag-category": Code(
+            "warning", "`MAXJOBS` limits no node, or lets none run.", "use the name that CATEGORY gives"
+        ),
+        "dag-unused-variable": Code(
+            "warning",
+            "The submit file does not use a variable of `VARS`, or replaces it.",
+            "correct the name, or remove the variable",
+        ),
+        "dag-unset-variable": Code(
+            "warning",
+            "A node's submit file uses a macro that nothing sets.",
+            "set it with VARS, or write $(NAME:) if it may be empty",
+        ),
+        "dag-same-output": Code(
+            "warning", "Two nodes have one `output` or `error` file.", "put $(JOB) in the file's name"
+        ),
+        "dag-restarts": Code(
+            "warning",
+            "`ABORT-DAG-ON` makes DAGMan exit with a code above 2, so its job runs again.",
+            "add RETURN 1 to ABORT-DAG-ON",
+        ),
+    },
 }
 CODES: Final = {name: code for codes in TOPICS.values() for name, code in codes.items()}
 

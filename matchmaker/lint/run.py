@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import cycle, islice
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from attrs import evolve
 
@@ -27,6 +27,10 @@ from matchmaker.lint.silence import unsilenced
 from matchmaker.lint.site import Site
 from matchmaker.lint.slots import AssumedMachine
 from matchmaker.lint.written import Written
+from schedd.dag_files import is_dag_file
+
+if TYPE_CHECKING:
+    from schedd.submit.reading import CommandLine
 
 Paths = Iterable[str | os.PathLike[str]]
 
@@ -83,9 +87,15 @@ def lint(
     )
     run = _Run(start.on_host(_facts(machine)), slots, jobs, machine)
     beneath = [] if isinstance(config, Config) else [os.fspath(path) for path in config]
-    configs, submits = _sorted_out([os.fspath(path) for path in paths], run.files)
-    findings = run.configuration(beneath, configs, bool(submits))
+    named = [os.fspath(path) for path in paths]
+    dags = _dags_among(named)
+    configs, submits = _sorted_out([path for path in named if path not in dags], run.files, dags)
+    findings = run.configuration(beneath, configs, bool(submits or dags))
     append = list(append)
+    if dags:
+        found, taken_in = run.dags(dags)
+        findings += found
+        submits = [path for path in submits if path not in dags and os.path.abspath(path) not in taken_in]
     for path in submits:
         findings += run.submit_file(path, macros, append)
     if passed_over := run.passed_over(configs):
@@ -139,13 +149,36 @@ class _Run:
         named = tuple(map(folder, paths))
         return lambda place: folder(place.file).startswith(named)
 
+    def dags(self, paths: list[str]) -> tuple[list[Diagnostic], set[str]]:
+        """The findings, and the files that the DAGs take in. Those are checked only as part of them."""
+        from matchmaker.lint.dags import DagLint
+
+        findings, taken_in = {}, set[str]()
+        for path in paths:
+            checker = DagLint(self._host.site.usable("SUBMIT"), self._submit_findings)
+            findings[path] = list(checker.findings(path))
+            texts = {
+                name[len("text:") :]: text
+                for name, text in checker.files.answers.items()
+                if name.startswith("text:") and text
+            }
+            # Looking for comments in a large DAG takes time.
+            self.texts |= {name: text if "lint:" in text else "" for name, text in texts.items()}
+            taken_in |= set(map(os.path.abspath, texts)) - {os.path.abspath(path)}
+        outermost = [path for path in paths if os.path.abspath(path) not in taken_in] or paths
+        return [each for path in outermost for each in findings[path]], taken_in
+
     def submit_file(self, path: str, macros: Mapping[str, str] | None, append: list[str]) -> list[Diagnostic]:
-        from matchmaker.lint.submit import lint_submit
         from schedd.submit.reading import CommandLine
 
         self.texts[path] = self.files.text(path) or ""
+        return self._submit_findings(path, CommandLine.of(macros, append), self.files)
+
+    def _submit_findings(self, path: str, command_line: CommandLine, files: Files) -> list[Diagnostic]:
+        from matchmaker.lint.submit import lint_submit
+
         settings = {file for view in self._host.site.views for file in view.paths}
-        found = lint_submit(path, CommandLine.of(macros, append), self.files, self._host, self._expressions)
+        found = lint_submit(path, command_line, files, self._host, self._expressions)
         return [each for each in found if any(at.file not in settings for at in places(each))]
 
     def passed_over(self, paths: list[str]) -> list[str]:
@@ -177,7 +210,18 @@ def _facts(machine: dict[str, int]) -> dict[str, str]:
     return {name: str(size) for key, size in machine.items() for name in names.get(key, ())}
 
 
-def _sorted_out(paths: list[str], files: Files) -> tuple[list[str], list[str]]:
+def _dags_among(paths: list[str]) -> list[str]:
+    """Those named, and the `.dag` files of the folders."""
+    files, dags = Files(), list[str]()
+    for path in dict.fromkeys(paths):
+        if (names := files.listing(path)) is not None:
+            dags += [os.path.join(path, name) for name in names if fold(name).endswith(".dag")]
+        elif os.path.isfile(path) and is_dag_file(path, files):
+            dags.append(path)
+    return dags
+
+
+def _sorted_out(paths: list[str], files: Files, dags: list[str]) -> tuple[list[str], list[str]]:
     """Configuration files and folders, and submit files."""
     configs, submits = list[str](), list[str]()
     for path in dict.fromkeys(paths):
@@ -191,7 +235,7 @@ def _sorted_out(paths: list[str], files: Files) -> tuple[list[str], list[str]]:
         inside = [file for file in inside if _is_submit(file, files)]
         submits += inside
         if (
-            not inside
+            not (inside or any(os.path.join(path, name) in dags for name in names))
             or {"condor_config", "pool.config"} & {*names}
             or files.listing(os.path.join(path, "config.d"))
         ):

@@ -32,6 +32,7 @@ MAX_NODES: Final = 1_000_000
 MAX_NESTING: Final = 50  # splices, included files and sub-DAGs inside one another
 MAX_FILES: Final = 100_000  # readings of a file, for one DAG
 MAX_COMMANDS: Final = 20_000_000  # lines; one that names many nodes counts for each
+MAX_FAULTS: Final = 50
 _FIRST: Final = frozenset(
     {"JOB", "FINAL", "SERVICE", "PROVISIONER", "SUBDAG", "SPLICE", "SUBMIT_DESCRIPTION"}
 )
@@ -41,6 +42,10 @@ _FEW: Final = 2_000  # names among which to look for a misspelt one
 
 class TooLarge(InputError):
     """Reading does not go on past a limit."""
+
+
+class TooManyFaults(TooLarge):
+    """The list of faults is full."""
 
 
 def read_dag(
@@ -84,6 +89,8 @@ class _Reader:
         if self._faults is None or isinstance(error, TooLarge):
             raise error from None
         self._faults.append(error.diagnostic)
+        if len(self._faults) >= MAX_FAULTS:
+            raise TooManyFaults(f"{MAX_FAULTS} faults; the rest is not read", error.diagnostic.location)
 
     def read(self, path: str, scope: Scope, named_at: Place | None) -> None:
         text = self.dag.files.text(path)

@@ -21,6 +21,7 @@ from schedd.submit.queue import QueueStatement, read_queue
 
 _QUEUE: Final = re.compile(r"(?ai)(?:queue|iter(?:a|at|ate)?(?!\s*=))(?:\s+|$)")
 _COMMAND_LINE, _APPENDED = "<command line>", "<-append>"
+BY_DAGMAN: Final = "<DAGMan>"  # the file of the variables that it sets itself
 _FROM_CONFIG: Final = ("arch", "opsys", "opsysandver", "opsysmajorver", "opsysver", "spool")
 ALIASES: Final = {"clusterid": "cluster", "procid": "process", "itemindex": "row"}
 # Before the first job there is no cluster or process yet, but `if` and `include` may still ask.
@@ -69,7 +70,7 @@ class Variable(NamedTuple):
     place: tuple[str, int, str] | None = None  # the file, number and text of its VARS line, if it has one
 
     def definition(self) -> Definition:
-        file, number, source = self.place or ("<DAGMan>", 0, "")
+        file, number, source = self.place or (BY_DAGMAN, 0, "")
         line, name = Text.line(file, number, source), re.escape(self.name.removeprefix("My."))
         found = re.search(rf"""(?<![\w])({name})\s*=\s*["']?""", source)
         at = line.slice(*found.span(1)) if found else line

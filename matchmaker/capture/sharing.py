@@ -96,9 +96,10 @@ class _Sharer:
         self._resources = {word for ad in every for word in fold(as_str(ad.get("machineresources"))).split()}
         for ad in every:
             self.names.note_ad(ad)
-        for each in (*source.index.configs, *source.index.missing):
-            for host in (*each.hosts, *([] if getattr(each, "part", "") == "map" else [each.name])):
-                self.names.note_host(host)
+        hosts = [host for saved in source.index.configs for host in (saved.name, *saved.hosts)]
+        hosts += [host for gap in source.index.missing for host in gap.hosts]
+        for host in [*hosts, *(gap.name for gap in source.index.missing if gap.part != "map")]:
+            self.names.note_host(host)
         for config in self.configs.values():
             self._note_config(config)
         self._keeps, self._expr = cache(self._keeps_key), lru_cache(2**16, typed=True)(self._renamed)

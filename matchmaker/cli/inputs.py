@@ -237,7 +237,8 @@ class Inputs:
 def _capture_named_by(path: str) -> CaptureFolder | None:
     """As a configuration, a capture's folder stands for that of each role, and so does its pool.config."""
     folder = Path(path).parent if Path(path).name == _POOL_CONFIG else Path(path)
-    if not (folder / ".matchmaker").exists() and not (folder / "capture.json").exists():
+    is_older = (folder / ".matchmaker").exists() and (folder / _POOL_CONFIG).exists()
+    if not (is_older or (folder / "capture.json").exists()):
         return None
     from matchmaker.capture.folder import CaptureFolder
 

@@ -30,14 +30,14 @@ def backtest_blocks(result: Backtest) -> Iterator[Block]:
         f"{many(pool.jobs, 'job')} in {span(result.end - result.begin)}, played"
         f" with {many(result.seeds, 'seed')}."
     )
-    yield from ["", Table(["", *_HEADINGS], [[_name(fit), *_cells(fit)] for fit in _shown(result)]), ""]
+    yield ""
+    yield Table(["", *_HEADINGS], [[_name(fit), *_cells(fit)] for fit in _shown(result)])
+    yield ""
     yield from (Styled(line, "aside") for line in textwrap.wrap(RULE, 110))
     if result.explanations:
-        yield from [
-            "",
-            Styled("What may explain a gap:", "heading"),
-            *(f"  - {text}" for text in result.explanations),
-        ]
+        yield ""
+        yield Styled("What may explain a gap:", "heading")
+        yield from (f"  - {text}" for text in result.explanations)
 
 
 def _shown(result: Backtest) -> Iterator[PartyFit]:

@@ -53,7 +53,7 @@ def check(
     progress: Progress = lambda done, total: None,
 ) -> CheckResult:
     """What these files, read last, would do to the pool. Every daemon reads them, or only some."""
-    paths, audience = list(map(os.fspath, files)), Audience.of(roles, machines)
+    paths, audience = [os.fspath(file) for file in files], Audience.of(roles, machines)
     for path in paths:
         if not os.path.exists(path):
             raise InputError("no such file", Location(path))
@@ -101,7 +101,7 @@ def _played(
         runtime,
         kinds.of(job for job in past.jobs if job.ad.get("jobstatus") == IDLE),
         recent,
-        list(largest_submissions(past)) if "schedd" in difference.roles else [],
+        largest_submissions(past) if "schedd" in difference.roles else [],
         any(each.role == "startd" and is_of_the_layout(each.name) for each in difference.settings),
     )
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from functools import cache
+from operator import itemgetter
 from typing import Final
 
 from attrs import frozen
@@ -75,17 +76,15 @@ class Kinds:
         return Ad(own, names=ad.names)
 
 
-def largest_submissions(past: Past) -> Iterator[tuple[PastJob, int]]:
+def largest_submissions(past: Past) -> list[tuple[PastJob, int]]:
     """For each user of each schedd, a job of their largest cluster, and its size."""
-    clusters = Counter[tuple[str, str, object]]()
-    examples = {}
+    clusters = defaultdict(list)
     for job in past.jobs:
         if "jobmaterializenextprocid" not in job.ad:
-            key = job.schedd, job.owner, job.ad.get("clusterid")
-            clusters[key] = max(
-                clusters[key] + 1 if "totalsubmitprocs" not in job.ad else 0,
-                as_int(job.ad.get("totalsubmitprocs")),
-            )
-            examples[key] = job
-    largest = {key[:2]: (examples[key], size) for key, size in reversed(clusters.most_common())}
-    return iter(largest.values())
+            clusters[job.schedd, job.owner, as_int(job.ad.get("clusterid"))].append(job)
+    sized = [
+        (jobs[0], max(len(jobs), as_int(jobs[0].ad.get("totalsubmitprocs")))) for jobs in clusters.values()
+    ]
+    return list(
+        {(job.schedd, job.owner): (job, size) for job, size in sorted(sized, key=itemgetter(1))}.values()
+    )

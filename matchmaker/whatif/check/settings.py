@@ -27,7 +27,7 @@ from startd.settings import machine_view
 
 NO_ROLE: Final = ""  # of a setting that no decision reads
 # For each role, its subsystems and the daemons of the knob table whose settings each reads.
-_READERS: Final = {
+_READERS: Final[dict[str, dict[str, tuple[str, ...]]]] = {
     "negotiator": {"NEGOTIATOR": ("negotiator", "general"), "DEFRAG": ("defrag",)},
     "schedd": {"SCHEDD": ("schedd", "general"), "SUBMIT": ("submit",)},
     "startd": {"STARTD": ("startd", "general")},

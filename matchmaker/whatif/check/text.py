@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Final
 
 from matchmaker.output.terminal import Block, Styled, Table
-from matchmaker.output.text import many
 from matchmaker.output.words import listed, span
 from matchmaker.whatif.check.checking import CheckResult
 from matchmaker.whatif.check.harm import Harm
@@ -18,7 +17,7 @@ _MOST_ROWS: Final = 40
 
 def check_blocks(result: CheckResult) -> Iterator[Block]:
     if result.harms:
-        yield Styled(f"This change does harm, in {many(len(result.harms), 'way')}.", "bad")
+        yield Styled("This change does harm:", "bad")
     elif result.played:
         yield Styled(f"No harm found, in {span(result.played)} of the pool played each way.", "good")
     else:
@@ -34,11 +33,13 @@ def check_blocks(result: CheckResult) -> Iterator[Block]:
     if result.settings[_MOST_ROWS:]:
         yield f"and {len(result.settings) - _MOST_ROWS:,} more; -json has all"
     if result.caveats:
-        yield from ["", *(Styled(caveat, "aside") for caveat in result.caveats)]
+        yield ""
+        yield from (Styled(caveat, "aside") for caveat in result.caveats)
 
 
 def _harm(number: int, harm: Harm) -> Iterator[Block]:
-    yield from ["", Styled(f"{number}. {harm.summary}", "heading")]
+    yield ""
+    yield Styled(f"{number}. {harm.summary}", "heading")
     if harm.example:
         yield f"   {harm.example}"
     if place := harm.location:

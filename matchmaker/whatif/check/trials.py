@@ -210,8 +210,8 @@ class _Play:
 
 def play_forward(plan: Plan, config: Config, progress: Progress) -> Trial:
     play = _Play(config, plan.snapshot.now)
-    for job in plan.snapshot.jobs:
-        play.follow_queued(Subject("queued", "job {}#{}.{}".format(*key_of(job))), job)
+    for ad in plan.snapshot.jobs:
+        play.follow_queued(Subject("queued", "job {}#{}.{}".format(*key_of(ad))), ad)
     load(play.pool, plan.snapshot, plan.times)
     for job, _ in plan.largest:  # is there room in the queue for one more?
         play.try_to_submit(Subject("next job", f"a job of {job.owner} on {job.schedd}"), job, 1)

@@ -95,7 +95,14 @@ class _Change(NamedTuple):
 class _Planned(NamedTuple):
     plan: PlannedSlot
     alike: Alike
-    facts: Attributes
+    ad: Ad
+    given: Attributes
+
+    def completed(self, machine: str) -> PlannedSlot:
+        return evolve(
+            self.plan,
+            facts=self.alike.row({"machine": machine, **self.ad.base, **self.ad.attrs, **self.given}),
+        )
 
 
 def _one_of(every: Callable[[Config], dict[str, Settings]], name: str, config: Config) -> Settings:
@@ -130,17 +137,9 @@ class CapturedMachineReader:
         """It may be called again with more machines, which then share what they can with these."""
         self._job_attrs |= _job_attributes(slot for slots in machines.values() for slot in slots)
         made = {name: self._machine(name, slots) for name, slots in machines.items()}
-        for settings, slots in made.values():
+        for name, (settings, slots) in made.items():
             settings.slot_configs = [each.alike.slot_config for each in slots]
-            plans = tuple(evolve(each.plan, facts=each.alike.row(each.facts)) for each in slots)
-            settings.layout = Layout(plans, {}, ())
-
-        @lru_cache(maxsize=1)
-        def again(config: Config) -> dict[str, Settings]:
-            return CapturedMachineReader(config, self._before, like=self._like).settings(machines)
-
-        for name, (settings, _) in made.items():
-            settings.reread = partial(_one_of, again, name)
+            settings.layout = Layout(tuple(each.completed(name) for each in slots), {}, ())
         return {name: settings for name, (settings, _) in made.items()}
 
     def _read(self, config: Config, name: str, cpus: int, memory: int) -> _Configured:
@@ -190,7 +189,7 @@ class CapturedMachineReader:
             facts.setdefault("machine", name)
             spelling = partial(_spelling, slot.ad, change)
             alike = self._alike.add(facts, spelling, shared, plan.partitionable, change.private)
-            planned.append(_Planned(plan, alike, facts))
+            planned.append(_Planned(plan, alike, slot.ad, change.given))
         return settings, planned
 
     def _share(

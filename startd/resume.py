@@ -147,7 +147,12 @@ def _restore_times(slot: Slot, ad: Ad) -> None:
 
 
 def withhold(slot: Slot, ad: Ad) -> Callable[[int], None] | None:
-    """Take from a partitionable slot what went to dynamic slots that the dump lacks. Returns the undoing."""
+    """Take from a partitionable slot what went to dynamic slots that the dump lacks. Returns the undoing.
+
+    Where it lacks none, the rest was never the slot's to give, as when its disk has filled up.
+    """
+    if slot.family is None:
+        return None
     resources = slot.machine.settings.resources
     left = size_of(ad, resources)
     missing = [max(0, lack) for lack in map(sub, _left(slot), left.amounts())]
@@ -166,14 +171,18 @@ def withhold(slot: Slot, ad: Ad) -> Callable[[int], None] | None:
             tuple(device for device in every if (device in free) != (device in moved))
             for every, free, moved in zip(slot.devices, slot.free_devices, taken, strict=True)
         )
-        slot.machine.resize(slot)
 
     def give_back(now: int) -> None:
         slot.machine.advance(now)
         change(add)
+        slot.machine.resize(slot)
 
     change(sub)
-    return give_back
+    return (
+        give_back
+        if number(ad, "numdynamicslots", len(slot.family.children) + 1) > len(slot.family.children)
+        else None
+    )
 
 
 def _left(slot: Slot) -> tuple[int, ...]:

@@ -154,7 +154,7 @@ class Loader:
         for schedd, job in running.values():
             self.note("assumed-state", "running jobs whose slots the dump lacks ({}) hold no cores here")
             queues.run_elsewhere(schedd, job)
-            pool.at(self._left(job.ad), partial(self._end_elsewhere, schedd, job))
+            pool.at(self._left(job.ad), partial(_end_elsewhere, pool, schedd, job))
         for timer in dict.fromkeys(timer for timer, _, _ in slots):
             pool.wiring.arm(timer)
         pool.wiring.deliver()
@@ -163,9 +163,6 @@ class Loader:
             Diagnostic(what.replace("{}", f"{count:,}", 1), None, "warning" if matters else "note", code)
             for (code, what, matters), count in sorted(self.noted.items())
         ]
-
-    def _end_elsewhere(self, schedd: Schedd, job: Job) -> None:
-        queues.end_elsewhere(schedd, job, self.pool.loop.now)
 
     def _left(self, job: Ad) -> int:
         seconds, how = self.estimator.left(job, self._age(job))
@@ -195,20 +192,15 @@ class Loader:
                     self.note(
                         "assumed-state", "dynamic slots whose parents the dump lacks ({}) keep their size"
                     )
-                if slot.family and (give_back := machines.withhold(slot, ad)):
-                    self._give_back_later(timer, ad, give_back)
+                if give_back := machines.withhold(slot, ad):
+                    self._give_back_later(timer, give_back)
                 yield timer, slot, ad
 
-    def _give_back_later(self, timer: DaemonTimer[Startd], ad: Ad, give_back: Callable[[int], None]) -> None:
-        def act() -> None:
-            if timer.daemon.is_up:
-                give_back(self.pool.loop.now)
-                self.pool.wiring.arm(timer)
-
+    def _give_back_later(self, timer: DaemonTimer[Startd], give_back: Callable[[int], None]) -> None:
         seconds, _ = self.estimator.whole(Ad({}))
         what = "partitionable slots whose dynamic slots the dump lacks ({}) get those resources back"
         self.note("assumed-state", f"{what} after {time_text(max(1, seconds))}")
-        self.pool.at(max(1, seconds), act)
+        self.pool.at(max(1, seconds), partial(_give_back, self.pool, timer, give_back))
 
     def _note_policy(self, reader: CapturedMachineReader) -> None:
         by_count = defaultdict(list)
@@ -339,8 +331,22 @@ class Loader:
             schedd.reuse(match, self.pool.loop.now)
             self.pool.at(_IDLE_CLAIMS_LAST, lambda: schedd.visit_kept_claims(self.pool.loop.now))
         else:
-            self.pool.at(_IDLE_CLAIMS_LAST, partial(self._release, timer, claim))
+            self.pool.at(_IDLE_CLAIMS_LAST, partial(_release, self.pool, timer, claim))
 
-    def _release(self, timer: DaemonTimer[Startd], claim: Claim) -> None:
-        timer.daemon.release(claim, self.pool.loop.now)
-        self.pool.wiring.arm(timer)
+
+# These are called back later. As methods they would keep the loader alive, and with it all the dumps.
+
+
+def _end_elsewhere(pool: Pool, schedd: Schedd, job: Job) -> None:
+    queues.end_elsewhere(schedd, job, pool.loop.now)
+
+
+def _release(pool: Pool, timer: DaemonTimer[Startd], claim: Claim) -> None:
+    timer.daemon.release(claim, pool.loop.now)
+    pool.wiring.arm(timer)
+
+
+def _give_back(pool: Pool, timer: DaemonTimer[Startd], give_back: Callable[[int], None]) -> None:
+    if timer.daemon.is_up:
+        give_back(pool.loop.now)
+        pool.wiring.arm(timer)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str = "<") -> list[str]:

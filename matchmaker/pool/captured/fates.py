@@ -114,7 +114,10 @@ class _Sorter:
         fate = self.fates.get(key := (kind, job.queue, alike))
         if fate is None:
             fate = self.fates[key] = kind(
-                job.facts.schedd, job.facts.submitter, self._cycle.as_offered(job), **fields
+                schedd=job.facts.schedd,
+                submitter=job.facts.submitter,
+                queued=self._cycle.as_offered(job),
+                **fields,
             )
         fate.jobs += self._cycle.ads([job])
         return fate

@@ -63,5 +63,8 @@ def run_command(work: Callable[[], int]) -> int:
         return INTERRUPTED
     finally:
         signal.signal(signal.SIGTERM, earlier)
+        if not gc.get_freeze_count():  # age what the command made, or it is all looked through at once
+            gc.freeze()
+            gc.unfreeze()
         gc.set_threshold(*thresholds)
     return status

@@ -78,6 +78,9 @@ class _DumpedForm(Form):
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
         return is_true(evaluate(expr, self.base, job.ad, env))
 
+    def refused_for(self, expr: Expr, source: Any, job: Subject, env: Env) -> None:
+        """One job's refusal tells nothing of others."""
+
 
 class OnDemand(Loader):
     """Without `shortcuts`, every job is queued and every matched machine is built."""

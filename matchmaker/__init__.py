@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from matchmaker.analysis import why as why
     from matchmaker.analysis import why_submit as why_submit
     from matchmaker.analysis.capacity import why_idle as why_idle
+    from matchmaker.analysis.dag_file import why_dag as why_dag
     from matchmaker.capture.folder import read_capture as read_capture
     from matchmaker.capture.saving import capture_pool as capture_pool
     from matchmaker.capture.saving import share_capture as share_capture
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from matchmaker.negotiator import negotiate_ads as negotiate_ads
     from matchmaker.runs.moments import history_at as history_at
     from matchmaker.runs.moments import snapshot_at as snapshot_at
+    from matchmaker.pool.captured import RunTimes as RunTimes
     from matchmaker.runs.reading import open_run as open_run
     from matchmaker.runs.summary import summary_of as summary_of
     from matchmaker.scenario.simulation import simulate as simulate
@@ -42,6 +44,7 @@ else:
         globals(),
         {
             "analysis.capacity": ["why_idle"],
+            "analysis.dag_file": ["why_dag"],
             "analysis": ["why", "why_submit"],
             "capture.folder": ["read_capture"],
             "capture.saving": ["capture_pool", "share_capture"],
@@ -50,6 +53,7 @@ else:
             "lint": ["lint_files"],
             "negotiator": ["Negotiator", "negotiate", "negotiate_ads"],
             "runs.moments": ["history_at", "snapshot_at"],
+            "pool.captured": ["RunTimes"],
             "runs.reading": ["open_run"],
             "runs.summary": ["summary_of"],
             "scenario.simulation": ["simulate"],

@@ -8,6 +8,7 @@ from classad.release import VERSION
 __version__ = VERSION
 
 if TYPE_CHECKING:
+    from schedd.dagman import read_dag as read_dag
     from schedd.schedd import Schedd as Schedd
     from schedd.submit import read_submit as read_submit
     from schedd.submit import submit_from_text as submit_from_text
@@ -17,6 +18,7 @@ else:
     __all__, __getattr__, __dir__ = lazy(
         globals(),
         {
+            "dagman": ["read_dag"],
             "schedd": ["Schedd"],
             "submit": ["read_submit", "submit_from_text"],
             "transforms": ["Admission", "Refused"],

@@ -15,6 +15,7 @@ from classad.vocabulary import ON_NO_SLOT, parse_job_id
 from matchmaker.analysis import claiming
 from matchmaker.analysis.caution import Caution
 from matchmaker.analysis.competition import Competition
+from matchmaker.analysis.dags import QueuedDags
 from matchmaker.analysis.ladder import ladder
 from matchmaker.analysis.mismatch import NOT_YET, matches_nothing, mismatch
 from matchmaker.analysis.obstacles import kept_back
@@ -53,7 +54,9 @@ def why(snapshot: Snapshot, *jobs: str | AdLike, seed: int = 0) -> Report:
     Default: all. The verdicts are what the first cycle does in a simulation with this seed.
     """
     asked = chosen(snapshot.jobs, [each if isinstance(each, str) else inner_ad(each) for each in jobs])
-    return _Inquiry(Situation(snapshot, set(asked) if jobs else None, seed), asked).report()
+    dags = QueuedDags(snapshot.jobs, asked)
+    report = _Inquiry(Situation(snapshot, set(dags.jobs) if jobs else None, seed), dags.jobs).report()
+    return evolve(report, answers=dags.explained(report.answers, bool(snapshot.slots)))
 
 
 def chosen(queue: Sequence[Ad], wanted: Sequence[str | Ad]) -> Sequence[Ad]:
@@ -94,6 +97,17 @@ def why_submit(
         jobs = submission.queue()
     except Refused as refusal:
         return Report((submission.refused(refusal),), snapshot, tuple(dict.fromkeys(submission.warnings)))
+    return _of_new_jobs(snapshot, submission, jobs, seed)
+
+
+def why_each_cluster(snapshot: Snapshot, submission: Submission, seed: int) -> Report:
+    """The same where each cluster is submitted by itself, so that a refusal stops only that one."""
+    jobs, refusals = submission.queue_each()
+    report = _of_new_jobs(snapshot, submission, jobs, seed) if jobs else Report((), snapshot)
+    return evolve(report, answers=(*refusals, *report.answers))
+
+
+def _of_new_jobs(snapshot: Snapshot, submission: Submission, jobs: list[Ad], seed: int) -> Report:
     situation = Situation(evolve(snapshot, jobs=[*snapshot.jobs, *jobs]), set(jobs), seed, submission.origins)
     report = _Inquiry(situation, jobs, are_new=True).report(*dict.fromkeys(submission.warnings))
     return evolve(report, answers=(*report.answers, *submission.unmade(jobs)))

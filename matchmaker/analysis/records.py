@@ -34,6 +34,8 @@ class Verdict(StrEnum):
     QUEUE_ORDER = "queue-order"
     SCHEDD_LIMIT = "schedd-limit"
     CLAIM_REFUSED = "claim-refused"
+    DAG_BLOCKED = "dag-blocked"
+    DAG_WAITS = "dag-waits"
     CANNOT_TELL = "cannot-tell"
     STARTS = "starts"
     NO_SLOT_NEEDED = "no-slot-needed"
@@ -46,6 +48,10 @@ class Verdict(StrEnum):
 
 
 _GOING_ON: Final = (Verdict.STARTS, Verdict.NO_SLOT_NEEDED, Verdict.RUNNING, Verdict.FINISHED)
+FOR_GOOD: Final = (  # waiting alone does not start these
+    *(Verdict.SUBMIT_REFUSED, Verdict.HELD, Verdict.DEDICATED, Verdict.EXCLUDED, Verdict.CLAIM_REFUSED),
+    *(Verdict.JOB_REQUIREMENTS, Verdict.SLOT_REQUIREMENTS, Verdict.DAG_BLOCKED),
+)
 
 CauseKind: TypeAlias = Literal[
     "job-clause",
@@ -65,6 +71,7 @@ CauseKind: TypeAlias = Literal[
     "doubt",
     "otherwise",
     "contradiction",
+    "node",
 ]
 
 

@@ -14,7 +14,7 @@ from classad.ad import Ad
 from classad.diagnostics import Diagnostic, printable
 from classad.values import as_int
 from classad.vocabulary import job_id
-from matchmaker.analysis.records import Answer, Verdict, WaitCause
+from matchmaker.analysis.records import FOR_GOOD, Answer, Verdict, WaitCause
 from matchmaker.doubts import Doubt
 from matchmaker.output.terminal import Line, Meaning, Styled, words_of
 from matchmaker.output.text import many
@@ -42,12 +42,9 @@ _GIST: Final = {
     Verdict.QUEUE_ORDER: "behind their owner's other jobs",
     Verdict.SCHEDD_LIMIT: "at the schedd's limit",
     Verdict.CLAIM_REFUSED: "matched but refused by the startd",
+    Verdict.DAG_BLOCKED: "blocked by a node",
+    Verdict.DAG_WAITS: "waiting for their nodes",
 }
-
-_FOR_GOOD: Final = (  # waiting alone does not start these
-    *(Verdict.SUBMIT_REFUSED, Verdict.HELD, Verdict.DEDICATED, Verdict.EXCLUDED, Verdict.CLAIM_REFUSED),
-    *(Verdict.JOB_REQUIREMENTS, Verdict.SLOT_REQUIREMENTS),
-)
 
 # What is true of all the jobs of a group whose own sentences differ. The topic may fill it in.
 _IN_GENERAL: Final = {
@@ -105,6 +102,13 @@ class _Group:
         return [line for cause in shared for line in _cause_lines(cause)] + own
 
 
+def answer_lines(answer: Answer, subject: str) -> list[Line]:
+    return [
+        Styled(_one_line(answer.sentence(subject)), _meaning(answer.verdict)),
+        *_Group([answer]).details(job_id),
+    ]
+
+
 def _cause_lines(cause: WaitCause) -> list[Line]:
     place = (
         f" [{cause.location.file}:{cause.location.line}]" if cause.location and cause.location.line else ""
@@ -114,7 +118,7 @@ def _cause_lines(cause: WaitCause) -> list[Line]:
 
 
 def _meaning(verdict: Verdict) -> Meaning:
-    return "bad" if verdict in _FOR_GOOD else "caution" if verdict.waits else "good"
+    return "bad" if verdict in FOR_GOOD else "caution" if verdict.waits else "good"
 
 
 def _one_line(text: str) -> str:
@@ -211,16 +215,7 @@ class Report:
         """Pieces of the JSON. What alike jobs share is encoded once."""
         entries = []
         for answer in self.answers:
-            shared = {
-                "verdict": answer.verdict,
-                "starts_in": answer.starts_in,
-                "timer": answer.timer or None,
-                "doubts": [*map(_doubt_json, answer.doubts)],
-                "otherwise": answer.otherwise,
-                "causes": [*map(_cause_json, answer.causes)],
-                "suggestions": [*map(asdict, answer.suggestions)],
-            }
-            tail, predicate = json.dumps(shared)[1:], json.dumps(answer.predicate)[1:-1]
+            tail, predicate = json.dumps(answer_json(answer))[1:], json.dumps(answer.predicate)[1:-1]
             schedd = json.dumps(schedd_name(answer.jobs[0]))
             entries += [
                 (_order(answer, at), answer, at, predicate, schedd, tail) for at in range(len(answer.jobs))
@@ -257,6 +252,19 @@ def _tally(groups: Sequence[_Group], waiting: Sequence[_Group]) -> str:
         return f"Of {unknown:,} of {total:,} jobs we cannot tell whether they start."
     rest = f" Of {unknown:,} more we cannot tell." if unknown else ""
     return f"{sum(counts.values()):,} of {total:,} jobs wait: {listed(gists, 4)}.{rest}"
+
+
+def answer_json(answer: Answer) -> dict[str, Any]:
+    """What its jobs have in common."""
+    return {
+        "verdict": answer.verdict,
+        "starts_in": answer.starts_in,
+        "timer": answer.timer or None,
+        "doubts": [*map(_doubt_json, answer.doubts)],
+        "otherwise": answer.otherwise,
+        "causes": [*map(_cause_json, answer.causes)],
+        "suggestions": [*map(asdict, answer.suggestions)],
+    }
 
 
 def _doubt_json(doubt: Doubt) -> dict[str, Any]:

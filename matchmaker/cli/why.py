@@ -7,11 +7,12 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad
 from classad.cli.options import Arguments, Command, Option
 from classad.cli.running import DONE, warn
+from classad.config.files import Files
 from classad.diagnostics import InputError
 from classad.evaluate import Env, evaluate
 from classad.formats.files import read_ads
@@ -27,8 +28,14 @@ from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
 from matchmaker.cli.submit_options import APPEND, words_and_macros
 from matchmaker.output.terminal import show
 from schedd.autocluster import schedd_name
+from schedd.dag_files import is_dag_file
+from schedd.runnable import is_dagman
 
-_FOR_JOBS: Final = ("constraint", "owner", "append", "estimate", "span", "runtime", "history")
+if TYPE_CHECKING:
+    from matchmaker.pool.captured import RunTimes
+
+_FOR_ESTIMATES: Final = ("estimate", "span", "runtime", "history")
+_FOR_JOBS: Final = ("constraint", "owner", "append", *_FOR_ESTIMATES)
 
 
 def _run(arguments: Arguments) -> int:
@@ -37,19 +44,23 @@ def _run(arguments: Arguments) -> int:
     inputs = Inputs(arguments)
     if not inputs.paths("slots"):
         inputs.warn_of_gaps("slots")
-    if not (inputs.paths("slots") or inputs.simulated):
-        raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
     words, macros = words_and_macros(arguments)
+    if not (inputs.paths("slots") or inputs.simulated or _are_dagman_jobs(inputs, words)):
+        raise InputError("why needs the slots: give -slots FILE, -from DIR with slots.ads, or -sim DIR")
     if "idle" in arguments or (words and all(_is_machine(inputs, word) for word in words)):
         return _of_capacity(inputs)
+    if len(words) == 1 and _is_file(words[0]) and is_dag_file(words[0], Files()):
+        return _of_dag(inputs, words[0])
     if any(map(_is_file, words)):
         report = _of_file(inputs, words, macros)
     elif macros or "append" in arguments:
         raise InputError("NAME=VALUE and -append need a submit file")
     else:
         report = _of_queue(inputs)
-    if any(option in arguments for option in ("estimate", "span", "runtime", "history")):
-        report = _estimated(inputs, report)
+    if any(option in arguments for option in _FOR_ESTIMATES):
+        from matchmaker.analysis.estimate import with_estimate
+
+        report = with_estimate(report, *_times(inputs), _seed(inputs))
     warn(report.warnings)
     if "json" in arguments:
         sys.stdout.writelines(report.json_text())
@@ -62,7 +73,18 @@ def _is_file(word: str) -> bool:
     """A job's id is never taken for a file."""
     if parse_job_id(word.rpartition("#")[2]):
         return False
-    return Path(word).is_file() or Path(word).suffix in (".sub", ".submit", ".jdl") or Path(word).name != word
+    return (
+        Path(word).is_file()
+        or Path(word).suffix in (".sub", ".submit", ".jdl", ".dag")
+        or Path(word).name != word
+    )
+
+
+def _are_dagman_jobs(inputs: Inputs, words: list[str]) -> bool:
+    """What blocks a DAG often needs no slots to tell."""
+    if not words or "idle" in inputs.arguments or not inputs.paths("jobs"):
+        return False
+    return all((jobs := named(inputs.jobs, word)) and all(map(is_dagman, jobs)) for word in words)
 
 
 def _is_machine(inputs: Inputs, word: str) -> bool:
@@ -111,14 +133,46 @@ def _of_file(inputs: Inputs, words: list[str], macros: dict[str, str]) -> Report
     if len(words) > 1 or "constraint" in arguments:
         raise InputError("name either one submit file or queued jobs")
     file = read_submit(words[0], os.environ, macros=macros, append=arguments.all("append"))
-    owner = arguments.get("owner") or (inputs.live.owner if inputs.live else "user")
-    snapshot, typed = inputs.snapshot(), arguments.get("name")
-    known = {*map(schedd_name, snapshot.jobs), *(view.host for view in snapshot.config.views("SCHEDD"))} - {
-        ""
+    return why_submit(inputs.snapshot(), file, _owner(inputs), schedd=_schedd(inputs), seed=_seed(inputs))
+
+
+def _owner(inputs: Inputs) -> str:
+    return inputs.arguments.get("owner") or (inputs.live.owner if inputs.live else "user")
+
+
+def _schedd(inputs: Inputs) -> str:
+    if not (typed := inputs.arguments.get("name")):
+        return ""
+    known = {
+        *map(schedd_name, inputs.jobs),
+        *(view.host for view in inputs.snapshot().config.views("SCHEDD")),
     }
-    return why_submit(
-        snapshot, file, owner, schedd=whole_name(typed, known) if typed else "", seed=_seed(inputs)
+    return whole_name(typed, known - {""})
+
+
+def _of_dag(inputs: Inputs, path: str) -> int:
+    from matchmaker.analysis.dag_file import why_dag
+
+    arguments = inputs.arguments
+    if len(arguments.words) > 1 or "append" in arguments or "constraint" in arguments:
+        raise InputError("NAME=VALUE, -append and -constraint are not for a DAG file")
+    times, within = _times(inputs) if any(option in arguments for option in _FOR_ESTIMATES) else (None, 0)
+    report = why_dag(
+        inputs.snapshot(),
+        path,
+        _owner(inputs),
+        schedd=_schedd(inputs),
+        seed=_seed(inputs),
+        environ=os.environ,
+        times=times,
+        within=within,
     )
+    warn(report.warnings)
+    if "json" in arguments:
+        print(json.dumps(report.to_json()))
+    else:
+        show(report.blocks("all" in arguments))
+    return DONE
 
 
 def _of_queue(inputs: Inputs) -> Report:
@@ -157,8 +211,9 @@ def _explained(inputs: Inputs, jobs: Sequence[Ad]) -> Report:
     return why(snapshot, *(() if jobs is snapshot.jobs else jobs), seed=_seed(inputs))
 
 
-def _estimated(inputs: Inputs, report: Report) -> Report:
-    from matchmaker.analysis.estimate import DAY, with_estimate
+def _times(inputs: Inputs) -> tuple[RunTimes, int]:
+    """What an estimate knows of run times, and how far it plays."""
+    from matchmaker.analysis.estimate import DAY
     from matchmaker.output.units import seconds
     from matchmaker.pool.captured import RunTimes
 
@@ -172,11 +227,11 @@ def _estimated(inputs: Inputs, report: Report) -> Report:
     within, given = arguments.converted("span", seconds, "a time such as 90m or 7d"), arguments.get("runtime")
     history = [ad for path in inputs.paths("history") for ad in read_ads(path)]
     times = RunTimes(history, UNDEFINED if given is None else runtime(given))
-    return with_estimate(report, times, DAY if within is None else within, _seed(inputs))
+    return times, DAY if within is None else within
 
 
 COMMAND = Command(
-    usage="matchmaker why [JOB... | MACHINE... | FILE.sub [NAME=VALUE...]] [OPTION...]",
+    usage="matchmaker why [JOB... | MACHINE... | FILE.sub [NAME=VALUE...] | FILE.dag] [OPTION...]",
     summary=(
         "Say why jobs wait, or why machines are idle.\n"
         "JOB is an id, SCHEDD#ID, a cluster or an owner; default: the whole queue, by cause."
@@ -194,7 +249,9 @@ COMMAND = Command(
             "the seed of races and of random(); default: 0, or that of the stored run",
             shortest=3,
         ),
-        Option("estimate", help="play the pool forward, and say when each waiting job starts"),
+        Option(
+            "estimate", help="play the pool forward, and say when each waiting job starts, or a DAG file ends"
+        ),
         Option("span", "TIME", "how far to play it; default: 1d", shortest=2),
         Option("runtime", "TIME", "how long a job runs: a time, or an expression over the job"),
         Option(

@@ -349,6 +349,10 @@ class DagmanJob:
 
     # What came of it
 
+    @property
+    def has_left(self) -> bool:
+        return self._outcome.ended is not None
+
     def outcome(self) -> DagOutcome:
         """So far. If the schedd started it again, the path goes on from that of the run before."""
         if self.dagman is None:

@@ -12,6 +12,7 @@ from attrs import frozen
 from classad.diagnostics import Diagnostic, Location
 from matchmaker.pool.behaviour import Behaviour, Draws
 from matchmaker.runs import schema
+from matchmaker.runs.summary.dags import dag_rows
 from matchmaker.scenario.draws import Duration, Quantity
 from matchmaker.scenario.stage import Cue, Stage
 from matchmaker.scenario.submissions import Submit
@@ -66,16 +67,6 @@ class DagSection(Submit):
 
 
 def _add_rows(stage: Stage, manager: DagmanJob, file: str) -> None:
-    def since_start(time: int | None) -> int | None:
-        return None if time is None else time - stage.pool.start
-
-    outcome, key = manager.outcome(), (manager.schedd, manager.cluster)
-    parent = manager.parent.manager.cluster if manager.parent else None
-    times = since_start(manager.submitted), since_start(outcome.ended)
-    counts = outcome.exit_code, outcome.nodes, outcome.done, outcome.failed
-    stage.add_rows(schema.DAGS, [(*key, parent, manager.owner, file, *times, *counts)])
-    steps = [(*key, s.node, since_start(s.began), since_start(s.ended), s.running) for s in outcome.path]
+    dags, steps = dag_rows(manager, file, stage.pool.start)
+    stage.add_rows(schema.DAGS, dags)
     stage.add_rows(schema.CRITICAL_PATHS, steps)
-    for tries in manager.below.values():
-        for inner in tries:
-            _add_rows(stage, inner, inner.parent.node.file if inner.parent else "")

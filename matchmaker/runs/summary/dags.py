@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from matchmaker.output.sqlite import Row
 from matchmaker.output.units import time_text
+
+if TYPE_CHECKING:
+    from matchmaker.pool.dagman import DagmanJob
 
 
 @frozen
@@ -40,6 +44,35 @@ class DagSummary:
             return "is unfinished"
         verb = {None: "was removed", 0: "finished"}.get(self.exit_code, "failed")
         return f"{verb} at {time_text(self.ended)}"
+
+
+def dag_rows(top: DagmanJob, file: str, start: int) -> tuple[list[Row], list[Row]]:
+    """Those of `dags` and `critical_paths` for a DAG and its sub-DAGs, as they are now."""
+
+    def since_start(time: int | None) -> int | None:
+        return None if time is None else time - start
+
+    managers, dags, steps = [top], list[Row](), list[Row]()
+    for each in managers:
+        outcome, key = each.outcome(), (each.schedd, each.cluster)
+        parent, name = (each.parent.manager.cluster, each.parent.node.file) if each.parent else (None, file)
+        times = since_start(each.submitted), since_start(outcome.ended)
+        dags.append(
+            (
+                *key,
+                parent,
+                each.owner,
+                name,
+                *times,
+                outcome.exit_code,
+                outcome.nodes,
+                outcome.done,
+                outcome.failed,
+            )
+        )
+        steps += [(*key, s.node, since_start(s.began), since_start(s.ended), s.running) for s in outcome.path]
+        managers += [inner for tries in each.below.values() for inner in tries]
+    return dags, steps
 
 
 def dag_summaries(dags: Iterable[Row], steps: Iterable[Row], until: int) -> tuple[DagSummary, ...]:

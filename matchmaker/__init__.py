@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from matchmaker.negotiator import Negotiator as Negotiator
     from matchmaker.negotiator import negotiate as negotiate
     from matchmaker.negotiator import negotiate_ads as negotiate_ads
+    from matchmaker.pool.captured import RunTimes as RunTimes
     from matchmaker.runs.moments import history_at as history_at
     from matchmaker.runs.moments import snapshot_at as snapshot_at
-    from matchmaker.pool.captured import RunTimes as RunTimes
     from matchmaker.runs.reading import open_run as open_run
     from matchmaker.runs.summary import summary_of as summary_of
     from matchmaker.scenario.simulation import simulate as simulate

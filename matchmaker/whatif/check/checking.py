@@ -22,7 +22,7 @@ from matchmaker.pool.captured import RunTimes
 from matchmaker.pool.captured.machines import is_of_the_layout
 from matchmaker.scenario.past import Past
 from matchmaker.snapshot import Snapshot
-from matchmaker.whatif.check.harm import KINDS, Harm, Judge, of_finding
+from matchmaker.whatif.check.harm import KINDS, Harm, Judge, is_blameless, of_finding
 from matchmaker.whatif.check.probes import MOST_KINDS, Kinds, largest_submissions
 from matchmaker.whatif.check.settings import ChangedSetting, Difference
 from matchmaker.whatif.check.trials import Plan, play_forward, play_on_empty
@@ -106,20 +106,20 @@ def _played(
     )
 
     def part(number: int, done: int, total: int) -> None:
-        progress(100 * number + 100 * done // total, 300)
+        progress(100 * number + 100 * done // total, 200)
 
     old = _counting_rarely(snapshot.config, runtime)
-    forward_before, empty_before = (
-        play_forward(plan, old, partial(part, 0)),
-        play_on_empty(plan, old),
-    )
+    empty_before = play_on_empty(plan, old)
     started = {what for what, story in empty_before.stories.items() if story.started}
     try:
         new = _counting_rarely(after, runtime)
-        forward_after = play_forward(plan, new, partial(part, 1))
         empty_after = play_on_empty(plan, new, started)
+        forward_after = play_forward(plan, new, partial(part, 0))
     except InputError as error:
         return _unreadable(result, error.diagnostic)
+    forward_before = (
+        forward_after if is_blameless(forward_after) else play_forward(plan, old, partial(part, 1))
+    )
     harms = Judge(difference.settings, result.harms, snapshot.now).harms(
         (forward_before, forward_after), (empty_before, empty_after)
     )

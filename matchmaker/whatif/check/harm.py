@@ -61,6 +61,12 @@ def of_finding(finding: Diagnostic) -> Harm:
     return Harm(kind, 0, f"{finding.message}{code}", finding.fix, finding.location)
 
 
+def is_blameless(after: Trial) -> bool:
+    """Whether there can be no harm in this play, however well the other side went."""
+    is_troubled = after.refused or any(story.troubles for story in after.stories.values())
+    return not is_troubled and after.most_cores >= _LEAST_WORK * after.pool_cores
+
+
 class Judge:
     def __init__(self, settings: Sequence[ChangedSetting], findings: Sequence[Harm], now: int) -> None:
         self._now, self._suspect = now, {(at.file, at.line) for harm in findings if (at := harm.location)}

@@ -95,6 +95,7 @@ class Trial:
     stories: dict[Subject, JobStory] = Factory(dict)
     refused: dict[Subject, str] = Factory(dict)  # with the reason
     most_cores: int = 0  # held at once by the runs that began in it
+    pool_cores: int = 0
     waiting: Snapshot | None = None  # the pool, if jobs that were expected to start did not
     keys: dict[Subject, JobKey] = Factory(dict)
 
@@ -123,6 +124,7 @@ class _Play:
             self._already_held.add(key)
 
     def _observe(self, records: Records) -> None:
+        self.trial.pool_cores += sum(change.cpus for change in records.machines if change.joined)
         for refusal in records.refusals:
             self._reason = refusal.reason
         for event in records.jobs:

@@ -10,7 +10,6 @@ again, and slot1's TotalLoadAvg and ChildActivity come out as the collector has 
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import attrgetter
@@ -64,7 +63,7 @@ class History:
         self.latest = first  # the last second in which anything changed
         self.changed: dict[Slot, Image | None] = {}  # in that second while it lasts, as each was before
         self._statistics: _Values = ()  # the rest of a machine changes only as all its ads are sent
-        self._log = deque[tuple[int, dict["Slot", Image | None], _Values]]()
+        self._log: list[tuple[int, dict[Slot, Image | None], _Values]] = []
 
     def end_second(self, machine: Machine) -> None:
         log, second = self._log, self.latest
@@ -77,7 +76,7 @@ class History:
         if second > self.first:
             log.append((second, self.changed, self._statistics))
             while log[0][0] <= second - self.span:
-                log.popleft()
+                del log[0]
         self.changed, self._statistics = {}, _STATISTICS.of(machine.statistics)
 
     @contextmanager

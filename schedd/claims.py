@@ -12,7 +12,7 @@ from attrs import define
 
 from classad.ad import Ad, Attributes, spellings
 from classad.evaluate import Env, attribute
-from classad.memo import LiveAd, Question, SignedJob, Subject, own
+from classad.memo import LiveAd, Question, Subject, own
 from classad.syntax.parser import parse
 from classad.values import ERROR, LITERAL_TYPES, UNDEFINED, as_float, as_int, as_str, fold
 from classad.vocabulary import VacateReason
@@ -84,11 +84,6 @@ def suits(job: Subject, slot: LiveAd, limits: str | None, env: Env) -> bool:
     return slot.form.holds(SUITS, slot.source, job, env) and (
         limits is None or limits_of(job, slot, env) == limits
     )
-
-
-def would_start(job: Ad, slot: Ad, env: Env) -> bool:
-    """Whether a schedd would put the job on this slot unasked: one that it has claimed, or leftovers."""
-    return suits(SignedJob(job), LiveAd.of(slot), fold(as_str(slot.get("concurrencylimits"))), env)
 
 
 def _amounts(slot: LiveAd) -> Needs:

@@ -199,8 +199,9 @@ class _Inquiry:
             text = "is not offered to the negotiator in the next cycle"
             yield Answer(Verdict.SCHEDD_LIMIT, text, topic=text)
         elif waiting.reason is Reason.NO_MATCH and not waiting.text:
-            stale = self._timers.of_an_old_ad(fate)
-            yield from [stale] if stale else self._mismatch(fate)
+            answers = list(self._mismatch(fate))
+            stale = self._timers.of_an_old_ad(fate, answers[0].verdict is Verdict.JOB_REQUIREMENTS)
+            yield from [stale] if stale else answers
         else:
             line = self._lines[fate.schedd, fate.submitter]
             later = fate.obstacle

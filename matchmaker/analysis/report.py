@@ -23,6 +23,7 @@ from matchmaker.snapshot import Snapshot
 from schedd.autocluster import schedd_name
 
 SCREEN: Final = 29  # lines
+_MOST_GISTS: Final = 4
 _WIDTH: Final = 110
 _GIST: Final = {
     Verdict.SUBMIT_REFUSED: "refused at submission",
@@ -248,10 +249,13 @@ def _tally(groups: Sequence[_Group], waiting: Sequence[_Group]) -> str:
         f"{count:,} {_GIST[verdict]}" for verdict, count in sorted(counts.items(), key=lambda item: -item[1])
     ]
     total = sum([group.count for group in groups])
+    if len(gists) > _MOST_GISTS + 1:
+        others = sum(sorted(counts.values(), reverse=True)[_MOST_GISTS:])
+        gists[_MOST_GISTS:] = [f"{others:,} for other reasons"]
     if not counts:
         return f"Of {unknown:,} of {total:,} jobs we cannot tell whether they start."
     rest = f" Of {unknown:,} more we cannot tell." if unknown else ""
-    return f"{sum(counts.values()):,} of {total:,} jobs wait: {listed(gists, 4)}.{rest}"
+    return f"{sum(counts.values()):,} of {total:,} jobs wait: {listed(gists, _MOST_GISTS)}.{rest}"
 
 
 def answer_json(answer: Answer) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from attrs import evolve
 
 from classad.ad import Ad
 from classad.columns import Mask
-from classad.columns.table import REQUIREMENTS
 from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
@@ -123,7 +122,7 @@ class Situation:
 
     def as_offered(self, job: Ad, submitter: str) -> Ad:
         """The job with the negotiator's figures about its submitter, if a match reads any."""
-        read = self.empty.table.reads([REQUIREMENTS]).target
+        read = self.empty.read.target
         share = self.plan.shares.get(submitter)
         if share is None or not any(key.startswith("submitter") for key in read):
             return job

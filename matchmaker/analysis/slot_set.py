@@ -10,8 +10,10 @@ import numpy as np
 
 from classad.ad import Ad
 from classad.columns import Mask, Rows, Table
+from classad.columns.table import REQUIREMENTS
 from classad.columns.term import named
 from classad.evaluate import Env, attribute
+from classad.references import Reads
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, Reference, Select
 from classad.values import as_str
@@ -32,6 +34,11 @@ class SlotSet:
 
     def name(self, row: int) -> str:
         return as_str(attribute(self.ads[row], "name", None, self.env))
+
+    @cached_property
+    def read(self) -> Reads:
+        """What their Requirements read."""
+        return self.table.reads([REQUIREMENTS])
 
     @cached_property
     def policy(self) -> dict[tuple[Expr, str], Mask]:

@@ -90,14 +90,14 @@ class Timers:
         )
         return with_timer(answer, text, "NEGOTIATOR_INTERVAL", self._situation.negotiator_config)
 
-    def of_an_old_ad(self, fate: Fate) -> Answer | None:
+    def of_an_old_ad(self, fate: Fate, wants_none: bool) -> Answer | None:
         """For a job that matches nothing: whether that is only because an ad's clocks stand still."""
         job, situation = fate.queued, self._situation
         slots, rows = situation.present, situation.unclaimed
         if CLOCKS.isdisjoint(reads_through([REQUIREMENTS], job).target):
-            rows = rows & slots.table.where(REQUIREMENTS, my=job)
-            if not rows.any() or CLOCKS.isdisjoint(slots.table.reads([REQUIREMENTS]).my):
+            if wants_none or CLOCKS.isdisjoint(slots.read.my):
                 return None
+            rows = rows & slots.table.where(REQUIREMENTS, my=job)
         old = [slots.ads[row] for row in np.flatnonzero(rows).tolist()]
         fresh = SlotSet([new for ad in old if (new := as_of(ad, self._now)) is not ad], situation.env)
         if not len(fresh) or not (rows := fresh.table.matches(job)).any():

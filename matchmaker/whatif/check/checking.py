@@ -22,7 +22,7 @@ from matchmaker.pool.captured import RunTimes
 from matchmaker.pool.captured.machines import is_of_the_layout
 from matchmaker.scenario.past import Past
 from matchmaker.snapshot import Snapshot
-from matchmaker.whatif.check.harm import KINDS, Harm, Judge, is_blameless, of_finding
+from matchmaker.whatif.check.harm import KINDS, Harm, Judge, of_finding
 from matchmaker.whatif.check.probes import MOST_KINDS, Kinds, largest_submissions
 from matchmaker.whatif.check.settings import ChangedSetting, Difference
 from matchmaker.whatif.check.trials import Plan, play_forward, play_on_empty
@@ -117,12 +117,9 @@ def _played(
         forward_after = play_forward(plan, new, partial(part, 0))
     except InputError as error:
         return _unreadable(result, error.diagnostic)
-    forward_before = (
-        forward_after if is_blameless(forward_after) else play_forward(plan, old, partial(part, 1))
-    )
-    harms = Judge(difference.settings, result.harms, snapshot.now).harms(
-        (forward_before, forward_after), (empty_before, empty_after)
-    )
+    forward_before = partial(play_forward, plan, old, partial(part, 1))
+    judge = Judge(difference.settings, result.harms, snapshot.now)
+    harms = judge.harms(forward_before, forward_after, (empty_before, empty_after))
     caveats = list(result.caveats)
     if not history:
         caveats.append(f"With no history to tell, each job was taken to run for {span(runtime)}.")

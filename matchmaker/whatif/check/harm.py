@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, Final
 
 from attrs import frozen
@@ -61,25 +62,30 @@ def of_finding(finding: Diagnostic) -> Harm:
     return Harm(kind, 0, f"{finding.message}{code}", finding.fix, finding.location)
 
 
-def is_blameless(after: Trial) -> bool:
-    """Whether there can be no harm in this play, however well the other side went."""
-    is_troubled = after.refused or any(story.troubles for story in after.stories.values())
-    return not is_troubled and after.most_cores >= _LEAST_WORK * after.pool_cores
-
-
 class Judge:
     def __init__(self, settings: Sequence[ChangedSetting], findings: Sequence[Harm], now: int) -> None:
         self._now, self._suspect = now, {(at.file, at.line) for harm in findings if (at := harm.location)}
         self._settings = [each for each in settings if each.role]
 
-    def harms(self, forward: tuple[Trial, Trial], on_empty: tuple[Trial, Trial]) -> list[Harm]:
-        queued = list(self._troubles(*forward))
-        recent = [
-            each for each in self._troubles(*on_empty) if each.kind not in {harm.kind for harm in queued}
+    def harms(self, before: Callable[[], Trial], after: Trial, on_empty: tuple[Trial, Trial]) -> list[Harm]:
+        """`before` plays the pool forward as it was, and is left out where it can show nothing."""
+        played = cache(before)
+        queued = (
+            list(self._troubles(played(), after))
+            if any(each.troubles for each in after.stories.values())
+            else []
+        )
+        kinds = {harm.kind for harm in queued}
+        found = [
+            *queued,
+            *(each for each in self._troubles(*on_empty) if each.kind not in kinds),
+            *self._unstarted(*on_empty),
         ]
-        found = [*queued, *recent, *self._unstarted(*on_empty)]
-        found += list(self._refusals(*on_empty)) or list(self._refusals(*forward))
-        return found or list(self._less_work(*forward))
+        refusals = list(self._refusals(*on_empty))
+        found += refusals if refusals or not after.refused else self._refusals(played(), after)
+        if found or after.most_cores >= _LEAST_WORK * after.pool_cores:
+            return found
+        return list(self._less_work(played(), after))
 
     def _blame(self, kind: str, words: str) -> Location | None:
         """The changed setting that the daemon's own words name, or else the likeliest."""

@@ -264,7 +264,7 @@ class SlotConfig:
         """This configuration with attributes set from outside. Machines share it if only `facts` differ."""
         if not (given or facts):
             return self
-        key: Hashable = (
+        key: tuple[object, ...] = (
             identity(tuple(given.items())),
             tuple([(name, type(value)) for name, value in facts.items()]),
         )

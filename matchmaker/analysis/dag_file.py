@@ -66,6 +66,7 @@ class DagReport:
     nodes: int
     blocked: tuple[BlockedNodes, ...]
     behind: int  # the nodes that wait for those that could never run
+    unread: int  # those whose files cannot be read yet
     warnings: tuple[Diagnostic, ...]
     estimate: DagEstimate | None = None
 
@@ -81,7 +82,7 @@ class DagReport:
             behind = f", nor the {self.behind:,} below" if self.behind else ""
             some = f"{never:,} of its {self.nodes:,} nodes" if self.nodes > 1 else "its only node"
             yield Styled(f"Of {self.file}, {some} could never run in this pool{behind}.", "bad")
-        elif unknown:
+        elif unknown := unknown + self.unread:
             yield Styled(
                 f"Of {many(unknown, 'node')} of {self.file} we cannot tell whether they could run.", "caution"
             )
@@ -115,6 +116,7 @@ class DagReport:
             "nodes": self.nodes,
             "blocked": blocked,
             "behind": self.behind,
+            "unread": self.unread,
             "estimate": estimate,
         }
 
@@ -145,6 +147,7 @@ class _Shapes:
     def __init__(self, nested: NestedDags, environ: Mapping[str, str]) -> None:
         self._nested, self._environ = nested, environ
         self.nodes: dict[int, list[Node]] = {}  # by cluster
+        self.unread = 0  # nodes
         self.warnings: list[Diagnostic] = []
 
     def clusters(self, first_id: int, owner: str, config: Config, now: int) -> list[Cluster]:
@@ -158,10 +161,10 @@ class _Shapes:
             self.warnings += dag.warnings
             for node in dag.nodes:
                 if node.type is NodeType.SUBDAG and node.submits and node not in self._nested.below:
-                    self._pass_over(node)
+                    self._pass_over([node])
             for family in families_of(jobs, settings):
-                if family.form is None and all(node.script("PRE") for node in family.nodes):
-                    self._pass_over(family.nodes[0])
+                if family.form is None and all(node.parents or node.script("PRE") for node in family.nodes):
+                    self._pass_over(family.nodes)
                     continue
                 for index, nodes in enumerate(family.shapes(lambda key, _: re.fullmatch(FREE_TEXT, key))):
                     node, number, variables = nodes[0], first_id + len(made), family.variables(nodes[0])
@@ -172,8 +175,10 @@ class _Shapes:
                         made.append(jobs.cluster(jobs.form(node, variables), node, variables, number, now))
         return made
 
-    def _pass_over(self, node: Node) -> None:
-        message = f"node {node.name} is not looked at, since {node.file[:80]} cannot be read yet"
+    def _pass_over(self, nodes: list[Node]) -> None:
+        """An earlier node or a PRE script may write what is lacking."""
+        node, self.unread = nodes[0], self.unread + len(nodes)
+        message = f"node {node.name} is not looked at, since its file cannot be read yet; `lint` says why"
         self.warnings.append(Diagnostic(message, node.location, "warning", "not-checked"))
 
 
@@ -201,12 +206,17 @@ def why_dag(
             nodes |= dict.fromkeys(shapes.nodes[cluster])
     blocked = [BlockedNodes(tuple(node.name for node in nodes), answer) for answer, nodes in groups.values()]
     never = {node for answer, nodes in groups.values() if answer.verdict in FOR_GOOD for node in nodes}
-    warnings = [*shapes.warnings, *(each for each in report.warnings if each.code != "unused-command")]
+    warnings = shapes.warnings + [
+        evolve(each, fix="set it with VARS") if each.code == "unset-macro" else each
+        for each in report.warnings
+        if each.code != "unused-command"
+    ]
     found = DagReport(
         dag.path,
         sum(node.type is not NodeType.JOIN for each in nested.sizes for node in each.nodes),
         tuple(sorted(blocked, key=lambda each: -len(each.nodes))),
         _behind(nested, never),
+        shapes.unread,
         tuple(dict.fromkeys(warnings)),
     )
     if times is None:

@@ -52,12 +52,8 @@ def with_estimate(report: Report, times: RunTimes | None = None, within: int = D
 
 
 def _is_estimated(answer: Answer) -> bool:
-    """What takes away the verdict takes away the estimate too. A DAG has started already."""
-    return answer.verdict.waits and answer.verdict not in (
-        Verdict.CANNOT_TELL,
-        Verdict.DAG_BLOCKED,
-        Verdict.DAG_WAITS,
-    )
+    """What takes away the verdict takes away the estimate too."""
+    return answer.verdict.waits_to_start and answer.verdict is not Verdict.CANNOT_TELL
 
 
 def _key(job: Ad) -> _Key:

@@ -46,6 +46,11 @@ class Verdict(StrEnum):
     def waits(self) -> bool:
         return self not in _GOING_ON
 
+    @property
+    def waits_to_start(self) -> bool:
+        """The job of a DAG that waits has started already."""
+        return self.waits and self not in (Verdict.DAG_BLOCKED, Verdict.DAG_WAITS)
+
 
 _GOING_ON: Final = (Verdict.STARTS, Verdict.NO_SLOT_NEEDED, Verdict.RUNNING, Verdict.FINISHED)
 FOR_GOOD: Final = (  # waiting alone does not start these

@@ -235,6 +235,7 @@ TOPICS: Final = {
         "dag-missing-file": Code(
             "error", "A submit file, DAG or script is absent, or cannot be run.", "correct the path, or DIR"
         ),
+        "dag-empty": Code("warning", "The DAG has no nodes.", "add a JOB line"),
         "dag-category": Code(
             "warning", "`MAXJOBS` limits no node, or lets none run.", "use the name that CATEGORY gives"
         ),

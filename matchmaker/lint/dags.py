@@ -30,6 +30,7 @@ LintSubmit: TypeAlias = Callable[[str, CommandLine, Files], Iterable[Diagnostic]
 MAX_SHAPES: Final = 200  # that are checked, of one submit file
 MAX_MISSING: Final = 100  # files that are named
 _FREE: Final = re.compile(rf"{FREE_TEXT}|input|transfer_input_files|initial_?dir")
+_READS_A_FILE: Final = r"(?i)\s*(?:include\b|queue\b.*\bfrom\b)"
 _STAYS_OUT: Final = range(3)  # the exit codes with which DAGMan's job leaves the queue
 _FROM_UNSET: Final = ("unset-macro", "misspelt", "not-checked")
 _OF_A_COMMAND: Final = ("unused-command", "trailing-comment", "misspelt")
@@ -67,7 +68,10 @@ class DagLint:
         except InputError as error:
             yield _as_finding(error.diagnostic)
             settings = DagmanSettings.of(evolve(dag, config_file=None), self._config)
-        yield from (coded("not-checked", each, "check that part by hand") for each in dag.warnings)
+        yield from (
+            coded(each.code if each.code in CODES else "not-checked", each, "look at the file")
+            for each in dag.warnings
+        )
         yield from _categories(dag)
         special = [
             node for node in dag.nodes if node.scripts or node.abort_on or node.type is NodeType.SUBDAG
@@ -156,9 +160,10 @@ class DagLint:
         try:
             path, given = node_source(dag, node, family.variables(node))
             text = dag.files.text(path) if given.description is None else given.description
-            found = list(
-                self._lint_submit(path, evolve(given, description=None), Files({f"text:{path}": text}))
-            )
+            files = Files({f"text:{path}": text})
+            found = list(self._lint_submit(path, evolve(given, description=None), files))
+            if (node.parents or node.script("PRE")) and None in files.answers.values():
+                found = list(map(_perhaps_written_later, found))
         except InputError as error:
             found = [_as_finding(evolve(error.diagnostic, location=node.location))]
         own = {each.place[:2] for each in node.variables() if each.place}
@@ -216,6 +221,13 @@ class DagLint:
 
 def _as_finding(fault: Diagnostic) -> Diagnostic:
     return coded(fault.code if fault.code in CODES else "refused", fault)
+
+
+def _perhaps_written_later(found: Diagnostic) -> Diagnostic:
+    """For a node that comes after something, and whose submit file reads a file that is absent."""
+    if found.code == "refused" and found.location and re.match(_READS_A_FILE, found.location.source):
+        return coded("not-checked", found, "see that it is written before the node runs")
+    return found
 
 
 def _for(nodes: list[Node], named: Node) -> str:

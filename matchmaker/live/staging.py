@@ -29,6 +29,7 @@ QUICK_TIMERS: Final = {
     "PERIODIC_EXPR_INTERVAL": "1",
     "POLLING_INTERVAL": "1",
     "UPDATE_INTERVAL": "1",
+    "DAGMAN_HOLD_CLAIM_TIME": "0",
 }
 # With no site to stand for, it is like a personal pool, which has no cgroups.
 _PERSONAL: Final = {"CGROUP_MEMORY_LIMIT_POLICY": "none"}

@@ -27,7 +27,8 @@ _VARIABLE: Final = re.compile(
     r"""(?<![\w])(\w+)(\s*=\s*)(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|([^\s"'\\]+))"""
 )
 _UNREAD: Final = re.compile(
-    r"(?im)^([^\S\n]*(?:env\s+set(?=\s)|script(?:[ \t]+\S+){0,6}?\s+(?:pre|post|hold)\s+\S+\s+[^\s\\]+))"
+    r"(?im)^([ \t]*(?:env[ \t]+set(?=[ \t])"
+    r"|script(?![ \t]*=)(?:[ \t]+\S+){0,6}?[ \t]+(?:pre|post|hold)[ \t]+\S+[ \t]+[^\s\\]+))"
     r"((?:.*\\[^\S\n]*\n)*.*)"
 )
 _READS_A_SLOT: Final = re.compile(r"(?i)requirements|rank")

@@ -90,6 +90,7 @@ class Scope:
     directory: str = ""
     nodes: dict[str, Node] = Factory(dict)
     splices: dict[str, tuple[list[Node], list[Node]]] = Factory(dict)  # its first nodes, and its last
+    inner: dict[str, Scope] = Factory(dict)  # by splice, since `splice+node` names a node too
     descriptions: dict[str, Description] = Factory(dict)
 
 

@@ -66,8 +66,8 @@ def read_dag(
     dag = Dag(path, list(dict.fromkeys(folders or (os.path.dirname(path), ""))), files or Files())
     reader, scope = _Reader(dag, faults, shortcuts), Scope()
     reader.read(path, scope, None)
-    if not dag.nodes:
-        reader.on_fault(InputError(Diagnostic("this DAG has no nodes", Location(path), code="dag-syntax")))
+    if not (dag.nodes or faults):
+        dag.warnings.append(Diagnostic("this DAG has no nodes", Location(path), "warning", "dag-empty"))
     dag.rescue_number = dag.last_rescue() if rescue else 0
     if dag.rescue_number:
         reader.read(
@@ -184,9 +184,8 @@ class _Reader:
             os.path.join(scope.directory, tokens[at["directory"]]) if "directory" in at else scope.directory
         )
         scope.splices[name] = ([], [])  # so that a fault in its file is reported once
-        self.read(
-            self.dag.find(tokens[at["file"]], directory), Scope(f"{scope.prefix}{name}+", directory), place
-        )
+        inner = scope.inner[name] = Scope(f"{scope.prefix}{name}+", directory)
+        self.read(self.dag.find(tokens[at["file"]], directory), inner, place)
         nodes = [node for node in self.dag.nodes[start:] if node.type is not NodeType.SERVICE]
         scope.splices[name] = (
             [node for node in nodes if not node.parents],
@@ -327,8 +326,12 @@ def _link(parents: list[Node], children: list[Node]) -> None:
 
 
 def _node(name: str, place: Place, scope: Scope) -> Node:
-    if name in scope.nodes:
-        return scope.nodes[name]
+    *splices, last = name.split("+")
+    within: Scope | None = scope
+    for splice in splices:
+        within = within.inner.get(splice) if within else None
+    if within and last in within.nodes:
+        return within.nodes[last]
     if name in scope.splices:
         raise fault(place, f"{name} is a splice, and this command needs a node", "dag-unknown-node")
     hint = did_you_mean(name, scope.nodes) if len(scope.nodes) < _FEW else ""

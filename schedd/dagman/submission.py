@@ -17,6 +17,7 @@ from attrs import evolve
 
 from classad.ad import spellings
 from classad.config import Config
+from classad.config.files import Files
 from classad.config.macros import names_used
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import fold
@@ -78,6 +79,8 @@ class NodeForm:
     def __init__(self, jobs: NodeJobs, node: Node, variables: Sequence[Variable], has_holes: bool) -> None:
         self.path, self.command_line = node_source(jobs.dag, node, variables)
         config, files = jobs.config.view("SUBMIT"), jobs.dag.files
+        if node.type is NodeType.SUBDAG:  # whether this computer has a condor_dagman must not matter
+            files = Files(sealed=True)
         self.reader = reader = SubmitReader(self.path, files, jobs.environ, config)
         reader.read(self.command_line)
         self.read_early = frozenset(reader.macros.used)  # by `if`, `include`, `queue`, or a later value

@@ -213,6 +213,9 @@ class _Maker:
         if index not in self._models:
             job, records = self._from_model(index, max(self.plan.starts[index], 1))
             varying = {"procid", *[f"${name}" for name in (*PER_JOB, *job.commands.batch.queue.fields)]}
+            varying |= {
+                f"${name}" for name, value in self._variables.items() if "$" in value
+            }  # as $(Process)
             alike = all(varying.isdisjoint(record.read) for record in records)
             self._models[index] = (records, varying, job.attrs if alike else None)
         return self._models[index]

@@ -25,6 +25,7 @@ SUBJECTS: Final = {
 }
 # What a run can warn of. A misspelt code would never be given, so expecting its absence would always hold.
 WARNING_CODES: Final = (
+    *("dag-empty", "dag-failed", "dag-rescue"),
     *("fits-no-machine", "self-shutdown", "stray-text", "secret-kept"),
     *("claim-refused", "draining", "memory-limit", "no-such-job", "quota-overrun", "stale-cross-slot"),
     *("after-the-end", "layout-does-not-fit", "universe-not-modelled", "unmodelled", "no-effect"),

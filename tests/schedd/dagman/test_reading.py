@@ -1,10 +1,12 @@
 import random
+import re
 import subprocess
 
 import pytest
 
 from classad import InputError
-from schedd.dagman import NodeType, reading
+from classad.config.files import Files
+from schedd.dagman import NodeType, read_dag, reading
 from tests.matchmaker.pool.damage import damaged
 from tests.schedd.dagman.rig import dag_of
 
@@ -148,3 +150,62 @@ def test_damage_gives_a_dag_or_our_own_error():
         except InputError:
             refused += 1
     assert 0 < refused < 500
+
+
+def test_a_node_of_a_splice_can_be_named():
+    x, y = dag_of('SPLICE one part.dag\nVARS one+Y a="1"\nRETRY one+X 2', part_dag=PART).nodes
+    assert (x.retries, y.variables()[0][:2]) == (2, ("a", "1"))
+
+
+PLAIN = """JOB a a.sub
+Job b b.sub
+job c c.sub
+FINAL f f.sub
+VARS a x="1" y=""
+vars b x="it's" append_to="2"
+VARS ALL_NODES x="3"
+VARS c x="4"
+RETRY a 2
+retry ALL_NODES 1
+RETRY c 3
+PARENT a CHILD b
+PARENT a b CHILD c
+Parent b Child c
+"""
+
+
+def test_the_shortcuts_read_as_the_grammar_does():
+    def read(text, shortcuts):
+        faults = []
+        try:
+            nodes = read_dag(
+                "f", Files({"text:f": text}, sealed=True), faults=faults, shortcuts=shortcuts
+            ).nodes
+        except InputError as error:
+            return error.diagnostic
+        return faults, [
+            (n.name, n.file, n.place, n.vars, n.retries, repr(n.children), repr(n.parents)) for n in nodes
+        ]
+
+    draw = random.Random(2)
+    words = [
+        *PLAIN.split(),
+        '"',
+        "'",
+        "\\",
+        "=",
+        "+",
+        "PREPEND",
+        'queue="1"',
+        "\t",
+        "\xa0",
+        "\u0663",
+        "\u017f",
+        "{",
+    ]
+    assert read(PLAIN, True)[0] == []
+    for _ in range(1000):
+        parts = re.split(r'([ "\n])', PLAIN)
+        for _ in range(2):
+            parts[draw.randrange(len(parts))] = draw.choice(words) + draw.choice(("", " "))
+        assert read("".join(parts), True) == read("".join(parts), False), "".join(parts)

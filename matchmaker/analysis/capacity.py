@@ -94,7 +94,10 @@ class IdleReport:
     def blocks(self, everything: bool = False) -> list[Block]:
         where = f"On {listed(self.machines)}" if self.machines else "In the pool"
         if not any(self.idle):
-            return [Styled(f"{where}, nothing is idle: all of {_amounts(self.total)} is in use.", "good")]
+            in_use = (
+                f"all of {_amounts(self.total)} is in use" if any(self.total) else "no slot tells its size"
+            )
+            return [Styled(f"{where}, nothing is idle: {in_use}.", "good")]
         has_gpus = bool(self.total.gpus)
         shares = [f"{self.idle.cpus:,} of {many(self.total.cpus, 'core')}"]
         shares += [f"{_gigabytes(self.idle.memory)} of {_gigabytes(self.total.memory)} GB"]
@@ -274,18 +277,17 @@ def _by_clause(situation: Situation, refusing: dict[Ad | None, list[IdlePiece]])
     slots = SlotSet([piece.slot for piece in pieces], situation.env)
     policy, unexplained = conditions.of_slots(slots), np.ones(len(pieces), np.bool_)
     found: dict[Hashable, tuple[Evidence | None, list[IdlePiece]]] = {}
-    for job in (None, *filter(None, refusing)):
-        rows = unexplained.copy() if job is None else np.array([piece.job is job for piece in pieces])
+    for job in (EMPTY, *(job for job in refusing if job is not None)):
+        rows = np.array([job is EMPTY or piece.job is job for piece in pieces], np.bool_)
         for condition in policy:
             if not (rows & unexplained).any():
                 break
-            failing = rows & unexplained & ~condition.met(job or EMPTY, slots)
-            if job is None:
-                failing &= condition.column(EMPTY, slots).truths().codes == 0
-                failing &= not slots.table.reads([condition.expr]).target
+            if job is EMPTY and slots.table.reads([condition.expr]).target:
+                continue
+            failing = rows & unexplained & ~condition.met(job, slots)
             for row in np.flatnonzero(failing).tolist():
                 if (key := (pieces[row].cause, condition.expr)) not in found:
-                    found[key] = Evidence(condition, job or EMPTY, slots, failing), []
+                    found[key] = Evidence(condition, job, slots, failing), []
                 found[key][1].append(pieces[row])
             unexplained &= ~failing
     for row in np.flatnonzero(unexplained).tolist():

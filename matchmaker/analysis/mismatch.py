@@ -182,10 +182,14 @@ def _no_room(situation: Situation, job: Ad, fitting: Mask) -> Answer:
     names = [slots.name(row) for row in np.flatnonzero(fitting).tolist()]
     used = [name for name in names if name in situation.divided]
     if not used:
-        text = (
-            f"cannot start: it fits {listed(names, 2)}, but the consumption policy there leaves it no share"
-        )
-        return Answer(Verdict.SLOT_REQUIREMENTS, text, topic="consumption")
+        if any("consumptioncpus" in situation.published[name] for name in names):
+            problem = "the consumption policy there leaves it no share"
+        else:
+            problem = (
+                "not for the negotiator, which works out parts of START, such as eval(), before it has a job"
+            )
+        text = f"cannot start: it fits {listed(names, 2)}, but {problem}"
+        return Answer(Verdict.SLOT_REQUIREMENTS, text, topic=problem)
     where = used[0] if len(used) == 1 else f"{len(used):,} slots"
     shortage = _shortage([situation.published[name] for name in used], job, situation.env)
     in_use = np.fromiter(map(set(used).__contains__, situation.published), np.bool_)

@@ -47,9 +47,9 @@ _GIST: Final = {
     Verdict.DAG_WAITS: "waiting for their nodes",
 }
 
-# What is true of all the jobs of a group whose own sentences differ. The topic may fill it in.
+# What is true of all the jobs of a group whose own sentences differ.
 _IN_GENERAL: Final = {
-    Verdict.HELD: "is held with code {}",
+    Verdict.HELD: "is held",
     Verdict.JOB_REQUIREMENTS: "matches no slot, by its own Requirements",
     Verdict.SLOT_REQUIREMENTS: "is refused by every slot that it accepts",
     Verdict.NEEDS_DRAINING: "fits a partitionable slot only once jobs there end",
@@ -85,7 +85,7 @@ class _Group:
         subject = f"Job {named} (like {listed(others) if more < 3 else f'{more:,} more'})"
         if not self._has_one_predicate:
             usual = f"is {_GIST.get(first.verdict, first.verdict.value)}"
-            return f"{subject} {_IN_GENERAL.get(first.verdict, usual).format(first.topic)}."
+            return f"{subject} {_IN_GENERAL.get(first.verdict, usual)}."
         is_one_slot = len({slot for answer in self.answers for slot in answer.slots}) == 1
         return first.sentence(subject) if is_one_slot else f"{subject} {first.predicate}."
 

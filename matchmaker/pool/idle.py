@@ -30,7 +30,7 @@ from classad.columns.table import REQUIREMENTS
 from classad.evaluate import Env, attribute, evaluate
 from classad.match import accepts
 from classad.references import reads, reads_through
-from classad.syntax.nodes import Expr
+from classad.syntax.nodes import Expr, clauses
 from classad.values import as_int, as_str, fold, is_true
 from matchmaker.negotiator import Reason
 from matchmaker.pool.pool import Pool
@@ -308,7 +308,7 @@ class _Market:
         if (refused := waiting & fitting & self._wanted[row] & ~self._willing[row]).any():
             job = self._jobs[int(refused.argmax())]
             return IdleCause.PILOT_END if _is_too_late(slot, job) else IdleCause.START, "", job
-        if slot.get("state") == "Owner" or attribute(slot, "start", None, env) is False:
+        if slot.get("state") == "Owner" or _refuses_every_job(slot, env):
             return IdleCause.PILOT_END if _is_too_late(slot, None) else IdleCause.START, "", None
         too_large = (self._unplaced > 0) & ~fitting
         if free.is_divisible and too_large.any() and (kept_out := too_large & self._when_empty[row]).any():
@@ -329,6 +329,17 @@ def _accepting(judges: Sequence[Ad], others: Sequence[Ad], env: Env) -> Mask:
         return np.array([table.where(REQUIREMENTS, my=judge) for judge in judges])
     table = Table(judges, env)
     return np.array([table.where(REQUIREMENTS, target=other) for other in others]).T
+
+
+def _refuses_every_job(slot: Ad, env: Env) -> bool:
+    """By a clause that reads nothing of a job."""
+    policy = [
+        clause for key in ("start", "requirements") if key in slot for clause in clauses(slot.flat()[key])
+    ]
+    return any(
+        not is_true(evaluate(clause, slot, None, env)) and not reads_through([clause], slot).target
+        for clause in policy
+    )
 
 
 def _is_too_late(slot: Ad, job: Ad | None) -> bool:

@@ -32,6 +32,7 @@ def cores(slots, *jobs, config=""):
         (pslot("a", Memory=0), None, {"stranded": 8}),
         (pslot("a", Memory=500), {}, {"stranded": 8}),
         (pslot("a", memory=500), {}, {"no-demand": 8}),
+        (pslot("a", Start="!isUndefined(TARGET.Project)"), None, {"no-demand": 8}),
         (pslot("a", Start="false"), None, {"start": 8}),
         (pslot("a", Start='Owner == "bo"'), None, {"no-demand": 8}),
         (pslot("a", Start='Owner == "bo"'), {}, {"start": 8}),

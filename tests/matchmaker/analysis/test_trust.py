@@ -148,3 +148,8 @@ def test_a_submit_file_meets_the_schedds_limits():
     assert submitted(slots, "", "MAX_JOBS_PER_OWNER = 2", 3)["1.0"].verdict is Verdict.SUBMIT_REFUSED
     late = submitted(slots, "max_materialize = 2", count=3)
     assert [late[f"1.{proc}"].verdict for proc in range(3)] == ["starts", "starts", "schedd-limit"]
+
+
+def test_a_policy_that_the_negotiator_works_out_with_no_job():
+    answer = asked([slot("a", Start='eval("TARGET.RequestCpus") == 1')], job())
+    assert answer.verdict is Verdict.SLOT_REQUIREMENTS and "eval()" in answer.summary

@@ -11,7 +11,8 @@ from __future__ import annotations
 import json
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import count
 from typing import TYPE_CHECKING, Any, Final
@@ -75,34 +76,48 @@ def _pack(rows: Sequence[Version], first_keys: tuple[str, ...], secrets: Secrets
     base_rows = [
         (names[tuple(ad.names.values())], base_keys[tuple(ad.attrs)], *ad.attrs.values()) for ad in shared
     ]
-    block = [list(names), list(base_keys), base_rows, keys, list(map(_with_twins, tables)), shape_of, base_of]
-    text = json.dumps(block, default=_as_json, separators=(",", ":"), check_circular=False)
-    return zlib.compress(text.encode("ascii"), 1)
+    parts = [
+        *map(_encoded, (list(names), list(base_keys), base_rows, keys)),
+        _listed(map(_encoded_table, tables)),
+        *map(_encoded, (shape_of, base_of)),
+    ]
+    return zlib.compress(_listed(parts), 1)
 
 
-def _is_of_one_type(*columns: _Column) -> bool:
-    """`==` does not tell 1 from 1.0 or true, nor 0.0 from -0.0."""
-    types = set().union(*[map(type, column) for column in columns])
-    if len(types.intersection(_NUMBERS)) > 1:
-        return False
-    return (
-        float not in types or len({repr(value) for column in columns for value in column if value == 0}) < 2
-    )
+def _encoded(part: object) -> bytes:
+    """orjson is seven times as fast, but it cannot write all values.
+
+    It refuses a byte that is no UTF-8 and an id beyond 64 bits, and writes null for an infinity or a NaN.
+    """
+    import orjson  # it takes 5 ms, which a reader is spared
+
+    with suppress(orjson.JSONEncodeError):
+        text = orjson.dumps(part, _as_json)
+        if b"null," not in text and b"null]" not in text:
+            return text
+    return json.dumps(part, default=_as_json, separators=(",", ":"), check_circular=False).encode("ascii")
+
+
+def _listed(texts: Iterable[bytes]) -> bytes:
+    return b"[%b]" % b",".join(texts)
 
 
 def _shortened(column: _Column) -> _Column:
     first = column[0]
-    is_constant = column[-1] == first and column.count(first) == len(column)
-    return column[:1] if is_constant and (type(first) not in _NUMBERS or _is_of_one_type(column)) else column
+    if column[-1] != first or column.count(first) != len(column):
+        return column
+    # `==` does not tell 1 from 1.0 or true, nor 0.0 from -0.0.
+    is_constant = type(first) not in _NUMBERS or _encoded(column) == _encoded([first] * len(column))
+    return column[:1] if is_constant else column
 
 
-def _with_twins(table: list[_Column]) -> list[_Column | int]:
-    seen: dict[_Column, int] = {}
-    twins = [seen.setdefault(column, at) if len(column) > 1 else at for at, column in enumerate(table)]
-    return [
-        twin if twin != at and _is_of_one_type(column, table[twin]) else column
-        for at, (column, twin) in enumerate(zip(table, twins, strict=True))
-    ]
+def _encoded_table(table: list[_Column]) -> bytes:
+    texts, first_with = [], dict[bytes, int]()
+    for at, column in enumerate(table):
+        text = b"[null]" if column == (None,) else _encoded(column)
+        twin = first_with.setdefault(text, at)
+        texts.append(text if twin == at else b"%d" % twin)
+    return _listed(texts)
 
 
 def _without_secrets(

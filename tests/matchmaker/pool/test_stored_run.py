@@ -1,10 +1,12 @@
 import json
+import math
 import re
 import shutil
 import sqlite3
 import subprocess
 import zlib
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -187,6 +189,13 @@ def test_packed_ads_come_back_the_same():
         *(Ad.of({"A": a, "B": b, "C": a, "D": 0}) for a, b in ((1, 1.0), (0, False), (2, 2))),
     ]
     assert list(map(write_old, unpack(pack(ads)))) == list(map(write_old, ads))
+
+
+def test_a_column_keeps_values_that_python_calls_equal_or_json_lacks():
+    values = [0, 0.0, -0.0, False, 1e22, math.inf, -math.inf, math.nan, "\udce9", "é", "null,", 2**63 - 1]
+    for one, other in product(values, repeat=2):
+        ads = [Ad({"a": one, "b": other}), Ad({"a": other, "b": one}), Ad({"a": one, "b": one})]
+        assert [repr(ad.attrs) for ad in unpack(pack(ads))] == [repr(ad.attrs) for ad in ads]
 
 
 def test_the_summary_adds_up(tmp_path, matchmaker):

@@ -142,8 +142,8 @@ class DagLint:
         shapes = family.shapes(_is_free)
         for nodes in shapes[:MAX_SHAPES]:
             for found in self._as_submit_file(family, nodes[0]):
-                at = found.location or Location("")
-                if not (found.code in _FROM_UNSET and (at.file, at.line) in lines):
+                place = found.location or Location("")
+                if not (found.code in _FROM_UNSET and (place.file, place.line) in lines):
                     note = Diagnostic(_for(nodes, nodes[0]).strip(), nodes[0].location, "note")
                     yield placed(nodes[0], evolve(found, notes=(*found.notes, note)))
         if len(shapes) > MAX_SHAPES:

@@ -116,7 +116,12 @@ class DrawnDag:
         facts = {"DAGNodeName": call.node.name, "Script": script.words[0], "ScriptType": when}
         ad = Ad.of({**facts, "Retry": call.retry, "Return": call.result})
         drawn, loop, pending = Draws(self._scripts, self._env(call, when))(ad), self._pool.loop, [ended]
-        loop.call(loop.now + drawn.runtime, EXIT, lambda _: pending and ended(drawn.exit_code), call.manager)
+
+        def end(manager: DagmanJob) -> None:
+            if pending:
+                ended(drawn.exit_code)
+
+        loop.call(loop.now + drawn.runtime, EXIT, end, call.manager)
         return pending.clear
 
     def write_rescue(self, path: str, text: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from typing import Final
+from typing import Any, Final
 
 from attrs import evolve, frozen
 
@@ -105,7 +105,9 @@ class DagmanArguments:
 
     def applied(self, settings: DagmanSettings) -> DagmanSettings:
         try:
-            numbers = {field: int(text) for name, field in NUMBER_OPTIONS.items() for text in self.all(name)}
+            numbers: dict[str, Any] = {
+                field: int(text) for name, field in NUMBER_OPTIONS.items() for text in self.all(name)
+            }
         except ValueError as error:
             raise InputError(f"DAGMan's options need whole numbers: {error}") from None
         always = "AlwaysRunPost" in self or (settings.always_run_post and "DontAlwaysRunPost" not in self)

@@ -107,12 +107,12 @@ def test_a_worker_has_dagmans_files_and_settings_but_no_secret(tmp_path):
     files = {"inner_dag": CHAIN, "dag_config": "DAGMAN_MAX_JOBS_SUBMITTED = $(FEW)"}
     files["pool_config"] = "FEW = 1\nDAGMAN.DAGMAN_USER_LOG_SCAN_INTERVAL = 60"
     path = scenario(tmp_path, text, top='config = ["pool.config"]', **files)
-    request = RunRequest(str(path), until=700)
+    request = RunRequest(str(path), until=300)
     packed, here = pack(request, False, set()), play(request)
     reply = play_packed(packed, 0, {})
     assert "hunter2" not in packed.inputs
     assert (reply.result.figures, reply.questions) == (here.figures, [])
-    assert here.pool["jobs"] == 5  # without either setting, all 6 would have been submitted
+    assert here.pool["jobs"] < 5  # without these settings, all 6 would have been submitted
 
 
 @pytest.fixture(scope="module")

@@ -253,7 +253,7 @@ def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
     table = _COMMON | _of_probes(settings.probes)
     known = set(map(fold, table))
     copied = {"globaljobid": "GlobalJobId", **settings.job_attrs}
-    table |= {name: partial(_from_job, key) for key, name in copied.items() if key not in known}
+    table |= {name: partial(from_job, key) for key, name in copied.items() if key not in known}
     for index, resource in enumerate(settings.resources):
         table |= _of_resource(index, resource)
     for key, name in settings.latches.items():
@@ -292,9 +292,13 @@ def _available(which: str, index: int, slot: Slot) -> Expr:
     return nodes.List(tuple(nodes.Reference(device.attribute) for device in getattr(slot, which)[index]))
 
 
-def _from_job(key: str, slot: Slot) -> Expr | None:
+def shown_job(slot: Slot) -> Ad:
     """A claim's first job shows only as it starts, which is after the slot's leftovers have been claimed."""
-    return slot.claim.job.ad.get(key) if slot.claim.activations else None
+    return slot.claim.job.ad if slot.claim.activations else EMPTY
+
+
+def from_job(key: str, slot: Slot) -> Expr | None:
+    return shown_job(slot).get(key)
 
 
 def _latch(name: str, part: int, slot: Slot) -> int | None:

@@ -12,7 +12,7 @@ one is `sampled`: all its slots get a version at each change, and must be given 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, Final
 
@@ -45,6 +45,7 @@ _STEADY_FIELDS: Final = (
     "machine.facts.",
 )
 _STEADY_KEYS: Final = (
+    "~totalslotdisk",
     "~drain",
     "~keyboardidle",
     "~consoleidle",
@@ -54,6 +55,8 @@ _STEADY_KEYS: Final = (
     "~preempting",
     "&",
 )
+# Whether a slot has these follows from what its layout is chosen by.
+_OF_AN_OCCASION: Final = ("draining", "drainingrequestid", "drainreason", "preemptingrank")
 
 
 def _total(seconds: str, counts_while: str) -> str:
@@ -112,6 +115,7 @@ class _Layout:
         self.base, self.names = dict(base), names
         self.paths: dict[str, str] = {}
         self.calls: dict[str, Callable[[Slot], Any]] = {}
+        self.of_the_job: list[str] = []  # the keys of attributes that are copied from it
         self.is_sampled = False
         self.annex: _Layout | None = None
 
@@ -122,11 +126,17 @@ class _Layout:
                 self.paths[field] = field[1:]
 
     def finish(self, more_keys: Iterable[str] = ()) -> None:
-        self.keys = (*self.paths, *self.calls, *more_keys)
+        self.keys = (*self.paths, *self.calls, *self.of_the_job, *more_keys)
         self.read, self.getters = attrgetter(*self.paths.values()), tuple(self.calls.values())
 
     def values(self, slot: Slot) -> tuple[Any, ...]:
-        return (*self.read(slot), *[get(slot) for get in self.getters], *map(slot.times.get, _PHASES))
+        job = publish.shown_job(slot)
+        return (
+            *self.read(slot),
+            *[get(slot) for get in self.getters],
+            *map(job.attrs.get, self.of_the_job, map(job.base.get, self.of_the_job)),
+            *map(slot.times.get, _PHASES),
+        )
 
 
 def _machine_layout(getters: Mapping[str, Getter]) -> _Layout:
@@ -143,7 +153,7 @@ def _machine_layout(getters: Mapping[str, Getter]) -> _Layout:
 
 
 def _slot_layout(slot: Slot, shared: _Layout) -> _Layout:
-    """For the slots that have this one's configuration and phase, and a claim or none as it has."""
+    """For the slots that have this one's configuration and phase, and claims and a drain as it has."""
     form, job_attrs = slot.slot_config.published_ad, {"globaljobid", *slot.slot_config.settings.job_attrs}
     layout = _Layout(form.base.attrs, form.base.names)
     for key, text in _OF_A_SLOT.items():
@@ -161,9 +171,11 @@ def _slot_layout(slot: Slot, shared: _Layout) -> _Layout:
                 layout.paths[key] = getter
         elif key in _OF_A_MACHINE or key in shared.calls:
             layout.add_formula(key, f"@shared.{key}", {})
-        elif key in job_attrs:
+        elif isinstance(getter, partial) and getter.func is publish.from_job:
             if slot.is_claimed:
-                layout.calls[key] = getter
+                layout.of_the_job.append(key)
+        elif key in _OF_AN_OCCASION and getter(slot) is None:
+            continue
         elif key.startswith("child") and slot.family:
             of_each = key.removeprefix("child")
             if of_each in slot.slot_config.child.published_ad.getters and of_each not in job_attrs:
@@ -285,14 +297,21 @@ class SlotVersions:
             self._sample(machine)
 
     def _add_slot(self, second: int, id: int, slot: Slot, group: _Group) -> None:
-        alike = (slot.slot_config, slot.phase, slot.claim is NO_CLAIM, slot.waiting is NO_CLAIM)
+        machine = slot.machine
+        alike = (
+            slot.slot_config,
+            slot.phase,
+            slot.claim is NO_CLAIM,
+            slot.waiting is NO_CLAIM,
+            not machine.drain,
+        )
         layout = self._layouts.get(alike) or keep(self._layouts, alike, _slot_layout(slot, group.layout))
         is_sampled, annex = layout.is_sampled, layout.annex
         if annex is None:
             values = layout.values(slot)
         else:
             if group.steady.get(id) != (
-                under := (layout, slot.entered_activity, slot.entered_state, slot.machine.reconfigurations)
+                under := (layout, slot.entered_activity, slot.entered_state, machine.reconfigurations)
             ):
                 group.steady[id] = under
                 self.versions.append(
@@ -302,7 +321,7 @@ class SlotVersions:
             values = (*annex.read(slot), *[get(slot) for get in annex.getters])
         keys = layout.keys
         if is_sampled or slot.slot_config.settings.slot_attrs:
-            copies, clocks, moves = slot.machine.cross.copies_of(slot)
+            copies, clocks, moves = machine.cross.copies_of(slot)
             keys = _with_copies(keys, tuple(copies), clocks)
             values += tuple(copies.values())
             if moves or is_sampled:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Final, TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ KeyTest: TypeAlias = Callable[[frozenset[str]], bool]
 
 _MANY_CLAUSES: Final = 64  # beyond this, one that few rows have is not worth a pass over the whole table
 _MAX_PATH: Final = 3
+_version: Final = attrgetter("version")
 _clauses: Final = lru_cache(maxsize=4096, typed=True)(clauses)
 
 
@@ -147,8 +149,12 @@ class Filter:
     def _follow_table(self) -> None:
         terms = self._terms
         terms.sync()
-        if self._epoch != terms.epoch or any(source.version > self._version for source in self._sources):
+        if self._epoch != terms.epoch:
             self._plan()
+        elif self._version != terms.storage.version:
+            if max(map(_version, self._sources), default=-1) > self._version:
+                self._plan()
+            self._version = terms.storage.version
 
     def _among(self, bits: int) -> int:
         parts = self._parts

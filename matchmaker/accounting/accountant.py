@@ -64,6 +64,7 @@ class Accountant:
         """`userprio` is what `condor_userprio -long` prints. Its priorities count as those of `now`."""
         config, self.now = config.view("NEGOTIATOR"), now
         self.changes = 0  # of usage, or by command
+        self.edits = 0  # of a factor, a ceiling or a floor
         self.groups = Groups(config)
         self.accounts = _Accounts(self._open)
         self._config = config
@@ -115,6 +116,7 @@ class Accountant:
         if "@" not in name and name not in self.accounts:
             return  # a group that this configuration does not have
         account = self.accounts[name]
+        self.edits += 1
         if (factor := as_float(value("priorityfactor"))) >= MIN_FACTOR:
             account.factor = factor
         account.priority = max(MIN_PRIORITY, as_float(value("priority")) / account.factor)
@@ -130,6 +132,7 @@ class Accountant:
         self._settle(account)
         self.changes += 1
         if factor is not None:
+            self.edits += 1
             account.factor = max(MIN_FACTOR, factor)
         if priority is not None:
             account.priority = max(MIN_PRIORITY, priority)

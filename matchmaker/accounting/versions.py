@@ -59,6 +59,7 @@ _GROUP_KEYS: Final = (*_KEYS, *_OF_A_CYCLE, _BELOW)
 _read_the_rest: Final = attrgetter(
     "factor", *[field.name for field in fields(Account) if field.name not in _FIELDS]
 )
+_usage: Final = attrgetter("usage")
 
 
 class AccountVersions:
@@ -68,48 +69,54 @@ class AccountVersions:
         self._groups: list[Group] = []
         self._names: dict[str, str] = {}
         self._layouts: dict[tuple[str, ...], tuple[tuple[str, ...], list[str]]] = {}
-        self._order: list[Account] = []
-        self._taken: dict[int, tuple[Any, ...]] = {}  # the latest annex, by the id of its account
-        self._reported: dict[int, tuple[Any, ...]] = {}  # the other fields, as of each report
+        self._listed_at: tuple[int, int] | None = None  # the numbers of accounts and of edits
+        # Each of these by the id of an account:
+        self._submitters: dict[int, Account] = {}
+        self._subtrees: dict[int, list[Account]] = {}  # a group's own account is the first
+        self._taken: dict[int, tuple[Any, ...]] = {}  # the latest annex
+        self._reported: dict[int, tuple[Any, ...]] = {}  # the other fields, as of its report
 
-    def take(self, second: int) -> Iterator[Version]:
-        """Of the accounts that have changed since the last call. A change settles an account."""
-        accountant, groups, taken = self._accountant, self._accountant.groups.all, self._taken
-        is_new = groups is not self._groups or len(self._order) != len(accountant.accounts)
+    def take(self, second: int, versions: list[Version]) -> None:
+        """Add those of the accounts that have changed since the last call. A change settles an account."""
+        accountant, taken = self._accountant, self._taken
+        listed_at = (len(accountant.accounts), accountant.edits)
+        is_new = accountant.groups.all is not self._groups or listed_at != self._listed_at
         if is_new:
-            yield from self._list_anew(second)
-        now, last_group = accountant.now, len(groups)
-        for number, account in enumerate(self._order, 1):
-            if account.since != now and number > last_group and not is_new:
-                continue
-            id = number * MEMBER
-            rest = _read_the_rest(account)
-            if rest != self._reported.get(id):
-                self._reported[id], report = rest, accountant.report(account, number)
-                keys, names = self._layouts.get(spelt := tuple(report)) or self._layout(spelt)
-                yield second, id, keys, tuple(map(report.get, names)), self._base, self._names
-            keys, values = (_KEYS, _read(account)) if number > last_group else self._of_group(account)
-            if values != taken.get(id):
+            self._listed_at = listed_at
+            versions += self._list_anew(second)
+        for id, subtree in self._subtrees.items():
+            if (values := (*_read_group(subtree[0]), sum(map(_usage, subtree)))) != taken.get(id):
                 taken[id] = values
-                yield second, id + ANNEX, keys, values, EMPTY.base, EMPTY.names
-
-    def _of_group(self, account: Account) -> tuple[tuple[str, ...], tuple[Any, ...]]:
-        group, usage = account.group, self._accountant.usage
-        below = sum([usage(each.name) for each in group.subtree()]) if group.children else account.usage
-        return _GROUP_KEYS, (*_read_group(account), below)
+                versions.append((second, id + ANNEX, _GROUP_KEYS, values, EMPTY.base, EMPTY.names))
+        now = accountant.now
+        for id, account in self._submitters.items():
+            if (account.since == now or is_new) and (values := _read(account)) != taken.get(id):
+                taken[id] = values
+                versions.append((second, id + ANNEX, _KEYS, values, EMPTY.base, EMPTY.names))
 
     def _list_anew(self, second: int) -> Iterator[Version]:
         """An account's id is its place in the list."""
-        accountant, earlier = self._accountant, self._order
-        self._order = accountant.listed()
+        accountant, earlier = self._accountant, [*self._subtrees, *self._submitters]
         if accountant.groups.all is not self._groups:
             formulas = {f"={key}": formula(text) for key, text in _FORMULAS.items()}
             self._groups, self._base = accountant.groups.all, {**formulas, "@halflife": accountant.halflife}
             self._taken.clear()
             self._reported.clear()
-        for number in range(len(self._order) + 1, len(earlier) + 1):
-            yield second, number * MEMBER, *GONE
-            yield second, number * MEMBER + ANNEX, *GONE
+        self._subtrees, self._submitters = {}, {}
+        listed = accountant.listed()
+        for number, account in enumerate(listed, 1):
+            id = number * MEMBER
+            if number > len(self._groups):
+                self._submitters[id] = account
+            else:
+                self._subtrees[id] = [accountant.accounts[each.name] for each in account.group.subtree()]
+            if (rest := _read_the_rest(account)) != self._reported.get(id):
+                self._reported[id], report = rest, accountant.report(account, number)
+                keys, names = self._layouts.get(spelt := tuple(report)) or self._layout(spelt)
+                yield second, id, keys, tuple(map(report.get, names)), self._base, self._names
+        for id in earlier[len(listed) :]:
+            yield second, id, *GONE
+            yield second, id + ANNEX, *GONE
 
     def _layout(self, spelt: tuple[str, ...]) -> tuple[tuple[str, ...], list[str]]:
         self._names.update(spellings(*spelt))

@@ -190,12 +190,13 @@ class Candidates:
     def _confirmer(self, family_view: FamilyView, autocluster: Autocluster, job: Ad) -> Callable[[int], bool]:
         """A shortlisted row nearly always matches. Once one does not, all are judged together."""
         matching: Mask | None = None
+        sized = self.requests.with_sizes_worked_out(autocluster, job)
 
         def confirms(row: int) -> bool:
             nonlocal matching
             if matching is not None:
                 return bool(matching[row])
-            if family_view.rest_holds(row, job):
+            if family_view.rest_holds(row, sized):
                 return True
             matching = self.view(autocluster, job).matching
             return False

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from weakref import WeakKeyDictionary
 
-from classad.ad import Ad
+from classad.ad import Ad, Attributes
 from classad.evaluate import attribute
+from classad.references import reads_through
 from classad.syntax.nodes import Node
 from classad.values import as_str
 from matchmaker.accounting.quotas import Group
 from matchmaker.negotiator.flattening import flattened, is_affected
 from matchmaker.negotiator.significant import SignificantAttributes
 from matchmaker.negotiator.slots import Slots
-from schedd.autocluster import Autocluster, AutoclusterFamily
+from matchmaker.negotiator.submitter_attributes import SUPPLIED
+from schedd.autocluster import SIZE_KEYS, Autocluster, AutoclusterFamily
 
 
 class RequestAds:
@@ -20,6 +22,7 @@ class RequestAds:
         self._slots, self._significant = slots, significant
         self._ads: dict[Autocluster, Ad] = {}  # of this cycle
         self._flattened = WeakKeyDictionary[AutoclusterFamily, bool]()
+        self._sizes = WeakKeyDictionary[Autocluster, Attributes]()
 
     def begin_cycle(self) -> None:
         self._ads.clear()
@@ -53,6 +56,17 @@ class RequestAds:
         keys = self._significant.figures(autocluster.family)
         return self._slots.submitters.request(self.plain(autocluster), keys, submitter, group)
 
+    def with_sizes_worked_out(self, autocluster: Autocluster, job: Ad) -> Ad:
+        """For judging slots one by one: the default RequestDisk is a formula, and both sides read it."""
+        if (sizes := self._sizes.get(autocluster)) is None:
+            sizes = self._sizes[autocluster] = {}
+            for key in SIZE_KEYS:
+                if isinstance(expr := job.get(key), Node) and _follows_from(expr, self.plain(autocluster)):
+                    value = attribute(job, key, None, self._slots.env)
+                    if type(value) is int or type(value) is float:
+                        sizes[key] = value
+        return Ad(job.attrs | sizes, job.base, job.names) if sizes else job
+
     def to_preempt(self, job: Ad, submitter: str, group: Group | None) -> Ad:
         """With the figures that preemption reads too."""
         return self._slots.submitters.request(job, self._significant.figures_to_preempt, submitter, group)
@@ -60,3 +74,9 @@ class RequestAds:
     def fixed_limits(self, job: Ad) -> str:
         """The job's ConcurrencyLimits, unless they depend on the slot."""
         return as_str(attribute(job, "concurrencylimits", None, self._slots.env))
+
+
+def _follows_from(expr: Node, job: Ad) -> bool:
+    """Whether it is the same for every slot and submitter, and at any time."""
+    found = reads_through([expr], job)
+    return not (found.target or found.clock or found.random or found.unknown or found.my & SUPPLIED)

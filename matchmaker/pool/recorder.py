@@ -72,12 +72,18 @@ class Recorder:
             if schedd.altered:
                 schedd.take(second, self._jobs, self._history)
         accountant = cycles.accountant
-        negotiated = (accountant.now, cycles.next, accountant.changes, len(accountant.accounts))
+        negotiated = (
+            accountant.now,
+            cycles.next,
+            accountant.changes,
+            accountant.edits,
+            len(accountant.accounts),
+        )
         if negotiated != self._negotiated:
             self._negotiated = negotiated
             clock = (accountant.now, cycles.last, cycles.interval, cycles.next == math.inf)
             self._userprio.append((second, 0, _CLOCK_KEYS, clock, self._clock_base, EMPTY.names))
-            self._userprio += self._accounts.take(second)
+            self._accounts.take(second, self._userprio)
         if cycles.collector.silent != self._unheard:
             self._note_silences(second)
 

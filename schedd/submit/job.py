@@ -178,7 +178,10 @@ class JobBuilder:
         if not isinstance(expr, Node):
             return UNDEFINED if expr is None else expr
         ad = Ad(self.attrs, self.base)
-        self._read |= reads_through([Reference(name)], ad).my | {"$submit_time"}
+        found = reads_through([Reference(name)], ad)
+        self._read |= found.my
+        if found.clock or found.unknown:
+            self._read.add("$submit_time")
         return attribute(ad, fold(name), None, Env(int(self.live["submit_time"])))
 
     def string(self, name: str) -> str:

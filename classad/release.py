@@ -1,3 +1,3 @@
 """This release's number. It stands here because asking the package's metadata takes 30 ms."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from matchmaker.lint import lint
@@ -79,7 +79,7 @@ def routes_of_starts(start, layout, submissions):
 def test_no_job_starts_where_start_refuses_it():
     routes = Counter()
 
-    @settings(max_examples=50, phases=["generate"])
+    @settings(max_examples=50, phases=[Phase.generate])
     @given(cases)
     def holds(case):
         routes.update(routes_of_starts(*case))

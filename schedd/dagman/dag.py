@@ -14,6 +14,7 @@ from classad.diagnostics import Diagnostic, Location
 from schedd.dagman.statements import Description, Place, fault, location
 from schedd.submit.reading import Variable
 
+MAX_VARIABLES: Final = 1_000  # of one node
 MAX_RESCUE: Final = 100  # the last rescue file is written over
 
 When: TypeAlias = Literal["PRE", "POST", "HOLD"]
@@ -46,7 +47,7 @@ class Node:
     directory: str
     parents: list[Node]
     children: list[Node]
-    vars: tuple[VarsCommand, ...] = ()
+    vars: list[VarsCommand] = Factory(list)
     is_noop: bool = False
     is_done: bool = False
     scripts: dict[When, Script] | None = None
@@ -71,6 +72,10 @@ class Node:
     def script(self, when: When) -> Script | None:
         return self.scripts.get(when) if self.scripts else None
 
+    def set_script(self, when: When, script: Script) -> None:
+        self.scripts = self.scripts or {}
+        self.scripts[when] = script
+
     def variables(self, append_by_default: bool = False) -> list[Variable]:
         """A name that is set again takes the new value, and stays where it was placed."""
         found: dict[str, Variable] = {}
@@ -79,6 +84,8 @@ class Node:
                 is_appended = placement == "APPEND" if placement else append_by_default
                 earlier = found.get(name)
                 found[name] = Variable(name, value, earlier.is_appended if earlier else is_appended, place)
+        if len(found) > MAX_VARIABLES:
+            raise fault(self.place, f"node {self.name} has more than {MAX_VARIABLES:,} variables")
         return list(found.values())
 
 
@@ -92,6 +99,11 @@ class Scope:
     splices: dict[str, tuple[list[Node], list[Node]]] = Factory(dict)  # its first nodes, and its last
     inner: dict[str, Scope] = Factory(dict)  # by splice, since `splice+node` names a node too
     descriptions: dict[str, Description] = Factory(dict)
+
+    def give_descriptions(self) -> None:
+        """Once all is read, to the nodes that name one."""
+        for node in self.nodes.values() if self.descriptions else ():
+            node.file = self.descriptions.get(node.file, node.file)
 
 
 @define(eq=False)

@@ -31,12 +31,13 @@ from schedd.dagman.statements import (
 MAX_NODES: Final = 1_000_000
 MAX_NESTING: Final = 50  # splices, included files and sub-DAGs inside one another
 MAX_FILES: Final = 100_000  # readings of a file, for one DAG
-MAX_COMMANDS: Final = 20_000_000  # lines; one that names many nodes counts for each
+MAX_COMMANDS: Final = 10_000_000  # lines; one that names many nodes counts for each
 MAX_FAULTS: Final = 50
 _FIRST: Final = frozenset(
     {"JOB", "FINAL", "SERVICE", "PROVISIONER", "SUBDAG", "SPLICE", "SUBMIT_DESCRIPTION"}
 )
 _TYPES: Final = {**NodeType.__members__, "PROVISIONER": NodeType.SERVICE}
+_UNLINKED: Final = frozenset({NodeType.FINAL, NodeType.SERVICE})
 _FEW: Final = 2_000  # names among which to look for a misspelt one
 
 
@@ -66,6 +67,7 @@ def read_dag(
     dag = Dag(path, list(dict.fromkeys(folders or (os.path.dirname(path), ""))), files or Files())
     reader, scope = _Reader(dag, faults, shortcuts), Scope()
     reader.read(path, scope, None)
+    scope.give_descriptions()
     if not (dag.nodes or faults):
         dag.warnings.append(Diagnostic("this DAG has no nodes", Location(path), "warning", "dag-empty"))
     dag.rescue_number = dag.last_rescue() if rescue else 0
@@ -105,19 +107,16 @@ class _Reader:
         if self._files > MAX_FILES:
             raise TooLarge(f"the DAG takes in more than {MAX_FILES:,} files", where)
         self._open.append(os.path.normpath(path))
-        self._count(text.count("\n"), where)
+        self._count(text.count("\n"), named_at or (path, 0, ""))
         self._obey(numbered(text), path, scope)
         if len(self.dag.nodes) > MAX_NODES:
             raise TooLarge(f"the DAG has more than {MAX_NODES:,} nodes", self.dag.nodes[MAX_NODES].location)
-        if scope.descriptions:
-            for node in scope.nodes.values():
-                node.file = scope.descriptions.get(node.file, node.file)
         self._open.pop()
 
-    def _count(self, commands: int, where: Location) -> None:
+    def _count(self, commands: int, place: Place) -> None:
         self._commands += commands
         if self._commands > MAX_COMMANDS:
-            raise TooLarge(f"the DAG has more than {MAX_COMMANDS:,} lines and dependencies", where)
+            raise TooLarge(f"the DAG has more than {MAX_COMMANDS:,} lines and dependencies", location(place))
 
     def _obey(self, lines: Lines, path: str, scope: Scope) -> None:
         later: list[Place] = []
@@ -129,7 +128,7 @@ class _Reader:
                 self._apply(place, lines, scope)
             else:
                 later.append(place)
-        for place in apply_plain_commands(later, scope.nodes) if self._shortcuts else later:
+        for place in apply_plain_commands(later, scope) if self._shortcuts else later:
             self._apply(place, lines, scope)
 
     def _apply(self, place: Place, lines: Lines, scope: Scope) -> None:
@@ -186,6 +185,7 @@ class _Reader:
         scope.splices[name] = ([], [])  # so that a fault in its file is reported once
         inner = scope.inner[name] = Scope(f"{scope.prefix}{name}+", directory)
         self.read(self.dag.find(tokens[at["file"]], directory), inner, place)
+        inner.give_descriptions()
         nodes = [node for node in self.dag.nodes[start:] if node.type is not NodeType.SERVICE]
         scope.splices[name] = (
             [node for node in nodes if not node.parents],
@@ -210,15 +210,16 @@ class _Reader:
 
     def _ends(self, names: list[str], end: int, place: Place, scope: Scope) -> list[Node]:
         """The nodes that these names stand for. A splice stands for its first or last ones."""
-        if len(names) == 1 and (node := scope.nodes.get(names[0])) and node.type is NodeType.JOB:
-            return [node]
         nodes: list[Node] = []
         for name in names:
-            nodes += scope.splices[name][end] if name in scope.splices else [_node(name, place, scope)]
+            if node := scope.nodes.get(name):
+                nodes.append(node)
+            else:
+                nodes += scope.splices[name][end] if name in scope.splices else [_node(name, place, scope)]
         for node in nodes:
-            if node.type in (NodeType.FINAL, NodeType.SERVICE):
+            if node.type in _UNLINKED:
                 raise fault(place, f"{node.name} is a {node.type} node, which has no parents or children")
-        self._count(len(nodes), location(place))
+        self._count(len(nodes), place)
         return list(dict.fromkeys(nodes))
 
     # What is said of nodes
@@ -228,13 +229,14 @@ class _Reader:
             return (node,)
         if name.upper() != "ALL_NODES":
             return (_node(name, place, scope),)
-        self._count(len(scope.nodes), location(place))
+        self._count(len(scope.nodes), place)
         return [node for node in scope.nodes.values() if node.type in (NodeType.JOB, NodeType.SUBDAG)]
 
     def vars(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
-        command = ((tokens[at["placement"]].upper() if "placement" in at else "", *pairs(tokens[-1]), place),)
+        placement = tokens[at["placement"]].upper() if "placement" in at else ""
+        command = (placement, *pairs(tokens[-1]), place)
         for node in self._named(tokens[at["node"]], place, scope):
-            node.vars += command
+            node.vars.append(command)
 
     def script(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         defer = (
@@ -243,9 +245,9 @@ class _Reader:
             else None
         )
         debug = (tokens[at["file"]], tokens[at["stream"]].upper()) if "stream" in at else None
-        script = {tokens[at["when"]].upper(): Script(tuple(tokens[at["words"] :]), place, defer, debug)}
+        script = Script(tuple(tokens[at["words"] :]), place, defer, debug)
         for node in self._named(tokens[at["node"]], place, scope):
-            node.scripts = node.scripts | script if node.scripts else script
+            node.set_script(tokens[at["when"]].upper(), script)
 
     def retry(self, at: dict[str, int], tokens: list[Any], place: Place, scope: Scope) -> None:
         count = _number(tokens[at["count"]], place, 0)

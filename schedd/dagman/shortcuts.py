@@ -1,17 +1,18 @@
-"""The four plainest commands, read without the grammar. A large DAG has little else.
+"""The plainest commands, read without the grammar. A large DAG has little else.
 
-They are `JOB a a.sub`, `VARS a x="1" y="2"`, `RETRY a 3` and `PARENT a CHILD b`. Each function passes on, in
-order, every line that it is not sure of. `read_dag(shortcuts=False)` gives the same DAG the plain way.
+They are `JOB a a.sub`, `VARS a x="1" y="2"`, `RETRY a 3`, `PARENT a CHILD b`, `CATEGORY a big`,
+`PRIORITY a 5` and `SCRIPT POST a check $RETURN`. Each function passes on, in order, every line that it is not
+sure of. `read_dag(shortcuts=False)` gives the same DAG the plain way.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Final
 
-from schedd.dagman.dag import Node, NodeType, Scope
+from schedd.dagman.dag import Node, NodeType, Scope, Script, When
 from schedd.dagman.statements import Place
 
 RESERVED: Final = frozenset({"PARENT", "CHILD", "ALL_NODES"})
@@ -24,6 +25,9 @@ def _spellings(*words: str) -> frozenset[str]:
 
 
 _VARS, _RETRY, _PARENT, _CHILD = map(_spellings, ("VARS", "RETRY", "PARENT", "CHILD"))
+_PRIORITY, _CATEGORY, _SCRIPT = map(_spellings, ("PRIORITY", "CATEGORY", "SCRIPT"))
+_TIMES: Final[tuple[When, ...]] = ("PRE", "POST")
+_WHEN: Final = {spelling: when for when in _TIMES for spelling in _spellings(when)}
 _NO_DECLARATION: Final = _spellings("VA", "RE", "PA", "CA", "SC")  # by their first letters
 
 
@@ -52,16 +56,21 @@ def add_plain_jobs(
         yield place
 
 
-def apply_plain_commands(places: Iterable[Place], nodes: Mapping[str, Node]) -> Iterator[Place]:
-    find, kind = nodes.get, NodeType.JOB
+def apply_plain_commands(places: Iterable[Place], scope: Scope) -> Iterator[Place]:
+    find, kind = scope.nodes.get, NodeType.JOB
     for place in places:
         words = place[2].split(None, 2)
-        if len(words) == 3 and (node := find(words[1])):
+        if len(words) == 3 and words[0] in _SCRIPT:
+            name, *program = words[2].split()
+            if program and (when := _WHEN.get(words[1])) and (node := find(name)):
+                node.set_script(when, Script(tuple(program), place))
+                continue
+        elif len(words) == 3 and (node := find(words[1])):
             command, _, rest = words
             if command in _VARS:
                 parts = rest.split('"')
                 if len(parts) % 2 and "\\" not in rest and (names := _names(*parts[::2])):
-                    node.vars += (("", names, parts[1::2], place),)
+                    node.vars.append(("", names, parts[1::2], place))
                     continue
             elif command in _PARENT:
                 words = rest.split()
@@ -72,6 +81,12 @@ def apply_plain_commands(places: Iterable[Place], nodes: Mapping[str, Node]) -> 
                     continue
             elif command in _RETRY and rest.isdecimal() and len(rest) < 10:
                 node.retries = int(rest)
+                continue
+            elif command in _PRIORITY and rest.isdecimal() and len(rest) < 10:
+                node.priority = int(rest)
+                continue
+            elif command in _CATEGORY and rest.isidentifier():
+                node.category = scope.prefix + rest
                 continue
         yield place
 

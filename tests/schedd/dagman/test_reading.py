@@ -171,6 +171,10 @@ RETRY c 3
 PARENT a CHILD b
 PARENT a b CHILD c
 Parent b Child c
+CATEGORY a big
+PRIORITY b 4
+SCRIPT PRE a x
+Script Post a y $JOB
 """
 
 
@@ -184,7 +188,19 @@ def test_the_shortcuts_read_as_the_grammar_does():
         except InputError as error:
             return error.diagnostic
         return faults, [
-            (n.name, n.file, n.place, n.vars, n.retries, repr(n.children), repr(n.parents)) for n in nodes
+            (
+                n.name,
+                n.file,
+                n.place,
+                n.vars,
+                n.retries,
+                n.scripts,
+                n.category,
+                n.priority,
+                repr(n.children),
+                repr(n.parents),
+            )
+            for n in nodes
         ]
 
     draw = random.Random(2)

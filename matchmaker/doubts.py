@@ -9,7 +9,7 @@ from attrs import frozen
 from classad.diagnostics import Location
 
 
-class Stage(IntEnum):
+class StartStep(IntEnum):
     """The steps from the queue to a start. A doubt about one bears on the jobs that get that far."""
 
     OFFER = 1  # whether the schedd offers the job
@@ -22,7 +22,7 @@ class Stage(IntEnum):
 class Doubt:
     name: str  # of the setting, attribute, daemon or file
     text: str  # a whole sentence, such as "The queue of ap2 could not be read, and its jobs may come first."
-    stage: Stage = Stage.OFFER
+    stage: StartStep = StartStep.OFFER
     location: Location | None = None
     schedd: str = ""  # if it bears only on the jobs of this schedd
     machine: str = ""  # if it bears only on the jobs that are given a slot of this machine

@@ -66,7 +66,7 @@ START: Final[Question[Value]] = Question(
 )
 
 
-class Refused(Enum):
+class FailedCheck(Enum):
     REQUIREMENTS = "Requirements is not true"
     DYNAMIC_SLOT = "Requirements is not true in the new dynamic slot"
     ROUNDING = "the rounded requests do not fit"
@@ -80,7 +80,7 @@ class Refused(Enum):
 class ClaimRefusal:
     """`slot` and `job` are the ads that the startd judged."""
 
-    why: Refused
+    why: FailedCheck
     slot: Ad
     job: Ad
     unseen: tuple[str, ...] = ()  # attributes that Requirements reads and only the published ad has

@@ -22,7 +22,7 @@ from startd.slot import Slot
 from startd.slot_config import SlotConfig
 
 
-class Clause(NamedTuple):
+class FitClause(NamedTuple):
     expr: Expr
     of_job: bool  # or else it is the slot's
 
@@ -33,9 +33,9 @@ class Fit:
     def __init__(self, now: int) -> None:
         self._env = Env(now)
         self._forms: dict[SlotConfig, Form] = {}
-        self._tests: dict[object, list[Clause]] = {}
+        self._tests: dict[object, list[FitClause]] = {}
 
-    def unmet(self, slot: Slot, job: Subject) -> Clause | None:
+    def unmet(self, slot: Slot, job: Subject) -> FitClause | None:
         """The first clause that keeps the job off this slot for good."""
         form = self._form(slot)
         for clause in self._tests_of(slot, job):
@@ -43,7 +43,7 @@ class Fit:
                 return clause
         return None
 
-    def values(self, clause: Clause, slot: Slot, job: Subject) -> dict[str, Value]:
+    def values(self, clause: FitClause, slot: Slot, job: Subject) -> dict[str, Value]:
         """What the clause reads of the slot, by name."""
         question = _values_question(clause.expr)
         found = self._form(slot).ask(question, slot, job, self._env)
@@ -54,7 +54,7 @@ class Fit:
             self._forms[config] = config.published_ad.with_getters(publish.when_empty(config.settings))
         return self._forms[config]
 
-    def _tests_of(self, slot: Slot, job: Subject) -> list[Clause]:
+    def _tests_of(self, slot: Slot, job: Subject) -> list[FitClause]:
         passing = slot.machine.passing_keys()
         key = (
             slot.slot_config,
@@ -67,10 +67,10 @@ class Fit:
         return self._tests[key]
 
 
-def _lasting(config: SlotConfig, passing: frozenset[str], job: Ad) -> Iterator[Clause]:
+def _lasting(config: SlotConfig, passing: frozenset[str], job: Ad) -> Iterator[FitClause]:
     form, requirements = config.published_ad, nodes.Reference("Requirements")
-    clauses = [Clause(expr, True) for expr in _clauses(requirements, job, frozenset())]
-    clauses += [Clause(expr, False) for expr in _clauses(requirements, form.base, passing)]
+    clauses = [FitClause(expr, True) for expr in _clauses(requirements, job, frozenset())]
+    clauses += [FitClause(expr, False) for expr in _clauses(requirements, form.base, passing)]
     for clause in clauses:
         found = reads_through([clause.expr], *((job, form.base) if clause.of_job else (form.base, job)))
         keys = found.target if clause.of_job else found.my
@@ -90,7 +90,7 @@ def _clauses(expr: Expr, ad: Ad, closed: frozenset[str]) -> Iterator[Expr]:
 
 
 @lru_cache(maxsize=4096)
-def _question(clause: Clause) -> Question[bool]:
+def _question(clause: FitClause) -> Question[bool]:
     expr = clause.expr
     if clause.of_job:
         return Question(lambda slot, job, env: is_true(evaluate(expr, job, slot, env)), jobs=[expr])

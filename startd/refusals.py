@@ -5,7 +5,7 @@ from __future__ import annotations
 from classad.evaluate import Env
 from classad.memo import Subject, keep
 from startd import publish
-from startd.claim_checks import REQUIREMENTS, ClaimRefusal, Refused, unseen_attributes
+from startd.claim_checks import REQUIREMENTS, ClaimRefusal, FailedCheck, unseen_attributes
 from startd.slot import Slot
 
 
@@ -15,10 +15,10 @@ def note_of_parent(slot: Slot, job: Subject, rounded: Subject) -> None:
     is_rounding = machine.settings.sizing.must_modify and form.holds(
         REQUIREMENTS, slot, job, Env(machine.env.now)
     )
-    note(Refused.ROUNDING if is_rounding else Refused.REQUIREMENTS, slot, rounded)
+    note(FailedCheck.ROUNDING if is_rounding else FailedCheck.REQUIREMENTS, slot, rounded)
 
 
-def note(why: Refused, slot: Slot, job: Subject) -> None:
+def note(why: FailedCheck, slot: Slot, job: Subject) -> None:
     """Fill the outbox's `refusals`, and warn of one that the slot's published ad gave no sign of."""
     outbox, stale = slot.machine.outbox, slot.machine.cross.stale
     if outbox.refusals is not None:
@@ -29,21 +29,21 @@ def note(why: Refused, slot: Slot, job: Subject) -> None:
         keep(outbox.warned, kind if _warn(why, slot, job) else occasion, None)
 
 
-def _refusal(why: Refused, slot: Slot, job: Subject) -> ClaimRefusal:
+def _refusal(why: FailedCheck, slot: Slot, job: Subject) -> ClaimRefusal:
     cross, own = slot.machine.cross, slot.slot_config.internal_ad.ad(slot)
     stale = tuple(cross.names[key] for key in cross.stale_among(slot, [REQUIREMENTS], job.ad))
     unseen = unseen_attributes(publish.published(slot), own, job.ad)
     return ClaimRefusal(why, publish.with_numbers(slot, own), job.ad, unseen, stale)
 
 
-def _warn(why: Refused, slot: Slot, job: Subject) -> bool:
+def _warn(why: FailedCheck, slot: Slot, job: Subject) -> bool:
     machine, knob = slot.machine, "START"
-    if why is Refused.ROUNDING:
+    if why is FailedCheck.ROUNDING:
         cause, knob = why.value, "MUST_MODIFY_REQUEST_EXPRS"
-    elif why not in (Refused.REQUIREMENTS, Refused.DYNAMIC_SLOT):
+    elif why not in (FailedCheck.REQUIREMENTS, FailedCheck.DYNAMIC_SLOT):
         return False
     elif not slot.slot_config.published_ad.holds(REQUIREMENTS, slot, job, Env(machine.env.now)):
-        if why is not Refused.DYNAMIC_SLOT:
+        if why is not FailedCheck.DYNAMIC_SLOT:
             return False
         cause = "START is false in the new dynamic slot, whose Cpus and Memory are the job's own"
     elif (refusal := _refusal(why, slot, job)).stale:

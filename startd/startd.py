@@ -19,7 +19,7 @@ from classad.vocabulary import VacateReason
 from startd import claim as causes
 from startd import guards, publish, refusals, states, updates
 from startd.claim import NO_CLAIM, NO_JOB, Claim, Client
-from startd.claim_checks import RANK, REQUIREMENTS, TERMS, Refused
+from startd.claim_checks import RANK, REQUIREMENTS, TERMS, FailedCheck
 from startd.machine import Drain, Machine
 from startd.messages import StartdMessage, StartdOutbox
 from startd.resources import Size
@@ -188,11 +188,11 @@ class Startd:
         if slot.family:
             return self._claim_part(slot, job, client)
         if slot.state == "Preempting":
-            refusals.note(Refused.PREEMPTING, slot, job)
+            refusals.note(FailedCheck.PREEMPTING, slot, job)
             return None
         willing, rank, _ = slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env)
         if not willing and not slot.parent:
-            refusals.note(Refused.REQUIREMENTS, slot, job)
+            refusals.note(FailedCheck.REQUIREMENTS, slot, job)
             return None
         claim = Claim(slot, client, job, rank)
         return self._wait(slot, claim) if slot.is_claimed else self._grant(slot, claim)
@@ -216,7 +216,7 @@ class Startd:
             or size.memory > parent.memory
             or size.disk > parent.disk
         ):
-            refusals.note(Refused.RESOURCES, parent, job)
+            refusals.note(FailedCheck.RESOURCES, parent, job)
             return None
         slot = parent.carve(size, devices)
         machine.slots[slot.name] = slot
@@ -228,7 +228,7 @@ class Startd:
         # Until a job starts, the claim has the rank of what is left (rank-unset-claim-reuse-dynamic).
         rank = parent.slot_config.internal_ad.ask(RANK, parent, job, self.env)
         if not slot.slot_config.internal_ad.ask(TERMS, slot, job, self.env).willing:
-            refusals.note(Refused.DYNAMIC_SLOT, slot, job)
+            refusals.note(FailedCheck.DYNAMIC_SLOT, slot, job)
         elif claim := self._grant(slot, Claim(slot, client, job, rank)):
             return claim
         machine.delete(slot)
@@ -252,7 +252,7 @@ class Startd:
         machine = self.machine
         slot.claim = claim
         if slot.slot_config.constants.get("IS_OWNER") is not False and machine.holds(slot, "IS_OWNER"):
-            refusals.note(Refused.OWNER, slot, claim.job)
+            refusals.note(FailedCheck.OWNER, slot, claim.job)
             slot.claim = NO_CLAIM
             return None
         machine.begin_claim(slot, claim)
@@ -264,7 +264,7 @@ class Startd:
     def _wait(self, slot: Slot, claim: Claim) -> Claim | None:
         machine, earlier = self.machine, slot.waiting
         if claim.rank < slot.claim.rank or (earlier is not NO_CLAIM and claim.rank < earlier.rank):
-            refusals.note(Refused.RANK, slot, claim.job)
+            refusals.note(FailedCheck.RANK, slot, claim.job)
             return None
         if earlier is not NO_CLAIM:
             machine.close(earlier)
@@ -313,7 +313,7 @@ class Startd:
             TERMS, slot, job, self.env
         )
         if not willing:
-            refusals.note(Refused.REQUIREMENTS, slot, job)
+            refusals.note(FailedCheck.REQUIREMENTS, slot, job)
             claim.job = NO_JOB
             machine.touch(slot)
             return False

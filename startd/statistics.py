@@ -39,7 +39,7 @@ def recent(*kinds: Recent) -> Expr:
     return expr
 
 
-class Tally(NamedTuple):
+class BusyTimes(NamedTuple):
     """The seconds that some jobs kept their slots busy."""
 
     expires: int
@@ -49,9 +49,9 @@ class Tally(NamedTuple):
     most: int
 
 
-def _merged(tallies: Sequence[Tally]) -> Tally:
+def _merged(tallies: Sequence[BusyTimes]) -> BusyTimes:
     expires, jobs, totals, least, most = zip(*tallies, strict=True)
-    return Tally(max(expires), sum(jobs), sum(totals), min(least), max(most))
+    return BusyTimes(max(expires), sum(jobs), sum(totals), min(least), max(most))
 
 
 @define
@@ -65,8 +65,8 @@ class Statistics:
     recent_starts: Recent = ()
     recent_by_rank: Recent = ()
     recent_by_priority: Recent = ()
-    tallies: tuple[Tally, ...] = ()  # of the latest quanta in which jobs left
-    older: tuple[Tally, ...] = ()  # at most one, of all before those
+    tallies: tuple[BusyTimes, ...] = ()  # of the latest quanta in which jobs left
+    older: tuple[BusyTimes, ...] = ()  # at most one, of all before those
 
     def _expiry(self, now: int) -> int:
         return now - (now - self.started) % _QUANTUM + _QUANTA * _QUANTUM
@@ -90,7 +90,7 @@ class Statistics:
             self.recent_by_priority = self._one_more(self.recent_by_priority, now)
 
     def job_left(self, seconds: int, now: int) -> None:
-        new, tallies = Tally(self._expiry(now), 1, seconds, seconds, seconds), self.tallies
+        new, tallies = BusyTimes(self._expiry(now), 1, seconds, seconds, seconds), self.tallies
         if tallies and tallies[-1].expires == new.expires:
             self.tallies = (*tallies[:-1], _merged([tallies[-1], new]))
         elif len(tallies) < _QUANTA:
@@ -111,7 +111,7 @@ class Statistics:
         return expr
 
 
-def _figure(name: str, tallies: Sequence[Tally]) -> Expr | None:
+def _figure(name: str, tallies: Sequence[BusyTimes]) -> Expr | None:
     if name.endswith("Count"):
         return sum(tally.jobs for tally in tallies)
     if not tallies:

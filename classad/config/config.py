@@ -21,9 +21,9 @@ from classad.config.layers import (
     ROLES,
     Audience,
     Layer,
-    Outcome,
+    LayerContents,
     Reading,
-    Step,
+    ReadStep,
 )
 from classad.config.loading import ConfigReader
 from classad.config.macros import Definition, Expander, MacroSet
@@ -58,7 +58,7 @@ class Config:
     def __reduce__(self) -> tuple[Any, ...]:
         return _of_steps, (self._reading, self._layer.all_steps())
 
-    def _then(self, steps: Iterable[Step], reading: Reading | None = None) -> Config:
+    def _then(self, steps: Iterable[ReadStep], reading: Reading | None = None) -> Config:
         reading = reading or self._reading
         return Config(reading, Layer(self._layer, steps, reading.files))
 
@@ -67,15 +67,15 @@ class Config:
         reading = self._reading
         if reading.files.sealed:
             reading = evolve(reading, files=Files(dict(reading.files.answers)))
-        return self._then([Step("path", os.fspath(path), "", audience) for path in paths], reading)
+        return self._then([ReadStep("path", os.fspath(path), "", audience) for path in paths], reading)
 
     def with_text(self, text: str, name: str = "<text>", audience: Audience = EVERYONE) -> Config:
-        return self._then([Step("text", name, text, audience)])
+        return self._then([ReadStep("text", name, text, audience)])
 
     def with_values(self, values: Mapping[str, str], audience: Audience = EVERYONE) -> Config:
-        return self._then([Step("value", knob, text, audience) for knob, text in values.items()])
+        return self._then([ReadStep("value", knob, text, audience) for knob, text in values.items()])
 
-    def with_steps(self, steps: Iterable[Step]) -> Config:
+    def with_steps(self, steps: Iterable[ReadStep]) -> Config:
         return self._then(steps)
 
     def seeded(self, seed: int) -> Config:
@@ -89,7 +89,7 @@ class Config:
 
     def above(self, values: Mapping[str, str]) -> Config:
         """As if these had been set before the first file was read."""
-        first = [Step("value", knob, text) for knob, text in values.items()]
+        first = [ReadStep("value", knob, text) for knob, text in values.items()]
         return _of_steps(self._reading, [*first, *self._layer.all_steps()])
 
     def on_host(self, facts: Mapping[str, str]) -> Config:
@@ -154,7 +154,7 @@ class Config:
     @classmethod
     def from_embedded(cls, data: Mapping[str, Any]) -> Config:
         reading = Reading(Files(data["files"], sealed=True), data["environ"], data["host"])
-        return _of_steps(reading, [Step.from_json(*step) for step in data["steps"]])
+        return _of_steps(reading, [ReadStep.from_json(*step) for step in data["steps"]])
 
     def as_read(self, change: Callable[[str, str], str] = lambda name, value: value) -> Config:
         """Just what has been read of this so far, as each daemon and host read it. It needs no files.
@@ -348,22 +348,22 @@ def load_config(
     local_name: str = "",
 ) -> Config:
     """Read files and folders in order. `environ` serves `$ENV()`; its `_CONDOR_` variables beat them."""
-    steps = [Step("path", os.fspath(path)) for path in paths]
+    steps = [ReadStep("path", os.fspath(path)) for path in paths]
     reading = Reading(Files(), dict(environ or {}), {}, subsystem.upper(), local_name)
-    return _of_steps(reading, [*steps, Step("environment")])
+    return _of_steps(reading, [*steps, ReadStep("environment")])
 
 
-def _of_steps(reading: Reading, steps: Iterable[Step]) -> Config:
+def _of_steps(reading: Reading, steps: Iterable[ReadStep]) -> Config:
     return Config(reading, Layer(None, steps, reading.files))
 
 
-def _in_force(outcome: Outcome, reading: Reading) -> MacroSet:
+def _in_force(outcome: LayerContents, reading: Reading) -> MacroSet:
     macros = outcome.macros(reading)
     ConfigReader(macros, reading.files).use_automatic_templates()
     return macros
 
 
-def _reads_host_name(outcome: Outcome, reading: Reading) -> bool:
+def _reads_host_name(outcome: LayerContents, reading: Reading) -> bool:
     """Whether a setting of the startd's does. Many others do, such as CONDOR_ADMIN, and decide nothing."""
     if outcome.reads_host_name is None:
         macros = _in_force(outcome, reading)

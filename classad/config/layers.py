@@ -4,7 +4,7 @@ What the files set can depend on who reads them: `if $(IsStartd)`, `include : $(
 that is meant for some machines only. A `Layer` reads its steps again only for a reader who might find
 something new. While it reads, it notes each question whose answer came from the host, such as "which file
 does this `include` name?". It puts the same questions to the next host, and if the answers are the same, so
-is the `Outcome`. With `include ifexist : $(HOSTNAME).config` and one such file, 2,000 machines cost two
+is the `LayerContents`. With `include ifexist : $(HOSTNAME).config` and one such file, 2,000 machines cost two
 readings: one for "gpu1.config" and one for "no file".
 """
 
@@ -109,7 +109,7 @@ EVERYONE: Final = Audience()
 
 
 @frozen(eq=False)
-class Step:
+class ReadStep:
     """One thing to read: a `path`, a named `text`, a knob's `value`, the `environment` or `definitions`."""
 
     kind: str
@@ -122,7 +122,9 @@ class Step:
         return [self.kind, self.name, self.text, [list(who.subsystems), list(who.hosts), who.others]]
 
     @classmethod
-    def from_json(cls, kind: str, name: str, text: str, audience: Sequence[Any] = ((), (), False)) -> Step:
+    def from_json(
+        cls, kind: str, name: str, text: str, audience: Sequence[Any] = ((), (), False)
+    ) -> ReadStep:
         return cls(kind, name, text, Audience(tuple(audience[0]), tuple(audience[1]), audience[2]))
 
     def take(self, reader: ConfigReader) -> None:
@@ -147,7 +149,7 @@ class Step:
 
 
 @define(eq=False)
-class Outcome:
+class LayerContents:
     """What some readers found. Nobody changes it once it is read."""
 
     table: dict[str, Macro] = Factory(dict)
@@ -166,15 +168,17 @@ class Outcome:
 class Layer:
     """Steps to take after those of the layer beneath."""
 
-    def __init__(self, beneath: Layer | None, steps: Iterable[Step], files: Files) -> None:
+    def __init__(self, beneath: Layer | None, steps: Iterable[ReadStep], files: Files) -> None:
         self.beneath, self.steps, self._files = beneath, tuple(steps), files
-        self.readers: dict[tuple[str, str], Outcome] = {}  # by subsystem and name: all who have read this
-        self._found: dict[tuple[Hashable, ...], Question | Outcome] = {}  # by the answers so far
+        self.readers: dict[
+            tuple[str, str], LayerContents
+        ] = {}  # by subsystem and name: all who have read this
+        self._found: dict[tuple[Hashable, ...], Question | LayerContents] = {}  # by the answers so far
 
-    def all_steps(self) -> tuple[Step, ...]:
+    def all_steps(self) -> tuple[ReadStep, ...]:
         return (*self.beneath.all_steps(), *self.steps) if self.beneath else self.steps
 
-    def read(self, reading: Reading) -> Outcome:
+    def read(self, reading: Reading) -> LayerContents:
         outcome = self._read(reading)
         who = reading.subsystem, reading.name
         # A machine's own reading knows its size, and is not replaced by one that only names it.
@@ -182,7 +186,7 @@ class Layer:
             self.readers[who] = outcome
         return outcome
 
-    def _read(self, reading: Reading) -> Outcome:
+    def _read(self, reading: Reading) -> LayerContents:
         before = self.beneath.read(reading) if self.beneath else _NOTHING
         steps = tuple(
             [step for step in self.steps if step.audience.includes(reading.subsystem, reading.name)]
@@ -204,8 +208,8 @@ class Layer:
         return outcome
 
     def _take(
-        self, steps: Iterable[Step], before: Outcome, reading: Reading
-    ) -> tuple[Outcome, list[tuple[Question, Hashable]]]:
+        self, steps: Iterable[ReadStep], before: LayerContents, reading: Reading
+    ) -> tuple[LayerContents, list[tuple[Question, Hashable]]]:
         macros, watch = before.macros(reading), _Watch(reading)
         macros.beneath = partial(watch.look, macros.beneath)
         outcome = evolve(before, table=macros.table, definitions=macros.definitions, reads_host_name=None)
@@ -220,7 +224,7 @@ class Layer:
         return outcome, watch.asked
 
 
-_NOTHING: Final = Outcome()
+_NOTHING: Final = LayerContents()
 
 
 class _Watch:

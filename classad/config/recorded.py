@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from classad.config.layers import Audience, Outcome, Step
+from classad.config.layers import Audience, LayerContents, ReadStep
 from classad.config.macros import Definition, MacroSet, names_used
 from classad.config.policy import reached
 from classad.values import fold
@@ -21,7 +21,7 @@ from classad.values import fold
 Assignment = list[Any]  # name, value, file, line, source and template; for an @= block also each of its lines
 
 
-def assignments_read(outcome: Outcome, final: MacroSet, seeds: set[str]) -> list[Assignment]:
+def assignments_read(outcome: LayerContents, final: MacroSet, seeds: set[str]) -> list[Assignment]:
     """In the order read, since a later one may add to an earlier. `final` has the automatic templates too."""
     keys = reached(final, [*seeds, *(key for key in final.table if key.startswith("auto_use_"))])
     return [
@@ -62,7 +62,7 @@ def literally(text: str) -> str:
 def steps_for(
     read: Mapping[tuple[str, str], tuple[tuple[str, ...], list[Assignment]]],
     change: Callable[[str, str], str],
-) -> Iterator[Step]:
+) -> Iterator[ReadStep]:
     """`read` has, by subsystem and name, the paths and the assignments. Those who read alike share a step."""
     texts: dict[int, str] = {}
     names: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
@@ -80,4 +80,4 @@ def steps_for(
             else:
                 audiences[text, tuple(own), False].append(subsystem)
     for (text, hosts, are_others), subsystems in audiences.items():
-        yield Step("definitions", "", text, Audience(tuple(subsystems), hosts, are_others))
+        yield ReadStep("definitions", "", text, Audience(tuple(subsystems), hosts, are_others))

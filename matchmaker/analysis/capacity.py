@@ -20,7 +20,7 @@ from matchmaker.analysis.evidence import Evidence
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.slot_set import SlotSet
 from matchmaker.negotiator import Reason, Waiting
-from matchmaker.output.terminal import Block, Styled, Table, plain
+from matchmaker.output.terminal import Block, Styled, TextTable, plain
 from matchmaker.output.text import many
 from matchmaker.output.words import listed, number
 from matchmaker.pool.captured.fates import (
@@ -107,7 +107,7 @@ class IdleReport:
         blocks: list[Block] = [
             Styled(f"{where}, {listed(shares)} are idle.", "heading"),
             "",
-            Table(["cause", "cores", "GB", "GPUs"][: 1 + len(shares)], rows),
+            TextTable(["cause", "cores", "GB", "GPUs"][: 1 + len(shares)], rows),
         ]
         for cause in causes:
             blocks += ["", Styled(f"{cause.label[0].upper()}{cause.label[1:]}:", "heading")]

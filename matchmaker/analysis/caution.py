@@ -13,7 +13,7 @@ from classad.config.unmodelled import Gap, Unmodelled
 from classad.values import as_int, as_str
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
-from matchmaker.doubts import Doubt, Stage
+from matchmaker.doubts import Doubt, StartStep
 from matchmaker.output.words import from_now, listed
 from schedd.autocluster import schedd_name
 from startd.names import split_name
@@ -23,10 +23,10 @@ _OUT_OF_SHARE: Final = (Verdict.PRIORITY, Verdict.QUOTA, Verdict.CEILING)
 _CROWDED_OUT: Final = (*_OUT_OF_SHARE, Verdict.BUSY, Verdict.QUEUE_ORDER, Verdict.NEEDS_DRAINING)
 # How far a job has come. No doubt takes away a verdict that is not listed.
 _REACHED: Final = {
-    **dict.fromkeys((Verdict.SCHEDD_LIMIT, Verdict.TIMER, Verdict.DEDICATED), Stage.OFFER),
-    **dict.fromkeys((*_CROWDED_OUT, Verdict.CONCURRENCY_LIMIT), Stage.SHARE),
-    **dict.fromkeys((*_UNMATCHED, Verdict.NEEDS_DRAINING), Stage.MATCH),
-    **dict.fromkeys((Verdict.CLAIM_REFUSED, Verdict.STARTS), Stage.CLAIM),
+    **dict.fromkeys((Verdict.SCHEDD_LIMIT, Verdict.TIMER, Verdict.DEDICATED), StartStep.OFFER),
+    **dict.fromkeys((*_CROWDED_OUT, Verdict.CONCURRENCY_LIMIT), StartStep.SHARE),
+    **dict.fromkeys((*_UNMATCHED, Verdict.NEEDS_DRAINING), StartStep.MATCH),
+    **dict.fromkeys((Verdict.CLAIM_REFUSED, Verdict.STARTS), StartStep.CLAIM),
 }
 # The verdicts that agree with a LastRejMatchReason, by how that begins.
 _AGREEING: Final = {
@@ -39,7 +39,9 @@ _AGREEING: Final = {
 
 @cache
 def _doubt(gap: Gap) -> Doubt:
-    return Doubt(gap.name, f"{gap}.", Stage.__members__.get(gap.stage.upper(), Stage.OFFER), gap.location)
+    return Doubt(
+        gap.name, f"{gap}.", StartStep.__members__.get(gap.stage.upper(), StartStep.OFFER), gap.location
+    )
 
 
 class Caution:
@@ -68,7 +70,7 @@ class Caution:
                 part = self._contradicted(part, rejection)
             yield _cannot_tell(part, doubts) if doubts else part
 
-    def _doubts(self, answer: Answer, stage: Stage) -> Iterator[tuple[Doubt, ...]]:
+    def _doubts(self, answer: Answer, stage: StartStep) -> Iterator[tuple[Doubt, ...]]:
         published, bearing = self._situation.published, self._unmodelled.bearing
         unknown = [each for each in self._situation.snapshot.doubts if each.stage <= stage]
         for job, slot in zip(answer.jobs, answer.slots or [""] * len(answer.jobs), strict=True):
@@ -95,10 +97,12 @@ def _bears_on(doubt: Doubt, job: Ad, slot: str) -> bool:
     return doubt.schedd in ("", schedd_name(job)) and doubt.machine in ("", slot and split_name(slot)[1])
 
 
-def _rejections(answer: Answer, stage: Stage) -> Iterator[str]:
+def _rejections(answer: Answer, stage: StartStep) -> Iterator[str]:
     """For each job, its LastRejMatchReason if that is at odds with the verdict."""
     for job in answer.jobs:
-        is_shown = "lastrejmatchreason" in job and stage > Stage.OFFER and _contradicts(job, answer.verdict)
+        is_shown = (
+            "lastrejmatchreason" in job and stage > StartStep.OFFER and _contradicts(job, answer.verdict)
+        )
         yield as_str(job.get("lastrejmatchreason")).strip() if is_shown else ""
 
 

@@ -24,7 +24,7 @@ from matchmaker.analysis.slot_set import SlotSet
 from matchmaker.negotiator import Preemption
 from matchmaker.output.words import listed
 from matchmaker.pool.captured.fates import PassedOver, RefusedByStartd, Starts, would_refuse
-from startd.claim_checks import REQUIREMENTS, Refused
+from startd.claim_checks import REQUIREMENTS, FailedCheck
 from startd.publish import FIXED
 
 _ROUTES: Final = {
@@ -33,7 +33,7 @@ _ROUTES: Final = {
     "idle claim": "starts now, with no cycle, under its submitter's idle claim",
     "schedd": "starts now, with no slot: the schedd runs it on the access point",
 }
-_BY_POLICY: Final = (Refused.REQUIREMENTS, Refused.DYNAMIC_SLOT, Refused.ROUNDING)
+_BY_POLICY: Final = (FailedCheck.REQUIREMENTS, FailedCheck.DYNAMIC_SLOT, FailedCheck.ROUNDING)
 
 
 def starting(fate: Starts) -> Answer:
@@ -74,9 +74,9 @@ def refused(situation: Situation, fate: RefusedByStartd) -> Answer:
         reason = f"{found[0].rule} reads {listed(unseen)}, which is in the published ad but not its own"
     elif not found:
         reason = refusal.reason
-    elif refusal.why is Refused.DYNAMIC_SLOT:
+    elif refusal.why is FailedCheck.DYNAMIC_SLOT:
         reason = f"in the new dynamic slot {found[0].reason}"
-    elif refusal.why is Refused.ROUNDING:
+    elif refusal.why is FailedCheck.ROUNDING:
         reason = f"{refusal.reason}: {found[0].reason}"
     else:
         reason = found[0].reason

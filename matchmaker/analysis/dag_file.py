@@ -18,7 +18,7 @@ from matchmaker.analysis.inquiry import why_each_cluster
 from matchmaker.analysis.mismatch import NOT_YET
 from matchmaker.analysis.records import FOR_GOOD, Answer, Verdict
 from matchmaker.analysis.report import answer_json, answer_lines
-from matchmaker.analysis.submission import Submission
+from matchmaker.analysis.submission import TrialSubmission
 from matchmaker.output.terminal import Block, Styled, plain
 from matchmaker.output.text import many
 from matchmaker.output.words import listed, span
@@ -197,7 +197,7 @@ def why_dag(
     dag = read_dag(path)
     nested = NestedDags(dag)
     shapes = _Shapes(nested, environ or {})
-    submission = Submission(snapshot, shapes, owner, schedd, seed)
+    submission = TrialSubmission(snapshot, shapes, owner, schedd, seed)
     report = why_each_cluster(snapshot, submission, seed)
     groups: dict[object, tuple[Answer, dict[Node, None]]] = {}
     for answer in filter(_is_for_good, report.answers):

@@ -24,8 +24,8 @@ from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.report import Report
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.status import Status
-from matchmaker.analysis.submission import Submission
-from matchmaker.analysis.timers import Timers
+from matchmaker.analysis.submission import TrialSubmission
+from matchmaker.analysis.timers import TimerCauses
 from matchmaker.negotiator import Preemption, Reason
 from matchmaker.pool.captured.fates import (
     Fate,
@@ -92,7 +92,7 @@ def why_submit(
 
     By default they go to the schedd that has jobs of this owner, or else to that of the first job.
     """
-    submission = Submission(snapshot, file, owner, schedd, seed)
+    submission = TrialSubmission(snapshot, file, owner, schedd, seed)
     try:
         jobs = submission.queue()
     except Refused as refusal:
@@ -100,14 +100,14 @@ def why_submit(
     return _of_new_jobs(snapshot, submission, jobs, seed)
 
 
-def why_each_cluster(snapshot: Snapshot, submission: Submission, seed: int) -> Report:
+def why_each_cluster(snapshot: Snapshot, submission: TrialSubmission, seed: int) -> Report:
     """The same where each cluster is submitted by itself, so that a refusal stops only that one."""
     jobs, refusals = submission.queue_each()
     report = _of_new_jobs(snapshot, submission, jobs, seed) if jobs else Report((), snapshot)
     return evolve(report, answers=(*refusals, *report.answers))
 
 
-def _of_new_jobs(snapshot: Snapshot, submission: Submission, jobs: list[Ad], seed: int) -> Report:
+def _of_new_jobs(snapshot: Snapshot, submission: TrialSubmission, jobs: list[Ad], seed: int) -> Report:
     situation = Situation(evolve(snapshot, jobs=[*snapshot.jobs, *jobs]), set(jobs), seed, submission.origins)
     report = _Inquiry(situation, jobs, are_new=True).report(*dict.fromkeys(submission.warnings))
     return evolve(report, answers=(*report.answers, *submission.unmade(jobs)))
@@ -132,7 +132,7 @@ def _by_priority(jobs: list[Ad]) -> list[list[Ad]]:
 class _Inquiry:
     def __init__(self, situation: Situation, jobs: Sequence[Ad], are_new: bool = False) -> None:
         self._situation, self._jobs, self._status = situation, jobs, Status(situation)
-        self._caution, self._timers = Caution(situation, are_new), Timers(situation)
+        self._caution, self._timers = Caution(situation, are_new), TimerCauses(situation)
         self._look_ahead = len({job.get("clusterid") for job in jobs}) <= _FEW
         self._fates = fates_of(situation.cycle)
         self._lines = {

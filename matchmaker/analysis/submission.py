@@ -27,7 +27,7 @@ class Submittable(Protocol):
     def clusters(self, first_id: int, owner: str, config: Config, now: int) -> list[Cluster]: ...
 
 
-class Submission:
+class TrialSubmission:
     """With no `schedd`, it goes to the one that has jobs of this owner, or else to that of the first job."""
 
     def __init__(self, snapshot: Snapshot, file: Submittable, owner: str, schedd: str, seed: int) -> None:

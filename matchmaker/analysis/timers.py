@@ -27,7 +27,7 @@ def with_timer(answer: Answer, text: str, knob: str, config: Config) -> Answer:
     return evolve(answer, timer=answer.timer or knob).noting(cause)
 
 
-class Timers:
+class TimerCauses:
     def __init__(self, situation: Situation) -> None:
         self._situation, self._now = situation, situation.env.now
 

@@ -23,7 +23,7 @@ from matchmaker.snapshot import Snapshot, dump_time, once_each
 
 if TYPE_CHECKING:
     from classad.config import Config
-    from classad.config.layers import Step
+    from classad.config.layers import ReadStep
 
 POOL_CONFIG: Final = "pool.config"
 FILES: Final = {"config": POOL_CONFIG} | {dump: f"{dump}.ads" for dump in DUMPS}
@@ -135,8 +135,8 @@ class CaptureFolder:
             return with_reported_quotas(config, userprio() if userprio else self.ads("userprio"))
         return config
 
-    def _of_each_role(self) -> Iterator[Step]:
-        from classad.config.layers import ROLES, Audience, Step
+    def _of_each_role(self) -> Iterator[ReadStep]:
+        from classad.config.layers import ROLES, Audience, ReadStep
 
         configs = self.index.configs
         of_defrag = ("DEFRAG", "MASTER") if any(each.role == "defrag" for each in configs) else ()
@@ -146,14 +146,16 @@ class CaptureFolder:
         for saved in configs:
             path = str(Path(self.path, "config", os.path.basename(saved.file)))
             if saved.role == "schedd" and saved.name == schedds[0]:  # also for one that a scenario adds
-                yield Step("path", path, "", Audience(ROLES["schedd"], tuple(schedds[1:]), others=True))
+                yield ReadStep("path", path, "", Audience(ROLES["schedd"], tuple(schedds[1:]), others=True))
             elif saved.role:
-                yield Step("path", path, "", Audience(subsystems[saved.role], saved.hosts))
+                yield ReadStep("path", path, "", Audience(subsystems[saved.role], saved.hosts))
 
-    def _of_one_host(self) -> Iterator[Step]:
+    def _of_one_host(self) -> Iterator[ReadStep]:
         """That host had the queue. One that names groups shares the central manager's files, or is it."""
-        from classad.config.layers import Audience, Step
+        from classad.config.layers import Audience, ReadStep
 
         is_central = not self.index.missing or self._one_host_says(r"GROUP_NAMES\s*=")
         if path := self.file("config"):
-            yield Step("path", path, "", Audience.of(["schedd", "negotiator"] if is_central else ["schedd"]))
+            yield ReadStep(
+                "path", path, "", Audience.of(["schedd", "negotiator"] if is_central else ["schedd"])
+            )

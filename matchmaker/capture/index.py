@@ -11,7 +11,7 @@ from attrs.validators import deep_iterable, in_, instance_of, optional
 
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
 from classad.values import fold
-from matchmaker.doubts import Doubt, Stage
+from matchmaker.doubts import Doubt, StartStep
 
 INDEX: Final = "capture.json"
 KIND: Final = "captured pool"
@@ -32,15 +32,15 @@ _WHAT: Final = {
 }
 # By part and role: the step on the way to a start that is in doubt without it, and why.
 _DOUBTS: Final = {
-    ("slots", ""): (Stage.MATCH, "any of them may match"),
-    ("userprio", ""): (Stage.SHARE, "they decide who comes first"),
-    ("jobs", "schedd"): (Stage.SHARE, "its jobs may come first"),
-    ("users", "schedd"): (Stage.CLAIM, "one may be limited or disabled"),
-    ("config", "negotiator"): (Stage.SHARE, "its limits, ranks and preemption are not known"),
-    ("config", "schedd"): (Stage.CLAIM, "it may limit which jobs start"),
-    ("config", "startd"): (Stage.CLAIM, "it may round a request up, or end the claim"),
-    ("map", "negotiator"): (Stage.MATCH, "a match may read it"),
-    ("map", "startd"): (Stage.CLAIM, "START may read it"),
+    ("slots", ""): (StartStep.MATCH, "any of them may match"),
+    ("userprio", ""): (StartStep.SHARE, "they decide who comes first"),
+    ("jobs", "schedd"): (StartStep.SHARE, "its jobs may come first"),
+    ("users", "schedd"): (StartStep.CLAIM, "one may be limited or disabled"),
+    ("config", "negotiator"): (StartStep.SHARE, "its limits, ranks and preemption are not known"),
+    ("config", "schedd"): (StartStep.CLAIM, "it may limit which jobs start"),
+    ("config", "startd"): (StartStep.CLAIM, "it may round a request up, or end the claim"),
+    ("map", "negotiator"): (StartStep.MATCH, "a match may read it"),
+    ("map", "startd"): (StartStep.CLAIM, "START may read it"),
 }
 _TEXT: Final = instance_of(str)
 _ROLE: Final = in_(("", *SUBSYSTEMS))
@@ -82,7 +82,7 @@ class Missing:
         if self.role == "startd":
             yield from (Doubt(self.what, text, stage, machine=host) for host in self.hosts)
         else:
-            yield Doubt(self.what, text, stage, schedd=self.name if stage is Stage.CLAIM else "")
+            yield Doubt(self.what, text, stage, schedd=self.name if stage is StartStep.CLAIM else "")
 
 
 @frozen

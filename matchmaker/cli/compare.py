@@ -118,7 +118,7 @@ def _play(arguments: Arguments) -> Comparison:
 
 def _on_snapshot(arguments: Arguments) -> int:
     from classad.config import Audience
-    from matchmaker.whatif.compare.snapshot import Layer, compare_cycles
+    from matchmaker.whatif.compare.snapshot import Overlay, compare_cycles
     from matchmaker.whatif.compare.text import cycles_blocks
 
     refuse_others(arguments, {"old", "new", "set", *_names((*POOL_OPTIONS, *AUDIENCE_OPTIONS))}, "a snapshot")
@@ -126,8 +126,8 @@ def _on_snapshot(arguments: Arguments) -> int:
     if not (inputs.simulated or (inputs.paths("slots") and inputs.paths("jobs"))):
         raise InputError("compare needs a scenario, or a snapshot: -from DIR, or -slots FILE and -jobs FILE")
     audience = Audience.of(arguments.all("role"), arguments.all("machines"))
-    after = Layer(tuple(arguments.all("new")), dict(map(setting, arguments.all("set"))), audience)
-    comparison = compare_cycles(inputs.snapshot(), Layer(tuple(arguments.all("old")), {}, audience), after)
+    after = Overlay(tuple(arguments.all("new")), dict(map(setting, arguments.all("set"))), audience)
+    comparison = compare_cycles(inputs.snapshot(), Overlay(tuple(arguments.all("old")), {}, audience), after)
     if "json" in arguments:
         print(json.dumps(comparison.to_json()), flush=True)
     else:

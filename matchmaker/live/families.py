@@ -16,7 +16,7 @@ from contextlib import suppress
 import psutil
 
 
-class Families:
+class ProcessFamilies:
     def __init__(self, variable: str, strangers: Iterable[int] = ()) -> None:
         self.variable = variable
         self._seen = set(strangers)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Final
 
 from matchmaker.live.bindings.connection import POOL_VARIABLE, SOCKET
-from matchmaker.live.families import Families
+from matchmaker.live.families import ProcessFamilies
 
 _BINDINGS: Final = Path(__file__).with_name("bindings")
 _ROOT: Final = str(Path(__file__).parents[2])
@@ -78,8 +78,8 @@ class PoolFolder:
         with suppress(OSError):  # it was never made, or has gone already
             self._removers.submit(remove_tree, scratch.rename(scratch.with_suffix(".gone")))
 
-    def clean_up(self, families: Families | None = None) -> None:
-        (families or Families(self.family_variable)).end_all(_GRACE)
+    def clean_up(self, families: ProcessFamilies | None = None) -> None:
+        (families or ProcessFamilies(self.family_variable)).end_all(_GRACE)
         self._removers.shutdown()
         remove_tree(self.path)
 

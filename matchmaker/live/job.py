@@ -34,7 +34,7 @@ from classad.vocabulary import (
     UNABLE_TO_OPEN_OUTPUT,
     VacateReason,
 )
-from matchmaker.live.families import Families
+from matchmaker.live.families import ProcessFamilies
 from matchmaker.live.folder import PoolFolder
 from matchmaker.live.server import Server
 from matchmaker.live.transfer import JOB_AD, MACHINE_AD, JobValues, Sandbox, TransferFailure
@@ -64,7 +64,7 @@ class LocalHost:
 
     folder: PoolFolder
     server: Server
-    families: Families
+    families: ProcessFamilies
     warn: Callable[[Diagnostic], None]
     runs: count[int] = Factory(count)
     last_change: float = 0.0  # when a user last changed the queue, on the monotonic clock

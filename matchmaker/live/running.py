@@ -14,7 +14,7 @@ from typing import Final
 import psutil
 
 from classad.diagnostics import Diagnostic
-from matchmaker.live.families import Families
+from matchmaker.live.families import ProcessFamilies
 from matchmaker.live.folder import pool_folder
 from matchmaker.live.job import LocalHost
 from matchmaker.live.pool import LivePool
@@ -37,7 +37,7 @@ def local_host(tools: Iterable[str]) -> Iterator[LocalHost]:
                 print(diagnostic, file=errors, flush=True)
 
     with pool_folder() as folder:
-        families = Families(folder.family_variable, psutil.pids())
+        families = ProcessFamilies(folder.family_variable, psutil.pids())
         with closing(Server()) as server:
             try:
                 folder.fill(tools)

@@ -1,9 +1,9 @@
 """A command's answer: with colour and ruled tables on a terminal, and the same words plainly anywhere else.
 
-An answer is a series of blocks. A block is a `Table` or a line, and a line or a cell is a `str` or a tuple of
-them. One that is `Styled` says what it means, and the terminal's colours for that stand here alone:
+An answer is a series of blocks. A block is a `TextTable` or a line, and a line or a cell is a `str` or a
+tuple of them. One that is `Styled` says what it means, and the terminal's colours for that stand here alone:
 
-    show([(Styled("Loses: ", "bad"), "user bob"), "", Table(["user", "jobs"], [["bob", "12"]])])
+    show([(Styled("Loses: ", "bad"), "user bob"), "", TextTable(["user", "jobs"], [["bob", "12"]])])
 
 Users' text stays text: no markup is read, and control characters are spelt out.
 """
@@ -43,13 +43,13 @@ Line: TypeAlias = str | Styled | tuple[str | Styled, ...]
 
 
 @frozen
-class Table:
+class TextTable:
     headings: Sequence[str]
     rows: Sequence[Sequence[Line]]
     sides: str = "<"  # as for `aligned`
 
 
-Block: TypeAlias = Line | Table
+Block: TypeAlias = Line | TextTable
 
 
 def _parts(line: Line) -> list[Styled]:
@@ -64,7 +64,7 @@ def words_of(line: Line) -> str:
 def plain(blocks: Iterable[Block]) -> str:
     lines = []
     for block in blocks:
-        if isinstance(block, Table):
+        if isinstance(block, TextTable):
             lines += aligned([list(map(words_of, row)) for row in (block.headings, *block.rows)], block.sides)
         else:
             lines.append(words_of(block))
@@ -78,14 +78,14 @@ def show(blocks: Iterable[Block]) -> None:
         return
     from rich import box
     from rich.console import Console
-    from rich.table import Table as RichTable
+    from rich.table import Table
 
     console = Console(highlight=False)
     for block in blocks:
-        if not isinstance(block, Table):
+        if not isinstance(block, TextTable):
             console.print(_rich(block), soft_wrap=True)
             continue
-        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for at, heading in enumerate(block.headings):
             is_left = block.sides[at : at + 1] == "<"
             table.add_column(_rich(heading), justify="left" if is_left else "right", overflow="fold")

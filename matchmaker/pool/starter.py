@@ -108,7 +108,7 @@ class Starter:
             self.shadow.exited(self.match, exit_code, self.loop.now)
 
 
-class Waiting:
+class PendingProcess:
     """In place of a process that is yet to start: its job is deferred, or has just taken a checkpoint."""
 
     def __init__(self, starter: Starter, seconds: int, then: Callable[[Starter], None]) -> None:
@@ -116,7 +116,7 @@ class Waiting:
 
     def start(self) -> None:
         loop = self._starter.loop
-        loop.call(loop.now + self._seconds, EXIT, Waiting._end, self)
+        loop.call(loop.now + self._seconds, EXIT, PendingProcess._end, self)
 
     def _end(self) -> None:
         if self._starter.process is not self:

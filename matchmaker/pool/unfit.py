@@ -15,7 +15,7 @@ from classad.syntax.printer import unparse_old
 from classad.values import NUMBER_TYPES, UNDEFINED, Value, as_float
 from matchmaker.pool.wiring import Wiring
 from schedd.job import Job
-from startd.fit import Clause, Fit
+from startd.fit import Fit, FitClause
 from startd.publish import as_expr
 from startd.slot import Slot
 
@@ -30,16 +30,16 @@ class _Unfit:
     """Jobs that fail by the same clauses."""
 
     first: Job
-    slots: dict[Clause, list[Slot]]  # those that fail each
+    slots: dict[FitClause, list[Slot]]  # those that fail each
     owners: Counter[str] = Factory(Counter)
 
 
 def unfit_jobs(wiring: Wiring) -> Iterator[Diagnostic]:
-    fit, found = Fit(wiring.loop.now), dict[frozenset[Clause], _Unfit]()
+    fit, found = Fit(wiring.loop.now), dict[frozenset[FitClause], _Unfit]()
     slots = [slot for timer in wiring.machines.values() for slot in timer.daemon.whole_slots()]
     searches = 0
     for job, count in _one_of_each_autocluster(wiring) if slots else ():
-        failing: dict[Clause, list[Slot]] = {}
+        failing: dict[FitClause, list[Slot]] = {}
         for place, slot in enumerate(slots):
             if (clause := fit.unmet(slot, job)) is None:
                 slots.insert(0, slots.pop(place))  # it will most likely take the next job too
@@ -79,7 +79,7 @@ def _warning(unfit: _Unfit, fit: Fit, is_part: bool) -> Diagnostic:
     return Diagnostic(message, None, "warning", "fits-no-machine", _HOW_TO_GIVE if is_lacking else "")
 
 
-def _of_job(clause: Clause, job: Job) -> Iterator[str]:
+def _of_job(clause: FitClause, job: Job) -> Iterator[str]:
     found = reads(clause.expr)
     for key in sorted(found.bare | (found.my if clause.of_job else found.target)):
         if key in job.ad and (value := attribute(job.ad, key, None, Env())) is not UNDEFINED:

@@ -14,7 +14,7 @@ from classad.vocabulary import JOB_OUT_OF_RESOURCES, STARTD_HELD_JOB, VacateReas
 from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
 from matchmaker.pool.loop import PERIODIC, POLL, Loop
 from matchmaker.pool.races import ClaimRace
-from matchmaker.pool.starter import Player, Starter, Waiting
+from matchmaker.pool.starter import PendingProcess, Player, Starter
 from schedd.claims import MatchRecord, ScheddMessage
 from schedd.job import Job
 from schedd.records import Attempt
@@ -173,7 +173,7 @@ class Wiring:
             self._run(starter)
 
     def run_in(self, seconds: int, starter: Starter, then: Callable[[Starter], None] | None = None) -> None:
-        starter.process = Waiting(starter, seconds, then or self._run)
+        starter.process = PendingProcess(starter, seconds, then or self._run)
         starter.process.start()
 
     def _run(self, starter: Starter) -> None:

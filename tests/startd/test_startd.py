@@ -4,7 +4,7 @@ import pytest
 
 from classad import ClassAd, ExprTree, load_config
 from startd import Client, Settings, Startd
-from startd.claim_checks import Refused
+from startd.claim_checks import FailedCheck
 from startd.names import parent_of
 
 ADA = Client("ada@example.org")
@@ -63,11 +63,11 @@ def test_an_idle_claim_ends_at_the_first_poll_after_its_worklife():
 @pytest.mark.parametrize(
     ("text", "asks", "why"),
     [
-        ("START = false", {}, Refused.REQUIREMENTS),
-        ("START = Cpus >= 4", {}, Refused.DYNAMIC_SLOT),
-        ("MUST_MODIFY_REQUEST_EXPRS = true", {"RequestMemory": 999}, Refused.ROUNDING),
-        ("WithinResourceLimits = true", {"RequestCpus": 5}, Refused.RESOURCES),
-        (STATIC + "IS_OWNER = TARGET.RequestCpus =?= 1", {}, Refused.OWNER),
+        ("START = false", {}, FailedCheck.REQUIREMENTS),
+        ("START = Cpus >= 4", {}, FailedCheck.DYNAMIC_SLOT),
+        ("MUST_MODIFY_REQUEST_EXPRS = true", {"RequestMemory": 999}, FailedCheck.ROUNDING),
+        ("WithinResourceLimits = true", {"RequestCpus": 5}, FailedCheck.RESOURCES),
+        (STATIC + "IS_OWNER = TARGET.RequestCpus =?= 1", {}, FailedCheck.OWNER),
     ],
 )
 def test_a_refusal_says_which_check_failed(text, asks, why):

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad
 from classad.config import Config
-from matchmaker.doubts import Doubt, Stage
+from matchmaker.doubts import Doubt, StartStep
 from matchmaker.runs import schema
 from matchmaker.runs.format1.jobs import jobs_at
-from matchmaker.runs.format1.script import Script
+from matchmaker.runs.format1.script import StoredScenario
 from matchmaker.runs.format1.slots import slots_at
 from matchmaker.snapshot import Snapshot
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _PARTIAL: Final = Doubt(
     "format 1",
     "Release 0.1.0 stored only some attributes of this moment; play the scenario again for all of them.",
-    Stage.MATCH,
+    StartStep.MATCH,
 )
 
 
@@ -35,7 +35,7 @@ def snapshot(run: StoredRun, t: int) -> Snapshot:
     )
     if t in run.kept_moments():
         return Snapshot(config, now, run.ads("slots", t), run.ads("jobs", t), run.ads("userprio", t))
-    script = Script(inputs)
+    script = StoredScenario(inputs)
     jobs = jobs_at(run, script, t)
     return Snapshot(
         config, now, slots_at(run, script, config, jobs, t), jobs, _priorities(run, t), doubts=[_PARTIAL]

@@ -13,7 +13,7 @@ from classad.syntax.nodes import Expr
 from classad.values import as_int, as_str, fold
 from classad.vocabulary import HELD, IDLE, REMOVED, RUNNING, SUSPENDED, USER_REQUEST
 from matchmaker.runs import schema
-from matchmaker.runs.format1.script import JobKey, Script
+from matchmaker.runs.format1.script import JobKey, StoredScenario
 
 if TYPE_CHECKING:
     from matchmaker.runs.reading import StoredRun
@@ -40,7 +40,7 @@ class _Event(NamedTuple):
     subcode: int
 
 
-def jobs_at(run: StoredRun, script: Script, t: int) -> list[Ad]:
+def jobs_at(run: StoredRun, script: StoredScenario, t: int) -> list[Ad]:
     events: dict[JobKey, list[_Event]] = {
         row[:3]: [] for row in run.rows(schema.JOBS, "submitted <= ?1 AND coalesce(ended > ?1, 1)", (t,))
     }
@@ -91,7 +91,7 @@ class _Job:
         starts = as_int(last_ad.get("numjobstarts")) - sum(each.name == "execute" for each in self._future)
         self._known: dict[str, Expr] = {"NumJobStarts": max(0, starts), "ServerTime": start + t}
 
-    def ad(self, script: Script, key: JobKey, launch: tuple[str, int] | None) -> Ad:
+    def ad(self, script: StoredScenario, key: JobKey, launch: tuple[str, int] | None) -> Ad:
         for event in self._past:
             self._follow(event)
         if launch:

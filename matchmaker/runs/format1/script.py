@@ -18,7 +18,7 @@ from matchmaker.runs.packing import unpack
 JobKey = tuple[str, int, int]  # schedd, cluster and proc
 
 
-class Script:
+class StoredScenario:
     def __init__(self, inputs: Mapping[str, Any]) -> None:
         text = inputs["files"][f"text:{inputs['request']['scenario']}"]
         self._tables = tomllib.loads(text.removeprefix("\ufeff"))

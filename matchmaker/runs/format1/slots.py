@@ -19,7 +19,7 @@ from classad.syntax.nodes import Expr
 from classad.values import as_int, as_str
 from classad.vocabulary import job_id
 from matchmaker.runs import schema
-from matchmaker.runs.format1.script import Script
+from matchmaker.runs.format1.script import StoredScenario
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -67,7 +67,7 @@ class _Machine:
     silent_since: int | None = None
 
 
-def slots_at(run: StoredRun, script: Script, config: Config, jobs: Sequence[Ad], t: int) -> list[Ad]:
+def slots_at(run: StoredRun, script: StoredScenario, config: Config, jobs: Sequence[Ad], t: int) -> list[Ad]:
     machines = {
         name: _Machine(name, at, dict(zip(_RESOURCES, size, strict=True)))
         for at, name, _, *size in run.rows(schema.MACHINE_EVENTS, "t <= ? AND event = 'joined'", (t,))
@@ -122,7 +122,7 @@ def _forgotten_at(machine: _Machine, config: Config) -> int:
 
 
 class _AdMaker:
-    def __init__(self, run: StoredRun, script: Script, jobs: Sequence[Ad], t: int) -> None:
+    def __init__(self, run: StoredRun, script: StoredScenario, jobs: Sequence[Ad], t: int) -> None:
         self._run, self._script, self._t = run, script, t
         self._set_later = script.keys_set_after(t)
         self._jobs = {job.get("remotehost"): job for job in jobs}

@@ -32,7 +32,7 @@ class _Drain:
     cpus: int
 
 
-class Capacity:
+class CapacityTally:
     """Give it machines and drains before the attempts of the same time. Amounts are summed over seconds."""
 
     def __init__(self, until: int) -> None:

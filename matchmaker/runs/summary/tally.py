@@ -15,7 +15,7 @@ from classad.diagnostics import Diagnostic, Location
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.runs import schema
 from matchmaker.runs.reading import open_run
-from matchmaker.runs.summary.capacity import Capacity
+from matchmaker.runs.summary.capacity import CapacityTally
 from matchmaker.runs.summary.dags import dag_summaries
 from matchmaker.runs.summary.figures import Expectation, Party, Summary, TraceSummary, Waits
 
@@ -41,7 +41,7 @@ class Tally:
     def __init__(self, until: int, seed: int) -> None:
         self._until, self._seed = until, seed
         self._cells: defaultdict[tuple[str, str, int], _Cell] = defaultdict(_Cell)
-        self._capacity = Capacity(until)
+        self._capacity = CapacityTally(until)
         self._quotas: defaultdict[str, list[float]] = defaultdict(list)
         self._refusals: Counter[str] = Counter()
         self._traces: dict[int, TraceSummary] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
-from matchmaker.output.terminal import Block, Line, Styled, Table, plain
+from matchmaker.output.terminal import Block, Line, Styled, TextTable, plain
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from matchmaker.runs.summary.capacity import UNSAMPLED, cause_label
@@ -87,7 +87,7 @@ def _overview(summary: Summary) -> Iterator[Line]:
         yield idle + lost if drains.evictions else idle
 
 
-def _idle_table(resources: Sequence[ResourceUse]) -> Table:
+def _idle_table(resources: Sequence[ResourceUse]) -> TextTable:
     def cell(use: ResourceUse, amount: float) -> str:
         return f"{amount / UNITS[use.name][1]:,.1f} ({amount / use.total:.0%})" if amount else "-"
 
@@ -99,7 +99,7 @@ def _idle_table(resources: Sequence[ResourceUse]) -> Table:
             for cause in causes
         ),
     ]
-    return Table(["on average", *(UNITS[use.name][0] for use in resources)], rows)
+    return TextTable(["on average", *(UNITS[use.name][0] for use in resources)], rows)
 
 
 def _table(heading: str, parties: Sequence[Party], until: int) -> Iterator[Block]:
@@ -107,7 +107,7 @@ def _table(heading: str, parties: Sequence[Party], until: int) -> Iterator[Block
     if len(parties) > _MOST_ROWS:
         shown = sorted(parties, key=_hardship, reverse=True)[:_MOST_ROWS]
     end = None if any(party.quota is not None for party in shown) else -1
-    yield Table((heading, *_HEADINGS, "quota")[:end], [_cells(party, until)[:end] for party in shown])
+    yield TextTable((heading, *_HEADINGS, "quota")[:end], [_cells(party, until)[:end] for party in shown])
     if len(shown) < len(parties):
         yield Styled(
             f"and {len(parties) - len(shown):,} more that waited no longer; -json lists them", "aside"
@@ -158,6 +158,6 @@ def path_blocks(path: Sequence[PathNode]) -> Iterator[Block]:
     longest = sorted(range(len(path)), key=lambda at: -path[at].running - path[at].waiting)[:_MOST_ROWS]
     steps = [path[at] for at in sorted(longest)]
     rows = [[step.node, *map(time_text, (step.began, step.running, step.waiting))] for step in steps]
-    yield Table(["critical path", "ready at", "ran", "waited"], rows)
+    yield TextTable(["critical path", "ready at", "ran", "waited"], rows)
     if len(steps) < len(path):
         yield Styled(f"and {many(len(path) - len(steps), 'shorter node')}; -json lists them", "aside")

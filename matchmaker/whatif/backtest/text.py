@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Final
 
-from matchmaker.output.terminal import Block, Line, Styled, Table
+from matchmaker.output.terminal import Block, Line, Styled, TextTable
 from matchmaker.output.text import many
 from matchmaker.output.words import listed, span
 from matchmaker.whatif.backtest.verdict import RULE, Backtest, PartyFit
@@ -31,7 +31,7 @@ def backtest_blocks(result: Backtest) -> Iterator[Block]:
         f" with {many(result.seeds, 'seed')}."
     )
     yield ""
-    yield Table(["", *_HEADINGS], [[_name(fit), *_cells(fit)] for fit in _shown(result)])
+    yield TextTable(["", *_HEADINGS], [[_name(fit), *_cells(fit)] for fit in _shown(result)])
     yield ""
     yield from (Styled(line, "aside") for line in textwrap.wrap(RULE, 110))
     if result.explanations:

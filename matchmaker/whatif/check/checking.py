@@ -25,7 +25,7 @@ from matchmaker.snapshot import Snapshot
 from matchmaker.whatif.check.harm import KINDS, Harm, Judge, of_finding
 from matchmaker.whatif.check.probes import MOST_KINDS, Kinds, largest_submissions
 from matchmaker.whatif.check.settings import ChangedSetting, Difference
-from matchmaker.whatif.check.trials import Plan, play_forward, play_on_empty
+from matchmaker.whatif.check.trials import TrialPlan, play_forward, play_on_empty
 
 _LEAST: Final = 1_200  # seconds that a job is taken to run, and that it runs past the longest time named
 
@@ -95,7 +95,7 @@ def _played(
     kinds = Kinds(past)
     recent = kinds.of(past.jobs)
     runtime = _LEAST + difference.longest_time([kind.example.ad for kind in recent]) * 21 // 20
-    plan = Plan(
+    plan = TrialPlan(
         snapshot,
         RunTimes(history) if history else RunTimes((), runtime, runtime),
         runtime,

@@ -17,7 +17,7 @@ from matchmaker.analysis import why
 from matchmaker.output.text import many
 from matchmaker.output.words import span
 from matchmaker.whatif.check.settings import ChangedSetting
-from matchmaker.whatif.check.trials import JobStory, Subject, Trial, Trouble, key_of
+from matchmaker.whatif.check.trials import JobStory, Trial, TrialJob, Trouble, key_of
 
 # Worst first, each with the settings that are most likely to cause it.
 KINDS: Final = {
@@ -168,7 +168,7 @@ class Judge:
         yield Harm("less-work", len(late), summary, example, self._blame("less-work", ""))
 
 
-def _worse(one: Trial, other: Trial) -> dict[tuple[str, int], list[tuple[Subject, Trouble]]]:
+def _worse(one: Trial, other: Trial) -> dict[tuple[str, int], list[tuple[TrialJob, Trouble]]]:
     """By kind and code, the jobs that meet trouble in `other` at a point that they got past in `one`."""
     found = defaultdict(list)
     for what, story in other.stories.items():
@@ -185,11 +185,11 @@ def _got_past(story: JobStory, kind: str, trouble: Trouble) -> bool:
     return story.completed or story.longest.get(trouble.state, 0) > trouble.after + _TOLERANCE
 
 
-def _count(jobs: Iterable[Subject]) -> int:
+def _count(jobs: Iterable[TrialJob]) -> int:
     return sum(what.jobs for what in jobs)
 
 
-def _why_it_waits(trial: Trial, what: Subject) -> str:
+def _why_it_waits(trial: Trial, what: TrialJob) -> str:
     if pool := trial.waiting:
         for job in pool.jobs:
             if key_of(job) == trial.keys[what] and (answer := why(pool, job).answers[0]).verdict.waits:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final
 
-from matchmaker.output.terminal import Block, Styled, Table
+from matchmaker.output.terminal import Block, Styled, TextTable
 from matchmaker.output.words import listed, span
 from matchmaker.whatif.check.checking import CheckResult
 from matchmaker.whatif.check.harm import Harm
@@ -27,7 +27,7 @@ def check_blocks(result: CheckResult) -> Iterator[Block]:
         yield from _harm(number, harm)
     if result.settings:
         yield ""
-        yield Table(
+        yield TextTable(
             ["read by", "setting", "before", "after"], list(map(_row, result.settings[:_MOST_ROWS])), "<<<<"
         )
     if result.settings[_MOST_ROWS:]:

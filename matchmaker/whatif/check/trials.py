@@ -45,7 +45,7 @@ _GROWTH: Final = 1.125  # of the time played, from one cycle to the next
 _PLAIN_JOB: Final = "executable = job\ntransfer_executable = false\nqueue\n"
 
 
-class Subject(NamedTuple):
+class TrialJob(NamedTuple):
     """What a job in a play stands for. It is the same on both sides."""
 
     role: Literal[
@@ -76,7 +76,7 @@ class JobStory:
 
 
 @frozen
-class Plan:
+class TrialPlan:
     """What both sides play."""
 
     snapshot: Snapshot
@@ -92,12 +92,12 @@ class Plan:
 class Trial:
     """One play."""
 
-    stories: dict[Subject, JobStory] = Factory(dict)
-    refused: dict[Subject, str] = Factory(dict)  # with the reason
+    stories: dict[TrialJob, JobStory] = Factory(dict)
+    refused: dict[TrialJob, str] = Factory(dict)  # with the reason
     most_cores: int = 0  # held at once by the runs that began in it
     pool_cores: int = 0
     waiting: Snapshot | None = None  # the pool, if jobs that were expected to start did not
-    keys: dict[Subject, JobKey] = Factory(dict)
+    keys: dict[TrialJob, JobKey] = Factory(dict)
 
 
 def key_of(job: Ad) -> JobKey:
@@ -114,11 +114,11 @@ class _Play:
         self._reason, self._plain_job = "", submit_from_text(_PLAIN_JOB)
         self.pool = Pool(config, now, observer=self._observe, keep_history=False)
 
-    def follow(self, what: Subject, key: JobKey) -> None:
+    def follow(self, what: TrialJob, key: JobKey) -> None:
         self.trial.keys[what] = key
         self.trial.stories[what] = self._stories[key] = JobStory(self.pool.loop.now)
 
-    def follow_queued(self, what: Subject, job: Ad) -> None:
+    def follow_queued(self, what: TrialJob, job: Ad) -> None:
         self.follow(what, key := key_of(job))
         if job.get("jobstatus") == HELD:
             self._already_held.add(key)
@@ -150,7 +150,7 @@ class _Play:
             self._cores += event.attempt.cpus
             self.trial.most_cores = max(self.trial.most_cores, self._cores)
 
-    def submit(self, what: Subject, job: PastJob, ad: Ad | None, runtime: int, size: int = 1) -> int | None:
+    def submit(self, what: TrialJob, job: PastJob, ad: Ad | None, runtime: int, size: int = 1) -> int | None:
         """With no ad, that user's plainest submit file."""
         pool = self.pool
         if job.schedd not in pool.wiring.schedds:
@@ -165,11 +165,11 @@ class _Play:
             self.trial.refused[what] = self._reason
         return cluster
 
-    def try_to_submit(self, what: Subject, job: PastJob, size: int) -> None:
+    def try_to_submit(self, what: TrialJob, job: PastJob, size: int) -> None:
         if cluster := self.submit(what, job, as_submitted(job), _BRIEF, size):
             self.pool.remove(str(cluster), job.schedd)
 
-    def submit_and_follow(self, what: Subject, job: PastJob, ad: Ad | None, runtime: int) -> None:
+    def submit_and_follow(self, what: TrialJob, job: PastJob, ad: Ad | None, runtime: int) -> None:
         if cluster := self.submit(what, job, ad, runtime):
             self.follow(what, (job.schedd, cluster, 0))
 
@@ -192,12 +192,12 @@ class _Play:
         finally:
             cycles.interval = usual
 
-    def unstarted(self) -> set[Subject]:
+    def unstarted(self) -> set[TrialJob]:
         return {
             what for what, story in self.trial.stories.items() if story.state == "idle" and not story.started
         }
 
-    def remove(self, jobs: Collection[Subject]) -> None:
+    def remove(self, jobs: Collection[TrialJob]) -> None:
         for what in jobs:
             schedd, cluster, proc = key = self.trial.keys[what]
             del self._stories[key]
@@ -210,33 +210,33 @@ class _Play:
         return self.trial
 
 
-def play_forward(plan: Plan, config: Config, progress: Progress) -> Trial:
+def play_forward(plan: TrialPlan, config: Config, progress: Progress) -> Trial:
     play = _Play(config, plan.snapshot.now)
     for ad in plan.snapshot.jobs:
-        play.follow_queued(Subject("queued", "job {}#{}.{}".format(*key_of(ad))), ad)
+        play.follow_queued(TrialJob("queued", "job {}#{}.{}".format(*key_of(ad))), ad)
     load(play.pool, plan.snapshot, plan.times)
     for job, _ in plan.largest:  # is there room in the queue for one more?
-        play.try_to_submit(Subject("next job", f"a job of {job.owner} on {job.schedd}"), job, 1)
+        play.try_to_submit(TrialJob("next job", f"a job of {job.owner} on {job.schedd}"), job, 1)
     for part in play.ever_faster(2 * plan.runtime):
         progress(part, 100)
     return play.finish()
 
 
-def play_on_empty(plan: Plan, config: Config, expected: Collection[Subject] = ()) -> Trial:
+def play_on_empty(plan: TrialPlan, config: Config, expected: Collection[TrialJob] = ()) -> Trial:
     """`expected` started before the change, and are waited for."""
     snapshot, play = plan.snapshot, _Play(config, plan.snapshot.now)
     (add_as_configured if plan.lays_out_slots else add_empty)(play.pool, snapshot.slots, snapshot.config)
     for kind in plan.queued:
-        play.follow_queued(Subject("idle kind", f"job {kind.example.name}", kind.count), kind.example.ad)
+        play.follow_queued(TrialJob("idle kind", f"job {kind.example.name}", kind.count), kind.example.ad)
     queue = evolve(snapshot, slots=(), jobs=[kind.example.ad for kind in plan.queued])
     load(play.pool, queue, RunTimes(runtime=_BRIEF))
     for job, size in plan.largest:
-        play.try_to_submit(Subject("largest cluster", f"the cluster of {job.name}", size), job, size)
+        play.try_to_submit(TrialJob("largest cluster", f"the cluster of {job.name}", size), job, size)
         play.submit_and_follow(
-            Subject("plain job", f"a plain job of {job.owner} on {job.schedd}"), job, None, _BRIEF
+            TrialJob("plain job", f"a plain job of {job.owner} on {job.schedd}"), job, None, _BRIEF
         )
     recent = {
-        Subject("recent kind", f"a job like {kind.example.name}", kind.count): kind for kind in plan.recent
+        TrialJob("recent kind", f"a job like {kind.example.name}", kind.count): kind for kind in plan.recent
     }
     for what, kind in recent.items():
         play.submit_and_follow(what, kind.example, kind.ad, _BRIEF)
@@ -251,7 +251,7 @@ def play_on_empty(plan: Plan, config: Config, expected: Collection[Subject] = ()
     return play.finish()
 
 
-def _see_who_starts(play: _Play, expected: Collection[Subject]) -> None:
+def _see_who_starts(play: _Play, expected: Collection[TrialJob]) -> None:
     waiting, earlier = play.unstarted(), None
     while waiting and waiting != earlier:
         play.run_for(5 * play.pool.cycles.interval + 300)  # a schedd tells of its jobs at least so often

@@ -34,7 +34,7 @@ _INVENTORY: Final = "MACHINE_RESOURCE_INVENTORY_"
 
 
 @frozen
-class Layer:
+class Overlay:
     """Files, and then settings, to read after a configuration."""
 
     config: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ class Layer:
 
 
 @frozen
-class Fate:
+class Placement:
     slot: str | None  # that it was given
     reason: str | None = None  # otherwise, why it waits
     matching: int | None = None  # and how many slots match it, free or not
@@ -57,8 +57,8 @@ class JobChange:
     job: str
     schedd: str
     submitter: str
-    before: Fate
-    after: Fate
+    before: Placement
+    after: Placement
 
     @property
     def kind(self) -> str:
@@ -85,7 +85,7 @@ class CycleComparison:
         }
 
 
-def compare_cycles(snapshot: Snapshot, before: Layer, after: Layer) -> CycleComparison:
+def compare_cycles(snapshot: Snapshot, before: Overlay, after: Overlay) -> CycleComparison:
     """Each layer lies over the snapshot's own configuration, under which its slots were published."""
     publishers = [_Publisher(snapshot.config, layer) for layer in (before, after)]
     sides = [list(map(publisher.publish, snapshot.slots)) for publisher in publishers]
@@ -94,7 +94,7 @@ def compare_cycles(snapshot: Snapshot, before: Layer, after: Layer) -> CycleComp
         for layer, slots in zip((before, after), sides, strict=True)
     ]
     old, new = (dict(_fates(plan)) for plan in plans)
-    unseen = Fate(None, "excluded")
+    unseen = Placement(None, "excluded")
     pairs = ((key, old.get(key, unseen), new.get(key, unseen)) for key in old | new)
     return CycleComparison(
         [JobChange(*key, a, b) for key, a, b in pairs if (a.slot, a.matching) != (b.slot, b.matching)],
@@ -118,11 +118,11 @@ def _slots_changed(before: list[Ad], after: list[Ad]) -> dict[str, int]:
     )
 
 
-def _fates(plan: Plan) -> Iterator[tuple[tuple[str, str, str], Fate]]:
+def _fates(plan: Plan) -> Iterator[tuple[tuple[str, str, str], Placement]]:
     for match in plan.matches:
-        yield (job_id(match.job), match.submitter.schedd, match.submitter.name), Fate(match.slot)
+        yield (job_id(match.job), match.submitter.schedd, match.submitter.name), Placement(match.slot)
     for waiting in plan.waiting:
-        fate = Fate(None, waiting.reason.value, waiting.slots.matching)
+        fate = Placement(None, waiting.reason.value, waiting.slots.matching)
         for job in waiting.jobs:
             yield (job_id(job), waiting.submitter.schedd, waiting.submitter.name), fate
 
@@ -139,7 +139,7 @@ def _paired(counts: list[Counter[str]]) -> dict[str, tuple[int, int]]:
 class _Publisher:
     """Slot ads as they would be after a reconfiguration. The startd's model says which attributes change."""
 
-    def __init__(self, original: Config, layer: Layer) -> None:
+    def __init__(self, original: Config, layer: Overlay) -> None:
         self._original, self._layer = original, layer
         self._kept, self._configs = cache(self._kept_of), cache(self._configs_of)
         self._settings, self._changes = cache(self._settings_of), cache(self._changes_of)

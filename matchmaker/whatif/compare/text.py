@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Final
 
 from attrs import evolve
 
-from matchmaker.output.terminal import Block, Line, Meaning, Styled, Table, plain, words_of
+from matchmaker.output.terminal import Block, Line, Meaning, Styled, TextTable, plain, words_of
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from matchmaker.runs.summary.capacity import UNSAMPLED, cause_label
@@ -17,7 +17,7 @@ from matchmaker.whatif.compare.comparison import Change, Comparison, Effect
 from matchmaker.whatif.compare.outcome import METRICS
 
 if TYPE_CHECKING:
-    from matchmaker.whatif.compare.snapshot import CycleComparison, Fate, JobChange
+    from matchmaker.whatif.compare.snapshot import CycleComparison, JobChange, Placement
 
 SCOPES: Final = {"group": "group", "user": "user", "size": "cores asked"}
 ONE_SEED: Final = "One seed cannot tell noise from effect; try -seeds 5."
@@ -129,7 +129,7 @@ def comparison_blocks(comparison: Comparison) -> Iterator[Block]:
         yield from _table(scope, comparison.effects[scope])
     if idle := idle_changes(comparison):
         rows = [[cause, *map(change_line, changes.values())] for cause, changes in idle.items()]
-        yield from ("", Table(["idle, on average", *next(iter(idle.values()))], rows))
+        yield from ("", TextTable(["idle, on average", *next(iter(idle.values()))], rows))
 
 
 def idle_changes(comparison: Comparison) -> dict[str, dict[str, Change]]:
@@ -171,7 +171,7 @@ def _table(scope: str, effects: Sequence[Effect]) -> Iterator[Block]:
             [each.name, *(change_line(each.changes[key], key == "wait_mean") for key in some)]
             for each in shown
         ]
-        yield from ("", Table([SCOPES[scope], *(METRICS[key].label for key in some)], rows))
+        yield from ("", TextTable([SCOPES[scope], *(METRICS[key].label for key in some)], rows))
     if len(shown) < len(effects):
         yield Styled(f"and {len(effects) - len(shown):,} more that changed less; -json lists them", "aside")
 
@@ -187,7 +187,7 @@ def cycles_blocks(comparison: CycleComparison) -> Iterator[Block]:
     yield Styled(", ".join(counts), "heading")
     yield from (f"{name} changes on {many(n, 'slot')}" for name, n in comparison.slots_changed.items())
     if submitters := _submitter_rows([comparison.matches, comparison.preempted]):
-        yield from ("", Table(["submitter", "matches", "running jobs preempted"], submitters))
+        yield from ("", TextTable(["submitter", "matches", "running jobs preempted"], submitters))
     if comparison.jobs:
         yield from ("", *_job_table(comparison.jobs))
     else:
@@ -214,11 +214,11 @@ def _job_table(jobs: Sequence[JobChange]) -> Iterator[Block]:
         for wanted in order
         for (kind, *rest), ids in [item for item in ranked if item[0][0] == wanted][:_MOST_ROWS]
     ]
-    yield Table(["change", "jobs", "submitter", "before", "after"], rows, "<" * 5)
+    yield TextTable(["change", "jobs", "submitter", "before", "after"], rows, "<" * 5)
     if len(rows) < len(alike):
         yield f"and {many(len(alike) - len(rows), 'more row')}; -json lists every job"
 
 
-def _fate_text(fate: Fate) -> str:
+def _fate_text(fate: Placement) -> str:
     fitting = f", fits {many(fate.matching, 'slot')}" if fate.matching else ""
     return "matched" if fate.slot else f"waits ({fate.reason}){fitting}"

@@ -18,7 +18,7 @@ from matchmaker.accounting.accountant import entries
 from matchmaker.analysis import Report, why
 from matchmaker.analysis.capacity import IdleReport, why_idle
 from matchmaker.lint import lint
-from matchmaker.output.terminal import Table, plain
+from matchmaker.output.terminal import TextTable, plain
 from matchmaker.output.text import many
 from matchmaker.output.words import listed, span
 from matchmaker.runs.summary.capacity import RESOURCES
@@ -62,7 +62,7 @@ def health_page(snapshot: Snapshot, name: str) -> ReportPage:
         "machines": len({slot.get("machine") for slot in snapshot.slots}),
         "idle": idle,
         "idle_text": safe(
-            plain(block for block in idle.blocks()[1:] if not isinstance(block, Table)).strip()
+            plain(block for block in idle.blocks()[1:] if not isinstance(block, TextTable)).strip()
         ),
         "why_text": safe(str(answers)) if waiting else "",
         "users": users,

@@ -10,7 +10,7 @@ from typing import Any, Final, TextIO
 from attrs import evolve
 
 from classad.diagnostics import Diagnostic, printable
-from matchmaker.output.terminal import Block, Line, Styled, Table, plain
+from matchmaker.output.terminal import Block, Line, Styled, TextTable, plain
 from matchmaker.output.text import many
 from matchmaker.output.words import listed
 from matchmaker.whatif.compare.comparison import NO_CHANGE, mean
@@ -112,7 +112,7 @@ def sweep_blocks(points: Sequence[Point], aim: Aim) -> Iterator[Block]:
             for each in ranking.all
         ]
         yield from sentences
-        yield from ("", Table([*knobs, "", aim.goal], rows, "<" * (len(knobs) + 1)), "")
+        yield from ("", TextTable([*knobs, "", aim.goal], rows, "<" * (len(knobs) + 1)), "")
     keys = shown_metrics(ranking)
     for some in filter(
         None, ([key for key in keys if key in _ALWAYS], [key for key in keys if key not in _ALWAYS])
@@ -124,7 +124,7 @@ def sweep_blocks(points: Sequence[Point], aim: Aim) -> Iterator[Block]:
             ]
             for each in ranking.all
         ]
-        yield from (Table([*knobs, *(METRICS[key].label for key in some)], rows, "<" * len(knobs)), "")
+        yield from (TextTable([*knobs, *(METRICS[key].label for key in some)], rows, "<" * len(knobs)), "")
     resumed, failed = sum(point.resumed for point in points), sum(not point.outcome for point in points)
     counts = {"played": len(points) - failed - resumed, "from an earlier sweep": resumed, "failed": failed}
     ending = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count or what == "played")

@@ -4,7 +4,7 @@ import pytest
 from attrs import evolve
 
 from matchmaker.analysis import Verdict, why
-from matchmaker.doubts import Doubt, Stage
+from matchmaker.doubts import Doubt, StartStep
 from matchmaker.pool.captured import on_demand
 from tests.matchmaker.analysis.pools import NOW, ad, asked, claimed, job, pslot, slot, snapshot, submitted
 
@@ -36,9 +36,9 @@ def test_every_job_is_checked_and_not_only_a_clusters_first(few, monkeypatch):
 @pytest.mark.parametrize(
     ("doubt", "unsure"),
     [
-        (Doubt("ap3", "Its queue is missing.", Stage.SHARE), ["ap1#1.0", "ap2#1.0", "ap1#3.0"]),
+        (Doubt("ap3", "Its queue is missing.", StartStep.SHARE), ["ap1#1.0", "ap2#1.0", "ap1#3.0"]),
         (Doubt("ap2", "Its settings are missing.", schedd="ap2"), ["ap2#1.0"]),
-        (Doubt("b", "Its settings are missing.", Stage.CLAIM, machine="b"), ["ap2#1.0"]),
+        (Doubt("b", "Its settings are missing.", StartStep.CLAIM, machine="b"), ["ap2#1.0"]),
     ],
 )
 def test_what_a_capture_could_not_get(doubt, unsure):

@@ -15,7 +15,7 @@ from matchmaker.pool.captured.first_cycle import FirstCycle
 from matchmaker.pool.pool import Pool
 from matchmaker.snapshot import Snapshot
 from schedd.submit import read_submit
-from startd.claim_checks import Refused
+from startd.claim_checks import FailedCheck
 from tests.matchmaker.pool.rig import Log
 
 CASES = Path(__file__).parents[2] / "recorded" / "field-cases"
@@ -95,9 +95,9 @@ def test_a_refusal_can_be_told_from_the_dumps():
 
     assert fate(slot).refusal.unseen == ("DaemonStartTime",)
     assert fate(slot.updated({"Start": True})).route == "match"
-    assert fate(slot.updated({"Start": parse("Cpus > 1")})).refusal.why is Refused.DYNAMIC_SLOT
+    assert fate(slot.updated({"Start": parse("Cpus > 1")})).refusal.why is FailedCheck.DYNAMIC_SLOT
     small, request = slot.updated({"Start": True, "Memory": 200}), job.updated({"RequestMemory": 190})
-    assert fate(small, request, MUST_MODIFY_REQUEST_EXPRS="true").refusal.why is Refused.ROUNDING
+    assert fate(small, request, MUST_MODIFY_REQUEST_EXPRS="true").refusal.why is FailedCheck.ROUNDING
 
 
 def test_the_real_tools_read_our_ads(condor_env, tmp_path):

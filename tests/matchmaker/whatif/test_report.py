@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from classad.formats.files import write_ads
-from matchmaker.output.terminal import Table, show
+from matchmaker.output.terminal import TextTable, show
 from matchmaker.runs.moments import snapshot_at
 from matchmaker.runs.reading import open_run
 from matchmaker.runs.summary import summary_of
@@ -171,7 +171,7 @@ def test_a_terminal_gets_colour_and_a_pipe_the_same_words(run, capsys, monkeypat
     piped = capsys.readouterr().out
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setattr(os, "environ", {"TERM": "xterm", "COLUMNS": "200"})
-    show([*blocks, Table(["[red]"], [["[bold]x\x1b[2J"]])])
+    show([*blocks, TextTable(["[red]"], [["[bold]x\x1b[2J"]])])
     shown = capsys.readouterr().out
     assert "\x1b" not in piped and "\x1b[31m" in shown and "─" in shown
     assert re.sub("\x1b\\[[0-9;]*m|─", "", shown).split() == [*piped.split(), "[red]", "[bold]x\\x1b[2J"]

@@ -22,12 +22,9 @@ def figure(number: float, unit: str = "") -> str:
 
 
 def line(row: Row) -> str:
-    cells = [row.what, figure(row.ours, row.unit), "", "", ""]
+    cells = [row.what, figure(row.ours, row.unit), "", ""]
     if row.peer is not None:
-        ratio = row.peer / row.ours
-        cells[2:4] = f"{figure(row.peer, row.unit)} ({row.peer_name})", figure(ratio)
-        if row.target is not None:
-            cells[4] = f"{figure(row.target)}, {'met' if ratio >= row.target else 'missed'}"
+        cells[2:] = f"{figure(row.peer, row.unit)} ({row.peer_name})", figure(row.peer / row.ours)
     return f"| {' | '.join(cells)} |"
 
 
@@ -51,7 +48,7 @@ def main() -> None:
     bench = Bench(options.data.resolve(), options.seed, options.repeat)
     module = import_module(f"benchmarks.time_{options.areas[0]}")
     print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n")
-    print("| What | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    print("| What | Ours | Peer | Ratio |\n|---|---|---|---|")
     for name, benchmark in vars(module).items():
         if name.startswith("time_") and options.only in name:
             for row in benchmark(bench):

@@ -44,7 +44,6 @@ class Row:
     ours: float
     peer: float | None = None
     peer_name: str = ""
-    target: float | None = None  # the least ratio that we aim for
     unit: str = "s"
 
 

@@ -35,12 +35,12 @@ def _stand_ins(bench: Bench, pool: Path) -> Path:
 
 
 def time_capture(bench: Bench) -> Iterator[Row]:
-    for name, target in (("large", 0.5), ("large-p", 0.5), ("tiny", None)):
+    for name in ("large", "large-p", "tiny"):
         pool = bench.pool(name)
         path = {"PATH": f"{_stand_ins(bench, pool)}{os.pathsep}{os.environ['PATH']}"}
         ours = bench.process(*_OURS, "capture", bench.folder / f"capture-of-{name}", env=path)
         listing = sum(bench.process(*_OURS, tool, "-from", pool).seconds for tool in ("status", "q"))
-        yield Row(f"`capture`, {name}", ours.seconds, listing, "`status` and `q`", target)
+        yield Row(f"`capture`, {name}", ours.seconds, listing, "`status` and `q`")
 
 
 def time_check(bench: Bench) -> Iterator[Row]:

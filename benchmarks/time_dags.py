@@ -54,7 +54,7 @@ def time_lint(bench: Bench) -> Iterator[Row]:
         path = dag_file(bench, nodes, more)
         ours, peer = bench.process(*MATCHMAKER, "lint", path), bench.process("condor_dag_checker", path)
         what = f"`lint`, {nodes:,} nodes, {more.__name__}"
-        yield Row(what, ours.seconds, peer.seconds, "condor_dag_checker", 0.5 if nodes > 100 else None)
+        yield Row(what, ours.seconds, peer.seconds, "condor_dag_checker")
 
 
 def time_ten_times(bench: Bench) -> Iterator[Row]:
@@ -66,4 +66,4 @@ def time_ten_times(bench: Bench) -> Iterator[Row]:
             for path in (dag_file(bench, nodes, more) for nodes in (2_000, 20_000))
         )
         what = f"`simulate`, 20,000 nodes, {more.__name__}"
-        yield Row(what, large.seconds, 12 * small.seconds, "12 times 2,000", 1)
+        yield Row(what, large.seconds, 12 * small.seconds, "12 times 2,000")

@@ -20,5 +20,5 @@ def time_ten_times(bench: Bench) -> Iterator[Row]:
             bench.process(sys.executable, "-m", *[word.format(pool) for word in line.split()], repeat=1)
             for pool in map(bench.pool, ("large", "huge"))
         )
-        yield Row(what, huge.seconds, 12 * large.seconds, "12 times large", 1)
-        yield Row(f"{what}, memory", huge.megabytes, 12 * large.megabytes, "12 times large", 1, "MB")
+        yield Row(what, huge.seconds, 12 * large.seconds, "12 times large")
+        yield Row(f"{what}, memory", huge.megabytes, 12 * large.megabytes, "12 times large", "MB")

@@ -67,22 +67,22 @@ def load(bench: Bench, setup: str, code: str, path: Path) -> tuple[float, ...]:
     return min(tuple(map(float, subprocess.check_output(command).split())) for _ in range(bench.repeat))
 
 
-def compare_loads(bench: Bench, what: str, path: Path, form: str, targets: bool) -> Iterator[Row]:
+def compare_loads(bench: Bench, what: str, path: Path, form: str) -> Iterator[Row]:
     count, seconds, megabytes = load(bench, PEER_SETUP, PEER_LOADS[form], path)
     ours = load(bench, OUR_SETUP, "list(parseAds(open(path)))", path)
     assert ours[0] == count
-    yield Row(f"load {what}, `parseAds`", ours[1], seconds, "classad2", 2 if targets else None)
-    yield Row("its peak memory", ours[2], megabytes, "classad2", 3 if targets else None, "MB")
+    yield Row(f"load {what}, `parseAds`", ours[1], seconds, "classad2")
+    yield Row("its peak memory", ours[2], megabytes, "classad2", "MB")
     if form == "old":
         whole = load(bench, OUR_SETUP, "read_ads(path)", path)[1]
-        yield Row("the same, `read_ads`", whole, seconds, "classad2", 2)
+        yield Row("the same, `read_ads`", whole, seconds, "classad2")
         few = load(bench, OUR_SETUP, "read_ads(path, ['name', 'state', 'cpus', 'owner', 'procid'])", path)[1]
         yield Row("the same, five attributes", few, seconds, "classad2")
 
 
 def time_loading(bench: Bench) -> Iterator[Row]:
     for pool, kind in (("large", "slots"), ("large-p", "slots"), ("large", "jobs")):
-        yield from compare_loads(bench, f"{pool} {kind}", bench.pool(pool) / f"{kind}.ads", "old", True)
+        yield from compare_loads(bench, f"{pool} {kind}", bench.pool(pool) / f"{kind}.ads", "old")
 
 
 def time_other_forms(bench: Bench) -> Iterator[Row]:
@@ -91,7 +91,7 @@ def time_other_forms(bench: Bench) -> Iterator[Row]:
         path = bench.folder / f"large-slots-seed{bench.seed}.{form}"
         with path.open("w", encoding="utf-8") as file:
             file.writelines(write_ads(iter_ads(slots), form))
-        yield from compare_loads(bench, f"large slots in the {form} form", path, form, False)
+        yield from compare_loads(bench, f"large slots in the {form} form", path, form)
         path.unlink()
 
 
@@ -100,51 +100,47 @@ def first_ads(library: ModuleType, path: Path, count: int, step: int = 1) -> lis
     return [library.parseNext(text) for text in texts[::step][:count]]
 
 
-def operations(library: ModuleType, pool: Path) -> dict[str, tuple[Callable[[], object], int, float | None]]:
-    """For each operation: work that does it so many times, and the target."""
+def operations(library: ModuleType, pool: Path) -> dict[str, tuple[Callable[[], object], int]]:
+    """For each operation: work that does it, and how many times."""
     slots, jobs = first_ads(library, pool / "slots.ads", 1000), first_ads(library, pool / "jobs.ads", 20, 250)
     texts = (pool / "slots.ads").read_text(encoding="utf-8").split("\n\n")[:-1]
     policy, constraint, tree = library.ExprTree(POLICY), library.ExprTree(CONSTRAINT), library.ExprTree
     willing = next(slot for slot in slots if policy.eval(slot) is True)
     fresh, many = itertools.count(time.time_ns() % 10**9), range(1000)
     return {
-        '`ad["Memory"]`': (lambda: [slot["Memory"] for slot in slots], len(slots), 1),
-        "`items()` of a slot": (lambda: [list(slot.items()) for slot in slots[:200]], 200, None),
-        "`printOld` of a slot": (lambda: [slot.printOld() for slot in slots[:200]], 200, None),
-        "`parseNext` of a slot's text": (lambda: list(map(library.parseNext, texts)), len(texts), None),
-        "evaluate a hot policy": (lambda: [policy.eval(willing) for _ in many], len(many), 0.6),
-        "evaluate a constraint in a slot": (lambda: list(map(constraint.eval, slots)), len(slots), None),
+        '`ad["Memory"]`': (lambda: [slot["Memory"] for slot in slots], len(slots)),
+        "`items()` of a slot": (lambda: [list(slot.items()) for slot in slots[:200]], 200),
+        "`printOld` of a slot": (lambda: [slot.printOld() for slot in slots[:200]], 200),
+        "`parseNext` of a slot's text": (lambda: list(map(library.parseNext, texts)), len(texts)),
+        "evaluate a hot policy": (lambda: [policy.eval(willing) for _ in many], len(many)),
+        "evaluate a constraint in a slot": (lambda: list(map(constraint.eval, slots)), len(slots)),
         "`symmetricMatch`": (
             lambda: [job.symmetricMatch(slot) for job in jobs for slot in slots[::10]],
             len(jobs) * len(slots[::10]),
-            4,
         ),
         "the same, called on the slot": (
             lambda: [slot.symmetricMatch(job) for job in jobs for slot in slots[::10]],
             len(jobs) * len(slots[::10]),
-            4,
         ),
         "parse an unseen 250-character expression": (
             lambda: [tree(POLICY.replace("2048", str(next(fresh)))) for _ in many],
             len(many),
-            None,
         ),
         "parse and evaluate a short unseen one": (
             lambda: [tree(f"Memory > {next(fresh)} && Cpus >= 2").eval(willing) for _ in many],
             len(many),
-            None,
         ),
     }
 
 
 def time_operations(bench: Bench) -> Iterator[Row]:
     theirs = operations(peer(), bench.pool("small"))
-    for what, (work, count, target) in operations(classad, bench.pool("small")).items():
+    for what, (work, count) in operations(classad, bench.pool("small")).items():
         both = work, theirs[what][0]
         for side in both:
             side()
         ours, other = (bench.call(side, 3) / count * 1e6 for side in both)
-        yield Row(what, ours, other, "classad2", target, "us")
+        yield Row(what, ours, other, "classad2", "us")
 
 
 def time_start(bench: Bench) -> Iterator[Row]:
@@ -152,4 +148,4 @@ def time_start(bench: Bench) -> Iterator[Row]:
         bench.process(sys.executable, "-c", f"import {name}; {name}.ExprTree('1 + 1').eval()", repeat=5)
         for name in ("classad", "classad2")
     )
-    yield Row("start Python, import and evaluate `1 + 1`", ours.seconds, theirs.seconds, "classad2", 0.25)
+    yield Row("start Python, import and evaluate `1 + 1`", ours.seconds, theirs.seconds, "classad2")

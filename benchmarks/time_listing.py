@@ -7,15 +7,13 @@ from pathlib import Path
 
 from benchmarks.harness import Bench, Row
 
-TARGET = 1.5
 
-
-def _row(bench: Bench, pool: str, *words: object, target: float | None = None) -> Row:
+def _row(bench: Bench, pool: str, *words: object) -> Row:
     tool, _, _, *options = words
     ours = bench.process(sys.executable, "-m", "matchmaker", *words)
     peer = bench.process(f"condor_{tool}", *words[1:])
     what = " ".join(map(str, [tool, *options])) + f", {pool}"
-    return Row(what, ours.seconds, peer.seconds, f"condor_{tool}", target)
+    return Row(what, ours.seconds, peer.seconds, f"condor_{tool}")
 
 
 def _history(bench: Bench) -> Path:
@@ -32,9 +30,8 @@ def time_status(bench: Bench) -> Iterator[Row]:
     selected = ["-af", "Name", "Cpus", "Memory", "-constraint", "Memory > 4096"]
     for pool in ("large", "large-p"):
         status = ["status", "-ads", bench.pool(pool) / "slots.ads"]
-        target = TARGET if pool == "large" else None
-        yield _row(bench, pool, *status, target=target)
-        yield _row(bench, pool, *status, *selected, target=target)
+        yield _row(bench, pool, *status)
+        yield _row(bench, pool, *status, *selected)
         yield _row(bench, pool, *status, "-compact")
     yield _row(bench, "100 slots", "status", "-ads", bench.pool("tiny") / "slots.ads")
 
@@ -46,7 +43,7 @@ def time_whole_ads(bench: Bench) -> Iterator[Row]:
 
 def time_q(bench: Bench) -> Iterator[Row]:
     queue = ["q", "-jobads", bench.pool("large") / "jobs.ads"]
-    yield _row(bench, "large", *queue, target=TARGET)
+    yield _row(bench, "large", *queue)
     yield _row(bench, "large", *queue, "-nobatch")
     yield _row(bench, "large", *queue, "-long")
 

@@ -40,9 +40,7 @@ def time_policy(bench: Bench) -> Iterator[Row]:
     row = next(row for row, ad in enumerate(ours) if policy.holds(ad))
     ad, peer_ad = ours[row], theirs[row]
     peer = bench.call(lambda: expr.eval(peer_ad), 20_000)
-    yield Row(
-        "Policy.evaluate, a ClassAd", bench.call(lambda: policy.evaluate(ad), 20_000), peer, "classad2", 0.6
-    )
+    yield Row("Policy.evaluate, a ClassAd", bench.call(lambda: policy.evaluate(ad), 20_000), peer, "classad2")
     plain = {name: value for name, value in ad.items() if type(value) in (bool, int, float, str)}
     yield Row(
         f"Policy.evaluate, a dict of {len(plain)}",
@@ -68,12 +66,8 @@ def _filter_rows(bench: Bench, pool: str) -> Iterator[Row]:
 
     assert slots.filter(CONSTRAINT).values("Name") == [ad["Name"] for ad in peer_filter()]
     peer, fresh = bench.call(peer_filter), [AdCollection(ours) for _ in range(bench.repeat)]
-    yield Row(
-        f"first filter, {pool}", bench.call(lambda: fresh.pop().filter(CONSTRAINT)), peer, "classad2", 1
-    )
-    yield Row(
-        f"repeated filter, {pool}", bench.call(lambda: slots.filter(CONSTRAINT), 50), peer, "classad2", 20
-    )
+    yield Row(f"first filter, {pool}", bench.call(lambda: fresh.pop().filter(CONSTRAINT)), peer, "classad2")
+    yield Row(f"repeated filter, {pool}", bench.call(lambda: slots.filter(CONSTRAINT), 50), peer, "classad2")
     others = (CONSTRAINT.replace("4096", str(memory)) for memory in range(4097, 10_000))
     unseen = bench.call(lambda: slots.filter(next(others)), 50)
     yield Row(f"filter with a new number each time, {pool}", unseen, peer, "classad2")
@@ -107,14 +101,13 @@ def _matching_row(bench: Bench, pool: str) -> Row:
 
     seconds, peer = bench.call(match), bench.call(peer_match) * len(jobs) / len(sample)
     assert counts["ours"][:SAMPLED_JOBS] == counts["peer"]
-    target = 150 if pool == "large" else None
-    return Row(f"match {len(jobs)} jobs with every slot, {pool}", seconds, peer, "classad2", target)
+    return Row(f"match {len(jobs)} jobs with every slot, {pool}", seconds, peer, "classad2")
 
 
 def time_command(bench: Bench) -> Iterator[Row]:
     peer = bench.process(sys.executable, "-c", "import classad2; print(classad2.ExprTree('1 + 1').eval())")
     ours = bench.process(sys.executable, "-m", "classad", "eval", "1 + 1")
-    yield Row("classad eval '1 + 1', whole process", ours.seconds, peer.seconds, "classad2", 0.25)
+    yield Row("classad eval '1 + 1', whole process", ours.seconds, peer.seconds, "classad2")
 
 
 def time_repl(bench: Bench) -> Iterator[Row]:

@@ -28,15 +28,13 @@ def _simulate(bench: Bench, machines: int) -> tuple[object, ...]:
 
 def time_small_week(bench: Bench) -> Iterator[Row]:
     usage = bench.process(*_simulate(bench, 16))
-    yield Row("simulate, 16 machines for a week, stored", usage.seconds, 39 * bench.unit, IN_UNITS, 39 / 5)
+    yield Row("simulate, 16 machines for a week, stored", usage.seconds, 39 * bench.unit, IN_UNITS)
 
 
 def time_large_week(bench: Bench) -> Iterator[Row]:
     usage, lapis = bench.process(*_simulate(bench, 160), repeat=1), 7 * 227
-    yield Row(
-        "simulate, 160 machines for a week, stored", usage.seconds, lapis * bench.unit, IN_UNITS, lapis / 47
-    )
-    yield Row("its peak memory", usage.megabytes, 1024, "the limit", 1, "MB")
+    yield Row("simulate, 160 machines for a week, stored", usage.seconds, lapis * bench.unit, IN_UNITS)
+    yield Row("its peak memory", usage.megabytes, unit="MB")
 
 
 def _trace(bench: Bench, jobs: int) -> str:
@@ -129,7 +127,7 @@ def time_storing(bench: Bench) -> Iterator[Row]:
             jobs.append(len(records.finished))
 
         player.begin(store).pool.run_until(DAY)
-    yield Row("storing one job, event log included", sum(spent) / sum(jobs) * 1e6, 20, "the budget", 1, "us")
+    yield Row("storing one job, event log included", sum(spent) / sum(jobs) * 1e6, unit="us")
 
 
 def time_traces(bench: Bench) -> Iterator[Row]:

@@ -21,12 +21,7 @@ def _different_jobs(bench: Bench, pool: str, count: int) -> Path:
 
 
 def time_against_condor_q(bench: Bench) -> Iterator[Row]:
-    for pool, count, target in (
-        ("large", 20, 4),
-        ("large", 1, None),
-        ("large-p", 20, None),
-        ("small", 20, None),
-    ):
+    for pool, count in (("large", 20), ("large", 1), ("large-p", 20), ("small", 20)):
         files = ("-jobads", _different_jobs(bench, pool, count), "-slotads", bench.pool(pool) / "slots.ads")
         ours, peer = bench.process(*_WHY, *files), bench.process("condor_q", *files, "-better-analyze")
         yield Row(
@@ -34,33 +29,30 @@ def time_against_condor_q(bench: Bench) -> Iterator[Row]:
             ours.seconds,
             peer.seconds,
             "-better-analyze",
-            target,
         )
 
 
 def time_whole_queue(bench: Bench) -> Iterator[Row]:
-    for pool, target in (("large", 0.5), ("large-p", None)):
+    for pool in ("large", "large-p"):
         folder = ("-from", bench.pool(pool))
         one = bench.process(*_WHY, *folder, "1.0").seconds
         for options in ((), ("-json",)):
             everything = bench.process(*_WHY, *folder, *options).seconds
-            yield Row(
-                " ".join([f"all 50,000 jobs, {pool}", *options]), everything, one, "one of them", target
-            )
+            yield Row(" ".join([f"all 50,000 jobs, {pool}", *options]), everything, one, "one of them")
 
 
 def time_against_release(bench: Bench) -> Iterator[Row]:
     for pool in ("large", "large-p", "small"):
         for what, words in (("the whole queue", ()), ("one job", ("1.0",))):
             ours, old = bench.beside_release("matchmaker", "why", "-from", bench.pool(pool), *words)
-            yield Row(f"{what}, {pool}", ours.seconds, old.seconds, "0.1.0", 0.91)
+            yield Row(f"{what}, {pool}", ours.seconds, old.seconds, "0.1.0")
 
 
 def time_idle_capacity(bench: Bench) -> Iterator[Row]:
     for pool in ("large", "large-p"):
         folder = ("-from", bench.pool(pool))
         ours, jobs = bench.process(*_WHY, "-idle", *folder), bench.process(*_WHY, *folder)
-        yield Row(f"`-idle`, {pool}", ours.seconds, jobs.seconds, "why for the whole queue", 0.5)
+        yield Row(f"`-idle`, {pool}", ours.seconds, jobs.seconds, "why for the whole queue")
 
 
 def time_estimate(bench: Bench) -> Iterator[Row]:

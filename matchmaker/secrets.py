@@ -61,6 +61,8 @@ _NAMED_VALUE: Final = re.compile(
     r"""(?x) (?<![\w.-]) (?: (?P<name>[\w.-]{1,80}) (?: =(?![=?!]) | \\?["']\s*:\s* | :\ +(?=\S) )
                            | (?P<option>--?[\w.-]{1,80}) \s+ (?!-) )"""
 )
+# What both of those need. Names of slots and users, of which there are thousands, have none.
+_PUNCTUATION: Final = re.compile(r"[#:=\s]|eyJ")
 _VALUE: Final = re.compile(r"""(?<=')[^']+|(?<=")[^"\\]+|[^\s"'&\\]+""")
 _OPENING_QUOTES: Final = re.compile(r"""(?:\\?["'])*""")
 _FROM_THE_MATCH: Final = re.compile(r"\$\$\((?:\[.*?\]|[^()]*)\)")  # a job is held if its slot lacks this
@@ -287,6 +289,8 @@ def _node_holds_secret(node: Node) -> bool:
 
 def _masked(text: str) -> str:
     """Free text, such as arguments or a list of URLs, without the secrets in it."""
+    if not _PUNCTUATION.search(text):
+        return text
     text = _SELF_EVIDENT.sub(REMOVED, text)
     pieces, done = [], 0
     for found in _NAMED_VALUE.finditer(text):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Sequence
 
 from attrs import evolve
@@ -55,16 +54,18 @@ def reached(macros: MacroSet, keys: Iterable[str]) -> set[str]:
             continue
         seen.add(key)
         pending += by_bare_name.get(key, [])
-        value, knob = (
-            macros.table[key].value if key in macros.table else macros.lookup(key),
-            knobs.find_knob(key),
-        )
-        if value:
-            pending += names_used(value.text)
-            with contextlib.suppress(InputError):  # whoever reads the setting reports that
+        value = macros.table[key].value if key in macros.table else macros.lookup(key)
+        if not value:
+            continue
+        expanded = value.text
+        if "$" in expanded:
+            pending += names_used(expanded)
+            try:
                 expanded = expander.expand(value).text
-                if knob and knob.type == "knobs":
-                    pending += split_list(fold(expanded).replace("+", ""))
+            except InputError:  # whoever reads the setting reports that
+                continue
+        if (knob := knobs.find_knob(key)) and knob.type == "knobs":
+            pending += split_list(fold(expanded).replace("+", ""))
     return seen
 
 

@@ -333,9 +333,8 @@ def _accepting(judges: Sequence[Ad], others: Sequence[Ad], env: Env) -> Mask:
 
 def _refuses_every_job(slot: Ad, env: Env) -> bool:
     """By a clause that reads nothing of a job."""
-    policy = [
-        clause for key in ("start", "requirements") if key in slot for clause in clauses(slot.flat()[key])
-    ]
+    exprs = [expr for expr in map(slot.get, ("start", "requirements")) if expr is not None]
+    policy = [clause for expr in exprs for clause in clauses(expr) if not reads(clause).target]
     return any(
         not is_true(evaluate(clause, slot, None, env)) and not reads_through([clause], slot).target
         for clause in policy

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matchmaker.negotiator import negotiate as negotiate
     from matchmaker.negotiator import negotiate_ads as negotiate_ads
     from matchmaker.pool.captured import RunTimes as RunTimes
+    from matchmaker.pool.captured import start_from as start_from
     from matchmaker.runs.moments import history_at as history_at
     from matchmaker.runs.moments import snapshot_at as snapshot_at
     from matchmaker.runs.reading import open_run as open_run
@@ -53,7 +54,7 @@ else:
             "lint": ["lint_files"],
             "negotiator": ["Negotiator", "negotiate", "negotiate_ads"],
             "runs.moments": ["history_at", "snapshot_at"],
-            "pool.captured": ["RunTimes"],
+            "pool.captured": ["RunTimes", "start_from"],
             "runs.reading": ["open_run"],
             "runs.summary": ["summary_of"],
             "scenario.simulation": ["simulate"],

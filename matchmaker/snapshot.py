@@ -22,7 +22,7 @@ TIME_KEYS = _STAMPS + _FALLBACK_STAMPS
 SAME_SITTING = 3600  # seconds between the dumps of one pool, at most
 
 
-def _inner(ads: Iterable[Any]) -> Sequence[Ad]:
+def inner_ads(ads: Iterable[Any]) -> Sequence[Ad]:
     """A program may give ClassAds, ads of the official bindings, or dicts."""
     listed = ads if isinstance(ads, Sequence) else list(ads)
     if all(issubclass(kind, Ad) for kind in set(map(type, listed))):
@@ -36,14 +36,14 @@ def _inner(ads: Iterable[Any]) -> Sequence[Ad]:
 class Snapshot:
     config: Config
     now: int
-    slots: Sequence[Ad] = field(default=(), converter=_inner)
-    jobs: Sequence[Ad] = field(default=(), converter=_inner)
+    slots: Sequence[Ad] = field(default=(), converter=inner_ads)
+    jobs: Sequence[Ad] = field(default=(), converter=inner_ads)
     # As `condor_userprio -long` prints them, with or without `-modular`.
-    userprio: Sequence[Ad] = field(default=(), converter=_inner)
+    userprio: Sequence[Ad] = field(default=(), converter=inner_ads)
     # The negotiator's, the schedds' and defrag's own ads, and the submitters'.
-    daemons: Sequence[Ad] = field(default=(), converter=_inner)
+    daemons: Sequence[Ad] = field(default=(), converter=inner_ads)
     # As `condor_qusers -long` prints them, with a ScheddName added.
-    users: Sequence[Ad] = field(default=(), converter=_inner)
+    users: Sequence[Ad] = field(default=(), converter=inner_ads)
     doubts: Sequence[Doubt] = ()  # what a capture could not get
 
 
@@ -87,7 +87,7 @@ def dump_time(*dumps: Sequence[Ad]) -> int | None:
     A dump that is much later than the first that tells its time is from another day, and does not count.
     """
     for keys in (_STAMPS, _FALLBACK_STAMPS):
-        found = [_stamps(_inner(ads), keys) for ads in dumps]
+        found = [_stamps(inner_ads(ads), keys) for ads in dumps]
         if latest := [max(stamps) for stamps in found if stamps]:
             return max(time for time in latest if time <= latest[0] + SAME_SITTING)
     return None

@@ -27,9 +27,11 @@ from matchmaker.lint.silence import unsilenced
 from matchmaker.lint.site import Site
 from matchmaker.lint.slots import AssumedMachine
 from matchmaker.lint.written import Written
+from matchmaker.snapshot import inner_ads
 from schedd.dag_files import is_dag_file
 
 if TYPE_CHECKING:
+    from classad.api.classad2 import AdLike
     from schedd.submit.reading import CommandLine
 
 Paths = Iterable[str | os.PathLike[str]]
@@ -58,8 +60,8 @@ def lint(
     paths: Paths = (),
     *,
     config: Config | Paths = (),
-    slots: Sequence[Ad] = (),
-    jobs: Sequence[Ad] = (),
+    slots: Iterable[AdLike] = (),
+    jobs: Iterable[AdLike] = (),
     cpus: int | None = None,
     memory: int | None = None,
     disk: int | None = None,
@@ -85,7 +87,7 @@ def lint(
     start = (
         Config.from_embedded(config.embedded()).extended([]) if isinstance(config, Config) else load_config()
     )
-    run = _Run(start.on_host(_facts(machine)), slots, jobs, machine)
+    run = _Run(start.on_host(_facts(machine)), inner_ads(slots), inner_ads(jobs), machine)
     beneath = [] if isinstance(config, Config) else [os.fspath(path) for path in config]
     named = [os.fspath(path) for path in paths]
     dags = _dags_among(named)

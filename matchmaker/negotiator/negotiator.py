@@ -21,12 +21,12 @@ from matchmaker.negotiator.queues import RequestQueue, Stop
 from matchmaker.negotiator.reasons import explained
 from matchmaker.negotiator.settings import NegotiatorSettings
 from matchmaker.negotiator.slots import Slots, name_of
-from matchmaker.snapshot import Snapshot, dump_time
+from matchmaker.snapshot import Snapshot, dump_time, inner_ads
 from schedd.autocluster import Submitter
 from schedd.dumps import submitters_of
 
 if TYPE_CHECKING:
-    from classad import ClassAd
+    from classad.api.classad2 import AdLike
 
 
 class Negotiator:
@@ -150,14 +150,14 @@ def negotiate(snapshot: Snapshot) -> Plan:
 
 
 def negotiate_ads(
-    slots: Iterable[Ad | ClassAd],
-    jobs: Iterable[Ad | ClassAd],
-    userprio: Iterable[Ad | ClassAd] = (),
+    slots: Iterable[AdLike],
+    jobs: Iterable[AdLike],
+    userprio: Iterable[AdLike] = (),
     config: Config | None = None,
     now: int | None = None,
 ) -> Plan:
     """`negotiate` for ads in memory. By default with HTCondor's own settings, at the ads' own time."""
-    dumps = [[ad if isinstance(ad, Ad) else ad.inner for ad in ads] for ads in (slots, jobs, userprio)]
+    dumps = [inner_ads(ads) for ads in (slots, jobs, userprio)]
     if now is None:
         now = dump_time(*dumps) or int(time.time())
     return negotiate(Snapshot(config or load_config([]), now, dumps[0], dumps[1], dumps[2]))

@@ -10,7 +10,7 @@ from statistics import median_low
 from typing import Final
 from zlib import crc32
 
-from attrs import frozen
+from attrs import field, frozen
 
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
@@ -20,6 +20,7 @@ from classad.values import UNDEFINED, as_int, as_str
 from classad.vocabulary import COMPLETED
 from matchmaker.output.units import time_text
 from matchmaker.pool.behaviour import Behaviour, Draws
+from matchmaker.snapshot import inner_ads
 
 _LEAST: Final = 60  # seconds that a job is assumed to have left
 _UNKNOWN: Final = 3600
@@ -30,7 +31,7 @@ _EVERYONE: Final = "@"
 class RunTimes:
     """An expression is evaluated in each job's ad. Where it is undefined, the usual assumption holds."""
 
-    history: Sequence[Ad] = ()  # finished jobs
+    history: Sequence[Ad] = field(default=(), converter=inner_ads)  # finished jobs
     runtime: Expr = UNDEFINED  # seconds for one whole attempt
     remaining: Expr = UNDEFINED  # seconds that a running job has left
 

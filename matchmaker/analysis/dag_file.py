@@ -31,7 +31,7 @@ from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.runs.summary.dags import DagSummary, dag_rows, dag_summaries
 from matchmaker.runs.summary.text import path_blocks
 from matchmaker.snapshot import Snapshot
-from schedd.dagman import Dag, DagmanSettings, Node, NodeType, read_dag
+from schedd.dagman import Dag, DagmanSettings, DagNode, NodeType, read_dag
 from schedd.dagman.families import FREE_TEXT, families_of
 from schedd.dagman.submission import NestedDags, NodeJobs
 from schedd.submit import Cluster
@@ -146,7 +146,7 @@ class _Shapes:
 
     def __init__(self, nested: NestedDags, environ: Mapping[str, str]) -> None:
         self._nested, self._environ = nested, environ
-        self.nodes: dict[int, list[Node]] = {}  # by cluster
+        self.nodes: dict[int, list[DagNode]] = {}  # by cluster
         self.unread = 0  # nodes
         self.warnings: list[Diagnostic] = []
 
@@ -175,7 +175,7 @@ class _Shapes:
                         made.append(jobs.cluster(jobs.form(node, variables), node, variables, number, now))
         return made
 
-    def _pass_over(self, nodes: list[Node]) -> None:
+    def _pass_over(self, nodes: list[DagNode]) -> None:
         """An earlier node or a PRE script may write what is lacking."""
         node, self.unread = nodes[0], self.unread + len(nodes)
         message = f"node {node.name} is not looked at, since its file cannot be read yet; `lint` says why"
@@ -199,7 +199,7 @@ def why_dag(
     shapes = _Shapes(nested, environ or {})
     submission = TrialSubmission(snapshot, shapes, owner, schedd, seed)
     report = why_each_cluster(snapshot, submission, seed)
-    groups: dict[object, tuple[Answer, dict[Node, None]]] = {}
+    groups: dict[object, tuple[Answer, dict[DagNode, None]]] = {}
     for answer in filter(_is_for_good, report.answers):
         nodes = groups.setdefault((answer.verdict, answer.predicate), (answer, {}))[1]
         for cluster in dict.fromkeys(as_int(job.get("clusterid")) for job in answer.jobs):
@@ -230,7 +230,7 @@ def _is_for_good(answer: Answer) -> bool:
     return is_never or answer.verdict is Verdict.CANNOT_TELL
 
 
-def _behind(nested: NestedDags, never: set[Node]) -> int:
+def _behind(nested: NestedDags, never: set[DagNode]) -> int:
     stopped, stopped_dags = set(never), set[Dag]()
     for dag in nested.sizes if never else ():
         for node in dag.in_order():

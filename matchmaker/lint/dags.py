@@ -18,7 +18,7 @@ from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
 from classad.values import fold
 from matchmaker.lint.codes import CODES, coded, finding
 from matchmaker.output.text import many
-from schedd.dagman import Dag, DagmanSettings, Node, NodeType, read_dag
+from schedd.dagman import Dag, DagmanSettings, DagNode, NodeType, read_dag
 from schedd.dagman.families import FREE_TEXT, NodeFamily, families_of
 from schedd.dagman.reading import TooManyFaults
 from schedd.dagman.statements import Place, location
@@ -93,7 +93,7 @@ class DagLint:
         self._missing += 1
         return self._missing <= MAX_MISSING
 
-    def _absent(self, dag: Dag, nodes: list[Node]) -> Iterator[Diagnostic]:
+    def _absent(self, dag: Dag, nodes: list[DagNode]) -> Iterator[Diagnostic]:
         """A PRE script may write its node's file, and earlier nodes often write a sub-DAG."""
         node = next((node for node in nodes if not node.script("PRE")), nodes[0])
         path = dag.find(node.file, node.directory)
@@ -108,7 +108,7 @@ class DagLint:
                     "dag-missing-file", node.location, f"there is no file {path}{_for(nodes, node)}"
                 )
 
-    def _scripts(self, dag: Dag, nodes: list[Node]) -> Iterator[Diagnostic]:
+    def _scripts(self, dag: Dag, nodes: list[DagNode]) -> Iterator[Diagnostic]:
         named = {
             (script.words[0], node.directory): script
             for node in reversed(nodes)
@@ -154,7 +154,7 @@ class DagLint:
         with suppress(InputError):  # a macro that cannot be expanded, of which a shape has told
             self._outputs += [(family, *each) for each in family.outputs()] if family.form else ()
 
-    def _as_submit_file(self, family: NodeFamily, node: Node) -> Iterator[Diagnostic]:
+    def _as_submit_file(self, family: NodeFamily, node: DagNode) -> Iterator[Diagnostic]:
         """Lint takes the lines at fault out of its texts, so each shape gets its own."""
         dag = family.jobs.dag
         try:
@@ -198,7 +198,7 @@ class DagLint:
         columns = [paths for _, _, paths in self._outputs]
         if len(set(chain.from_iterable(columns))) == sum(map(len, columns)):
             return
-        writers: dict[str, Node] = {}
+        writers: dict[str, DagNode] = {}
         for family, key, paths in self._outputs:
             assert family.form
             clashes = [
@@ -230,7 +230,7 @@ def _perhaps_written_later(found: Diagnostic) -> Diagnostic:
     return found
 
 
-def _for(nodes: list[Node], named: Node) -> str:
+def _for(nodes: list[DagNode], named: DagNode) -> str:
     return f" for node {named.name}" + (f" and {len(nodes) - 1:,} more" if len(nodes) > 1 else "")
 
 
@@ -250,7 +250,7 @@ def _categories(dag: Dag) -> Iterator[Diagnostic]:
             yield finding("dag-category", location(place), message, "allow at least 1")
 
 
-def _restarts(node: Node) -> Iterator[Diagnostic]:
+def _restarts(node: DagNode) -> Iterator[Diagnostic]:
     if node.abort_on:
         status, returned = node.abort_on
         if (code := (status if returned is None else returned) % 256) not in _STAYS_OUT:

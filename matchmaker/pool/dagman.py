@@ -26,7 +26,7 @@ from classad.vocabulary import REMOVED
 from matchmaker.pool.loop import COMMAND
 from matchmaker.pool.pool import Pool
 from matchmaker.pool.starter import Player, Process, Starter
-from schedd.dagman import Dag, Dagman, DagmanSettings, Node, NodeType, Script, read_dag
+from schedd.dagman import Dag, Dagman, DagmanSettings, DagNode, NodeType, Script, read_dag
 from schedd.dagman.dag import MAX_RESCUE, When
 from schedd.dagman.manager import DagmanArguments, batch_of, inherited_variables
 from schedd.dagman.reading import MAX_NESTING
@@ -46,7 +46,7 @@ class NodeCall(NamedTuple):
     """One try of a node."""
 
     manager: DagmanJob
-    node: Node
+    node: DagNode
     retry: int
     result: int  # of its jobs, once they have ended
 
@@ -262,15 +262,15 @@ class DagmanJob:
 
     # As DAGMan's host
 
-    def folder_of(self, node: Node) -> str:
+    def folder_of(self, node: DagNode) -> str:
         return self._jobs.dag.folders_at(node.directory)[0]
 
-    def _call(self, node: Node) -> NodeCall:
+    def _call(self, node: DagNode) -> NodeCall:
         assert self.dagman
         run = self.dagman.runs[node]
         return NodeCall(self, node, run.retries, run.attempt.result if run.attempt else 0)
 
-    def submit(self, node: Node, variables: list[Variable]) -> tuple[int, int] | None:
+    def submit(self, node: DagNode, variables: list[Variable]) -> tuple[int, int] | None:
         jobs, call, made = self._jobs, self._call(node), list[Cluster]()
         variables = [*self._inherited, *variables]
         if self._world.is_real:
@@ -303,7 +303,7 @@ class DagmanJob:
         with self._pool.schedd(self.schedd) as schedd:
             schedd.remove_cluster(cluster, self._loop.now, reason)
 
-    def run_script(self, node: Node, when: When, words: list[str]) -> None:
+    def run_script(self, node: DagNode, when: When, words: list[str]) -> None:
         script, token = node.script(when), object()
         assert script
 
@@ -368,7 +368,7 @@ class DagmanJob:
             self._outcome, nodes=nodes, done=done, failed=failed, path=(*self._outcome.path, *steps)
         )
 
-    def _waited(self, node: Node) -> int:
+    def _waited(self, node: DagNode) -> int:
         """A sub-DAG's job runs all the time, but the node runs only while its critical path does."""
         assert self.dagman
         waited = 0

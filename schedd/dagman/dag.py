@@ -39,14 +39,14 @@ class Script:
 
 
 @define(eq=False)
-class Node:
+class DagNode:
     name: str
     type: NodeType
     file: str  # a submit file, a DAG file, or an inline Description
     place: Place
     directory: str
-    parents: list[Node]
-    children: list[Node]
+    parents: list[DagNode]
+    children: list[DagNode]
     vars: list[VarsCommand] = Factory(list)
     is_noop: bool = False
     is_done: bool = False
@@ -95,8 +95,8 @@ class Scope:
 
     prefix: str = ""  # such as `outer+inner+`
     directory: str = ""
-    nodes: dict[str, Node] = Factory(dict)
-    splices: dict[str, tuple[list[Node], list[Node]]] = Factory(dict)  # its first nodes, and its last
+    nodes: dict[str, DagNode] = Factory(dict)
+    splices: dict[str, tuple[list[DagNode], list[DagNode]]] = Factory(dict)  # its first nodes, and its last
     inner: dict[str, Scope] = Factory(dict)  # by splice, since `splice+node` names a node too
     descriptions: dict[str, Description] = Factory(dict)
 
@@ -111,7 +111,7 @@ class Dag:
     path: str
     folders: Sequence[str]  # where its relative paths may begin: in the first that has the file
     files: Files
-    nodes: list[Node] = Factory(list)
+    nodes: list[DagNode] = Factory(list)
     max_jobs: dict[str, tuple[int, Place]] = Factory(dict)  # by category
     config_file: tuple[str, Place] | None = None
     job_attributes: list[str] = Factory(list)  # `Name = value`, for DAGMan's own job
@@ -144,7 +144,7 @@ class Dag:
             number += 1
         return number
 
-    def in_order(self) -> Iterator[Node]:
+    def in_order(self) -> Iterator[DagNode]:
         """Each node after its parents. Those in or below a cycle never come."""
         waiting = {node: len(node.parents) for node in self.nodes}
         ready = [node for node in self.nodes if not node.parents]
@@ -161,13 +161,13 @@ class Dag:
             shown = " -> ".join(names if len(names) < 12 else [*names[:5], "...", *names[-5:]])
             raise fault(cycle[0].place, f"these nodes wait for one another: {shown}", "dag-cycle")
 
-    def cycle(self) -> list[Node]:
+    def cycle(self) -> list[DagNode]:
         """Some nodes of which each is a parent of the next, and the last one of the first; or none."""
         if len(found := list(self.in_order())) == len(self.nodes):
             return []
         ordered = set(found)
         node = next((node for node in self.nodes if node not in ordered), None)
-        path: dict[Node, int] = {}
+        path: dict[DagNode, int] = {}
         while node and node not in path:
             path[node] = len(path)
             node = next(parent for parent in node.parents if parent not in ordered)

@@ -18,7 +18,7 @@ from enum import IntEnum
 from functools import partial
 from typing import Final, Protocol
 
-from schedd.dagman.dag import Dag, Node, NodeType, When
+from schedd.dagman.dag import Dag, DagNode, NodeType, When
 from schedd.dagman.ready import ReadyNodes
 from schedd.dagman.runs import (
     JOB_REMOVED,
@@ -48,12 +48,12 @@ class DagStatus(IntEnum):
 
 
 class DagmanHost(Protocol):
-    def submit(self, node: Node, variables: list[Variable]) -> tuple[int, int] | None:
+    def submit(self, node: DagNode, variables: list[Variable]) -> tuple[int, int] | None:
         """The new cluster and its number of jobs; None if it cannot be submitted."""
 
     def remove(self, cluster: int, reason: str) -> None: ...
 
-    def run_script(self, node: Node, when: When, words: list[str]) -> None:
+    def run_script(self, node: DagNode, when: When, words: list[str]) -> None:
         """Start it, and later call `script_ended`."""
 
     def stop_scripts(self) -> None:
@@ -160,7 +160,7 @@ class Dagman:
         )
         return 1 if started_at_once else 2
 
-    def script_ended(self, node: Node, when: When, status: int, now: int) -> None:
+    def script_ended(self, node: DagNode, when: When, status: int, now: int) -> None:
         """A signal's number is negative."""
         run, script, self._now = self.runs[node], node.script(when), now
         if when == "HOLD" or run not in self._scripts[when]:

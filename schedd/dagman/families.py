@@ -20,7 +20,7 @@ from classad.config.macros import names_used, unset_macros
 from classad.config.text import Text
 from classad.diagnostics import InputError
 from classad.values import fold
-from schedd.dagman.dag import Node, NodeType
+from schedd.dagman.dag import DagNode, NodeType
 from schedd.dagman.runs import submit_variables
 from schedd.dagman.settings import DagmanSettings
 from schedd.dagman.submission import NodeForm, NodeJobs
@@ -40,7 +40,7 @@ _STREAMS: Final = (("output", "stdout"), ("error", "stderr"))
 class NodeFamily:
     """`form` is None if the submit file cannot be read."""
 
-    def __init__(self, jobs: NodeJobs, settings: DagmanSettings, nodes: list[Node]) -> None:
+    def __init__(self, jobs: NodeJobs, settings: DagmanSettings, nodes: list[DagNode]) -> None:
         self.jobs, self.nodes, self._settings = jobs, nodes, settings
         self.form: NodeForm | None = None
         self.fault: InputError | None = None  # of the first node
@@ -51,7 +51,7 @@ class NodeFamily:
         except InputError as error:
             self.fault = error
 
-    def variables(self, node: Node) -> list[Variable]:
+    def variables(self, node: DagNode) -> list[Variable]:
         return submit_variables(node, self._settings, 1)
 
     @cached_property
@@ -85,7 +85,7 @@ class NodeFamily:
         asked, table = set(self.form.plan.commands[0].asked_for()), self.form.batch.table
         return [key for key in table if key in asked or (self.fault and key not in self.columns)]
 
-    def shapes(self, is_free: Callable[[str, str], object]) -> list[list[Node]]:
+    def shapes(self, is_free: Callable[[str, str], object]) -> list[list[DagNode]]:
         """`is_free` is given a command's key and value, and says whether any text there is as good."""
         if self.form is None or len(self.nodes) == 1:
             return [self.nodes]
@@ -99,7 +99,7 @@ class NodeFamily:
                 keys.append(re.sub(f"[^\n{re.escape(_ODD)}]+", "x", self._joined[key]).split("\n"))
         return _grouped(self.nodes, keys)
 
-    def split(self) -> list[list[Node]]:
+    def split(self) -> list[list[DagNode]]:
         """By the variables that change how the file is read."""
         early = self.form.read_early if self.form else ()
         return _grouped(self.nodes, [self.columns[key] for key in early if key in self.columns])
@@ -165,7 +165,7 @@ class NodeFamily:
         return [commands.text(command, shared | dict(zip(own, map(str, row), strict=True))) for row in rows]
 
 
-def _grouped(nodes: list[Node], columns: Sequence[Iterable[str]]) -> list[list[Node]]:
+def _grouped(nodes: list[DagNode], columns: Sequence[Iterable[str]]) -> list[list[DagNode]]:
     if not columns:
         return [nodes]
     groups = defaultdict(list)
@@ -176,7 +176,7 @@ def _grouped(nodes: list[Node], columns: Sequence[Iterable[str]]) -> list[list[N
 
 def families_of(jobs: NodeJobs, settings: DagmanSettings) -> Iterator[NodeFamily]:
     """Of the nodes that submit a file, in the order of their first."""
-    groups: defaultdict[object, list[Node]] = defaultdict(list)
+    groups: defaultdict[object, list[DagNode]] = defaultdict(list)
     for node in jobs.dag.nodes:
         if not (node.is_noop or node.is_done or node.type is NodeType.SUBDAG):
             commands = node.vars

@@ -12,7 +12,7 @@ from typing import Any, Final
 
 from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
-from schedd.dagman.dag import Dag, Node, NodeType, Scope, Script
+from schedd.dagman.dag import Dag, DagNode, NodeType, Scope, Script
 from schedd.dagman.manager import environment_entries
 from schedd.dagman.shortcuts import RESERVED, add_plain_jobs, apply_plain_commands
 from schedd.dagman.statements import (
@@ -85,7 +85,7 @@ class _Reader:
         self.dag, self._faults, self._shortcuts = dag, faults, shortcuts
         self._open: list[str] = []
         self._files = self._commands = self._joins = 0
-        self._final: Node | None = None
+        self._final: DagNode | None = None
 
     def on_fault(self, error: InputError) -> None:
         if self._faults is None or isinstance(error, TooLarge):
@@ -144,7 +144,7 @@ class _Reader:
         name, word = tokens[at["node"]], tokens[0].upper()
         if name in scope.nodes or name in scope.splices or "+" in name or name.upper() in RESERVED:
             raise _bad_name(name, place, scope)
-        node = Node(scope.prefix + name, _TYPES[word], tokens[at["file"]], place, scope.directory, [], [])
+        node = DagNode(scope.prefix + name, _TYPES[word], tokens[at["file"]], place, scope.directory, [], [])
         if len(at) > 3 or word != "JOB":
             self._take_options(node, word, at, tokens, scope)
         scope.nodes[name] = self._add(node)
@@ -152,7 +152,7 @@ class _Reader:
     subdag = job
 
     def _take_options(
-        self, node: Node, word: str, at: dict[str, int], tokens: list[Any], scope: Scope
+        self, node: DagNode, word: str, at: dict[str, int], tokens: list[Any], scope: Scope
     ) -> None:
         node.is_noop, node.is_done = "noop" in at, "done" in at
         if "directory" in at:
@@ -164,7 +164,7 @@ class _Reader:
                 raise fault(node.place, "a DAG has at most one FINAL node, and a splice none")
             self._final = node
 
-    def _add(self, node: Node) -> Node:
+    def _add(self, node: DagNode) -> DagNode:
         self.dag.nodes.append(node)
         if len(self.dag.nodes) > MAX_NODES:
             raise TooLarge(f"the DAG has more than {MAX_NODES:,} nodes", node.location)
@@ -202,15 +202,15 @@ class _Reader:
         children = self._ends(tokens[at["children"]], 0, place, scope)
         if len(parents) > 1 < len(children):
             name = f"{scope.prefix}_condor_join_node{self._joins}"
-            join = self._add(Node(name, NodeType.JOIN, "", place, "", [], [], is_noop=True))
+            join = self._add(DagNode(name, NodeType.JOIN, "", place, "", [], [], is_noop=True))
             self._joins += 1
             _link(parents, [join])
             parents = [join]
         _link(parents, children)
 
-    def _ends(self, names: list[str], end: int, place: Place, scope: Scope) -> list[Node]:
+    def _ends(self, names: list[str], end: int, place: Place, scope: Scope) -> list[DagNode]:
         """The nodes that these names stand for. A splice stands for its first or last ones."""
-        nodes: list[Node] = []
+        nodes: list[DagNode] = []
         for name in names:
             if node := scope.nodes.get(name):
                 nodes.append(node)
@@ -224,7 +224,7 @@ class _Reader:
 
     # What is said of nodes
 
-    def _named(self, name: str, place: Place, scope: Scope) -> Iterable[Node]:
+    def _named(self, name: str, place: Place, scope: Scope) -> Iterable[DagNode]:
         if node := scope.nodes.get(name):
             return (node,)
         if name.upper() != "ALL_NODES":
@@ -319,7 +319,7 @@ class _Reader:
         self.dag.warnings.append(Diagnostic(message, location(place), "warning", "unmodelled"))
 
 
-def _link(parents: list[Node], children: list[Node]) -> None:
+def _link(parents: list[DagNode], children: list[DagNode]) -> None:
     """A dependency that is stated twice stands twice in both lists, which changes nothing."""
     for parent in parents:
         parent.children += children
@@ -327,7 +327,7 @@ def _link(parents: list[Node], children: list[Node]) -> None:
         child.parents += parents
 
 
-def _node(name: str, place: Place, scope: Scope) -> Node:
+def _node(name: str, place: Place, scope: Scope) -> DagNode:
     *splices, last = name.split("+")
     within: Scope | None = scope
     for splice in splices:

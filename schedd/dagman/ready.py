@@ -12,16 +12,16 @@ import heapq
 from collections import Counter, deque
 from collections.abc import Mapping
 
-from schedd.dagman.dag import Node
+from schedd.dagman.dag import DagNode
 
 
 class ReadyNodes:
     def __init__(self, max_jobs: Mapping[str, int]) -> None:
         self._max_jobs = max_jobs
         self._submitted = Counter[str]()  # by category
-        self._heap: list[tuple[int, int, Node]] = []
+        self._heap: list[tuple[int, int, DagNode]] = []
         self._turn = 0
-        self._aside: dict[str, dict[int, deque[Node]]] = {}  # by category and priority
+        self._aside: dict[str, dict[int, deque[DagNode]]] = {}  # by category and priority
         self._priorities: dict[str, list[int]] = {}  # a heap of those, negated
         self._reopened: dict[str, None] = {}  # categories that have nodes aside, and room again
         self._count = 0
@@ -33,15 +33,15 @@ class ReadyNodes:
     def may_give_one(self) -> bool:
         return bool(self._heap or self._reopened)
 
-    def add(self, node: Node, first: bool = False) -> None:
+    def add(self, node: DagNode, first: bool = False) -> None:
         self._count += 1
         self._push(node, first)
 
-    def _push(self, node: Node, first: bool) -> None:
+    def _push(self, node: DagNode, first: bool) -> None:
         self._turn += 1
         heapq.heappush(self._heap, (-node.priority, -self._turn if first else self._turn, node))
 
-    def take(self, scan: int) -> Node | None:
+    def take(self, scan: int) -> DagNode | None:
         """The next node whose category has room."""
         while self._reopened:
             self._bring_back(self._reopened.popitem()[0], scan)
@@ -56,7 +56,7 @@ class ReadyNodes:
     def _room(self, category: str) -> int:
         return self._max_jobs[category] - self._submitted[category] if category in self._max_jobs else 1
 
-    def _set_aside(self, node: Node, scan: int) -> None:
+    def _set_aside(self, node: DagNode, scan: int) -> None:
         lines = self._aside.setdefault(node.category, {})
         if node.priority not in lines:
             lines[node.priority] = deque()
@@ -65,7 +65,7 @@ class ReadyNodes:
         (line.appendleft if scan % 2 else line.append)(node)
 
     def _bring_back(self, category: str, scan: int) -> None:
-        lines, priorities, nodes = self._aside[category], self._priorities[category], list[Node]()
+        lines, priorities, nodes = self._aside[category], self._priorities[category], list[DagNode]()
         while priorities and len(nodes) < self._room(category):
             line = lines[-priorities[0]]
             nodes.append(line.pop() if scan % 2 else line.popleft())
@@ -74,10 +74,10 @@ class ReadyNodes:
         for node in reversed(nodes):
             self._push(node, first=True)
 
-    def submitted(self, node: Node) -> None:
+    def submitted(self, node: DagNode) -> None:
         self._submitted[node.category] += 1
 
-    def left_the_queue(self, node: Node) -> None:
+    def left_the_queue(self, node: DagNode) -> None:
         self._submitted[node.category] -= 1
         if self._aside.get(node.category):
             self._reopened[node.category] = None

@@ -9,7 +9,7 @@ from typing import Final
 
 from attrs import Factory, define
 
-from schedd.dagman.dag import Node, Script, When
+from schedd.dagman.dag import DagNode, Script, When
 from schedd.dagman.settings import DagmanSettings
 from schedd.submit.reading import Variable
 
@@ -47,7 +47,7 @@ class NodeTry:
 
 @define(eq=False)
 class NodeRun:
-    node: Node
+    node: DagNode
     unfinished_parents: int
     status: NodeStatus = NodeStatus.UNREADY
     retries: int = 0
@@ -72,7 +72,12 @@ class NodeRun:
 
 
 def submit_variables(
-    node: Node, settings: DagmanSettings, cluster: int, retries: int = 0, dag_status: int = 0, failed: int = 0
+    node: DagNode,
+    settings: DagmanSettings,
+    cluster: int,
+    retries: int = 0,
+    dag_status: int = 0,
+    failed: int = 0,
 ) -> list[Variable]:
     """All that is set for a node's submit file by the DAGMan that is job `cluster`."""
     names = ",".join(dict.fromkeys([parent.name for parent in node.parents[:_MOST_PARENT_NAMES]]))

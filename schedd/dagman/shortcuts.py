@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Final
 
-from schedd.dagman.dag import Node, NodeType, Scope, Script, When
+from schedd.dagman.dag import DagNode, NodeType, Scope, Script, When
 from schedd.dagman.statements import Place
 
 RESERVED: Final = frozenset({"PARENT", "CHILD", "ALL_NODES"})
@@ -32,7 +32,7 @@ _NO_DECLARATION: Final = _spellings("VA", "RE", "PA", "CA", "SC")  # by their fi
 
 
 def add_plain_jobs(
-    places: Iterable[Place], scope: Scope, nodes: list[Node], later: list[Place], most: int
+    places: Iterable[Place], scope: Scope, nodes: list[DagNode], later: list[Place], most: int
 ) -> Iterator[Place]:
     """`later` gets the lines that surely declare nothing."""
     named, splices, prefix, directory, kind = (
@@ -50,7 +50,7 @@ def add_plain_jobs(
         if found := is_plain(place[2]):
             name, file = found.groups()
             if not (name in named or name in splices or name.upper() in RESERVED or len(nodes) >= most):
-                named[name] = node = Node(prefix + name, kind, file, place, directory, [], [])
+                named[name] = node = DagNode(prefix + name, kind, file, place, directory, [], [])
                 nodes.append(node)
                 continue
         yield place

@@ -21,7 +21,7 @@ from classad.config.files import Files
 from classad.config.macros import names_used
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import fold
-from schedd.dagman.dag import Dag, Node, NodeType
+from schedd.dagman.dag import Dag, DagNode, NodeType
 from schedd.dagman.manager import manager_text
 from schedd.dagman.reading import MAX_NESTING, MAX_NODES, TooLarge, read_dag
 from schedd.dagman.statements import Description, fault
@@ -34,7 +34,7 @@ INLINE: Final = "<inline>"  # the file of a description, until `placed` says whe
 _MOST_FORMS: Final = 1_000  # kept at once
 
 
-def node_source(dag: Dag, node: Node, variables: Sequence[Variable]) -> tuple[str, CommandLine]:
+def node_source(dag: Dag, node: DagNode, variables: Sequence[Variable]) -> tuple[str, CommandLine]:
     """What condor_submit would be given."""
     if isinstance(node.file, Description):
         folder = dag.folders_at(node.directory)[0]
@@ -52,7 +52,7 @@ def node_source(dag: Dag, node: Node, variables: Sequence[Variable]) -> tuple[st
     return f"{node.file}.condor.sub", evolve(given, description=text)
 
 
-def placed(node: Node, found: Diagnostic) -> Diagnostic:
+def placed(node: DagNode, found: Diagnostic) -> Diagnostic:
     """With the lines of the node's inline description as they are numbered in the DAG file."""
     if not isinstance(node.file, Description):
         return found
@@ -63,7 +63,7 @@ def placed(node: Node, found: Diagnostic) -> Diagnostic:
 
 
 @contextmanager
-def blamed_on(node: Node) -> Iterator[None]:
+def blamed_on(node: DagNode) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -76,7 +76,7 @@ def blamed_on(node: Node) -> Iterator[None]:
 
 
 class NodeForm:
-    def __init__(self, jobs: NodeJobs, node: Node, variables: Sequence[Variable], has_holes: bool) -> None:
+    def __init__(self, jobs: NodeJobs, node: DagNode, variables: Sequence[Variable], has_holes: bool) -> None:
         self.path, self.command_line = node_source(jobs.dag, node, variables)
         config, files = jobs.config.view("SUBMIT"), jobs.dag.files
         if node.type is NodeType.SUBDAG:  # whether this computer has a condor_dagman must not matter
@@ -129,7 +129,7 @@ class NodeJobs:
         self.environ, self.shortcuts = environ or {}, shortcuts
         self._forms: dict[object, NodeForm] = {}
 
-    def form(self, node: Node, variables: Sequence[Variable]) -> NodeForm:
+    def form(self, node: DagNode, variables: Sequence[Variable]) -> NodeForm:
         """Raises InputError if the file cannot be read."""
         key = (node.type, node.file, node.directory, *[(each.name, each.is_appended) for each in variables])
         form = self._forms.get(key)
@@ -144,14 +144,20 @@ class NodeJobs:
         return form
 
     def cluster(
-        self, form: NodeForm, node: Node, variables: Sequence[Variable], number: int, now: int, seed: int = 0
+        self,
+        form: NodeForm,
+        node: DagNode,
+        variables: Sequence[Variable],
+        number: int,
+        now: int,
+        seed: int = 0,
     ) -> Cluster:
         with suppress(InputError):
             return form.plan.cluster(number, now, seed, form.given(variables))
         return self.exact_cluster(node, variables, number, now, seed)
 
     def exact_cluster(
-        self, node: Node, variables: Sequence[Variable], number: int, now: int, seed: int = 0
+        self, node: DagNode, variables: Sequence[Variable], number: int, now: int, seed: int = 0
     ) -> Cluster:
         """The plain way, in which each value knows where it was written."""
         with blamed_on(node):
@@ -162,7 +168,7 @@ class NestedDags:
     """A DAG and those below it, each read once. A sub-DAG whose file is absent is left out."""
 
     def __init__(self, top: Dag, faults: list[Diagnostic] | None = None) -> None:
-        self.below: dict[Node, Dag] = {}
+        self.below: dict[DagNode, Dag] = {}
         self.sizes: dict[Dag, int] = {}  # in nodes, with all those below; each DAG follows its sub-DAGs
         self._faults, self._nodes = faults, 0
         self._read: dict[object, Dag] = {}
@@ -179,7 +185,7 @@ class NestedDags:
                 self._faults.append(error.diagnostic)
         self.sizes[dag] = size
 
-    def _take(self, dag: Dag, node: Node, above: list[str]) -> int:
+    def _take(self, dag: Dag, node: DagNode, above: list[str]) -> int:
         path, folders = dag.find(node.file, node.directory), dag.folders_at(node.directory)
         if dag.files.text(path) is None:
             return 0

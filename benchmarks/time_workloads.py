@@ -9,15 +9,8 @@ from pathlib import Path
 from benchmarks.harness import RELEASE, Bench, Row, Usage
 from benchmarks.make_workloads import WORKLOADS
 
-# How many times as fast as the release each should be. All others should be no slower.
-LONG = (
-    "campus",
-    "preemption-pslot",
-    "slot-attrs-read",
-    "pilots",
-    "backlog-varied",
-    "users",
-)  # these are timed once
+# The release takes long over these.
+LONG = ("campus", "preemption-pslot", "slot-attrs-read", "pilots", "backlog-varied", "users")
 EVALUATED = ("-set", "STARTD_EVAL_SLOT_ATTRS=true")
 # The release would take many minutes over the whole of these.
 SHORTENED = dict.fromkeys(("stuck", "preemption-varied", "static-licences"), ("-until", "5400"))

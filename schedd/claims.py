@@ -112,7 +112,7 @@ def first_suitable(
     """One refusal by the slot rules out a whole autocluster."""
     refused: set[Autocluster] = set()
     ruled_out: set[AutoclusterFamily] = set()
-    is_varied = len(queue.counts) > 1 and queue.requests[0].members[0].shape is not None
+    is_varied = len(queue.counts) > 1 and queue.requests[0].members[0].signature is not None
     for run in _small_enough(queue, slot, ruled_out) if is_varied else queue.requests:
         if run.autocluster in refused:
             continue

@@ -132,7 +132,7 @@ class _Shared(NamedTuple):
 
     submitted: Attributes
     ad: JobAd
-    shape: JobSignature | None
+    signature: JobSignature | None
     is_plain: bool
 
 
@@ -173,7 +173,7 @@ class JobFactory:
             if self._shared is None or given.base is not self._shared.submitted:
                 base = self._base(given)
                 self._shared = _Shared(given.base, base, jobs.signature(base), is_plain(base.attrs))
-            _, base, shape, plain = self._shared
+            _, base, signature, plain = self._shared
             attrs = given.attrs.copy()
             if not attrs.keys() <= _OF_EVERY_JOB:
                 attrs |= self.rounding.changes(attrs)
@@ -184,13 +184,13 @@ class JobFactory:
                 base.attrs["jobmaterializenextprocid"] = proc + 1
                 base.names.update(given.names)
             ad = JobAd(attrs, base.attrs, base.names)
-            if shape and not shape.schema.keys.isdisjoint(attrs):
-                shape = jobs.signature(ad)
+            if signature and not signature.schema.keys.isdisjoint(attrs):
+                signature = jobs.signature(ad)
             status = HELD if ad.get("jobstatus") == HELD else IDLE
             made.append(
                 Job(
                     ad,
-                    shape,
+                    signature,
                     self.cluster,
                     proc,
                     factory,

@@ -60,7 +60,7 @@ class JobAd(Draft):
 @define(eq=False)
 class Job:
     ad: JobAd
-    shape: JobSignature | None
+    signature: JobSignature | None
     cluster: int
     proc: int
     factory: JobFactory | None  # of a cluster that is materialised late

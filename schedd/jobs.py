@@ -128,7 +128,7 @@ class Jobs:
         self._configure(config)
         self.ads.configure(config)
         for job in list(self):
-            job.shape = self.signature(job.ad)
+            job.signature = self.signature(job.ad)
             if job.match:
                 self.look_ahead(job)
             else:
@@ -148,7 +148,7 @@ class Jobs:
         self.signatures.watch(self.autoclusters.keys)
         for job in [job for queue in self.queues.values() for job in queue]:
             job.queue.discard(job)
-            job.shape = self.signature(job.ad)
+            job.signature = self.signature(job.ad)
             job.queue.add(job, self._autocluster(job))
 
     def _work_out_place(self, _: Ad, job: Ad, env: Env) -> Place:
@@ -180,11 +180,11 @@ class Jobs:
         )
 
     def _autocluster(self, job: Job) -> Autocluster:
-        found = self._autocluster_of.get(job.shape)
+        found = self._autocluster_of.get(job.signature)
         if found is None:
             found = self._autocluster_for(job, {})
-            if job.shape and found.keys <= job.shape.schema.keys:
-                self._autocluster_of[job.shape] = found
+            if job.signature and found.keys <= job.signature.schema.keys:
+                self._autocluster_of[job.signature] = found
         return found
 
     def _autocluster_for(self, job: Job, changes: Attributes) -> Autocluster:
@@ -224,8 +224,8 @@ class Jobs:
         if self.altered is not None:
             self.altered[job] = None
         job.ad.attrs.update(attrs)
-        if job.shape and not job.shape.schema.keys.isdisjoint(attrs):
-            job.shape = self.signatures.of(job.ad)
+        if job.signature and not job.signature.schema.keys.isdisjoint(attrs):
+            job.signature = self.signatures.of(job.ad)
 
     def count_as(self, job: Job, status: int) -> None:
         if self.altered is not None:

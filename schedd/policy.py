@@ -179,9 +179,9 @@ class JobPolicy:
 
     def periodic(self, job: Job, env: Env) -> Verdict:
         """The first rule that fires, and otherwise the seconds for which none will."""
-        if job.shape is None:
+        if job.signature is None:
             return first_to_fire(_applicable(self.rules, job.ad, job.status), job.ad, env)
-        key = (job.shape.schema, job.status)
+        key = (job.signature.schema, job.status)
         if key not in self._questions:
             self._questions[key] = _question(_applicable(self.rules, job.ad, job.status), key[0])
         question = self._questions[key]
@@ -189,10 +189,10 @@ class JobPolicy:
 
     def at_exit(self, job: Job, env: Env) -> PolicyRule | None:
         """The periodic rules are tested once more, and then OnExitHold."""
-        if job.shape is None:
+        if job.signature is None:
             rules = _applicable(self.exit_rules, job.ad, RUNNING)
         else:
-            schema = job.shape.schema
+            schema = job.signature.schema
             every, unsettled = self._at_exit.get(schema) or self._rules_at_exit(job.ad, schema)
             rules = unsettled if env.now < job.quiet_until else every
         return first_to_fire(rules, job.ad, env, look_ahead=False)[0] if rules else None

@@ -59,7 +59,7 @@ class Fit:
         key = (
             slot.slot_config,
             passing,
-            job.shape.schema if job.shape else id(job.ad),
+            job.signature.schema if job.signature else id(job.ad),
             job.ad.get("requirements"),
         )
         if key not in self._tests:

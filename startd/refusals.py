@@ -24,7 +24,7 @@ def note(why: FailedCheck, slot: Slot, job: Subject) -> None:
     if outbox.refusals is not None:
         outbox.refusals.append(_refusal(why, slot, job))
     kind = (slot.slot_config, why, bool(stale))
-    occasion = (kind, job.shape or id(job.ad.base), len(stale))
+    occasion = (kind, job.signature or id(job.ad.base), len(stale))
     if kind not in outbox.warned and occasion not in outbox.warned:
         keep(outbox.warned, kind if _warn(why, slot, job) else occasion, None)
 

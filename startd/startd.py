@@ -464,7 +464,7 @@ class Startd:
 
 def _as_subject(job: Subject | AdLike) -> Subject:
     """A schedd's job has a signature, by which answers are remembered. Any other ad is judged afresh."""
-    return cast(Subject, job) if hasattr(job, "shape") else SignedJob(inner_ad(job))
+    return cast(Subject, job) if hasattr(job, "signature") else SignedJob(inner_ad(job))
 
 
 def _as_expr(value: object) -> Expr:
@@ -475,7 +475,7 @@ def _as_expr(value: object) -> Expr:
 def _with_usage(job: Subject, usage: Attributes) -> SignedJob:
     """The startd's own copy."""
     ad = job.ad
-    return SignedJob(Ad(ad.attrs | usage, ad.base, ad.names), job.shape)
+    return SignedJob(Ad(ad.attrs | usage, ad.base, ad.names), job.signature)
 
 
 def _is_awaited(slot: Slot) -> bool:

@@ -5,6 +5,7 @@ import importlib
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,17 @@ def test_a_door_gives_what_type_checkers_are_told(package):
     assert sorted(told) == door.__all__
     assert all(getattr(door, name) is not None for name in told)
     assert door.__version__ == classad.__version__
+
+
+def test_no_two_public_classes_share_a_name():
+    bindings = ROOT / "matchmaker" / "live" / "bindings"  # these bear the names of HTCondor's own
+    homes = defaultdict(list)
+    for path in SOURCES:
+        if bindings not in path.parents:
+            for name in re.findall(r"(?m)^class ([A-Z]\w*)", path.read_text(encoding="utf-8")):
+                homes[name].append(path.relative_to(ROOT).as_posix())
+    assert homes["Startd"] == ["startd/startd.py"]
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
 
 
 def test_the_doors_load_nothing_heavy():

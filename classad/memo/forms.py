@@ -172,7 +172,7 @@ class Form:
         return ad
 
     def ask(self, question: Question[_T], source: Any, job: Subject, env: Env) -> _T:
-        signature = job.shape
+        signature = job.signature
         if signature is None:
             return question.answer(self.ad(source), job.ad, env)
         plan, table = self._memories.get((question, signature)) or self._memory(question, signature, job.ad)
@@ -183,13 +183,13 @@ class Form:
 
     def holds(self, expr: Expr, source: Any, job: Subject, env: Env) -> bool:
         """Whether a condition is true. Clauses are remembered apart, as few sets of free resources recur."""
-        if job.shape is None:
+        if job.signature is None:
             return is_true(evaluate(expr, self.ad(source), job.ad, env))
-        return self._failing(expr, source, job.shape, job.ad, env) is None
+        return self._failing(expr, source, job.signature, job.ad, env) is None
 
     def refused_for(self, expr: Expr, source: Any, job: Subject, env: Env) -> frozenset[str] | None:
         """If a condition is false: attributes of the job such that it is false for all who agree in them."""
-        plan = self._failing(expr, source, job.shape, job.ad, env) if job.shape else None
+        plan = self._failing(expr, source, job.signature, job.ad, env) if job.signature else None
         if plan is None or plan.keys is None:
             return None
         ad, question = self.ad(source, plan.keys), plan.question

@@ -42,18 +42,18 @@ class Subject(Protocol):
     def ad(self) -> Ad: ...
 
     @property
-    def shape(self) -> JobSignature | None: ...
+    def signature(self) -> JobSignature | None: ...
 
 
 @define
 class SignedJob:
     ad: Ad
-    shape: JobSignature | None = None
+    signature: JobSignature | None = None
 
 
 def overlaid(job: Subject, integers: Attributes) -> SignedJob:
     """The job with some attributes replaced by whole numbers."""
-    ad, signature = job.ad, job.shape
+    ad, signature = job.ad, job.signature
     ad = Ad(ad.attrs | integers, ad.base, ad.names)
     if signature is None:
         return SignedJob(ad)

@@ -136,10 +136,12 @@ class OnDemand(Loader):
         return self.pool.wiring.schedds[name].daemon
 
     def _stands_for_followers(self, job: Job) -> bool:
-        if not (job.run and job.shape) or job.place.is_local:
+        if not (job.run and job.signature) or job.place.is_local:
             return False
         differing = varying(self.dumped[job], self.abridged.followers[job][0])
-        return job.run.autocluster.keys.isdisjoint(differing) and job.shape.schema.keys.isdisjoint(differing)
+        return job.run.autocluster.keys.isdisjoint(differing) and job.signature.schema.keys.isdisjoint(
+            differing
+        )
 
     def offers(self) -> list[Queue]:
         """A schedd that may leave out some of a submitter's jobs must have them all."""

@@ -128,7 +128,7 @@ def test_a_change_does_not_copy_every_sibling(policy, monkeypatch):
     startd = startd_with(f"STARTD_SLOT_ATTRS = State, Cpus\nSTART = {policy}", cpus=128)
     job, shapes = request(memory=1), JobSignatures((), ())
     shapes.watch(job.ad.attrs)
-    job.shape = shapes.of(job.ad)
+    job.signature = shapes.of(job.ad)
     for _ in range(64):
         assert startd.activate(startd.request_claim("slot1@n", job, Client("ada@x"), 1), job, 1)
     assert len(reads) <= 64 * 2 * 5

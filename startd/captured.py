@@ -140,6 +140,15 @@ class CapturedMachineReader:
         for name, (settings, slots) in made.items():
             settings.slot_configs = [each.alike.slot_config for each in slots]
             settings.layout = Layout(tuple(each.completed(name) for each in slots), {}, ())
+        before, like = self._before, self._like
+
+        @lru_cache(maxsize=1)
+        def again(config: Config) -> dict[str, Settings]:
+            """For a reconfiguration. It needs the slots' ads, so those alone of the dumps stay in memory."""
+            return CapturedMachineReader(config, before, like=like).settings(machines)
+
+        for name, (settings, _) in made.items():
+            settings.reread = partial(_one_of, again, name)
         return {name: settings for name, (settings, _) in made.items()}
 
     def _read(self, config: Config, name: str, cpus: int, memory: int) -> _Configured:

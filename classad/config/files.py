@@ -78,6 +78,8 @@ def _list(path: str) -> list[str] | None:
 
 
 def _size(path: str) -> int:
+    if not os.path.basename(os.path.abspath(path)):  # the whole disk, as `$(folder)/` is when that is not set
+        return 0
     inside = [os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names]
     return sum(os.path.getsize(file) for file in inside or [path] if os.path.isfile(file))
 

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from classad import InputError, load_config
+from classad.config.files import Files
 from classad.syntax.printer import unparse
 from schedd.dagman import DagmanSettings
 from schedd.dagman.families import FREE_TEXT, families_of
@@ -95,3 +96,7 @@ def test_shapes_and_outputs():
         10,
     ]
     assert [paths[:2] for _, paths in family.outputs()] == [["s0.1GB", "s1.2GB"], ["s0", "s1"]]
+
+
+def test_an_unset_folder_does_not_measure_the_whole_disk():
+    assert Files().size("/") == 0

@@ -5,14 +5,14 @@ Attributes are kept under their key, which is the name in lower case (`values.fo
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, Final, TypeAlias
 
 from attrs import Factory, define
 
 import classad
-from classad.syntax.nodes import Expr
-from classad.values import fold
+from classad.syntax.nodes import Expr, List, Record
+from classad.values import ListValue, Value, fold
 
 Attributes: TypeAlias = dict[str, Expr]
 
@@ -66,6 +66,9 @@ class Ad:
         for name, expr in attributes.items():
             draft[name] = expr
         return draft.freeze()
+
+    def without(self, keys: Container[str]) -> Ad:
+        return Ad({key: expr for key, expr in self.flat().items() if key not in keys}, names=self.names)
 
     def draft(self) -> Draft:
         return Draft(self.attrs.copy(), self.base, self.names, self.parent)
@@ -138,3 +141,13 @@ class Draft(Ad):
 
 
 EMPTY: Final = Ad({})
+
+
+def as_expr(value: Value | Expr) -> Expr:
+    """A value as it would be written. What is inside a list or a nested ad stays unevaluated."""
+    if type(value) is ListValue:
+        return List(tuple(map(as_expr, value.items)))
+    if isinstance(value, Ad):
+        members = value.flat()
+        return Record(tuple(map(value.spelling, members)), tuple(members.values()))
+    return value  # type: ignore[return-value]

@@ -11,7 +11,7 @@ from functools import reduce
 from typing import Any, Final, NamedTuple, NoReturn
 
 from classad import scope
-from classad.ad import Ad
+from classad.ad import Ad, as_expr
 from classad.compile import compiled
 from classad.evaluate import Abandoned, Env, evaluate
 from classad.functions import lookup
@@ -199,15 +199,6 @@ class _Group(NamedTuple):
     @property
     def mixed(self) -> bool:
         return self.value is not None and bool(self.trees)
-
-
-def as_expr(item: Any) -> Expr:
-    """A value as the expression that would be written for it."""
-    if type(item) is ListValue:
-        return nodes.List(tuple(map(as_expr, item.items)))
-    if isinstance(item, Ad):
-        return nodes.Record(tuple(map(item.spelling, item.flat())), tuple(item.flat().values()))
-    return item  # type: ignore[no-any-return]
 
 
 class _Flattener:

@@ -24,7 +24,7 @@ from attrs import Factory, define, evolve
 from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
 from classad.references import is_constant, reads_through
-from classad.syntax.nodes import Binary, Expr, Node, Reference, Select, clauses, scope_of
+from classad.syntax.nodes import SCOPE_WORDS, Binary, Expr, Node, Reference, Select, clauses, scope_of
 from classad.values import as_int, as_str, fold, identity
 
 if TYPE_CHECKING:
@@ -37,7 +37,6 @@ ALWAYS_SENT: Final = frozenset({"owner", "clusterid", "procid", "globaljobid"})
 PRIORITY_KEYS: Final = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 SUBMITTER_KEYS: Final = ("accountinggroup", "user", "owner")
 SIZE_KEYS: Final = ("requestmemory", "requestdisk")  # in which the members of a family differ
-_SCOPE_WORDS: Final = ("my", "self", "target", "other")  # a job that has one of these may read anything
 _KEPT_READY: Final = 512  # the newest autoclusters outlive their jobs, since more such jobs tend to follow
 
 
@@ -219,7 +218,8 @@ class AutoclusterTable:
         found = reads_through([expr for key in self.keys if isinstance(expr := job.get(key), Node)], job)
         keys = found.my.union(job.flat() if found.unknown else (), self.keys)
         apart = SIZE_KEYS if keys.issuperset(SIZE_KEYS) else ()
-        order = (*sorted(keys.difference(apart)), *_SCOPE_WORDS)
+        # A job that has an attribute named as a scope may read anything.
+        order = (*sorted(keys.difference(apart)), *SCOPE_WORDS)
         if len(self._likely_keys) > _KEPT_READY:
             self._likely_keys.clear()
         if not found.unknown:

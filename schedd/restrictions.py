@@ -11,10 +11,10 @@ from collections.abc import Hashable, Iterable, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Final
 
-from classad.ad import EMPTY, Ad
+from classad.ad import EMPTY, Ad, as_expr
 from classad.evaluate import attribute, evaluate
 from classad.memo import LiveAd, keep
-from classad.partial import as_expr, partial
+from classad.partial import partial
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.values import NUMBER_TYPES, UNDEFINED, fold, identity

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Final
 
-from classad.ad import EMPTY, Ad, Attributes
+from classad.ad import EMPTY, Ad, Attributes, as_expr
 from classad.evaluate import Env, evaluate
 from classad.horizon import horizon
 from classad.references import reads_through
@@ -79,7 +79,7 @@ class CrossSlot:
                 moves = moves or isinstance(expr, Node)
                 value = publish.value_in(slot, expr)
                 left_out = value is ERROR or (value is UNDEFINED and not settings.publish_undefined)
-                expr = None if left_out else publish.as_expr(value)
+                expr = None if left_out else as_expr(value)
             if expr is not None:
                 copies[key] = expr
         return moves
@@ -160,7 +160,7 @@ class CrossSlot:
         if lingers:
             self.stale[key] = self.refreshes
             if key in self._clocks and publish.is_clocked(old):
-                self.seen[key] = publish.as_expr(evaluate(old, EMPTY, None, self.machine.env))
+                self.seen[key] = as_expr(evaluate(old, EMPTY, None, self.machine.env))
         else:
             del self.seen[key]
             self.stale.pop(key, None)

@@ -13,13 +13,13 @@ from itertools import groupby, product
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
-from classad.ad import EMPTY, Ad, Attributes
+from classad.ad import EMPTY, Ad, Attributes, as_expr
 from classad.evaluate import evaluate
 from classad.memo import MORE, Getter
 from classad.references import reads
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
-from classad.values import LITERAL_TYPES, UNDEFINED, ListValue, Value, fold
+from classad.values import LITERAL_TYPES, UNDEFINED, Value, fold
 from startd import states
 from startd.resources import Resource
 from startd.statistics import NOW, PROBES, before, recent, since
@@ -343,19 +343,6 @@ def is_clocked(expr: Expr | None) -> bool:
     """Whether it reads the clock and nothing else."""
     found = reads(expr) if isinstance(expr, Node) else None
     return bool(found and found.clock and not (found.bare or found.my or found.target or found.unknown))
-
-
-def as_expr(value: Value) -> Expr:
-    """A value as an attribute. What is inside a list or a nested ad stays unevaluated."""
-    if isinstance(value, Ad):
-        return (
-            nodes.Record(*map(tuple, zip(*value.spelt_items(), strict=True)))
-            if value.flat()
-            else nodes.Record((), ())
-        )
-    if isinstance(value, ListValue):
-        return nodes.List(tuple(item if isinstance(item, Node) else as_expr(item) for item in value.items))
-    return value
 
 
 def seen(slot: Slot) -> Attributes:

@@ -111,10 +111,6 @@ class Startd:
         """When it next sends all its ads, whatever happens before."""
         return self.machine.timers.next_update(now)
 
-    def next_poll(self, now: int) -> int:
-        """When it next tries its policy."""
-        return min(self.machine.timers.first_tick(now + 1), self.next_update(now))
-
     @property
     def started(self) -> int:
         return self.machine.started

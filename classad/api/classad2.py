@@ -26,7 +26,7 @@ from classad.api.errors import (
 )
 from classad.diagnostics import ClassAdParseError
 from classad.evaluate import Env, evaluate
-from classad.limits import MAX_NESTING, make_room
+from classad.limits import MAX_NESTING, TOO_DEEP, make_room
 from classad.match import accepts, symmetric_match
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node
@@ -146,7 +146,7 @@ class ExprTree(Arithmetic):
     def _build(self, make: Any, *operands: object) -> Built:
         expr = make(*map(to_expr, operands))
         if expr.height > MAX_NESTING:
-            raise ClassAdValueError(f"nested more than {MAX_NESTING:,} levels deep")
+            raise ClassAdValueError(TOO_DEEP)
         return Built.wrap(expr, self._scope)
 
 
@@ -470,7 +470,7 @@ def to_expr(value: Any, depth: int = 0) -> Expr:
 
 def _collection(value: Any, depth: int) -> Node:
     if depth > MAX_NESTING:
-        raise ClassAdValueError(f"nested more than {MAX_NESTING:,} levels deep")
+        raise ClassAdValueError(TOO_DEEP)
     if depth > _SHALLOW:
         make_room()
     if hasattr(value, "items"):

@@ -18,8 +18,8 @@ def _run(arguments: Arguments) -> int:
     if "explain" in arguments:
         _explain(exprs, session, "json" in arguments)
     elif "json" in arguments:
+        from classad.ad import as_expr
         from classad.formats.files import write_ads
-        from classad.partial import as_expr
 
         results = zip(arguments.words, [as_expr(session.value(expr)) for expr in exprs], strict=True)
         write(write_ads([Ad.of({"expression": text, "value": value}) for text, value in results], "json"))

@@ -13,11 +13,10 @@ import numpy as np
 from classad.ad import Ad, Attributes
 from classad.columns.column import Column, Distinct, Rows, classes
 from classad.references import Reads, reads, reads_through, union
-from classad.syntax.nodes import Expr, List, Node, Record, Reference, remember
+from classad.syntax.nodes import SCOPE_WORDS, Expr, List, Node, Record, Reference, remember
 from classad.values import LITERAL_TYPES, fold, identity
 
 _PLAIN: Final = LITERAL_TYPES | {type(None)}
-_SCOPE_WORDS: Final = ("my", "self", "target", "other")
 _MANY_NAMES: Final = 16
 _FEW_NODES: Final = 4
 _SPARE_CODES: Final = 64  # an attribute is coded anew once it has this many values beyond two for each row
@@ -113,7 +112,7 @@ class Storage:
         self._bases = [ad.base for ad in self.ads]
         self._stretches = [*_stretches(self.ads)]
         self.irregular = any(ad.parent for ad in self.ads) or any(
-            word in keys or word in base for _, keys, base in self._stretches for word in _SCOPE_WORDS
+            word in keys or word in base for _, keys, base in self._stretches for word in SCOPE_WORDS
         )
 
     def sync(self) -> None:
@@ -209,7 +208,7 @@ class Storage:
 
     def __contains__(self, key: str) -> bool:
         """With `get`, this lets `reads_through` take the whole table for one ad."""
-        return key not in _SCOPE_WORDS and not self.attribute(key).gaps
+        return key not in SCOPE_WORDS and not self.attribute(key).gaps
 
     def get(self, key: str) -> Node | None:
         """A node that reads whatever the attribute reads in any row."""

@@ -9,13 +9,13 @@ from typing import Any, Final
 
 from classad.ad import Ad
 from classad.diagnostics import ExpressionSyntaxError
-from classad.formats.members import Irregular, Lines
+from classad.formats.members import Irregular, Lines, record_of
 from classad.formats.source import BANNER, Brackets, converted
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import ad_order, real_text, unparse
-from classad.values import INT_MAX, INT_MIN, UNDEFINED, as_str, fold, from_bytes, to_bytes
+from classad.values import INT_MAX, INT_MIN, UNDEFINED, as_str, from_bytes, to_bytes
 
 # Only its backslash tells an expression from a string, and a JSON reader drops that. So first it becomes
 # a character that no text has.
@@ -63,8 +63,7 @@ def _expr(value: Any) -> Expr:
     if kind is list:
         return nodes.List(tuple([_expr(item) for item in value]))
     if kind is dict:
-        members = {fold(name): (name, expr) for name, expr in _members(value).items()}.values()
-        return nodes.Record(tuple([name for name, _ in members]), tuple([expr for _, expr in members]))
+        return record_of(_members(value))
     if kind is int and not INT_MIN <= value <= INT_MAX:
         raise ValueError("an integer does not fit in 64 bits")
     return UNDEFINED if value is None else value

@@ -1,13 +1,19 @@
 """What makes every form quick: a dump repeats itself, so the text of an attribute is handled once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Final
 
 from classad.ad import Ad
-from classad.syntax.nodes import Expr
+from classad.syntax.nodes import Expr, Record
 from classad.values import fold
 
 _MAX_PIECES: Final = 20_000  # a larger table falls out of the processor's cache
+
+
+def record_of(members: Mapping[str, Expr]) -> Record:
+    """Of names that differ only in case, the last counts."""
+    kept = {fold(name): (name, expr) for name, expr in members.items()}.values()
+    return Record(tuple([name for name, _ in kept]), tuple([expr for _, expr in kept]))
 
 
 class Irregular(Exception):

@@ -9,12 +9,11 @@ from attrs import frozen
 from classad.ad import Ad
 from classad.diagnostics import ClassAdParseError, ExpressionSyntaxError, Location
 from classad.formats.members import Irregular, Members
-from classad.limits import MAX_NESTING, with_room
+from classad.limits import MAX_NESTING, TOO_DEEP, with_room
 from classad.syntax.nodes import Expr, Node
 
 CHUNK: Final = 2**16
 BANNER: Final = r"(?:\*\*\*|-- )[^\n]*"  # `*** Offset = ...` in a history file, `-- Schedd: ...` from a tool
-TOO_DEEP: Final = f"nested more than {MAX_NESTING:,} levels deep"
 
 
 class Source:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Final
 from classad import times
 from classad.ad import Ad
 from classad.diagnostics import ExpressionSyntaxError
-from classad.formats.members import Irregular, Lines
+from classad.formats.members import Irregular, Lines, record_of
 from classad.formats.source import BANNER, Brackets, converted
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import ad_order, quote, real_text, unparse
-from classad.values import ERROR, INT_MAX, INT_MIN, UNDEFINED, AbsTime, RelTime, fold
+from classad.values import ERROR, INT_MAX, INT_MIN, UNDEFINED, AbsTime, RelTime
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -58,8 +58,7 @@ def _expr(element: "Element") -> Expr:
     if element.tag == "l":
         return nodes.List(tuple([_expr(item) for item in _parts(element)]))
     if element.tag == "c":
-        members = {fold(name): (name, expr) for name, expr in _members(element).items()}.values()
-        return nodes.Record(tuple([name for name, _ in members]), tuple([expr for _, expr in members]))
+        return record_of(_members(element))
     if len(element):
         raise ValueError(f"<{element.tag}> cannot hold <{element[0].tag}>")
     return _leaf(element.tag, element.get("v", "") if element.tag == "b" else element.text or "")

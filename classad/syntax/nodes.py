@@ -222,3 +222,4 @@ def scope_of(expr: Expr) -> str | None:
 
 
 _SCOPES: Final = {"my": "my", "self": "my", "target": "target", "other": "target"}
+SCOPE_WORDS: Final = tuple(_SCOPES)

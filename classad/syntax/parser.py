@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from classad import times
 from classad.diagnostics import ExpressionSyntaxError
-from classad.limits import MAX_NESTING
+from classad.limits import MAX_NESTING, TOO_DEEP
 from classad.syntax import nodes
 from classad.syntax.lexer import ENDS_A_VALUE, WORDS, Tokens
 from classad.syntax.nodes import PRECEDENCE, Expr, Node
@@ -29,7 +29,6 @@ _Step: TypeAlias = tuple[Callable[..., Expr], tuple[int, ...]]
 _PLAIN: Final = re.compile(r'(?a)"([^"\\\0]*)"|(-?[1-9]\d{0,17}|0)|(-?\d+\.\d+(?:[eE][-+]?\d+)?)')
 _CLOSERS: Final = {"_OPEN_PAREN": "_CLOSE_PAREN", "_OPEN_BOX": "_CLOSE_BOX", "_OPEN_BRACE": "_CLOSE_BRACE"}
 _TIMES: Final = {"abstime": times.parse_absolute, "reltime": times.parse_relative}
-_TOO_DEEP: Final = f"nested more than {MAX_NESTING:,} levels deep"
 
 
 def parse(text: str, old: bool = False) -> Expr:
@@ -111,7 +110,7 @@ def _steps(kinds: tuple[str, ...]) -> list[_Step]:
 
 def _shallow(expr: Expr) -> Expr:
     if isinstance(expr, Node) and expr.height > MAX_NESTING:
-        raise _Refused(_TOO_DEEP)
+        raise _Refused(TOO_DEEP)
     return expr
 
 
@@ -182,7 +181,7 @@ def _check_brackets(tokens: Tokens) -> list[int]:
         if kind in _CLOSERS:
             opened.append(index)
             if len(opened) > MAX_NESTING:
-                raise tokens.error(_TOO_DEEP, index)
+                raise tokens.error(TOO_DEEP, index)
         elif opened and kind == _CLOSERS[tokens.kinds[opened[-1]]]:
             opened.pop()
     return opened

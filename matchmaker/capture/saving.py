@@ -23,7 +23,7 @@ from matchmaker.capture.survey import HISTORY, DaemonConfig, Survey, survey
 from matchmaker.capture.tools import TIME_LIMIT, Tools
 from matchmaker.capture.writing import write_private
 from matchmaker.output.files import AnyPath, output_folder
-from matchmaker.output.progress import Progress
+from matchmaker.output.progress import Progress, no_progress
 from matchmaker.secrets import Secrets
 from matchmaker.snapshot import SAME_SITTING
 
@@ -54,7 +54,7 @@ def capture_pool(
     share: bool = False,
     time_limit: int = TIME_LIMIT,
     parts: Collection[str] = PARTS,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = no_progress,
 ) -> CaptureResult:
     """Save a real pool. A query that fails costs only its own part, and the folder records that."""
     tools = Tools(pool, ssh, time_limit)

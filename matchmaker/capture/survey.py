@@ -20,7 +20,7 @@ from matchmaker.capture.dump import Dump
 from matchmaker.capture.index import PARTS, SUBSYSTEMS, Missing, whole_name
 from matchmaker.capture.kinds import TRAITS, kinds_of_machine
 from matchmaker.capture.tools import QueryFailed, Tools, checked
-from matchmaker.output.progress import Progress
+from matchmaker.output.progress import Progress, no_progress
 
 HISTORY: Final = 5_000  # finished jobs of each schedd
 MOST_KINDS: Final = 20  # of machine whose configuration is asked for
@@ -69,7 +69,7 @@ def survey(
     schedds: Sequence[str] = (),
     history: int = HISTORY,
     parts: Collection[str] = PARTS,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = no_progress,
 ) -> Survey:
     """A query that fails costs only its own part. With no `schedds`, all are asked."""
     surveyor = _Surveyor(tools, schedds, history, set(parts) - (set() if history else {"history"}), progress)

@@ -18,7 +18,8 @@ from classad.vocabulary import job_id
 from matchmaker.accounting.quotas import Groups
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.negotiator import Match, Plan, Preemption, Reason, Waiting, negotiate
-from matchmaker.output.text import aligned
+from matchmaker.output.text import aligned, many
+from matchmaker.output.words import number
 from matchmaker.snapshot import Snapshot
 
 _SHOWN: Final = 40  # matches, and groups of waiting jobs, without -all
@@ -94,12 +95,8 @@ def _waiting_json(waiting: Waiting, plan: Plan) -> dict[str, Any]:
     }
 
 
-def _many(count: int, noun: str, plural: str = "s") -> str:
-    return f"{count:,} {noun}{plural * (count != 1)}"
-
-
 def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.2f}".rstrip("0").rstrip(".")
+    return "-" if value is None else number(value)
 
 
 def _why(waiting: Waiting, plan: Plan) -> str:
@@ -142,7 +139,7 @@ def _why(waiting: Waiting, plan: Plan) -> str:
     if slots.shutting_down:
         fates.append(f"{slots.shutting_down:,} about to shut down")
     fates += [f"{slots.preemptible:,} preemptible only later in the cycle"] * (slots.preemptible > 0)
-    return f"{_many(slots.matching, 'matching slot')}: {'; '.join(fates)}"
+    return f"{many(slots.matching, 'matching slot')}: {'; '.join(fates)}"
 
 
 def _table(headings: str, rows: Sequence[Sequence[str]], shown: int = sys.maxsize) -> list[str]:
@@ -159,13 +156,13 @@ def _table(headings: str, rows: Sequence[Sequence[str]], shown: int = sys.maxsiz
 def _preempts(match: Match) -> str:
     if match.preemption is Preemption.NONE:
         return "(offline)" if match.offline else ""
-    several = f", {_many(len(match.dynamic_slots), 'dynamic slot')}" if match.dynamic_slots else ""
+    several = f", {many(len(match.dynamic_slots), 'dynamic slot')}" if match.dynamic_slots else ""
     return f"{match.preempting} (by {match.preemption.name.lower()}{several})"
 
 
 def _report(plan: Plan, shown: int) -> list[str]:
     idle = sum(waiting.count for waiting in plan.waiting)
-    outcome = f"{_many(len(plan.matches), 'match', 'es')}, {_many(idle, 'job')} left waiting"
+    outcome = f"{many(len(plan.matches), 'match', 'es')}, {many(idle, 'job')} left waiting"
     matches = [
         (job_id(m.job), m.submitter.name, m.slot, _number(m.weight), _preempts(m)) for m in plan.matches
     ]

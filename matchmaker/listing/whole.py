@@ -26,7 +26,7 @@ def _public(ads: Sequence[Ad]) -> Iterator[Ad]:
         if ad.attrs.keys().isdisjoint(hidden) and ad.base.keys().isdisjoint(hidden):
             yield ad
         else:
-            yield Ad({key: expr for key, expr in ad.flat().items() if key not in hidden}, names=ad.names)
+            yield ad.without(hidden)
 
 
 def _projected(ads: Iterable[Ad], attributes: Sequence[str], as_typed: bool) -> Iterator[Ad]:

@@ -13,10 +13,10 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Final
 
-from classad.ad import Ad
+from classad.ad import Ad, as_expr
 from classad.evaluate import Env
 from classad.limits import make_room
-from classad.partial import as_expr, flatten
+from classad.partial import flatten
 from classad.references import reads_through
 from classad.syntax import nodes
 from classad.syntax.nodes import Call, Expr, Node, Reference, Select, scope_of

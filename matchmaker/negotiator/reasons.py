@@ -68,14 +68,6 @@ def _quotas(cycle: Cycle, usage: Mapping[str, float]) -> dict[str, Quota]:
     }
 
 
-def _without(job: Ad, keys: list[str]) -> Ad:
-    return (
-        Ad({key: expr for key, expr in job.flat().items() if key not in keys}, names=job.names)
-        if keys
-        else job
-    )
-
-
 def _count(mask: Mask) -> int:
     return int(np.count_nonzero(mask))
 
@@ -114,7 +106,7 @@ class _Explainer:
             jobs = [job for each in requests for job in each.jobs[queue.matched.get(each, 0) : each.count]]
             job = jobs[0] if jobs else autocluster.ad
             withheld = sorted(filter(job.__contains__, self._read - autocluster.keys))
-            ad = _without(job, withheld)
+            ad = job.without(withheld) if withheld else job
             entry = partial(
                 Waiting,
                 queue.submitter,

@@ -10,10 +10,14 @@ from typing import TypeAlias
 Progress: TypeAlias = Callable[[int, int], None]  # how much is done, and of how much
 
 
+def no_progress(done: int, total: int) -> None:
+    pass
+
+
 @contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield no_progress
         return
     from rich.console import Console
     from rich.progress import Progress as Bar

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 
-def many(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+def many(count: int, noun: str, ending: str = "s") -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}{ending}"
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str = "<") -> list[str]:

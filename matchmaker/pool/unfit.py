@@ -8,6 +8,7 @@ from typing import Final
 
 from attrs import Factory, define
 
+from classad.ad import as_expr
 from classad.diagnostics import Diagnostic
 from classad.evaluate import Env, attribute
 from classad.references import reads
@@ -16,7 +17,6 @@ from classad.values import NUMBER_TYPES, UNDEFINED, Value, as_float
 from matchmaker.pool.wiring import Wiring
 from schedd.job import Job
 from startd.fit import Fit, FitClause
-from startd.publish import as_expr
 from startd.slot import Slot
 
 _MOST_WARNINGS: Final = 5

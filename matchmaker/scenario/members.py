@@ -10,7 +10,7 @@ from typing import Final
 
 from attrs import Factory, frozen
 
-from classad.ad import Ad
+from classad.ad import Ad, as_expr
 from classad.config.files import BYTE_ORDER_MARK
 from classad.evaluate import Env, evaluate
 from classad.references import reads
@@ -19,7 +19,6 @@ from matchmaker.output.units import Kibibytes, Mebibytes, Seconds
 from matchmaker.scenario.draws import Distribution
 from matchmaker.scenario.stage import Cue, Stage
 from matchmaker.scenario.values import INNER_QUOTES, Attributes, Count, FileName, KeyProblem, Name
-from startd.publish import as_expr
 from startd.settings import DEFAULT_DISK, machine_view
 
 _MOST_GPUS: Final = 1_024

@@ -9,7 +9,7 @@ from typing import Final
 
 from attrs import Factory, define, frozen
 
-from classad.ad import Ad, Draft
+from classad.ad import Ad, Draft, as_expr
 from classad.config.files import Files
 from classad.config.macros import Definition, Lookup, MacroSet
 from classad.config.patterns import search
@@ -22,7 +22,7 @@ from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
-from classad.values import ListValue, Value, as_str, fold, is_true
+from classad.values import Value, as_str, fold, is_true
 
 _VERBS: Final = ("SET", "DEFAULT", "EVALSET", "EVALMACRO", "COPY", "RENAME", "DELETE")
 _HEADING: Final = re.compile(r"(?ai)(requirements|name|universe|transform)(?:$|\s+(?![\s=:]))")
@@ -187,7 +187,7 @@ class TransformRun(Reader):
             if ignored.text:
                 message = f"{self._name} ignores this, as the expression before it is whole"
                 self.trail.warnings.append(Diagnostic(message, ignored.location, "warning", "stray-text"))
-            expr = _as_expr(self._evaluate(leading))
+            expr = as_expr(self._evaluate(leading))
         else:
             expr = value.expr()
         if verb == "EVALMACRO":
@@ -230,14 +230,6 @@ def _substituted(template: str, groups: list[str]) -> str:
 
 def _macro_text(expr: Expr) -> str:
     return expr if type(expr) is str else unparse_old(expr)
-
-
-def _as_expr(value: Value | Expr) -> Expr:
-    if type(value) is ListValue:
-        return nodes.List(tuple(map(_as_expr, value.items)))
-    if isinstance(value, Ad):
-        return nodes.Record(tuple(map(value.spelling, value.flat())), tuple(value.flat().values()))
-    return value  # type: ignore[return-value]
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
-from matchmaker.output.terminal import Block, Line, Styled, TextTable, plain
+from matchmaker.output.terminal import Block, Line, Styled, TextTable
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from matchmaker.runs.summary.capacity import UNSAMPLED, cause_label
@@ -17,10 +17,6 @@ _PATHS_SHOWN: Final = 2  # with more DAGs, each has only its line
 _HEADINGS: Final = ("jobs", "done", "never started", "wait median", "95%", "longest", "evicted", "cores")
 # What each resource is called, and how much of it is shown as 1.
 UNITS: Final = {"Cpus": ("cores", 1), "Memory": ("memory, GiB", 1024), "GPUs": ("GPUs", 1)}
-
-
-def summary_text(summary: Summary) -> str:
-    return plain(summary_blocks(summary))
 
 
 def summary_blocks(summary: Summary) -> Iterator[Block]:

@@ -14,7 +14,7 @@ from classad.api.classad2 import AdLike, inner_ad
 from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import as_int
-from matchmaker.output.progress import Progress
+from matchmaker.output.progress import Progress, no_progress
 from matchmaker.scenario.past import Past, PastJob
 from matchmaker.snapshot import Snapshot
 from matchmaker.whatif.backtest.gaps import explanations
@@ -86,7 +86,7 @@ def backtest(
     config: Config | None = None,
     *,
     seeds: int | None = None,
-    progress: Progress = lambda done, total: None,
+    progress: Progress = no_progress,
 ) -> Backtest:
     """`config` is the policy to try, if not the snapshot's. A short history is played with several seeds."""
     past = Past(snapshot, list(map(inner_ad, history)), config)

@@ -16,7 +16,7 @@ from classad.diagnostics import Diagnostic, InputError, Location
 from classad.vocabulary import IDLE
 from matchmaker.lint import lint
 from matchmaker.output.files import AnyPath
-from matchmaker.output.progress import Progress
+from matchmaker.output.progress import Progress, no_progress
 from matchmaker.output.words import span
 from matchmaker.pool.captured import RunTimes
 from matchmaker.pool.captured.machines import is_of_the_layout
@@ -50,7 +50,7 @@ def check(
     *,
     roles: Iterable[str] = (),
     machines: Iterable[str] = (),
-    progress: Progress = lambda done, total: None,
+    progress: Progress = no_progress,
 ) -> CheckResult:
     """What these files, read last, would do to the pool. Every daemon reads them, or only some."""
     paths, audience = [os.fspath(file) for file in files], Audience.of(roles, machines)

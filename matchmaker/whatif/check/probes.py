@@ -67,7 +67,7 @@ class Kinds:
         ad, (admission, written) = as_submitted(job), self._admission(job.schedd)
         if written.isdisjoint(ad.flat()):
             return ad
-        bare = Ad({key: expr for key, expr in ad.flat().items() if key not in written}, names=ad.names)
+        bare = ad.without(written)
         try:
             (again,), _ = admission.admit_jobs(completed([bare], 1, job.owner, job.submitted), job.submitted)
         except Refused:

@@ -6,9 +6,9 @@ They are plain integers because they stand in ads (manual: "Job ClassAd Attribut
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias
 
-from classad.values import as_int
+from classad.values import as_int, as_str, fold
 
 if TYPE_CHECKING:
     from classad.ad import Ad
@@ -120,6 +120,8 @@ class VacateReason(NamedTuple):
         return 0 < self.code < JOB_POLICY_VACATE and self.subcode > -JOB_POLICY_VACATE
 
 
+JobKey: TypeAlias = tuple[str, int, int]  # schedd, cluster and proc
+
 _JOB_ID: Final = re.compile(r"([0-9]{1,18})(?:\.([0-9]{1,18})?)?")
 
 
@@ -131,6 +133,15 @@ def parse_job_id(word: str) -> tuple[int, int | None] | None:
 
 def job_id(job: Ad) -> str:
     return f"{as_int(job.get('clusterid'))}.{as_int(job.get('procid'))}"
+
+
+def schedd_name(job: Ad) -> str:
+    return as_str(job.get("globaljobid")).partition("#")[0]
+
+
+def names_schedd(typed: str, schedd: str) -> bool:
+    """People name a schedd in full, or without its domain."""
+    return fold(typed) in (fold(schedd), fold(schedd).partition(".")[0])
 
 
 # Attributes that a daemon gives to no ordinary client, by key.

@@ -288,7 +288,3 @@ def submitter_name(job: Ad, uid_domain: str, env: Env, domain: str | None = None
     group, user, owner = (as_str(attribute(job, key, None, env)) for key in SUBMITTER_KEYS)
     name, at, own_domain = user.rpartition("@")
     return f"{group or name or user or owner or 'nobody'}@{domain or (own_domain if at else uid_domain)}"
-
-
-def schedd_name(job: Ad) -> str:
-    return as_str(job.get("globaljobid")).partition("#")[0]

@@ -15,7 +15,7 @@ from classad.ad import Ad
 from classad.evaluate import Env, attribute
 from classad.syntax.nodes import Node
 from classad.values import as_int
-from classad.vocabulary import HELD, ON_A_SLOT, ON_NO_SLOT
+from classad.vocabulary import HELD, ON_A_SLOT, ON_NO_SLOT, schedd_name
 from schedd import runnable
 from schedd.autocluster import (
     PRIORITY_KEYS,
@@ -27,7 +27,6 @@ from schedd.autocluster import (
     SubmitterAd,
     accounting_domain,
     job_priority,
-    schedd_name,
     submitter_name,
     within_budget,
 )

@@ -34,7 +34,7 @@ from classad.syntax.nodes import Expr, Node, Reference, walk
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from classad.values import ERROR, as_str, fold, is_true
-from classad.vocabulary import UNIVERSE_NAMES
+from classad.vocabulary import UNIVERSE_NAMES, schedd_name
 
 if TYPE_CHECKING:
     from classad.config.config import Config
@@ -100,7 +100,7 @@ class Unmodelled:
 
         `is_new` says that we have put the job through submission ourselves.
         """
-        hosts = (_schedd(job), "" if slot is None else _machine(slot)) if self._is_by_host else ("", "")
+        hosts = (schedd_name(job), "" if slot is None else _machine(slot)) if self._is_by_host else ("", "")
         rules = self._by_hosts.get((hosts, slot is None))
         if rules is None:
             rules = self._by_hosts[hosts, slot is None] = self._reaching(*hosts, is_waiting=slot is None)
@@ -196,10 +196,6 @@ def slot_warnings(slots: Iterable[Ad]) -> list[Diagnostic]:
         rule.gap: None for slot in slots if _has_any(slot, rules) for rule in _holding(rules, slot, None)
     }
     return [gap.warning() for gap in found]
-
-
-def _schedd(job: Ad) -> str:
-    return as_str(job.get("globaljobid")).partition("#")[0]
 
 
 def _machine(slot: Ad) -> str:

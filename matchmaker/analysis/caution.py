@@ -11,11 +11,11 @@ from attrs import evolve
 from classad.ad import Ad
 from classad.config.unmodelled import Gap, Unmodelled
 from classad.values import as_int, as_str
+from classad.vocabulary import schedd_name
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
 from matchmaker.doubts import Doubt, StartStep
 from matchmaker.output.words import from_now, listed
-from schedd.autocluster import schedd_name
 from startd.names import split_name
 
 _UNMATCHED: Final = (Verdict.JOB_REQUIREMENTS, Verdict.SLOT_REQUIREMENTS, Verdict.EXCLUDED)

@@ -8,11 +8,10 @@ from typing import Final, TypeAlias
 
 from classad.ad import Ad
 from classad.values import as_int, as_str
-from classad.vocabulary import IDLE, ON_NO_SLOT, SCHEDULER, job_id
+from classad.vocabulary import IDLE, ON_NO_SLOT, SCHEDULER, job_id, schedd_name
 from matchmaker.analysis.records import FOR_GOOD, Answer, Verdict, WaitCause
 from matchmaker.output.text import many
 from matchmaker.output.words import listed
-from schedd.autocluster import schedd_name
 from schedd.runnable import is_dagman
 
 _Key: TypeAlias = tuple[str, object]  # a schedd and a cluster

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Final, TypeAlias
+from typing import Final
 
 from attrs import evolve
 
-from classad.ad import Ad
-from classad.values import as_int
+from classad.vocabulary import JobKey
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.report import Report
 from matchmaker.output.words import span
 from matchmaker.pool.captured import RunTimes, start_from
-from matchmaker.pool.pool import FIRST_SCHEDD
+from matchmaker.pool.pool import job_key
 from matchmaker.pool.records import Records
-from schedd.autocluster import schedd_name
 
 DAY: Final = 86_400
 _STEPS: Final = 96  # after each, the play ends if every job has started
 
-_Key: TypeAlias = tuple[str, int, int]
-
 
 def with_estimate(report: Report, times: RunTimes | None = None, within: int = DAY, seed: int = 0) -> Report:
     """The report, with `starts_in` for each waiting job that starts within so many seconds."""
-    pending = {_key(job) for answer in report.answers if _is_estimated(answer) for job in answer.jobs}
+    pending = {job_key(job) for answer in report.answers if _is_estimated(answer) for job in answer.jobs}
     if not pending:
         return report
-    starts: dict[_Key, tuple[int, str]] = {}
+    starts: dict[JobKey, tuple[int, str]] = {}
 
     def observe(records: Records) -> None:
         for event in records.jobs:
@@ -44,9 +40,9 @@ def with_estimate(report: Report, times: RunTimes | None = None, within: int = D
     answers: list[Answer] = []
     for answer in report.answers:
         alone = map(answer.of_job, range(len(answer.jobs))) if _is_estimated(answer) else ()
-        answers += [_estimated(each, starts.get(_key(each.jobs[0])), within, assumed) for each in alone] or [
-            answer
-        ]
+        answers += [
+            _estimated(each, starts.get(job_key(each.jobs[0])), within, assumed) for each in alone
+        ] or [answer]
     others = [each for each in assumptions if each.code != "assumed-run-time"]
     return evolve(report, answers=answers, warnings=(*report.warnings, *others))
 
@@ -54,10 +50,6 @@ def with_estimate(report: Report, times: RunTimes | None = None, within: int = D
 def _is_estimated(answer: Answer) -> bool:
     """What takes away the verdict takes away the estimate too."""
     return answer.verdict.waits_to_start and answer.verdict is not Verdict.CANNOT_TELL
-
-
-def _key(job: Ad) -> _Key:
-    return schedd_name(job) or FIRST_SCHEDD, as_int(job.get("clusterid")), as_int(job.get("procid"))
 
 
 def _estimated(

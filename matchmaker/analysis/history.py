@@ -10,7 +10,7 @@ from attrs import evolve
 
 from classad.ad import Ad
 from classad.values import as_int
-from classad.vocabulary import COMPLETED, job_id
+from classad.vocabulary import COMPLETED, job_id, schedd_name
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.report import Report
 from matchmaker.output.text import many
@@ -18,7 +18,6 @@ from matchmaker.output.units import time_text
 from matchmaker.output.words import span
 from matchmaker.runs.events import Event, EventFilter, events
 from matchmaker.runs.reading import StoredRun
-from schedd.autocluster import schedd_name
 
 _KINDS: Final = ("submit", "execute", "evicted", "held", "aborted")
 _MOST_LOSSES: Final = 3

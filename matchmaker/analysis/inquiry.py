@@ -11,7 +11,7 @@ from classad.ad import Ad
 from classad.api.classad2 import AdLike, inner_ad
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import as_str, fold
-from classad.vocabulary import ON_NO_SLOT, parse_job_id
+from classad.vocabulary import ON_NO_SLOT, parse_job_id, schedd_name
 from matchmaker.analysis import claiming
 from matchmaker.analysis.caution import Caution
 from matchmaker.analysis.competition import Competition
@@ -38,7 +38,7 @@ from matchmaker.pool.captured.fates import (
     fates_of,
 )
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import PRIORITY_KEYS, schedd_name
+from schedd.autocluster import PRIORITY_KEYS
 from schedd.transforms import Refused
 
 if TYPE_CHECKING:

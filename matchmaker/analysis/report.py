@@ -13,14 +13,13 @@ from attrs import asdict, frozen
 from classad.ad import Ad
 from classad.diagnostics import Diagnostic, printable
 from classad.values import as_int
-from classad.vocabulary import job_id
+from classad.vocabulary import job_id, schedd_name
 from matchmaker.analysis.records import FOR_GOOD, Answer, Verdict, WaitCause
 from matchmaker.doubts import Doubt
 from matchmaker.output.terminal import Line, Meaning, Styled, words_of
 from matchmaker.output.text import many
 from matchmaker.output.words import listed
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import schedd_name
 
 SCREEN: Final = 29  # lines
 _MOST_GISTS: Final = 4

@@ -15,14 +15,13 @@ from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.evaluate import Env, attribute
 from classad.values import as_float, fold
-from classad.vocabulary import ON_A_SLOT
+from classad.vocabulary import ON_A_SLOT, schedd_name
 from matchmaker.accounting.reported import is_configured, with_reported_quotas
 from matchmaker.analysis.slot_set import SlotSet, as_negotiated, emptied, is_partitionable
 from matchmaker.analysis.sources import Origins
 from matchmaker.negotiator import Plan
 from matchmaker.pool.captured.first_cycle import FirstCycle
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import schedd_name
 
 
 def _unparsed_rules(config: Config) -> Iterator[tuple[str, Diagnostic]]:

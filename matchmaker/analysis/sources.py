@@ -13,7 +13,7 @@ from classad.diagnostics import InputError, Location
 from classad.syntax.nodes import Expr, Logical, unwrap, walk
 from classad.syntax.printer import unparse_old
 from classad.values import as_str, fold
-from schedd.autocluster import schedd_name
+from classad.vocabulary import schedd_name
 from startd.names import split_name
 
 if TYPE_CHECKING:

@@ -11,12 +11,11 @@ from classad.evaluate import Env, attribute
 from classad.explain.text import brief
 from classad.references import reads_through
 from classad.values import as_int, as_str, fold, identity
-from classad.vocabulary import COMPLETED, HELD, IDLE, ON_A_SLOT, REMOVED, SUSPENDED
+from classad.vocabulary import COMPLETED, HELD, IDLE, ON_A_SLOT, REMOVED, SUSPENDED, schedd_name
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.situation import Situation
 from matchmaker.analysis.timers import with_timer
 from matchmaker.output.words import from_now
-from schedd.autocluster import schedd_name
 from schedd.policy import JobPolicy, PolicyRule, first_to_fire
 
 _OWN_KEYS: Final = ("jobstatus", "holdreason", "holdreasoncode")

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from classad.ad import EMPTY, Ad
 from classad.values import as_int, as_str
+from classad.vocabulary import schedd_name
 from matchmaker.analysis.records import Answer, Verdict, WaitCause
 from matchmaker.analysis.sources import Origins
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import schedd_name
 from schedd.intake import QueueLimits
 from schedd.schedd import Schedd
 from schedd.transforms import Refused

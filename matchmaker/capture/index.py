@@ -10,7 +10,7 @@ from attrs import asdict, field, frozen
 from attrs.validators import deep_iterable, in_, instance_of, optional
 
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
-from classad.values import fold
+from classad.vocabulary import names_schedd
 from matchmaker.doubts import Doubt, StartStep
 
 INDEX: Final = "capture.json"
@@ -113,7 +113,7 @@ class CaptureIndex:
 
 def whole_name(name: str, known: Collection[str]) -> str:
     """A schedd's whole name, which is how its jobs name it."""
-    fitting = [each for each in known if fold(name) in (fold(each), fold(each).partition(".")[0])]
+    fitting = [each for each in known if names_schedd(name, each)]
     if known and len(fitting) != 1:
         hint = did_you_mean(name, known) or f"; it has {', '.join(sorted(known)[:10])}"
         raise InputError(f"the pool has no one schedd named {name}{hint}")

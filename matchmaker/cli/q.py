@@ -9,11 +9,12 @@ from attrs import evolve
 
 from classad.cli.options import Arguments, Option
 from classad.diagnostics import Diagnostic, InputError
+from classad.vocabulary import names_schedd
 from matchmaker.cli import listing
 from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.cli.main import command
 from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
-from matchmaker.listing.queue import QueueChoice, list_queue, names_schedd
+from matchmaker.listing.queue import QueueChoice, list_queue
 from matchmaker.listing.renderers import RENDERERS, job_time
 
 _ONLY: Final = ("run", "idle", "hold", "hold-codes")

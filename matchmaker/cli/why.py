@@ -19,7 +19,7 @@ from classad.formats.files import read_ads
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.values import UNDEFINED, is_true
-from classad.vocabulary import parse_job_id
+from classad.vocabulary import parse_job_id, schedd_name
 from matchmaker.analysis import Report, why, why_submit
 from matchmaker.analysis.inquiry import chosen, named
 from matchmaker.capture.index import PARTS, whole_name
@@ -27,7 +27,6 @@ from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
 from matchmaker.cli.submit_options import APPEND, words_and_macros
 from matchmaker.output.terminal import show
-from schedd.autocluster import schedd_name
 from schedd.dag_files import is_dag_file
 from schedd.runnable import is_dagman
 

@@ -15,7 +15,7 @@ from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
-from classad.values import UNDEFINED, as_int, as_str, fold, to_bytes
+from classad.values import UNDEFINED, as_int, as_str, to_bytes
 from classad.vocabulary import (
     HELD,
     IDLE,
@@ -24,6 +24,7 @@ from classad.vocabulary import (
     SCHEDULER,
     SUSPENDED,
     TRANSFERRING_OUTPUT,
+    names_schedd,
     parse_job_id,
 )
 from matchmaker.listing import batches, jobs, queue_views
@@ -128,10 +129,6 @@ def list_queue(source: ListingSource, request: ListingRequest, choice: QueueChoi
             foot = foot.rstrip() + " \n" + _wider_totals(own | {"all users": everything})
         pages.append(Page(head, rows, foot, states, notes))
     return pages[0] if len(pages) == 1 else _one_after_another(pages)
-
-
-def names_schedd(typed: str, schedd: str) -> bool:
-    return fold(typed) in (fold(schedd), fold(schedd).partition(".")[0])
 
 
 def _queues(table: AdTable, wanted: Sequence[str]) -> dict[str, AdTable]:

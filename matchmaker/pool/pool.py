@@ -12,6 +12,8 @@ from classad.config.unmodelled import setting_warnings, slot_warnings
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.evaluate import Env
 from classad.syntax.nodes import Expr
+from classad.values import as_int
+from classad.vocabulary import JobKey, schedd_name
 from matchmaker.pool import defrag
 from matchmaker.pool.behaviour import Behaviour, Draws
 from matchmaker.pool.cycles import Cycles
@@ -434,3 +436,8 @@ def _find(timers: Mapping[str, DaemonTimer[Daemon]], name: str, what: str) -> Da
     if name not in timers:
         raise InputError(f"there is no {what} named {name}{did_you_mean(name, timers)}")
     return timers[name]
+
+
+def job_key(job: Ad) -> JobKey:
+    """A job whose ad names no schedd belongs to the first."""
+    return schedd_name(job) or FIRST_SCHEDD, as_int(job.get("clusterid")), as_int(job.get("procid"))

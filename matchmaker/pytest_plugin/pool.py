@@ -15,7 +15,7 @@ from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.evaluate import Env, attribute, evaluate
 from classad.syntax.parser import parse
 from classad.values import as_int, as_str, fold, is_true
-from classad.vocabulary import STATUS_NAMES
+from classad.vocabulary import STATUS_NAMES, schedd_name
 from matchmaker.output import units
 from matchmaker.output.files import AnyPath
 from matchmaker.pool.pool import Pool
@@ -33,7 +33,6 @@ from matchmaker.scenario.reading import ScenarioFile
 from matchmaker.scenario.sources import Sources
 from matchmaker.scenario.stage import Configs, RunRequest, Stage
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import schedd_name
 from schedd.records import JobEvent
 from schedd.transforms import Refused
 

@@ -9,6 +9,7 @@ from typing import Final, TypeAlias
 from attrs import define
 
 from classad.diagnostics import Diagnostic, Location
+from classad.vocabulary import JobKey
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.pool.records import Records
 from matchmaker.runs import schema
@@ -32,7 +33,6 @@ _STATUS_AFTER: Final = {
     "terminated": "completed",
 }
 _ENDS_AN_ATTEMPT: Final = frozenset({"evicted", "held", "aborted", "terminated"})
-_Key: TypeAlias = tuple[str, int, int]
 
 
 @define
@@ -50,7 +50,7 @@ class Ledger:
 
     def __init__(self, start: int) -> None:
         self._start = start
-        self._queued: dict[_Key, _Queued] = {}
+        self._queued: dict[JobKey, _Queued] = {}
         self._drained: dict[str, str] = {}  # the machine of each slot that is in the state Drained
         self._draining = Counter[str]()  # how many those are, by machine
 
@@ -138,7 +138,7 @@ class Ledger:
         return jobs, attempts
 
     def _attempt_row(
-        self, key: _Key, facts: JobFacts, run: Attempt, ended: int, outcome: str, exit_code: int | None
+        self, key: JobKey, facts: JobFacts, run: Attempt, ended: int, outcome: str, exit_code: int | None
     ) -> Row:
         return (
             *key, facts.owner, facts.submitter, facts.group, facts.cpus, run.machine, run.slot, run.cpus,
@@ -146,7 +146,7 @@ class Ledger:
         )  # fmt: skip
 
 
-def _job_row(key: _Key, job: _Queued, ended: int | None, exit_code: int | None) -> Row:
+def _job_row(key: JobKey, job: _Queued, ended: int | None, exit_code: int | None) -> Row:
     facts = job.facts
     return (
         *key, facts.owner, facts.submitter, facts.group, facts.cpus, facts.memory, facts.disk, facts.gpus,

@@ -12,7 +12,7 @@ from attrs import frozen
 from classad.ad import Ad
 from classad.config import Config
 from classad.values import as_int
-from classad.vocabulary import HELD
+from classad.vocabulary import HELD, schedd_name
 from matchmaker.pool.behaviour import Behaviour
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.secrets import Secrets
@@ -20,7 +20,6 @@ from matchmaker.snapshot import Snapshot
 from matchmaker.traces.ads import UNKNOWN_OWNER, submitted_ad
 from matchmaker.traces.history import read_history
 from matchmaker.traces.jobs import ImportCounts, TraceJob, TraceReading
-from schedd.autocluster import schedd_name
 
 
 @frozen(eq=False)

@@ -11,7 +11,7 @@ from classad.references import reads
 from classad.syntax.nodes import Binary, Node, Parentheses
 from classad.syntax.parser import parse
 from classad.values import as_int, fold
-from classad.vocabulary import HELD, IDLE, JAVA, PARALLEL, SCHEDULER, VANILLA
+from classad.vocabulary import HELD, IDLE, JAVA, PARALLEL, SCHEDULER, SUBMITTED_ON_HOLD, VANILLA
 from schedd.deferral import CRON_FIELDS
 from schedd.submit.job import JobBuilder
 from schedd.submit.program import universe_of
@@ -30,7 +30,7 @@ def status(job: JobBuilder) -> None:
     held = job.boolean("hold")
     job.set("JobStatus", HELD if held else IDLE)
     if held:
-        job.set("HoldReasonCode", 15)
+        job.set("HoldReasonCode", SUBMITTED_ON_HOLD)
         job.set("HoldReason", "submitted on hold at user's request")
 
 

@@ -15,6 +15,7 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import as_int, fold
+from classad.vocabulary import JOB_OUT_OF_RESOURCES, STARTD_HELD_JOB
 from schedd.submit.job import JobBuilder
 
 KIB, MIB = 1024, 1024**2
@@ -132,7 +133,8 @@ def _on_evict(job: JobBuilder, name: str, rules: list[str]) -> None:
     """The transform that the schedd applies to a job evicted for using more than it asked for."""
     subcode = 102 if name == "RequestMemory" else 104
     when = job.config.text(f"ON_EVICT_CHECK_{name}_REQUIREMENTS") or (
-        f"(VacateReasonCode==21 || VacateReasonCode == 34) && VacateReasonSubCode == {subcode}"
+        f"(VacateReasonCode=={STARTD_HELD_JOB} || VacateReasonCode == {JOB_OUT_OF_RESOURCES})"
+        f" && VacateReasonSubCode == {subcode}"
     )
     job.set(f"TransformBody_{name}", "\x1e".join([f"REQUIREMENTS {when}", *rules]))
     job.set("TransformOnEvict", " ".join(dict.fromkeys([*job.string("TransformOnEvict").split(), name])))

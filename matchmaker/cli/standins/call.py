@@ -8,7 +8,7 @@ from attrs import frozen
 
 from classad.cli.options import Arguments, Command, Option
 from classad.diagnostics import InputError
-from matchmaker.listing.queue import names_schedd
+from classad.vocabulary import names_schedd
 from matchmaker.live.pool import LivePool
 from matchmaker.live.server import ToolReply, ToolRequest
 

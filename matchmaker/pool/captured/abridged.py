@@ -21,9 +21,9 @@ from typing import Final
 from attrs import evolve
 
 from classad.ad import Ad
-from classad.vocabulary import IDLE
+from classad.vocabulary import IDLE, schedd_name
 from matchmaker.negotiator import Match
-from schedd.autocluster import ResourceRequest, schedd_name
+from schedd.autocluster import ResourceRequest
 from schedd.intake import is_plain
 from schedd.job import Job
 from schedd.queue import JobRange, Queue

@@ -13,20 +13,20 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
 from operator import attrgetter
-from typing import Final, TypeAlias
+from typing import Final
 
 from attrs import evolve
 
 from classad.ad import Ad
 from classad.values import as_int, as_str
-from classad.vocabulary import IDLE, VacateReason
+from classad.vocabulary import IDLE, JobKey, VacateReason
 from matchmaker.negotiator import Match, Preemption, Reason, Waiting
 from matchmaker.pool.captured import on_demand
 from matchmaker.pool.captured.on_demand import OnDemand
-from matchmaker.pool.pool import FIRST_SCHEDD, Pool
+from matchmaker.pool.pool import Pool, job_key
 from matchmaker.pool.records import Records
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import ResourceRequest, Submitter, schedd_name
+from schedd.autocluster import ResourceRequest, Submitter
 from schedd.job import Job
 from schedd.obstacles import Obstacle, as_offered, obstacle
 from schedd.queue import JobRange
@@ -39,7 +39,6 @@ _MOST_LEFTOVERS: Final = 200  # machines
 _COUNTLESS: Final = 10**9
 # A job that is left for one of these reasons suits no slot that was matched for a job behind it.
 _IN_ORDER: Final = (Reason.NO_MATCH, Reason.BUSY, Reason.TAKEN, Reason.SHARE, Reason.QUOTA, Reason.CEILING)
-_JobKey: TypeAlias = tuple[str, int, int]
 
 
 class FirstCycle:
@@ -58,7 +57,7 @@ class FirstCycle:
     def _play(self, snapshot: Snapshot, seed: int, shortcuts: bool, is_hopeful: bool = False) -> bool:
         """False if a startd or a job that stood for others did not fare as was taken for granted."""
         self._unsure = set[str]()  # the schedds whose room may go to leftovers that are not played
-        self._events: dict[_JobKey, JobEvent] = {}
+        self._events: dict[JobKey, JobEvent] = {}
         self._pool = pool = Pool(snapshot.config, snapshot.now, seed, self._observe, keep_history=False)
         pool.wiring.from_startds.refusals = refusals = list[ClaimRefusal]()
         self._loader = loader = OnDemand(pool, snapshot, self._asked, shortcuts)
@@ -83,7 +82,7 @@ class FirstCycle:
         }
         self.before = dict(self._obstacles_before())
         self._hand_over(matches)
-        self._refusals = {_key(each.job): each for each in refusals}
+        self._refusals = {job_key(each.job): each for each in refusals}
         sampled = [job for job, match in self.planned.items() if match.slot in samples]
         return not any(map(self.refusal, sampled)) and all(map(self._stood_for_followers, self.followers))
 
@@ -297,7 +296,3 @@ def _members(request: ResourceRequest) -> Sequence[Job]:
 
 def _was_idle(job: Ad) -> bool:
     return as_int(job.get("jobstatus"), IDLE) == IDLE
-
-
-def _key(job: Ad) -> _JobKey:
-    return schedd_name(job) or FIRST_SCHEDD, as_int(job.get("clusterid")), as_int(job.get("procid"))

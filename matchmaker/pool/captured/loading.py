@@ -13,7 +13,7 @@ from classad.diagnostics import Diagnostic
 from classad.memo import SignedJob
 from classad.syntax.printer import unparse
 from classad.values import as_int, as_str, fold
-from classad.vocabulary import COMPLETED, REMOVED, VacateReason, job_id
+from classad.vocabulary import COMPLETED, REMOVED, VacateReason, job_id, schedd_name
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from matchmaker.output.words import listed
@@ -27,7 +27,6 @@ from matchmaker.pool.records import Observer
 from matchmaker.pool.wiring import DaemonTimer
 from matchmaker.snapshot import Snapshot
 from schedd import resume as queues
-from schedd.autocluster import schedd_name
 from schedd.claims import MatchRecord
 from schedd.job import Job
 from schedd.queue import Queue

@@ -30,6 +30,7 @@ from classad.memo import Form, LiveAd, Question, Subject
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Node, Reference, Select, clauses
 from classad.values import as_int, as_str, fold, is_true
+from classad.vocabulary import schedd_name
 from matchmaker.negotiator import Match
 from matchmaker.negotiator.slots import name_of
 from matchmaker.negotiator.submitter_attributes import SUPPLIED
@@ -42,7 +43,6 @@ from matchmaker.pool.pool import FIRST_SCHEDD, Pool
 from matchmaker.pool.wiring import DaemonTimer
 from matchmaker.snapshot import Snapshot
 from schedd import resume as queues
-from schedd.autocluster import schedd_name
 from schedd.claims import MatchRecord
 from schedd.job import Job
 from schedd.queue import Queue

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 from classad.ad import Ad
 from classad.syntax.nodes import Expr
 from classad.values import as_int, as_str, fold
-from classad.vocabulary import HELD, IDLE, REMOVED, RUNNING, SUSPENDED, USER_REQUEST
+from classad.vocabulary import HELD, IDLE, REMOVED, RUNNING, SUSPENDED, USER_REQUEST, JobKey, schedd_name
 from matchmaker.runs import schema
-from matchmaker.runs.format1.script import JobKey, StoredScenario
+from matchmaker.runs.format1.script import StoredScenario
 
 if TYPE_CHECKING:
     from matchmaker.runs.reading import StoredRun
@@ -71,7 +71,7 @@ def _last_ads(run: StoredRun, t: int) -> Iterator[tuple[JobKey, Ad]]:
         schedds[cluster, proc].append(schedd)
     for ad in run.ads("jobs", run.until):
         id = as_int(ad.get("clusterid")), as_int(ad.get("procid"))
-        named = as_str(ad.get("globaljobid")).partition("#")[0]
+        named = schedd_name(ad)
         yield (named if named in schedds[id] else schedds[id][0], *id), ad
 
 

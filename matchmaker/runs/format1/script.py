@@ -10,12 +10,10 @@ from typing import Any
 
 from classad.ad import Ad
 from classad.values import fold
-from classad.vocabulary import parse_job_id
+from classad.vocabulary import JobKey, parse_job_id
 from matchmaker.output.units import seconds
 from matchmaker.runs import schema
 from matchmaker.runs.packing import unpack
-
-JobKey = tuple[str, int, int]  # schedd, cluster and proc
 
 
 class StoredScenario:

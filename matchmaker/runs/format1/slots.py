@@ -20,6 +20,7 @@ from classad.values import as_int, as_str
 from classad.vocabulary import job_id
 from matchmaker.runs import schema
 from matchmaker.runs.format1.script import StoredScenario
+from startd.names import parent_of
 
 if TYPE_CHECKING:
     from classad.config import Config
@@ -136,11 +137,11 @@ class _AdMaker:
     def ads(self, machine: _Machine) -> Iterator[Ad]:
         families: dict[str, dict[int, _Slot]] = {}
         for slot in machine.slots.values():
-            parent, _, digits = slot.name.partition("@")[0].rpartition("_")
-            if parent in families and digits.isdigit():
-                families[parent][int(digits)] = slot
+            label = slot.name.partition("@")[0]
+            if (parts := parent_of(label)) and parts[0] in families:
+                families[parts[0]][parts[1]] = slot
             else:
-                families[slot.name.partition("@")[0]] = {}
+                families[label] = {}
         for label, children in families.items():
             root = machine.slots[f"{label}@{machine.name}"]
             whole = self._whole.get(root.name) or self._script.captured_slots.get(root.name, EMPTY)

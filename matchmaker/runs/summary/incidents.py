@@ -12,7 +12,7 @@ from typing import Final, TypeAlias
 from attrs import Factory, define
 
 from classad.diagnostics import Diagnostic
-from classad.vocabulary import TRANSFER_INPUT_ERROR, TRANSFER_OUTPUT_ERROR
+from classad.vocabulary import TRANSFER_INPUT_ERROR, TRANSFER_OUTPUT_ERROR, JobKey
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from schedd.records import JobEvent
@@ -26,7 +26,6 @@ _LOOPS: Final = {
     False: ("restart-loop", "restarted", "NumJobStarts"),
     True: ("hold-loop", "held and released", "NumHolds"),
 }
-_Job: TypeAlias = tuple[str, int, int]
 _Cluster: TypeAlias = tuple[str, int]
 
 
@@ -50,7 +49,7 @@ class _Streak:
     ended: int = 0
     runs: int = 0
     lost: int = 0  # jobs that left the queue as failed
-    retried: set[_Job] = Factory(set)  # the other jobs
+    retried: set[JobKey] = Factory(set)  # the other jobs
     fresh: defaultdict[str, Counter[_Cluster]] = Factory(lambda: defaultdict(Counter))  # by owner
 
 
@@ -59,7 +58,7 @@ class Incidents:
 
     def __init__(self, start: int) -> None:
         self._start = start
-        self._setbacks: dict[_Job, _Setbacks] = {}
+        self._setbacks: dict[JobKey, _Setbacks] = {}
         self._young = deque[JobEvent]()  # starts that may yet turn out to fail quickly
         self._failed: dict[int, tuple[JobEvent, bool]] = {}  # by the id of such an attempt; whether a first
         self._streaks: dict[str, _Streak | None] = {}  # the open one, of each machine that has had a job

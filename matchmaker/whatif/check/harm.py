@@ -16,8 +16,9 @@ from classad.values import fold
 from matchmaker.analysis import why
 from matchmaker.output.text import many
 from matchmaker.output.words import span
+from matchmaker.pool.pool import job_key
 from matchmaker.whatif.check.settings import ChangedSetting
-from matchmaker.whatif.check.trials import JobStory, Trial, TrialJob, Trouble, key_of
+from matchmaker.whatif.check.trials import JobStory, Trial, TrialJob, Trouble
 
 # Worst first, each with the settings that are most likely to cause it.
 KINDS: Final = {
@@ -192,6 +193,6 @@ def _count(jobs: Iterable[TrialJob]) -> int:
 def _why_it_waits(trial: Trial, what: TrialJob) -> str:
     if pool := trial.waiting:
         for job in pool.jobs:
-            if key_of(job) == trial.keys[what] and (answer := why(pool, job).answers[0]).verdict.waits:
+            if job_key(job) == trial.keys[what] and (answer := why(pool, job).answers[0]).verdict.waits:
                 return answer.predicate
     return "does not start within a day"

@@ -20,9 +20,9 @@ from classad.references import reads
 from classad.syntax.nodes import Binary, Expr, walk
 from classad.syntax.parser import parse
 from classad.values import NUMBER_TYPES, as_float, as_int, fold
+from classad.vocabulary import schedd_name
 from matchmaker.pool.captured.machines import startd_of
 from matchmaker.snapshot import Snapshot
-from schedd.autocluster import schedd_name
 from startd.settings import machine_view
 
 NO_ROLE: Final = ""  # of a setting that no decision reads

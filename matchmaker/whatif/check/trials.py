@@ -9,28 +9,25 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
-from typing import Final, Literal, NamedTuple, TypeAlias
+from typing import Final, Literal, NamedTuple
 
 from attrs import Factory, define, evolve, frozen
 
 from classad.ad import Ad
 from classad.config import Config
-from classad.values import as_int
-from classad.vocabulary import HELD
+from classad.vocabulary import HELD, JobKey
 from matchmaker.output.progress import Progress
 from matchmaker.pool.behaviour import Behaviour
 from matchmaker.pool.captured import RunTimes, load
 from matchmaker.pool.captured.machines import add_as_configured, add_empty
-from matchmaker.pool.pool import FIRST_SCHEDD, Pool
+from matchmaker.pool.pool import Pool, job_key
 from matchmaker.pool.records import Records
 from matchmaker.scenario.past import PastJob, as_submitted
 from matchmaker.snapshot import Snapshot
 from matchmaker.whatif.check.probes import Kind
-from schedd.autocluster import schedd_name
 from schedd.records import JobEvent
 from schedd.submit import submit_from_text
 
-JobKey: TypeAlias = tuple[str, int, int]
 TROUBLES: Final = {"aborted": "removed", "held": "held", "evicted": "evicted", "suspended": "suspended"}
 _STATES: Final = {
     "execute": "running",
@@ -100,10 +97,6 @@ class Trial:
     keys: dict[TrialJob, JobKey] = Factory(dict)
 
 
-def key_of(job: Ad) -> JobKey:
-    return schedd_name(job) or FIRST_SCHEDD, as_int(job.get("clusterid")), as_int(job.get("procid"))
-
-
 class _Play:
     def __init__(self, config: Config, now: int) -> None:
         self.trial = Trial()
@@ -119,7 +112,7 @@ class _Play:
         self.trial.stories[what] = self._stories[key] = JobStory(self.pool.loop.now)
 
     def follow_queued(self, what: TrialJob, job: Ad) -> None:
-        self.follow(what, key := key_of(job))
+        self.follow(what, key := job_key(job))
         if job.get("jobstatus") == HELD:
             self._already_held.add(key)
 
@@ -213,7 +206,7 @@ class _Play:
 def play_forward(plan: TrialPlan, config: Config, progress: Progress) -> Trial:
     play = _Play(config, plan.snapshot.now)
     for ad in plan.snapshot.jobs:
-        play.follow_queued(TrialJob("queued", "job {}#{}.{}".format(*key_of(ad))), ad)
+        play.follow_queued(TrialJob("queued", "job {}#{}.{}".format(*job_key(ad))), ad)
     load(play.pool, plan.snapshot, plan.times)
     for job, _ in plan.largest:  # is there room in the queue for one more?
         play.try_to_submit(TrialJob("next job", f"a job of {job.owner} on {job.schedd}"), job, 1)

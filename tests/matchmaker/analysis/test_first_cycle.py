@@ -2,12 +2,11 @@
 
 import pytest
 
-from classad.vocabulary import job_id
+from classad.vocabulary import job_id, schedd_name
 from matchmaker.analysis import Verdict, why
 from matchmaker.pool.captured import RunTimes, on_demand, start_from
 from matchmaker.pool.captured.fates import Starts, fates_of
 from matchmaker.pool.captured.first_cycle import FirstCycle
-from schedd.autocluster import schedd_name
 from tests.matchmaker.analysis.pools import NOW, job, pslot, slot, snapshot
 from tests.matchmaker.analysis.random_pools import CYCLE, numbers, random_pool
 from tests.matchmaker.pool.rig import Log

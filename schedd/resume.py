@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Final
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Final
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from classad.ad import Ad, Attributes
 from classad.memo import LiveAd
 from classad.values import as_int, as_str, fold
 from classad.vocabulary import HELD, IDLE, ON_A_SLOT, RUNNING, SUSPENDED, VacateReason
 from schedd.claims import MatchRecord
-from schedd.intake import is_plain
+from schedd.intake import Hidden, JobFactory, QueueLimits, completed, is_plain
 from schedd.job import KEPT, Job, JobAd
 from schedd.records import Attempt
 from schedd.schedd import Schedd
+from schedd.submitted import NOT_SUBMITTED
 
 _LARGE_CLUSTER: Final = 8  # jobs that are worth a base of their own
 
@@ -135,3 +137,50 @@ def _carry_on(schedd: Schedd, job: Job, match: MatchRecord, before: Attributes) 
 def end_elsewhere(schedd: Schedd, job: Job, now: int) -> None:
     if job.match and not job.match.has_starter:
         schedd.exited(job.match, 0, now)
+
+
+@frozen
+class _Alike(Sequence[Ad]):
+    """A cluster's jobs, each made only when it is asked for."""
+
+    first: Ad
+    total: int
+
+    def __len__(self) -> int:
+        return self.total
+
+    def __getitem__(self, proc: Any) -> Any:
+        return Ad({"procid": proc, "jobstatus": IDLE}, self.first.base, self.first.names)
+
+
+def resume_factories(schedd: Schedd, jobs: Iterable[Job], hidden: Hidden) -> Iterator[int]:
+    """Call it before the running jobs are resumed. Yields how many more jobs each is to make.
+
+    The items that a factory has yet to use are in no ad, so its jobs are made like its latest.
+    """
+    clusters = defaultdict(list)
+    for job in jobs:
+        if "jobmaterializenextprocid" in job.ad and not job.number("jobmaterializepaused"):
+            clusters[job.cluster].append(job)
+    limits = QueueLimits(schedd.config)
+    for number, members in clusters.items():
+        latest = max(members, key=lambda job: job.proc).ad
+        made, total = as_int(latest.get("jobmaterializenextprocid")), as_int(latest.get("totalsubmitprocs"))
+        if made >= total:
+            continue
+        submitted = {key: expr for key, expr in latest.flat().items() if not NOT_SUBMITTED.fullmatch(key)}
+        owner = as_str(latest.get("owner"))
+        (first,) = completed([Ad(submitted, names=latest.names)], number, owner, as_int(latest.get("qdate")))
+        factory = JobFactory(
+            schedd.jobs, schedd.shadows.rounding, number, _Alike(first, total), hidden,
+            schedd.jobs.users[owner], is_late=True,
+            most=min(_limit(latest, "jobmaterializelimit"), limits.per_late_cluster),
+            most_idle=_limit(latest, "jobmaterializemaxidle"), most_owned=limits.per_owner, made=made,
+        )  # fmt: skip
+        for job in members:
+            job.factory = factory
+        yield total - made
+
+
+def _limit(ad: Ad, key: str) -> float:
+    return limit if (limit := as_int(ad.get(key))) > 0 else math.inf

@@ -237,8 +237,16 @@ class SlotVersions:
     def id_of(self, machine: str) -> int:
         return self._ids.setdefault(machine, len(self._ids) * GROUP)
 
-    def is_sampled(self, machine: Machine) -> bool:
-        return machine in self._groups and bool(self._groups[machine].moving)
+    def next_sample(self, machine: Machine, now: int) -> int:
+        return machine.timers.next_update(now)
+
+    def take_sample(self, machine: Machine, now: int) -> bool:
+        """False, and nothing is noted, if the machine needs no more samples."""
+        machine.advance(now)
+        if not (machine in self._groups and self._groups[machine].moving and machine.roots):
+            return False
+        self.note(now, machine.roots[:1])
+        return True
 
     def _add_group(self, machine: Machine) -> None:
         id = self.id_of(machine.name)

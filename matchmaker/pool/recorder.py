@@ -106,15 +106,14 @@ class Recorder:
     def _await_update(self, machine: Machine) -> None:
         if machine not in self._awaited:
             self._awaited.add(machine)
-            self._pool.loop.call(
-                machine.timers.next_update(self._pool.loop.now), SAMPLE, self._sample, machine
-            )
+            self._sample_later(machine)
+
+    def _sample_later(self, machine: Machine) -> None:
+        loop = self._pool.loop
+        loop.call(self._slots.next_sample(machine, loop.now), SAMPLE, self._sample, machine)
 
     def _sample(self, machine: Machine) -> None:
-        now = self._pool.loop.now
-        machine.advance(now)
-        if self._slots.is_sampled(machine) and machine.roots:
-            self._slots.note(now, machine.roots[:1])
-            self._pool.loop.call(machine.timers.next_update(now), SAMPLE, self._sample, machine)
+        if self._slots.take_sample(machine, self._pool.loop.now):
+            self._sample_later(machine)
         else:
             self._awaited.remove(machine)

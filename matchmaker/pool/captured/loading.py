@@ -19,7 +19,6 @@ from matchmaker.output.units import time_text
 from matchmaker.output.words import listed
 from matchmaker.pool.behaviour import DrawnBehaviour, DrawnProcess
 from matchmaker.pool.captured import timers
-from matchmaker.pool.captured.factories import resume_factories
 from matchmaker.pool.captured.machines import is_of_the_layout
 from matchmaker.pool.captured.runtimes import Estimator, RunTimes
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
@@ -258,7 +257,7 @@ class Loader:
             schedd = pool.wiring.schedds[name].daemon
             queues.keep_beat(schedd, timers.last_count(self.snapshot, name, self.now))
             adopted = list(queues.adopt(schedd, ads))
-            for more in resume_factories(schedd, adopted, self._drawn):
+            for more in queues.resume_factories(schedd, adopted, self._drawn):
                 self.note(
                     "assumed-state",
                     "the jobs that factories have yet to make ({}) are like their latest",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 MAX_NESTING = 2_000  # brackets and operators inside one another; a chain of && or || counts once
-TOO_DEEP: Final = f"nested more than {MAX_NESTING:,} levels deep"
+TOO_DEEP = f"nested more than {MAX_NESTING:,} levels deep"
 MAX_REFERENCE_DEPTH = 2_000  # attributes that are each defined by the next
 MAX_STEPS = 200_000  # attribute expressions visited by one evaluation
 MAX_STRING = 16 * 2**20  # bytes in a string that a function builds

@@ -87,8 +87,8 @@ class CapturedSection:
 
         configs, pool, saved = stage.configs, stage.pool, self._saved(stage.configs)
         slots, jobs, repeats = once_each(self._ads(configs, "slots"), self._ads(configs, "jobs"))
-        others = [self._ads(configs, key) for key in ("userprio", "daemons", "users")]
-        snapshot = Snapshot(configs.before_any_change(), pool.start, slots, jobs, *others)
+        userprio, daemons, users = (self._ads(configs, key) for key in ("userprio", "daemons", "users"))
+        snapshot = Snapshot(configs.before_any_change(), pool.start, slots, jobs, userprio, daemons, users)
         stage.warn(repeats)
         stage.count_jobs(len(snapshot.jobs))
         rate = _number("load", configs.pool_changes.get("load", self.load), _MOST_LOAD)

@@ -36,7 +36,6 @@ from matchmaker.negotiator.slots import name_of
 from matchmaker.negotiator.submitter_attributes import SUPPLIED
 from matchmaker.pool.behaviour import DrawnBehaviour
 from matchmaker.pool.captured.abridged import Abridged, stretches, varying
-from matchmaker.pool.captured.factories import resume_factories
 from matchmaker.pool.captured.loading import Loader
 from matchmaker.pool.captured.runtimes import RunTimes
 from matchmaker.pool.pool import FIRST_SCHEDD, Pool
@@ -113,7 +112,7 @@ class OnDemand(Loader):
             schedd = self._schedd(name)
             schedd.submitters(negotiator.significant)  # so that the jobs are sorted once, by what slots read
             jobs = self._adopt(name, ads)
-            list(resume_factories(schedd, jobs, lambda _: _ENDLESS))
+            list(queues.resume_factories(schedd, jobs, lambda _: _ENDLESS))
             self.abridged.followers.update(
                 {job: rest for job in jobs if (rest := self._stretches.get(self.dumped[job]))}
             )

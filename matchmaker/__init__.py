@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from matchmaker.capture.saving import capture_pool as capture_pool
     from matchmaker.capture.saving import share_capture as share_capture
     from matchmaker.lint import lint_files as lint_files
-    from matchmaker.negotiator import Negotiator as Negotiator
     from matchmaker.negotiator import negotiate as negotiate
     from matchmaker.negotiator import negotiate_ads as negotiate_ads
     from matchmaker.pool.captured import RunTimes as RunTimes
@@ -52,7 +51,7 @@ else:
             "whatif.backtest": ["backtest"],
             "whatif.check": ["check"],
             "lint": ["lint_files"],
-            "negotiator": ["Negotiator", "negotiate", "negotiate_ads"],
+            "negotiator": ["negotiate", "negotiate_ads"],
             "runs.moments": ["history_at", "snapshot_at"],
             "pool.captured": ["RunTimes", "start_from"],
             "runs.reading": ["open_run"],

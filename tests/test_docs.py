@@ -30,10 +30,9 @@ def each(pages):
 
 
 @pytest.fixture
-def checkout(page, tmp_path, monkeypatch):
-    """A folder to work in, with what the page needs of the repository."""
-    for folder in {"examples", *re.findall(r"tests/recorded/[\w-]+", page.read_text("utf-8"))}:
-        shutil.copytree(ROOT / folder, tmp_path / folder)
+def checkout(tmp_path, monkeypatch):
+    """A folder to work in, with the examples: a page may use nothing else of the repository."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import classad
+import matchmaker
 from classad.ad import Ad
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +43,50 @@ def test_no_two_public_classes_share_a_name():
                 homes[name].append(path.relative_to(ROOT).as_posix())
     assert homes["Startd"] == ["startd/startd.py"]
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
+
+
+def test_the_page_of_the_api_has_a_row_for_every_name_and_no_other():
+    rows = re.findall(r"(?m)^\| ([^|]*) \|", (ROOT / "docs/python.md").read_text(encoding="utf-8"))
+    listed = {name for cell in rows for name in re.findall(r"`(\w+)`", cell)} - set(PACKAGES)
+    assert listed == {name for package in PACKAGES for name in importlib.import_module(package).__all__}
+
+
+def ways_past_the_doors(text):
+    """Imports of what no door gives, and inner modules that are named in backticks."""
+    package = f"({'|'.join(PACKAGES)})"
+    text = re.sub(r"<!--.*?-->", "", text)  # how a page is generated is for contributors
+    found = re.findall(rf"\b(?:from|import) ({package}\.[\w.]+)|`({package}/[\w/.]+)", text)
+    named = re.findall(rf"`{package}\.(\w+)", text) + [
+        (door, name.split()[0])
+        for door, names in re.findall(rf"\bfrom {package} import (\w.*)", text)
+        for name in names.split(",")
+    ]
+    return [groups[0] or groups[2] for groups in found] + [
+        f"{door}.{name}" for door, name in named if name not in importlib.import_module(door).__all__
+    ]
+
+
+def test_the_manual_and_the_examples_use_only_the_doors():
+    bad = "from classad.ad import Ad\nfrom startd import Startd, claim\n`schedd.jobs`, `schedd/jobs.py`"
+    assert len(ways_past_the_doors(bad)) == 4
+    for_contributors = {"architecture.md", "fidelity.md", "performance.md"}
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]
+    found = {
+        path.relative_to(ROOT).as_posix(): ways
+        for path in (*pages, *ROOT.glob("examples/**/*.py"))
+        if path.name not in for_contributors and (ways := ways_past_the_doors(path.read_text("utf-8")))
+    }
+    assert found == {}
+
+
+@pytest.mark.parametrize("given", [classad.ClassAd, dict])
+def test_any_ad_or_dict_goes_in(given):
+    slot = given({"Name": "slot1@node1", "Cpus": 1, "Memory": 64, "Requirements": True})
+    job = given({"Owner": "ada", "Requirements": True})
+    assert [match.slot for match in matchmaker.negotiate_ads([slot], [job]).matches] == ["slot1@node1"]
+    found = matchmaker.lint_files([ROOT / "examples/why/model.sub"], slots=[slot], jobs=[job])
+    assert "matches-no-slot" in [each.code for each in found]
+    assert matchmaker.RunTimes([job]).history[0]["OWNER"] == "ada"
 
 
 def test_the_doors_load_nothing_heavy():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from schedd.transforms import Refused
+from schedd import Refused
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ class Location:
             return []
         start = max(0, self.column - _EXCERPT_WIDTH * 3 // 4)
         shown = self.source[start : start + _EXCERPT_WIDTH].replace("\t", " ")
-        before, after = "..." * (start > 0), "..." * (start + _EXCERPT_WIDTH < len(self.source))
+        before, after = "..." if start > 0 else "", "..." if start + _EXCERPT_WIDTH < len(self.source) else ""
         lines = [f"{self.line or '':>5} | {before}{printable(shown)}{after}"]
         if self.column:
             index = self.column - 1 - start

@@ -215,7 +215,7 @@ def _trend(node: Node, value: Any, parts: list[_Seen], watcher: _Watcher) -> Tre
     if name in _TYPE_TESTS:
         return _STILL
     if name == "real" or name in _TO_WHOLE:
-        return trend._replace(error=trend.error + 2 * (name != "real" and type(last) is float))
+        return trend._replace(error=trend.error + (2 if name != "real" and type(last) is float else 0))
     return watcher.holds_for(min(moves.steady for _, moves in parts))
 
 

@@ -100,7 +100,7 @@ class Session:
         if path == "-":
             raise InputError("the REPL reads its lines from standard input, so ads must come from a file")
         ads = self.read(str(Path(_needed(path, "a file").strip("\"'")).expanduser()))
-        report = f"{len(ads):,} ad{'s' * (len(ads) != 1)}"
+        report = "1 ad" if len(ads) == 1 else f"{len(ads):,} ads"
         for side in SIDES:
             if side not in self.chosen:
                 self.chosen[side] = ads[0]

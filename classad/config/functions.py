@@ -185,12 +185,12 @@ def _file_parts(call: MacroCall) -> str:
     elif "p" not in letters and ("n" in letters or "x" in letters):
         folder = ""
     if "n" in letters:
-        path = folder + stem + extension * ("x" in letters)
+        path = folder + stem + (extension if "x" in letters else "")
     elif "x" in letters:
         path = folder + file if folder else extension["b" in letters :]
     elif "p" in letters or "d" in letters:
-        path = folder.removesuffix("/" * ("b" in letters))
-    quote = ("'" if "a" in letters else '"') * ("q" in letters)
+        path = folder.removesuffix("/" if "b" in letters else "")
+    quote = ("'" if "a" in letters else '"') if "q" in letters else ""
     return quote + (path.replace("/", "\\") if "w" in letters else path) + quote
 
 

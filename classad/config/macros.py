@@ -47,7 +47,7 @@ def names_used(text: str) -> list[str]:
         if found["function"]:
             names += [argument.strip() for argument in found["arguments"].split(",")]
         else:
-            names += [found["name"]] * (not found["env"]) + names_used(found["default"] or "")
+            names += ([] if found["env"] else [found["name"]]) + names_used(found["default"] or "")
     return [fold(name) for name in names]
 
 
@@ -203,7 +203,9 @@ class Expander:
             if found["function"]:
                 return self._call(found, reference)
             if found["env"]:
-                given = self.macros.environ.get(found["name"], "UNDEFINED" * (found["default"] is None))
+                given = self.macros.environ.get(
+                    found["name"], "UNDEFINED" if found["default"] is None else ""
+                )
                 return Text.made(given, reference) if given else _default(found, reference)
             if _is_dollar(found):
                 return None

@@ -219,7 +219,7 @@ class Reader:
                 self.warn(name, "inherited-arguments", message, "put it on a use line of its own")
             if templates.with_arguments(f"$({template.needs}?)", arguments) == "0" and template.needs:
                 raise name.error(
-                    f"{template.name} needs {template.needs} argument{'s' * (template.needs > 1)}"
+                    f"{template.name} needs {template.needs} argument{'s' if template.needs > 1 else ''}"
                 )
             if template.unmodelled and not self._template:
                 self.warn(name, "unmodelled", f"{template.name} is not modelled: {template.unmodelled}")

@@ -33,7 +33,7 @@ def explain(
     # Watching takes stack of its own, so the evaluation alone may get through where this one did not.
     stopped = any("too deeply" in cause.message for cause in trace.causes)
     if stopped and (value := evaluate(expr, my, target, env)) is not ERROR:
-        too_deep = (Cause("limit", "the references go too deep to explain"),) * (value is UNDEFINED)
+        too_deep = (Cause("limit", "the references go too deep to explain"),) if value is UNDEFINED else ()
         return Explanation(
             Clause(unwrap(expr), value, present(value), "my", "", causes=too_deep), complete=False
         )

@@ -39,7 +39,7 @@ def render(explanation: Explanation) -> list[str]:
     """The value, its causes, then a line for each clause. A star marks those that decided."""
     head = [brief(explanation.root.inner)]
     head += [f"because {_one_line(cause.message, 2 * _WIDTH)}" for cause in explanation.causes[:_MOST_CAUSES]]
-    head += ["and for other such reasons"] * (len(explanation.causes) > _MOST_CAUSES)
+    head += ["and for other such reasons"] if len(explanation.causes) > _MOST_CAUSES else []
     lines = list(islice(_Outline(everything=True).lines(explanation.root), _SCREEN + 1))
     if len(lines) > _SCREEN:
         lines = list(islice(_Outline(everything=False).lines(explanation.root), _MOST_LINES + 1))
@@ -57,7 +57,7 @@ class _Outline:
         expr = clause.expr
         while clause.parts and clause.reads:  # an attribute's name stands for its expression
             name, side, clause = clause.reads[0].text, clause.side, clause.parts[0]
-            swapped = " (where MY and TARGET swap)" * (clause.side != side)
+            swapped = " (where MY and TARGET swap)" if clause.side != side else ""
             label = f"{label} {name}{swapped} =".lstrip()
         if clause in self.shown and (clause.parts or clause.reads):
             yield _line(clause, depth, decided, f"{label or brief(expr)} (as above)")
@@ -85,7 +85,7 @@ class _Outline:
         reads = wanted[:_MOST_ALIKE]
         plain = [_read_text(read) for read in reads if not read.definition]
         if plain:
-            yield _note(depth, ", ".join(plain + ["..."] * (len(reads) < len(wanted))))
+            yield _note(depth, ", ".join(plain + (["..."] if len(reads) < len(wanted) else [])))
         for read in reads:
             if read.definition:
                 yield from self.lines(read.definition, depth, decided, f"{read.text} =")

@@ -118,8 +118,10 @@ def _getter(
     part: int | None = None,
 ) -> None:
     """`of_date` reads an absolute time, and `part` says which of a relative time's four to take."""
-    kind = ArgumentKind(*[AbsTime] * bool(of_date), *[RelTime] * (part is not None))
-    what = ["an absolute time, in the local zone"] * bool(of_date) + ["a relative time"] * (part is not None)
+    kind = ArgumentKind(*([AbsTime] if of_date else []), *([RelTime] if part is not None else []))
+    what = (["an absolute time, in the local zone"] if of_date else []) + (
+        ["a relative time"] if part is not None else []
+    )
     examples = {f"{name}({_NOON if of_date else 'relTime(200000)'})": str(example)}
     doc = f"The {noun} of {', or of '.join(what)}."
 

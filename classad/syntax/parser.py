@@ -132,7 +132,7 @@ def _chain(first: Expr, *rest: Any) -> Expr:
 
     for operator, operand in zip(rest[::2], rest[1::2], strict=True):
         # A run of && or of || waits until it is complete.
-        reduce_from(PRECEDENCE[operator] + 0.5 * (operator in ("&&", "||")))
+        reduce_from(PRECEDENCE[operator] + (0.5 if operator in ("&&", "||") else 0.0))
         operators.append(operator)
         operands.append(operand)
     reduce_from(0)

@@ -116,7 +116,7 @@ class Competition:
         quota = self._group(waiting.submitter.name)
         excess = f", and {self._holding(quota)}" if quota and self._is_full(quota) else ""
         knob = "PREEMPTION_REQUIREMENTS"
-        causes = [self._setting(knob)] * (waiting.slots.busy_policy > 0 and self._config.is_set(knob))
+        causes = [self._setting(knob)] if waiting.slots.busy_policy > 0 and self._config.is_set(knob) else []
         return Answer(Verdict.BUSY, f"waits: {text} busy{excess}", tuple(causes))
 
     def _outranked(self, waiting: Waiting) -> Answer:
@@ -127,7 +127,7 @@ class Competition:
             (name, times) for name, times in Counter(waiting.slots.taken).most_common() if name != share.name
         ]
         if waiting.reason is Reason.SHARE:
-            of = " of its group's turn" * (share.group != ROOT)
+            of = " of its group's turn" if share.group != ROOT else ""
             text = f"waits: {share.name} has used up a fair share of {share.share:.1%}{of}, holding {held}"
         else:
             text = f"waits: the slots that it matches go first to {listed([name for name, _ in takers], 2)}"
@@ -196,7 +196,7 @@ class Competition:
             text = f"it is in no group, and the groups' quotas leave {number(quota.quota)} for such jobs"
         else:
             allowed = max(quota.quota, quota.allocated)
-            surplus = ", surplus included" * (allowed > quota.quota)
+            surplus = ", surplus included" if allowed > quota.quota else ""
             verb = "holding" if quota.usage_after == self._held(quota) else "charged in this cycle for"
             figures = f"{verb} {number(quota.usage_after)} of {number(allowed)}{surplus}"
             text = f"its group {quota.name} is at its quota, {figures}"

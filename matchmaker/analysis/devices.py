@@ -66,7 +66,7 @@ class Devices:
             tests = nodes.clauses(self._requirement())  # a card that was not looked at fails another test
         texts = [f"`{brief(test, 60)}`" for test in tests]
         if len(texts) > 1:
-            return f"no single {noun} meets {'both ' * (len(texts) == 2)}{listed(texts)}"
+            return f"no single {noun} meets {'both ' if len(texts) == 2 else ''}{listed(texts)}"
         return f"no {noun} meets {texts[0]}" if texts else ""
 
     def _requirement(self) -> Expr:
@@ -75,7 +75,9 @@ class Devices:
     def details(self) -> Iterator[str]:
         kinds: dict[str, str] = {}
         for row, card in self.cards:
-            label = brief(card.label, 40).strip('"') + f" of {self._slots.name(row)}" * (len(self.best) > 1)
+            label = brief(card.label, 40).strip('"') + (
+                f" of {self._slots.name(row)}" if len(self.best) > 1 else ""
+            )
             kinds.setdefault(_verdicts(card), label)
         yield from [f"{label}: {verdicts}" for verdicts, label in kinds.items()][:_MOST_CARDS]
         if len(kinds) > _MOST_CARDS or len(self.best) > _MOST_SLOTS:

@@ -146,7 +146,7 @@ class Evidence:
         condition, slot = self.condition, self.slots.ads[self.row]
         counts = condition.column(self.job, self.slots).counts(among)
         tally = listed([f"{value} for {count:,}" for value, count in counts.items() if count])
-        tally += " slot" + "s" * (next(count for count in reversed(counts.values()) if count) != 1)
+        tally += " slot" + ("s" if next(count for count in reversed(counts.values()) if count) != 1 else "")
         added_by, clause = "", brief(condition.expr, None)
         if condition.party == "job":
             added_by = sources.added_by(self.job, condition.expr)
@@ -215,7 +215,7 @@ class Evidence:
         absent = values.pop(UNDEFINED, 0)
         if not values:
             return f"no {fact.name}" if fact.read.side is None else f"{fact.name} = undefined"
-        return f"{fact.name} = {self._spread(values)}" + f" (missing from {absent:,})" * (absent > 0)
+        return f"{fact.name} = {self._spread(values)}" + (f" (missing from {absent:,})" if absent > 0 else "")
 
     def _spread(self, values: Counter[Any]) -> str:
         if len(values) > 1 and all(type(value) in (int, float) for value in values):
@@ -238,7 +238,7 @@ class Evidence:
         elif written and fact.party == "job":
             inputs = {read.name: read.inner for leaf in written.leaves() for read in leaf.reads if read.side}
             known = [f"{name} = {brief(value, 30)}" for name, value in inputs.items()]
-            text += f", from {brief(written.expr, 90)}" + f" with {listed(known)}" * bool(known)
+            text += f", from {brief(written.expr, 90)}" + (f" with {listed(known)}" if known else "")
         place = sources.in_job(self.job, fold(fact.name)) if fact.party == "job" else None
         if fact.party == "slot" and written and fact.is_unquoted:
             place = sources.in_slot(self.slots.ads[self.row], fold(fact.name), written.expr)
@@ -343,7 +343,7 @@ class Evidence:
         slot = self.slots.ads[self.row]
         if not isinstance(self.condition.expr, nodes.Node):
             state = "/".join(filter(None, [as_str(slot.get(key)) for key in ("state", "activity")]))
-            where = f" (in the state {state})" * (self.condition.party == "slot" and state != "")
+            where = f" (in the state {state})" if self.condition.party == "slot" and state != "" else ""
             return f"{self.rule} is simply {brief(self.condition.expr)}{where}"
         shown = self.leaves[-1].expr if len(self.leaves) == 1 else self.condition.expr
         if len(self.leaves) == 1 and is_true(self.leaves[0].inner):  # under a negation
@@ -358,7 +358,7 @@ class Evidence:
             if (facts := [fact for fact in self.facts if fact.party == party and not fact.nested])
         ]
         return f"{self.rule} needs `{brief(shown, 110)}`" + (
-            f", but {' and '.join(holdings)}" * bool(holdings)
+            f", but {' and '.join(holdings)}" if holdings else ""
         )
 
 

@@ -50,7 +50,7 @@ def _start(run: StoredRun, story: list[Event], answer: Answer, t: int) -> Iterat
     starts = [event for event in story if event["event"] == "execute"]
     if answer.verdict in (Verdict.RUNNING, Verdict.FINISHED):
         if starts and (waited := starts[0]["t"] - submitted):
-            hint = f"; -when {time_text(submitted + waited // 2)} says why" * (waited > 1)
+            hint = f"; -when {time_text(submitted + waited // 2)} says why" if waited > 1 else ""
             yield (
                 starts[0]["t"],
                 WaitCause("history", f"It first started {span(waited)} after submission{hint}."),

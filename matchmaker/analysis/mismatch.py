@@ -74,8 +74,8 @@ def too_demanding(situation: Situation, job: Ad, slots: SlotSet) -> Answer:
     masks, everywhere = [each.met(job, slots) for each in own], np.ones(len(slots), np.bool_)
     if hopeless := [each for each, mask in zip(own, masks, strict=True) if not mask.any()]:
         found = [Evidence(each, job, slots, everywhere) for each in hopeless[:_MOST_CLAUSES]]
-        reason = found[0].reason + f"; no slot meets {many(len(hopeless) - 1, 'more clause')}" * (
-            len(found) > 1
+        reason = found[0].reason + (
+            f"; no slot meets {many(len(hopeless) - 1, 'more clause')}" if len(found) > 1 else ""
         )
     else:
         places = conditions.smallest_conflict(masks)
@@ -111,9 +111,9 @@ def _refused(situation: Situation, job: Ad, wanted: Mask) -> Answer:
     if total < len(slots):
         others = many(len(slots) - total, "other slot")
         causes.append(WaitCause("slots", f"The job's own Requirements rule out {others}."))
-    chosen = " that it accepts" * (total < len(slots))
-    who = f"{all_of(total, 'slot')}{chosen} refuse{'s' * (total == 1)} it"
-    reason = f"{who},{f' {most:,} of them' * (most < total)} because {main.reason}"
+    chosen = " that it accepts" if total < len(slots) else ""
+    who = f"{all_of(total, 'slot')}{chosen} {'refuses' if total == 1 else 'refuse'} it"
+    reason = f"{who},{f' {most:,} of them' if most < total else ''} because {main.reason}"
     topic = main.reason if main.is_about_absence else causes[0].clause
     now = "" if any(fact.party != "slot" for fact in main.facts) else " now"
     answer = Answer(Verdict.SLOT_REQUIREMENTS, f"cannot start{now}: {reason}", tuple(causes), topic)
@@ -134,7 +134,7 @@ def passed_over(situation: Situation, job: Ad, rows: Mask) -> WaitCause | None:
         return None
     failures = _failures([*conditions.of_job(job), *conditions.of_slots(slots)], job, slots, rows)
     (condition, failing), total = failures[0], int(rows.sum())
-    some = f" {failing.sum():,} of them" * (int(failing.sum()) < total)
+    some = f" {failing.sum():,} of them" if int(failing.sum()) < total else ""
     reason = Evidence(condition, job, slots, failing).reason
     return WaitCause(
         "slots", f"It does not match {many(total, 'slot')} with cores to spare,{some} because {reason}."
@@ -201,7 +201,7 @@ def _no_room(situation: Situation, job: Ad, fitting: Mask) -> Answer:
     def suggest() -> list[Suggestion]:
         machine = as_str(situation.published[used[0]].get("machine"), used[0])
         drain = Suggestion(f"condor_drain {machine}", "it matches once that is empty")
-        return suggestions.to_fit_now(situation, job) + [drain] * bool(rivals)
+        return suggestions.to_fit_now(situation, job) + ([drain] if rivals else [])
 
     answer = Answer(
         Verdict.NEEDS_DRAINING,
@@ -220,7 +220,7 @@ def _shortage(slots: list[Ad], job: Ad, env: Env) -> str:
         key = fold(name)
         asked = as_float(attribute(job, f"request{key}", slots[0], env))
         if asked > (most := max([as_float(slot.get(key)) for slot in slots])):
-            free = f"{number(most)} free" + " at best" * (len(slots) > 1 and most > 0)
+            free = f"{number(most)} free" + (" at best" if len(slots) > 1 and most > 0 else "")
             return f", since it needs {number(asked)} {name} at once and finds {free}"
     return ""
 

@@ -81,7 +81,9 @@ class JobEdit:
         if self.new is UNDEFINED:
             return f"leave out {self.name}"
         command = _COMMANDS.get(fold(self.name), f"+{self.name}")
-        return f"{command} = {brief(self.new, 80)}" + " (any name will do)" * (self.new == _ANY_STRING)
+        return f"{command} = {brief(self.new, 80)}" + (
+            " (any name will do)" if self.new == _ANY_STRING else ""
+        )
 
 
 Repair: TypeAlias = tuple[JobEdit, ...]

@@ -134,11 +134,11 @@ def _why(waiting: Waiting, plan: Plan) -> str:
             return "left out by NEGOTIATOR_JOB_CONSTRAINT or NEGOTIATOR_SUBMITTER_CONSTRAINT"
     takers = Counter(slots.taken).most_common()
     fates = [f"{times:,} went to {name}" for name, times in takers[:2]]
-    fates += [f"{sum(times for _, times in takers[2:]):,} went to others"] * (len(takers) > 2)
+    fates += [f"{sum(times for _, times in takers[2:]):,} went to others"] if len(takers) > 2 else []
     fates += [f"{times:,} busy, {why}" for field, why in _BUSY.items() if (times := getattr(slots, field))]
     if slots.shutting_down:
         fates.append(f"{slots.shutting_down:,} about to shut down")
-    fates += [f"{slots.preemptible:,} preemptible only later in the cycle"] * (slots.preemptible > 0)
+    fates += [f"{slots.preemptible:,} preemptible only later in the cycle"] if slots.preemptible > 0 else []
     return f"{many(slots.matching, 'matching slot')}: {'; '.join(fates)}"
 
 
@@ -149,7 +149,7 @@ def _table(headings: str, rows: Sequence[Sequence[str]], shown: int = sys.maxsiz
     names = headings.split()
     lines = [[name.lstrip(">") for name in names], *rows[:shown]]
     sides = "".join(">" if name[0] == ">" else "<" for name in names)
-    more = [f"... and {len(rows) - shown:,} more; -all lists them"] * (len(rows) > shown)
+    more = [f"... and {len(rows) - shown:,} more; -all lists them"] if len(rows) > shown else []
     return ["", *aligned(lines, sides), *more]
 
 

@@ -137,7 +137,7 @@ def calls(written: Written, site: Site) -> Iterator[Diagnostic]:
             if not plugged_in:
                 yield finding("bad-call", place, message, f"write {meant}" if meant else "")
         elif not function.least <= len(call.arguments) <= function.most:
-            count = f"{len(call.arguments)} argument{'s' * (len(call.arguments) != 1)}"
+            count = f"{len(call.arguments)} argument{'' if len(call.arguments) == 1 else 's'}"
             yield finding(
                 "bad-call", place, f"with {count}, {call.name} gives error", f"write {function.signature}"
             )
@@ -260,7 +260,11 @@ def _binds_from_left(written: Written, index: int) -> float:
         type(part.expr) is nodes.Unary and part.first == index for part in written.parts
     ):
         return PRECEDENCE["*"]
-    return PRECEDENCE[operator] + 0.5 * (operator not in _ASSOCIATIVE) if kind in ("SIGN", "OPERATOR") else 0
+    return (
+        PRECEDENCE[operator] + (0.5 if operator not in _ASSOCIATIVE else 0.0)
+        if kind in ("SIGN", "OPERATOR")
+        else 0
+    )
 
 
 def _binds_from_right(kind: str, operator: str) -> float:
@@ -293,7 +297,9 @@ def _size(expr: Expr) -> tuple[str, float] | None:
 def size_doubt(amount: float, unit: int) -> str:
     """The unit in which a bare amount of memory (MiB) or disk (KiB) was more likely meant, if any."""
     if unit == MIB:
-        return "GB" if 0 < amount < 64 else "KB" if 2e6 <= amount < 5e8 else "bytes" * (amount >= 5e8)
+        return (
+            "GB" if 0 < amount < 64 else "KB" if 2e6 <= amount < 5e8 else ("bytes" if amount >= 5e8 else "")
+        )
     return "GB" if 0 < amount <= 100 else "MB" if 0 < amount <= 10_240 else ""
 
 

@@ -49,7 +49,7 @@ def requests(retries: Retries, origins: dict[str, Text], machine: AssumedMachine
             steps = [*map(str, ladder[:tries])]
             steps[3:-2] = ["..."] if tries > 8 else steps[3:-2]
             is_counted = tries < len(ladder) < MAX_RUNGS - 1
-            lost = f", and tries {tries} to {len(ladder)} never happen" * is_counted
+            lost = f", and tries {tries} to {len(ladder)} never happen" if is_counted else ""
             message = f"the requests go {', '.join(steps)} {unit}, and {limit}: at try {tries} "
             yield finding("ladder-too-high", place, f"{message}the job stays idle{lost}")
 

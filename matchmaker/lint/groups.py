@@ -36,7 +36,7 @@ def quotas(machine: AssumedMachine) -> Iterator[Diagnostic]:
         yield from _above_whole(group, config)
     capped = [group for group in groups.all[1:] if group.configured and not group.accept_surplus]
     if capped and _has_leftovers(machine):
-        others = f" and {len(capped) - 1} more" * (len(capped) > 1)
+        others = f" and {len(capped) - 1} more" if len(capped) > 1 else ""
         message = (
             f"{capped[0].name}{others} may take no surplus, but after one match with a partitionable slot "
             "the schedd fills the rest of it, past any quota"
@@ -64,8 +64,8 @@ def _above_whole(parent: Group, config: Config) -> Iterator[Diagnostic]:
         children = [child for child in parent.children if child.static == static and child.configured]
         total = sum(child.configured for child in children)
         if limit and total > limit * 1.001:  # thirds are rounded
-            terms = " + ".join(f"{child.configured:g}" for child in children[:8]) + " + ..." * (
-                len(children) > 8
+            terms = " + ".join(f"{child.configured:g}" for child in children[:8]) + (
+                " + ..." if len(children) > 8 else ""
             )
             message = (
                 f"the quotas come to {total:g} ({terms}), more than {whole} {limit:g}"

@@ -60,7 +60,7 @@ def _without(fault: Diagnostic, text: str) -> str:
     assert fault.location
     lines = text.split("\n")
     if not fault.location.line:
-        return text + "\nqueue" * ("no queue" in fault.message)
+        return text + ("\nqueue" if "no queue" in fault.message else "")
     span = statement(lines, fault.location.line - 1)
     first, stand_in = lines[span.start], ""
     if branch := re.match(r"(?i)\s*(if|elif)\s", first):
@@ -70,7 +70,7 @@ def _without(fault: Diagnostic, text: str) -> str:
         if first == "queue" and lines[span.start - 1] == "executable = /bin/true":
             return text
         span = range(span.start, len(lines))
-    lines[span.start : span.stop] = [stand_in * (stand_in != first), *[""] * (len(span) - 1)]
+    lines[span.start : span.stop] = [(stand_in if stand_in != first else ""), *[""] * (len(span) - 1)]
     return "\n".join(lines)
 
 

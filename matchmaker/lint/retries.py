@@ -130,7 +130,7 @@ class Retries:
             is_sticky = IDLE in hold.statuses and is_true(
                 evaluate(hold.test, _with(stuck, jobstatus=IDLE), None, Env(NOW))
             )
-            for job in [worn] * self._may_hold(hold, worn) + [stuck] * is_sticky:
+            for job in [worn] * self._may_hold(hold, worn) + ([stuck] if is_sticky else []):
                 if not self._is_removed(job) and (release := self._release_from(hold, job)):
                     yield from self._loop(release, "", self._written(hold))
                     return
@@ -157,7 +157,9 @@ class Retries:
             written = self._written(hold)
             assert written
             for part, name in written.names:
-                statuses = [IDLE] + [RUNNING] * (name.key == "jobstartdate") if name.key in _DATES else []
+                statuses = (
+                    [IDLE] + ([RUNNING] if name.key == "jobstartdate" else []) if name.key in _DATES else []
+                )
                 for status in [status for status in statuses if status in hold.statuses]:
                     new, old = (_with(fresh, jobstatus=status, **{name.key: date}) for date in (NOW, 1))
                     if not any(

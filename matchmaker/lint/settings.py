@@ -102,7 +102,7 @@ def settings(site: Site) -> Iterator[Written | Diagnostic]:
         if isinstance(found, Diagnostic) and found.severity == "error":
             site.broken.add(name)
             if unset and found.code != "refused":
-                lacking += [(name, unset)] * (not misspelt)
+                lacking += [] if misspelt else [(name, unset)]
                 continue
         if found:
             yield found

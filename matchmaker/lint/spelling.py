@@ -57,7 +57,7 @@ def _within(one: str, other: str, edits: int) -> bool:
         return abs(len(one) - len(other)) <= edits
     one, other = one[same:], other[same:]
     rests = [(one[1:], other), (one, other[1:]), (one[1:], other[1:])]
-    rests += [(one[2:], other[2:])] * (one[:2] == other[1::-1])
+    rests += [(one[2:], other[2:])] if one[:2] == other[1::-1] else []
     return any(_within(*rest, edits - 1) for rest in rests)
 
 

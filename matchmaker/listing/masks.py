@@ -90,7 +90,7 @@ class MaskColumn:
             mark = self.missing[:1]
             if len(self.missing) < 2:
                 return mark.strip()
-            return f"[{mark * (width - 2)}]" if width > 2 else mark * (width > 0)
+            return f"[{mark * (width - 2)}]" if width > 2 else (mark if width > 0 else "")
         if self.renderer and self.renderer.show:
             return self.renderer.show(cell)
         if self.form is None:
@@ -152,7 +152,7 @@ class Mask:
                 self.row_prefix, self.column_prefix = "\n", ""
         headed = "h" in modifiers or bool(self.headings)
         if "j" in modifiers:
-            self._add_job_id("ID = " * ("l" in modifiers), headed)
+            self._add_job_id("ID = " if "l" in modifiers else "", headed)
         letter = "r" if "r" in modifiers or "o" in modifiers else "V" if "V" in modifiers else "v"
         for expression in expressions:
             label = bytewise(f"{expression} = ") if "l" in modifiers and not headed else ""
@@ -191,7 +191,7 @@ class Mask:
         for index, (column, own) in enumerate(zip(self.columns, texts, strict=False)):
             before = self.column_prefix if index and column.prefix else ""
             after = self.column_suffix if index + 1 < len(self.columns) and column.suffix else ""
-            parts += [repeat(before)] * bool(before) + [own] + [repeat(after)] * bool(after)
+            parts += ([repeat(before)] if before else []) + [own] + ([repeat(after)] if after else [])
         return [row[: self.limit] + self.row_suffix for row in map("".join, zip(*parts, strict=False))]
 
 

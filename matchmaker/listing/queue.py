@@ -170,7 +170,7 @@ def _by_id(table: AdTable) -> tuple[AdTable, list[Diagnostic]]:
     repeats = (
         f"left out {len(ids) - len(first)} ads with the id of an earlier one; list each schedd by itself"
     )
-    notes = [Diagnostic(repeats, severity="warning")] * (len(first) < len(ids))
+    notes = [Diagnostic(repeats, severity="warning")] if len(first) < len(ids) else []
     return table.take(first[job] for job in sorted(first)), notes
 
 
@@ -204,7 +204,7 @@ def _summary(table: AdTable, mask: Mask, alone: bool) -> str:
         text = mask.rows(AdTable([counters], table.clock).fill(mask))[0]
     else:
         text = _SUMMARY.format_map(dict(counters.spelt_items()))
-    return mask.heading() + "\n" * (not alone) + text + "\n"
+    return mask.heading() + ("" if alone else "\n") + text + "\n"
 
 
 def _wider_totals(tables: dict[str, AdTable]) -> str:

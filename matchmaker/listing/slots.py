@@ -70,7 +70,7 @@ class _Listing:
         """As in the real tool, a name adds to what -avail and -claimed select."""
         mode, names = self.choice.mode, self.request.names
         if mode == "claimed":
-            return [equals("State", "Claimed")] * (not self.compact) + [
+            return ([] if self.compact else [equals("State", "Claimed")]) + [
                 equals("RemoteUser", n) for n in names
             ]
         short = {fold(name) for name in names}  # with no DNS to ask, the ads supply the domain
@@ -167,4 +167,4 @@ class _Listing:
                 longest = max(len(platform or "") for platform in platforms)
             entries = list(compact.entries(table, kind, keys))
         width = None if self.request.wide or kind is totals.SUBMITTERS else max(14, longest)
-        return kind.text(entries, width) + "\n" * bool(devices and devices.devices)
+        return kind.text(entries, width) + ("\n" if devices and devices.devices else "")

@@ -45,8 +45,8 @@ class Totals(NamedTuple):
         width = width or max([5, *map(len, sums)])
         lines = [f"\n{'':{width}}{self.header}\n\n"]
         for key in sorted(sums, key=to_bytes):
-            lines.append(f"{key:>{width}.{width}}" + (self.line(*sums[key]) + "\n") * (key != " "))
-        lines.append("\n" * bool(sums) + f"{'Total':>{width}}{self.line(*overall)}\n")
+            lines.append(f"{key:>{width}.{width}}" + (self.line(*sums[key]) + "\n" if key != " " else ""))
+        lines.append(("\n" if sums else "") + f"{'Total':>{width}}{self.line(*overall)}\n")
         if malformed:
             lines.append(
                 f"\n{'':{width}}(Omitted {malformed} malformed ads in computed attribute totals)\n\n"

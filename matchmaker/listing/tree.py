@@ -64,7 +64,7 @@ def _bars(slots: Sequence[_Slot]) -> str:
 
 def _line(branch: str, slot: _Slot) -> str:
     cores, memory, gpus = slot.has
-    size = f"{cores:3g} cores {_amount(memory, 1024):>6} GB" + f" {gpus:g} GPUs" * (gpus > 0)
+    size = f"{cores:3g} cores {_amount(memory, 1024):>6} GB" + (f" {gpus:g} GPUs" if gpus > 0 else "")
     label, state = branch + slot.name.partition("@")[0], f"{slot.state}/{slot.activity}"
     return f"{label:17} {state:20} {size}  {'free' if slot.partitionable else slot.user}".rstrip() + "\n"
 

@@ -77,7 +77,7 @@ def _apply(job: _Open, kind: int, t: int, text: str) -> None:
         reason, code = hold.groups() if (hold := _HOLD.search(text)) else ("", None)
         facts.update(holds=facts.get("holds", 0) + 1, hold_reason=reason, hold_code=code and int(code))
     if kind == _TERMINATED and (outcome := _OUTCOME.search(text)):
-        facts["exit_code"] = int(outcome[2]) + 128 * (outcome[1] == "signal")
+        facts["exit_code"] = int(outcome[2]) + (128 if outcome[1] == "signal" else 0)
     if kind in (_EXECUTE, _EVICTED, _TERMINATED):
         _take_sizes(facts, text)
 

@@ -44,7 +44,7 @@ def notification(job: JobBuilder) -> None:
 
 
 def rank(job: JobBuilder) -> None:
-    suffix = "_VANILLA" * (universe_of(job) == VANILLA)
+    suffix = "_VANILLA" if universe_of(job) == VANILLA else ""
     text = job.setting(f"APPEND_RANK{suffix}", "APPEND_RANK")
     appended = job.parse(text) if text else None
     text = job.text("rank", "preferences") or job.setting(f"DEFAULT_RANK{suffix}", "DEFAULT_RANK")

@@ -135,7 +135,7 @@ def _table_layout(options: str) -> ItemLayout:
             "csv": ItemLayout(separators=","),
             "header": evolve(layout, header=amount),
             "skip": evolve(layout, skip=max(amount, 0)),
-            "trim": evolve(layout, trim=" \t" * bool(amount)),
+            "trim": evolve(layout, trim=" \t" if amount else ""),
             "sep": evolve(layout, separators=value[:1]),
         }.get(fold(name), layout)
     return layout
@@ -145,7 +145,7 @@ def _rows(line: Text, source: str, mode: str, rest: Iterator[Text], reader: Read
     if source.startswith("(") and source.endswith(")"):
         lines = [source[1:-1]]
     elif source.startswith("("):
-        lines = [source[1:]] * bool(source[1:]) + _inline(line, rest)
+        lines = ([source[1:]] if source[1:] else []) + _inline(line, rest)
     else:
         lines = _file(line, source, reader) if mode == "from" else [source]
     if mode != "from":

@@ -37,7 +37,7 @@ def requirements(job: JobBuilder) -> None:
                 "requirements-overridden", "+Requirements takes the place of this, and nothing is added to it"
             )
         return
-    text = job.setting("APPEND_REQ_VANILLA" * (universe_of(job) == VANILLA), "APPEND_REQUIREMENTS")
+    text = job.setting("APPEND_REQ_VANILLA" if universe_of(job) == VANILLA else "", "APPEND_REQUIREMENTS")
     added: list[Expr] = [Parentheses(job.parse(text))] if text else []
     job.source = ""
     text = job.text("requirements")
@@ -152,7 +152,7 @@ def _resources(job: JobBuilder, tested: set[str]) -> Iterator[str]:
 def _file_access(job: JobBuilder, tested: set[str]) -> Iterator[str]:
     should, domain_tested = job.string("ShouldTransferFiles").upper(), "filesystemdomain" in tested
     if should == "NO":
-        yield from [_SAME_DOMAIN] * (not domain_tested)
+        yield from ([] if domain_tested else [_SAME_DOMAIN])
     elif not tested & {"hasfiletransfer", "hasjobtransferplugins"}:
         transfer = f"({' && '.join(_transfer(job, tested))})"
         yield transfer if should == "YES" or domain_tested else f"({_SAME_DOMAIN} || {transfer})"

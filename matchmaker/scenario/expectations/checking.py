@@ -193,4 +193,4 @@ def _of_warnings(code: str, wanted: HowMany, summary: Summary) -> Finding:
         return Finding(True, found)
     others = ", ".join(sorted({warning.code for warning in summary.warnings} - {code, ""}))
     details = [warning.message for warning in given[:_MOST_SHOWN]]
-    return Finding(False, found, details + [f"its other warnings: {others}"] * bool(others))
+    return Finding(False, found, details + ([f"its other warnings: {others}"] if others else []))

@@ -26,6 +26,7 @@ from classad.syntax.nodes import Expr, Reference
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse_old
 from classad.values import UNDEFINED, Value, fold, identity, is_true
+from classad.vocabulary import VANILLA
 from startd import publish, states
 from startd.records import Step
 from startd.slot import Slot
@@ -213,7 +214,7 @@ class SlotConfig:
 
     def _policy(self, name: str) -> Expr:
         if fold(f"{name}_VANILLA") in self.internal_ad.base:
-            return parse(f"TARGET.JobUniverse =?= 5 ? ({name}_VANILLA ?: {name}) : {name}")
+            return parse(f"TARGET.JobUniverse =?= {VANILLA} ? ({name}_VANILLA ?: {name}) : {name}")
         return Reference(name) if fold(name) in self.internal_ad.base else UNDEFINED
 
     def _constant(self, expr: Expr) -> Value | None:

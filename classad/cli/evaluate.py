@@ -1,6 +1,6 @@
 """`classad eval`: the value of each expression on the command line."""
 
-from classad.ad import Ad
+from classad.ad import Ad, as_expr
 from classad.cli.display import value_text, write
 from classad.cli.inputs import SESSION_OPTIONS, start_session
 from classad.cli.options import Arguments, Command, Option
@@ -18,7 +18,6 @@ def _run(arguments: Arguments) -> int:
     if "explain" in arguments:
         _explain(exprs, session, "json" in arguments)
     elif "json" in arguments:
-        from classad.ad import as_expr
         from classad.formats.files import write_ads
 
         results = zip(arguments.words, [as_expr(session.value(expr)) for expr in exprs], strict=True)

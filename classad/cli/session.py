@@ -10,11 +10,12 @@ from typing import Final, NamedTuple
 
 from classad.ad import EMPTY, Ad
 from classad.cli.choosing import choose, label
-from classad.cli.display import value_text
+from classad.cli.display import function_help, match_text, value_text
 from classad.diagnostics import ExpressionSyntaxError, InputError, Location, did_you_mean, printable
 from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import is_identifier, parse
+from classad.times import absolute_text, parse_absolute
 from classad.values import AbsTime, Value, fold, is_true
 
 SIDES: Final = ("my", "target")
@@ -153,8 +154,6 @@ class Session:
         return ""
 
     def set_clock(self, when: str) -> str:
-        from classad.times import absolute_text, parse_absolute
-
         if when == "real":
             self.now = None
         elif when:
@@ -173,8 +172,6 @@ class Session:
         return ""
 
     def match(self, _: str) -> str:
-        from classad.cli.display import match_text
-
         if len(self.chosen) < len(SIDES):
             raise InputError("a match needs two ads; pick them with :my and :target")
         return match_text(self.chosen["my"], self.chosen["target"], self.clocked())
@@ -190,8 +187,6 @@ class Session:
         return value_text(partial(parse(text or "Requirements"), self.my, None, self.clocked()))
 
     def help(self, topic: str) -> str:
-        from classad.cli.display import function_help
-
         if topic and not topic.startswith(":"):
             return function_help(topic)
         shown = [_command(topic[1:])] if topic else COMMANDS

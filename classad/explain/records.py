@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import field, frozen
 
+from classad.explain.text import as_json, brief, render
 from classad.syntax.nodes import Expr
 from classad.values import Value
 
@@ -67,8 +68,6 @@ class Clause:
 
     @property
     def text(self) -> str:
-        from classad.explain.text import brief
-
         return brief(self.expr, None)
 
     def deciding(self) -> list[Clause]:
@@ -120,13 +119,9 @@ class Explanation:
         return self.root.deciding()
 
     def to_json(self) -> dict[str, Any]:
-        from classad.explain.text import as_json
-
         return as_json(self)
 
     def __str__(self) -> str:
-        from classad.explain.text import render
-
         return "\n".join(render(self))
 
     __repr__ = __str__

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from attrs import asdict
 
 from classad.ad import Ad
 from classad.diagnostics import printable
-from classad.explain.records import Clause, Explanation, Read
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse_old
 from classad.values import Error, Undefined, Value
+
+if TYPE_CHECKING:
+    from classad.explain.records import Clause, Explanation, Read
 
 _SCREEN: Final = 30  # lines; a longer account keeps only the clauses that decided
 _MOST_LINES: Final = 60

@@ -118,12 +118,14 @@ def _getter(
     part: int | None = None,
 ) -> None:
     """`of_date` reads an absolute time, and `part` says which of a relative time's four to take."""
-    kind = ArgumentKind(*([AbsTime] if of_date else []), *([RelTime] if part is not None else []))
-    what = (["an absolute time, in the local zone"] if of_date else []) + (
-        ["a relative time"] if part is not None else []
-    )
+    taken: dict[type, str] = {}
+    if of_date:
+        taken[AbsTime] = "an absolute time, in the local zone"
+    if part is not None:
+        taken[RelTime] = "a relative time"
+    kind = ArgumentKind(*taken)
     examples = {f"{name}({_NOON if of_date else 'relTime(200000)'})": str(example)}
-    doc = f"The {noun} of {', or of '.join(what)}."
+    doc = f"The {noun} of {', or of '.join(taken.values())}."
 
     @builtin(name, [kind], examples, takes="env", strictness=always_error, doc=doc)
     def get(env: Env, time: Any) -> Value:

@@ -17,6 +17,7 @@ from classad.columns import Mask
 from classad.columns.table import REQUIREMENTS
 from classad.evaluate import Env, attribute
 from classad.explain.text import brief
+from classad.horizon import horizon
 from classad.match import symmetric_match
 from classad.references import reads_through
 from classad.syntax import nodes
@@ -160,7 +161,6 @@ def _with_outlook(answer: Answer, evidence: Evidence, job: Ad, slots: SlotSet) -
     ads = (job, slot) if condition.party == "job" else (slot, job)
     if not reads_through([condition.expr], *ads).clock:
         return answer
-    from classad.horizon import horizon
 
     env, name = Env(slots.env.now), slots.name(evidence.row)
     for _ in range(_MOST_INSTANTS):

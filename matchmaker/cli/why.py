@@ -27,6 +27,7 @@ from matchmaker.cli.inputs import JSON, POOL_OPTIONS, Inputs
 from matchmaker.cli.real_pool import REAL_POOL_OPTIONS, capture_if_asked
 from matchmaker.cli.submit_options import APPEND, words_and_macros
 from matchmaker.output.terminal import show
+from matchmaker.output.units import seconds
 from schedd.dag_files import is_dag_file
 from schedd.runnable import is_dagman
 
@@ -213,7 +214,6 @@ def _explained(inputs: Inputs, jobs: Sequence[Ad]) -> Report:
 def _times(inputs: Inputs) -> tuple[RunTimes, int]:
     """What an estimate knows of run times, and how far it plays."""
     from matchmaker.analysis.estimate import DAY
-    from matchmaker.output.units import seconds
     from matchmaker.pool.captured import RunTimes
 
     def runtime(text: str) -> Expr:

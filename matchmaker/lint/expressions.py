@@ -260,11 +260,9 @@ def _binds_from_left(written: Written, index: int) -> float:
         type(part.expr) is nodes.Unary and part.first == index for part in written.parts
     ):
         return PRECEDENCE["*"]
-    return (
-        PRECEDENCE[operator] + (0.5 if operator not in _ASSOCIATIVE else 0.0)
-        if kind in ("SIGN", "OPERATOR")
-        else 0
-    )
+    if kind not in ("SIGN", "OPERATOR"):
+        return 0
+    return PRECEDENCE[operator] + (0 if operator in _ASSOCIATIVE else 0.5)
 
 
 def _binds_from_right(kind: str, operator: str) -> float:
@@ -297,9 +295,9 @@ def _size(expr: Expr) -> tuple[str, float] | None:
 def size_doubt(amount: float, unit: int) -> str:
     """The unit in which a bare amount of memory (MiB) or disk (KiB) was more likely meant, if any."""
     if unit == MIB:
-        return (
-            "GB" if 0 < amount < 64 else "KB" if 2e6 <= amount < 5e8 else ("bytes" if amount >= 5e8 else "")
-        )
+        if amount >= 2e6:
+            return "KB" if amount < 5e8 else "bytes"
+        return "GB" if 0 < amount < 64 else ""
     return "GB" if 0 < amount <= 100 else "MB" if 0 < amount <= 10_240 else ""
 
 

@@ -15,7 +15,7 @@ from classad.evaluate import Env, attribute, evaluate
 from classad.references import reads_through
 from classad.syntax.nodes import Expr, Reference, clauses
 from classad.values import as_int, fold, is_true
-from classad.vocabulary import HELD, IDLE, RUNNING
+from classad.vocabulary import HELD, IDLE, JOB_OUT_OF_RESOURCES, RUNNING, STARTD_HELD_JOB
 from matchmaker.lint.codes import finding
 from matchmaker.lint.written import Written
 from schedd.policy import JobPolicy, PolicyRule, first_to_fire, requeue_reason
@@ -130,7 +130,7 @@ class Retries:
             is_sticky = IDLE in hold.statuses and is_true(
                 evaluate(hold.test, _with(stuck, jobstatus=IDLE), None, Env(NOW))
             )
-            for job in [worn] * self._may_hold(hold, worn) + ([stuck] if is_sticky else []):
+            for job in ([worn] if self._may_hold(hold, worn) else []) + ([stuck] if is_sticky else []):
                 if not self._is_removed(job) and (release := self._release_from(hold, job)):
                     yield from self._loop(release, "", self._written(hold))
                     return
@@ -157,9 +157,9 @@ class Retries:
             written = self._written(hold)
             assert written
             for part, name in written.names:
-                statuses = (
-                    [IDLE] + ([RUNNING] if name.key == "jobstartdate" else []) if name.key in _DATES else []
-                )
+                statuses = [IDLE] if name.key in _DATES else []
+                if name.key == "jobstartdate":
+                    statuses.append(RUNNING)
                 for status in [status for status in statuses if status in hold.statuses]:
                     new, old = (_with(fresh, jobstatus=status, **{name.key: date}) for date in (NOW, 1))
                     if not any(
@@ -218,5 +218,7 @@ class Retries:
             return False
         holds = [hold for hold in self.holds if self._may_hold(hold, job)]
         released = any(self._release_from(hold, job) for hold in holds)
-        released = released or any(self._release(job, code, subcode) for code in (34, 21))
+        released = released or any(
+            self._release(job, code, subcode) for code in (JOB_OUT_OF_RESOURCES, STARTD_HELD_JOB)
+        )
         return released or requeue_reason(job, Env(NOW)) is not None

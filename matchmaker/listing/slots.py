@@ -70,9 +70,8 @@ class _Listing:
         """As in the real tool, a name adds to what -avail and -claimed select."""
         mode, names = self.choice.mode, self.request.names
         if mode == "claimed":
-            return ([] if self.compact else [equals("State", "Claimed")]) + [
-                equals("RemoteUser", n) for n in names
-            ]
+            claimed = [] if self.compact else [equals("State", "Claimed")]
+            return claimed + [equals("RemoteUser", name) for name in names]
         short = {fold(name) for name in names}  # with no DNS to ask, the ads supply the domain
         full = {as_str(name) for name in machines if fold(as_str(name)).partition(".")[0] in short}
         wanted = [equals(key, name) for name in [*names, *sorted(full)] for key in ("Name", "Machine")]

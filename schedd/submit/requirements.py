@@ -152,7 +152,8 @@ def _resources(job: JobBuilder, tested: set[str]) -> Iterator[str]:
 def _file_access(job: JobBuilder, tested: set[str]) -> Iterator[str]:
     should, domain_tested = job.string("ShouldTransferFiles").upper(), "filesystemdomain" in tested
     if should == "NO":
-        yield from ([] if domain_tested else [_SAME_DOMAIN])
+        if not domain_tested:
+            yield _SAME_DOMAIN
     elif not tested & {"hasfiletransfer", "hasjobtransferplugins"}:
         transfer = f"({' && '.join(_transfer(job, tested))})"
         yield transfer if should == "YES" or domain_tested else f"({_SAME_DOMAIN} || {transfer})"

@@ -151,8 +151,8 @@ class Candidates:
         elif rank_only:
             chosen = np.zeros_like(matching)
         (rows,) = chosen.nonzero()
-        # Most lists in a group that is at its quota lose every row to the budget, and need no order.
-        if len(rows) > 1 and (kinds is not None or costs.take(rows).min() <= budget.idle_room()):
+        # In a group that is at its quota the budget has no room for an idle slot, so no order is needed.
+        if len(rows) > 1 and (kinds is not None or budget.idle_room() > 0 or costs.take(rows).min() <= 0):
             ranks = ranking.ranks_of(slots.table, job, slots.settings)
             if kinds is not None and np.count_nonzero(chosen & slots.busy):
                 ranks += [self.preemption.kinds(job), self.preemption.rank(job)]

@@ -132,10 +132,7 @@ class Describer:
         slot = OfferedSlot(name, weight, (weight, weight, cores) if in_pool else (weight, 0.0, 0), ad)
         if divisible:
             slot.partitionable, slot.assets = True, consumption.assets(ad, env)
-        slot.awaited, slot.offline = (
-            state == "Matched",
-            "offline" in ad and is_true(attribute(ad, "offline", None, env)),
-        )
+        slot.awaited, slot.offline = state == "Matched", is_true(attribute(ad, "offline", None, env))
         if state in _CLAIMED or not (
             ad.attrs.keys().isdisjoint(_CLAIM_KEYS) and ad.base.keys().isdisjoint(_CLAIM_KEYS)
         ):

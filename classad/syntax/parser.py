@@ -73,8 +73,8 @@ class _Refused(Exception):
     """Why a well-formed part cannot be built."""
 
 
-@cache
-def _lark() -> Lark:
+def parser_of_kinds(grammar: str) -> Lark:
+    """A parser that is given the kinds of some tokens, and not their text."""
     from lark import Lark, Token
     from lark.lexer import Lexer
 
@@ -87,8 +87,12 @@ def _lark() -> Lark:
         def lex(self, kinds: Sequence[str]) -> Iterator[Token]:  # type: ignore[override]
             return (Token(kind, index) for index, kind in enumerate(kinds))
 
-    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
     return Lark(grammar, parser="lalr", lexer=Kinds, maybe_placeholders=False)
+
+
+@cache
+def _lark() -> Lark:
+    return parser_of_kinds(Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8"))
 
 
 @lru_cache(maxsize=2048)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from classad.config.files import BYTE_ORDER_MARK
 from classad.diagnostics import Diagnostic, InputError, Location, did_you_mean
+from classad.syntax.parser import parser_of_kinds
 
 if TYPE_CHECKING:
     from lark import Lark
@@ -189,7 +190,7 @@ def _parsed(kinds: tuple[str | None, ...]) -> tuple[str, dict[str, int]] | int:
     from lark import Tree, UnexpectedToken
 
     try:
-        tree = _lark().parse(kinds)
+        tree = _lark().parse([kind or "WORD" for kind in kinds])
     except UnexpectedToken as error:
         return len(kinds) if error.token.type == "$END" else int(error.token.value)
     fields = [child for child in tree.children if isinstance(child, Tree)]
@@ -215,16 +216,4 @@ def _unexpected(kinds: Sequence[str | None], tokens: list[Any], index: int, plac
 
 @cache
 def _lark() -> Lark:
-    from lark import Lark, Token
-    from lark.lexer import Lexer
-
-    class Kinds(Lexer):
-        """Hands Lark tokens whose value is their index."""
-
-        def __init__(self, configuration: object) -> None:
-            pass
-
-        def lex(self, kinds: Sequence[str | None]) -> Iterator[Token]:  # type: ignore[override]
-            return (Token(kind or "WORD", index) for index, kind in enumerate(kinds))
-
-    return Lark(_GRAMMAR, parser="lalr", lexer=Kinds, maybe_placeholders=False)
+    return parser_of_kinds(_GRAMMAR)

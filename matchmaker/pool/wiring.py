@@ -122,7 +122,7 @@ class Wiring:
     ) -> set[str]:
         """Claim the slots of one cycle's matches, and then their leftovers. Returns who got any of those."""
         now, takers = self.loop.now, set()
-        pending = ClaimRace[_ClaimRequest](*race)
+        pending: ClaimRace[_ClaimRequest] = ClaimRace(*race)
         for request in requests:
             pending.send(request[-1], request)
         while pending:

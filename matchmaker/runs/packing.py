@@ -9,12 +9,14 @@ begins with two more columns: the seconds and the ids.
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import count
+from itertools import count, repeat
+from operator import is_
 from typing import TYPE_CHECKING, Any, Final
 
 from classad.ad import EMPTY, Ad, Attributes, spellings
@@ -33,6 +35,7 @@ _MAX_BLOCK: Final = 2**30  # bytes of JSON
 _WHEN_AND_WHICH: Final = ("@second", "@id")
 _MADE_BY_US: Final = frozenset({"globaljobid", "~jobid"})  # each is new, and none can hold a secret
 _NUMBERS: Final = (int, float, bool)
+_NULL: Final = re.compile(rb"null[],]")  # and not the "/dev/null" of most jobs
 _Column = Sequence[Any]
 
 
@@ -93,7 +96,7 @@ def _encoded(part: object) -> bytes:
 
     with suppress(orjson.JSONEncodeError):
         text = orjson.dumps(part, _as_json)
-        if b"null," not in text and b"null]" not in text:
+        if not _NULL.search(text):
             return text
     return json.dumps(part, default=_as_json, separators=(",", ":"), check_circular=False).encode("ascii")
 
@@ -103,12 +106,11 @@ def _listed(texts: Iterable[bytes]) -> bytes:
 
 
 def _shortened(column: _Column) -> _Column:
+    """`==` does not tell 1 from 1.0 or true, nor 0.0 from -0.0. Equal numbers are mostly one object."""
     first = column[0]
-    if column[-1] != first or column.count(first) != len(column):
-        return column
-    # `==` does not tell 1 from 1.0 or true, nor 0.0 from -0.0.
-    is_constant = type(first) not in _NUMBERS or _encoded(column) == _encoded([first] * len(column))
-    return column[:1] if is_constant else column
+    if type(first) in _NUMBERS:
+        return column[:1] if all(map(is_, column, repeat(first))) else column
+    return column[:1] if column[-1] == first and column.count(first) == len(column) else column
 
 
 def _encoded_table(table: list[_Column]) -> bytes:
@@ -135,18 +137,13 @@ def _without_secrets(
     suspects = []
     for key, places in columns.items():
         if not key.startswith("@") and key not in _MADE_BY_US:
-            name, column = fold(key.lstrip("~+*")), [value for table, at, _ in places for value in table[at]]
+            name = fold(key.lstrip("~+*"))
             even_numbers = not secrets.attributes({name: 0}, EMPTY)  # as under a name such as Password
-            values = set(column) if even_numbers else _texts(column)
-            suspects.append(
-                (
-                    places,
-                    [
-                        Ad({name: each}, names=places[0][2])
-                        for each in secrets.unchecked(name, values - {None})
-                    ],
-                )
+            values = set[Any]().union(
+                *[table[at] if even_numbers else _texts(table[at]) for table, at, _ in places]
             )
+            unchecked = secrets.unchecked(name, values - {None})
+            suspects.append((places, [Ad({name: each}, names=places[0][2]) for each in unchecked]))
     secrets.note_ads([*bases, *(ad for _, ads in suspects for ad in ads)])
     for places, ads in suspects:
         pairs = [(ad, safe) for ad in ads if (safe := secrets.attributes(ad.attrs, ad)) is not ad.attrs]

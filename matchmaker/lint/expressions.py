@@ -231,9 +231,9 @@ def macro_grouping(written: Written, site: Site) -> Iterator[Diagnostic]:
             after = last + 1 if last + 1 < len(spans) and spans[last + 1][1] <= high else None
             level = _level(text) if (before, after) != (None, None) else _TIGHTEST
             if before is not None and _binds_from_left(written, before) > level:
-                yield _regrouped(written, use, text, values[before])
+                yield _regrouped(use, text, values[before])
             elif after is not None and _binds_from_right(kinds[after], values[after]) > level:
-                yield _regrouped(written, use, text, values[after])
+                yield _regrouped(use, text, values[after])
 
 
 def _by_use(pieces: list[Piece], depth: int) -> list[tuple[Use, list[Piece]]]:
@@ -271,7 +271,7 @@ def _binds_from_right(kind: str, operator: str) -> float:
     return {"_QUESTION": 0.5, "_ELVIS": _TIGHTEST, "_OPEN_BOX": _TIGHTEST, "_DOT": _TIGHTEST}.get(kind, 0)
 
 
-def _regrouped(written: Written, use: Use, text: str, operator: str) -> Diagnostic:
+def _regrouped(use: Use, text: str, operator: str) -> Diagnostic:
     message = f"{use.reference} is the text {brief(text)}, and '{operator}' takes only part of it"
     return finding("macro-grouping", use.location, message, f"write ({use.reference})")
 

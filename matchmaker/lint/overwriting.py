@@ -58,7 +58,7 @@ def _in_turn(key: str, definitions: Sequence[Definition], config: Config, site: 
         if before is None or after is None:
             continue
         if after.definition is not definition:
-            yield from _hidden(definition, before.definition, site)
+            yield from _hidden(definition, before.definition)
         elif not _extends(definition, key) and definition.location != before.definition.location:
             old, new = _expanded(config, before.value), _expanded(config, after.value)
             if old and fold(old).split() != fold(new).split():
@@ -76,7 +76,7 @@ def _expanded(config: Config, value: Text) -> str:
         return value.text
 
 
-def _hidden(definition: Definition, winner: Definition, site: Site) -> Iterator[Diagnostic]:
+def _hidden(definition: Definition, winner: Definition) -> Iterator[Diagnostic]:
     """A plain name, where the one daemon that reads it has a value of its own."""
     prefix = fold(winner.name).partition(".")[0]
     is_limit = fold(definition.name).endswith("_limit") and prefix == "negotiator"

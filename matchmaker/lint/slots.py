@@ -175,7 +175,7 @@ def cross_names(expressions: Sequence[Written], machine: AssumedMachine) -> Iter
             if not found or name.key in site.startd_attrs or name.side == "target":
                 continue
             if found[2] == "." or found[4] != "_":
-                yield dotted(text.slice(*found.span()), site)
+                yield dotted(text.slice(*found.span()))
             elif fault := _unpublished(found, machine):
                 yield finding(
                     "cross-slot-unpublished", text, f"{found[0]} is undefined: {fault[0]}", fault[1]

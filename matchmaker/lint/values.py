@@ -39,7 +39,7 @@ def syntax_fault(title: str, text: Text, fault: Diagnostic, role: Role, site: Si
     plain = _without_strings(text.text)
     for found in site.cross_name.finditer(plain):
         if found[2] == "." or found[4] != "_":
-            return dotted(text.slice(*found.span()), site)
+            return dotted(text.slice(*found.span()))
     if stray := re.search(r"(?<!\$)\$\([^)]*\)", plain):
         message = f"{title} does not parse: {brief(stray[0])} is no macro's name, and so stays as it is"
         return finding("syntax", text.slice(*stray.span()), message, "remove the $, or name a macro")
@@ -72,7 +72,7 @@ def _unclosed(title: str, text: Text, plain: str) -> Diagnostic | None:
     return None
 
 
-def dotted(name: Text, site: Site) -> Diagnostic:
+def dotted(name: Text) -> Diagnostic:
     message = f"no slot publishes {name.text}: the parts of a cross-slot name are joined by '_'"
     return finding("cross-slot-name", name, message, f"write {re.sub('[.@]', '_', name.text)}")
 

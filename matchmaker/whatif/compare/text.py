@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Final
 
 from attrs import evolve
 
-from matchmaker.output.terminal import Block, Line, Meaning, Styled, TextTable, plain, words_of
+from matchmaker.output.terminal import Block, Line, Meaning, Styled, TextTable, words_of
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
 from matchmaker.runs.summary.capacity import UNSAMPLED, cause_label
@@ -110,10 +110,6 @@ def _felt_text(effect: Effect) -> str:
     signs = {change.verdict: change for change in reversed(felt)}
     shown = list(dict.fromkeys([*signs.values(), *felt]))[:_MOST_NAMED]
     return ", ".join(_labelled(change, with_ranges=change is shown[0]) for change in shown)
-
-
-def comparison_text(comparison: Comparison) -> str:
-    return plain(comparison_blocks(comparison))
 
 
 def comparison_blocks(comparison: Comparison) -> Iterator[Block]:

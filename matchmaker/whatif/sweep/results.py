@@ -10,7 +10,7 @@ from typing import Any, Final, TextIO
 from attrs import evolve
 
 from classad.diagnostics import Diagnostic, printable
-from matchmaker.output.terminal import Block, Line, Styled, TextTable, plain
+from matchmaker.output.terminal import Block, Line, Styled, TextTable
 from matchmaker.output.text import many
 from matchmaker.output.words import listed
 from matchmaker.whatif.compare.comparison import NO_CHANGE, mean
@@ -93,10 +93,6 @@ def noise_text(points: Sequence[Point]) -> str:
     if len({point.seed for point in points}) == 1:
         return ONE_SEED
     return "Figures are means over the seeds, with their range in brackets."
-
-
-def sweep_text(points: Sequence[Point], aim: Aim = NO_AIM) -> str:
-    return plain(sweep_blocks(points, aim))
 
 
 def sweep_blocks(points: Sequence[Point], aim: Aim) -> Iterator[Block]:

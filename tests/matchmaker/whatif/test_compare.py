@@ -5,16 +5,21 @@ from pathlib import Path
 import pytest
 
 from classad.formats.files import write_ads
+from matchmaker.output.terminal import plain
 from matchmaker.runs.moments import snapshot_at
 from matchmaker.scenario.simulation import simulate
 from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.comparison import Comparison, stored_comparison
 from matchmaker.whatif.compare.noise import largest_accepted, student_tails
 from matchmaker.whatif.compare.outcome import Outcome, outcome_of, play
-from matchmaker.whatif.compare.text import comparison_text
+from matchmaker.whatif.compare.text import comparison_blocks
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "quota-overrun"
+
+
+def comparison_text(comparison):
+    return plain(comparison_blocks(comparison))
 
 
 def test_the_quota_is_overrun_and_then_held(matchmaker, tmp_path):

@@ -10,12 +10,13 @@ import pytest
 from attrs import evolve
 
 from classad.diagnostics import InputError
+from matchmaker.output.terminal import plain
 from matchmaker.scenario.stage import RunRequest
 from matchmaker.whatif.compare.outcome import play
 from matchmaker.whatif.compare.processes import Processes
 from matchmaker.whatif.sweep.points import stored_sweep, sweep
-from matchmaker.whatif.sweep.ranking import Aim
-from matchmaker.whatif.sweep.results import sweep_json, sweep_text, write_csv
+from matchmaker.whatif.sweep.ranking import NO_AIM, Aim
+from matchmaker.whatif.sweep.results import sweep_blocks, sweep_json, write_csv
 from tests.matchmaker.pool.scenarios import BUSY, MACHINE, write
 
 JOBS = '[[submit]]\nowner = "{}"\nfile = "{}.sub"\nruntime = "20 + random(20)"\n'
@@ -40,6 +41,10 @@ class AtOnce(Executor):
         future = Future()
         future.set_result(fn(*args))
         return future
+
+
+def sweep_text(points, aim=NO_AIM):
+    return plain(sweep_blocks(points, aim))
 
 
 @pytest.fixture

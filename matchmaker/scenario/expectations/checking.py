@@ -13,7 +13,7 @@ from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr, Record
 from classad.syntax.parser import parse
 from classad.values import ERROR, NUMBER_TYPES, UNDEFINED, Value, as_str, fold
-from classad.vocabulary import HELD, IDLE, job_id
+from classad.vocabulary import HELD, IDLE, job_id, parse_job_id
 from matchmaker.output.sqlite import Row
 from matchmaker.output.text import many
 from matchmaker.output.units import time_text
@@ -150,7 +150,7 @@ class _Census:
 
 
 def _job_constraint(job: str) -> Expr:
-    numbers = map(int, job.split("."))
+    numbers = [number for number in parse_job_id(job) or () if number is not None]
     return parse(" && ".join(map("{} == {}".format, ("ClusterId", "ProcId"), numbers)))
 
 

@@ -180,11 +180,13 @@ def _demands_in(pool: Pool) -> Iterator[Demand]:
         )
         its_stops = stops.get((queue.schedd, queue.name), ())
         reasons = {stop.autocluster and stop.autocluster.family: stop.reason for stop in its_stops}
-        for shape, count in queue.counts.items():
+        for autocluster, count in queue.counts.items():
             cause = (
-                IdleCause.LIMIT if is_stopped else cause_for(reasons.get(shape.family) or reasons.get(None))
+                IdleCause.LIMIT
+                if is_stopped
+                else cause_for(reasons.get(autocluster.family) or reasons.get(None))
             )
-            yield Demand(shape.ad, count, cause)
+            yield Demand(autocluster.ad, count, cause)
 
 
 class _Free:

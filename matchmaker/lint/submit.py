@@ -92,7 +92,7 @@ def lint_submit(
     if cluster is None:
         return
     wanted = _read_by_policy(site, system)
-    yield from _nearly_read(definitions, cluster, used, wanted, site)
+    yield from _nearly_read(definitions, cluster, used, wanted)
     yield from _unused(cluster, used)
     yield from _at_the_schedd(cluster, Location.at(path, original, _queue_at(original), 5), site, system)
     for proc, job in _variants(cluster):
@@ -202,7 +202,7 @@ def _read_by_policy(site: Site, system: Sequence[Written]) -> dict[str, str]:
 
 
 def _nearly_read(
-    definitions: Sequence[Definition], cluster: Cluster, used: set[str], wanted: dict[str, str], site: Site
+    definitions: Sequence[Definition], cluster: Cluster, used: set[str], wanted: dict[str, str]
 ) -> Iterator[Diagnostic]:
     """An attribute that nothing reads, beside one that the policy reads and the job lacks."""
     job = cluster.jobs[0] if cluster.jobs else EMPTY

@@ -86,6 +86,14 @@ def with_constraint(job: Ad, constraint: Expr) -> Ad:
 
 
 class Jobs:
+    # With more than 30 attributes in a dictionary, Python looks up each attribute and method the slow way.
+    __slots__ = (
+        "_accounting_domain", "_autocluster_of", "_config", "_constrained", "_due_at", "_first_report",
+        "_groups", "_place", "_sequence", "ads", "altered", "autoclusters", "chores", "clusters", "cooling",
+        "count", "domain", "dues", "env", "interval", "local_queues", "name", "policy", "queues",
+        "shortcuts", "signatures", "slot_keys", "started", "totals", "users", "users_of", "weights",
+    )  # fmt: skip
+
     def __init__(self, name: str, config: Config, env: Env, shortcuts: bool) -> None:
         self.name, self.env, self.shortcuts = name, env, shortcuts
         self.domain = config.text("UID_DOMAIN") or "example.org"

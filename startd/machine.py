@@ -43,6 +43,14 @@ class Drain:
 
 
 class Machine:
+    # With more than 30 attributes in a dictionary, Python looks up each attribute and method the slow way.
+    __slots__ = (
+        "_set_since", "claims", "clock_day", "clock_min", "coupled", "cross", "drain", "drain_started",
+        "drain_stopped", "drains", "due", "env", "facts", "given", "history", "keyboard_idle", "name",
+        "names", "next_wake", "no_keyboard_idle", "outbox", "poll_all", "reconfigurations", "roots",
+        "settings", "shortcuts", "slots", "started", "statistics", "timers", "watches_siblings",
+    )  # fmt: skip
+
     def __init__(
         self, name: str, settings: Settings, env: Env, outbox: StartdOutbox, shortcuts: bool
     ) -> None:

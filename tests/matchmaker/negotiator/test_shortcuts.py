@@ -104,6 +104,23 @@ def test_the_shortlist_changes_no_match(seed):
         assert results[0] == results[1]
 
 
+@pytest.mark.parametrize(
+    ("request_memory", "slots"),
+    [
+        ("max({1000, RequestCpus * 1500.0})", ["large", "large"]),
+        ("TARGET.Site ?: 5000", ["large", "large"]),
+        (f"time() > {NOW} ? 5000 : 1500", ["large"]),
+    ],
+)
+def test_a_size_is_worked_out_once_only_if_the_job_settles_it(request_memory, slots):
+    negotiator = Negotiator(config := pools.config_of(""), Accountant(config, NOW))
+    negotiator.update(pools.slot("small", Memory=1000, Site=1500))
+    negotiator.update(pools.slot("large", Memory=2000, Site=1500))
+    job = pools.jobs("ann", 1, wants=FITS)[0].updated({"RequestMemory": parse(request_memory)})
+    queue = queue_of([job], AutoclusterTable())
+    assert [match.slot for now in (NOW, NOW + 1) for match in negotiator.cycle(now, [queue]).matches] == slots
+
+
 def queue_of(ads, table):
     queue = Queue("ann@example.org")
     for proc, ad in enumerate(ads):

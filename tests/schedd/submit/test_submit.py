@@ -267,3 +267,11 @@ def test_random_macros_follow_the_seed():
 def test_the_other_words_for_file_transfer(commands, should, when):
     [job] = cluster(f"{commands}\nqueue").jobs
     assert (job.get("shouldtransferfiles"), job.get("whentotransferoutput")) == (should, when)
+
+
+def test_a_later_cluster_reads_the_clock_again():
+    file = submit_from_text("executable = job\n+EncryptExecuteDirectory = time() > 100\nqueue")
+    asked = [
+        file.cluster(n, "alice", DEFAULTS, now).jobs[0].get("requirements") for n, now in ((1, 0), (2, 200))
+    ]
+    assert ["Encrypt" in unparse_old(each) for each in asked] == [False, True]

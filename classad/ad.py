@@ -42,7 +42,7 @@ class Ad:
         attrs = {fold(name): expr for name, expr in attributes.items()}
         return cls(attrs, _NOTHING, spellings(*attributes))
 
-    def get(self, key: str) -> Expr | None:
+    def expr(self, key: str) -> Expr | None:
         expr = self.attrs.get(key)
         return self.base.get(key) if expr is None else expr
 
@@ -84,6 +84,9 @@ class Ad:
 
     def __getitem__(self, name: str) -> Any:
         return classad.ClassAd.wrap(self)[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return classad.ClassAd.wrap(self).get(name, default)
 
     def __iter__(self) -> Iterator[str]:
         return iter(classad.ClassAd.wrap(self))

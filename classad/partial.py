@@ -125,7 +125,7 @@ class _Filler:
         return map_children(node, self.fill)
 
     def _inlined(self, reference: Node, key: str) -> Expr:
-        definition = self.my.get(key)
+        definition = self.my.expr(key)
         if not self.inline or definition is None or type(definition) is nodes.Record:
             return reference
         if key in self.inlining or len(self.inlining) > _MAX_INLINE_DEPTH:

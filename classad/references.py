@@ -158,7 +158,7 @@ def reads_through(exprs: Iterable[Expr], my: Ad, target: Ad | None = None) -> Re
             ad = ads[owner]
             for key in wanted - keys[owner]:
                 keys[owner].add(key)
-                if ad is not None and isinstance(expr := ad.get(key), Node):
+                if ad is not None and isinstance(expr := ad.expr(key), Node):
                     pending.append((reads(expr), owner))
     hidden = _hides_a_scope(my) or (target is not None and _hides_a_scope(target))
     return Reads(

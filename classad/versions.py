@@ -105,7 +105,7 @@ class _Moment:
             if type(expr) is nodes.Reference:
                 return self._stopped(*inputs.values())
             return self._literal(expr, Ad(inputs))
-        if (expr := row.get(key)) is not None:
+        if (expr := row.expr(key)) is not None:
             return expr
         whose, _, name = key.partition(".")
         if whose == "@shared":

@@ -132,11 +132,11 @@ def parse_job_id(word: str) -> tuple[int, int | None] | None:
 
 
 def job_id(job: Ad) -> str:
-    return f"{as_int(job.get('clusterid'))}.{as_int(job.get('procid'))}"
+    return f"{as_int(job.expr('clusterid'))}.{as_int(job.expr('procid'))}"
 
 
 def schedd_name(job: Ad) -> str:
-    return as_str(job.get("globaljobid")).partition("#")[0]
+    return as_str(job.expr("globaljobid")).partition("#")[0]
 
 
 def names_schedd(typed: str, schedd: str) -> bool:

@@ -246,7 +246,7 @@ def _names_read(expr: Node, ad: Ad) -> set[str]:
     found = reads(expr)
     names = set(found.every)
     if found.unknown:
-        near = [*walk(expr), *map(ad.get, names)]
+        near = [*walk(expr), *map(ad.expr, names)]
         names.update(_words(" ".join([part for part in near if type(part) is str])))
     return names
 

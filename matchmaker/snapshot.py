@@ -49,7 +49,7 @@ class Snapshot:
 
 def once_each(slots: Sequence[Ad], jobs: Sequence[Ad]) -> tuple[Sequence[Ad], Sequence[Ad], list[Diagnostic]]:
     """Dumps that overlap list some slots or jobs twice. The newer ad of each counts."""
-    kept = _newest(slots, lambda slot: slot.get("name")), _newest(jobs, _job_identity)
+    kept = _newest(slots, lambda slot: slot.expr("name")), _newest(jobs, _job_identity)
     warnings = [
         Diagnostic(
             f"{what} that are listed again ({count:,}) count once, as their newest ad has them",
@@ -65,9 +65,9 @@ def once_each(slots: Sequence[Ad], jobs: Sequence[Ad]) -> tuple[Sequence[Ad], Se
 
 def _job_identity(job: Ad) -> Hashable:
     """With no GlobalJobId to name its schedd, an id may be that of two jobs."""
-    if (whole := job.get("globaljobid")) is not None:
-        return whole, job.get("clusterid"), job.get("procid")
-    return None if "procid" not in job else tuple(map(job.get, ("clusterid", "procid", "owner", "qdate")))
+    if (whole := job.expr("globaljobid")) is not None:
+        return whole, job.expr("clusterid"), job.expr("procid")
+    return None if "procid" not in job else tuple(map(job.expr, ("clusterid", "procid", "owner", "qdate")))
 
 
 def _newest(ads: Sequence[Ad], identity: Callable[[Ad], Hashable]) -> Sequence[Ad]:
@@ -94,7 +94,7 @@ def dump_time(*dumps: Sequence[Ad]) -> int | None:
 
 
 def _stamps(ads: Sequence[Ad], keys: Sequence[str]) -> list[int]:
-    """`ad.get` of each key in each ad, with no call of Python for any."""
+    """`ad.expr` of each key in each ad, with no call of Python for any."""
     own, bases, values = [ad.attrs for ad in ads], [ad.base for ad in ads], set[object]()
     for key in keys:
         values.update(map(dict.get, own, repeat(key), map(dict.get, bases, repeat(key))))

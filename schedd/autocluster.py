@@ -196,13 +196,13 @@ class AutoclusterTable:
     def of(self, job: Ad) -> Autocluster:
         """The job may change afterwards."""
         requirements, sizes = (
-            job.get("requirements"),
+            job.expr("requirements"),
             (_amount(job, "requestmemory"), _amount(job, "requestdisk")),
         )
         likely = self._likely_keys.get(requirements)
         family = (likely and self._families.get(_signature(job, likely, sizes))) or self._family(job, sizes)
         member = (
-            identity((job.get("requestmemory"), job.get("requestdisk")))
+            identity((job.expr("requestmemory"), job.expr("requestdisk")))
             if family.keys.issuperset(SIZE_KEYS)
             else None
         )
@@ -215,7 +215,7 @@ class AutoclusterTable:
 
     def _family(self, job: Ad, sizes: tuple[Any, Any]) -> AutoclusterFamily:
         """Whatever a significant attribute reads of the job is significant too."""
-        found = reads_through([expr for key in self.keys if isinstance(expr := job.get(key), Node)], job)
+        found = reads_through([expr for key in self.keys if isinstance(expr := job.expr(key), Node)], job)
         keys = found.my.union(job.flat() if found.unknown else (), self.keys)
         apart = SIZE_KEYS if keys.issuperset(SIZE_KEYS) else ()
         # A job that has an attribute named as a scope may read anything.
@@ -223,7 +223,7 @@ class AutoclusterTable:
         if len(self._likely_keys) > _KEPT_READY:
             self._likely_keys.clear()
         if not found.unknown:
-            self._likely_keys[job.get("requirements")] = order
+            self._likely_keys[job.expr("requirements")] = order
         family = AutoclusterFamily(_copy(job), keys, found.target, found.unknown)
         return self._families.setdefault(_signature(job, order, sizes), family)
 
@@ -234,7 +234,7 @@ def _copy(job: Ad) -> Ad:
 
 def _amount(job: Ad, key: str) -> Any:
     """A request as it is written, or its value if that is a whole number such as `2 * 1024`."""
-    expr = job.get(key)
+    expr = job.expr(key)
     if (
         isinstance(expr, Node)
         and is_constant(expr)
@@ -256,7 +256,7 @@ def _signature(job: Ad, keys: tuple[str, ...], sizes: tuple[Any, Any]) -> Hashab
 
 
 def _needs(job: Ad, keys: frozenset[str]) -> Needs:
-    bounded = _bounded(job.get("requirements") or False) if "requirements" in keys else ()
+    bounded = _bounded(job.expr("requirements") or False) if "requirements" in keys else ()
     amounts = {resource: _amount(job, f"request{resource}") for resource in bounded}
     return Needs(**{resource: amount for resource, amount in amounts.items() if type(amount) is int})
 

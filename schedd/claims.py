@@ -162,7 +162,7 @@ def slot_record(resources: str, wanted: str, length: int) -> Question[SlotRecord
     def answer(slot: Ad, job: Ad, env: Env) -> SlotRecord:
         def value(name: str) -> Any:
             found = attribute(slot, fold(name), None, env)
-            return found if type(found) in LITERAL_TYPES else slot.get(fold(name)) or ERROR
+            return found if type(found) in LITERAL_TYPES else slot.expr(fold(name)) or ERROR
 
         attrs = {fold(to): found for to, name in copied.items() if (found := value(name)) is not UNDEFINED}
         attrs |= {fold(f"MachineAttr{name}0"): value(name) for name in remembered}

@@ -42,7 +42,7 @@ def submitters_of(
     jobs: Iterable[Ad], significant: Iterable[str], config: Config, env: Env, slots: Iterable[Ad] = ()
 ) -> list[Submitter]:
     """A job without a JobStatus counts as idle. A running job weighs what its slot does, if among `slots`."""
-    hosts = cache(lambda: {slot.get("name"): slot for slot in slots})
+    hosts = cache(lambda: {slot.expr("name"): slot for slot in slots})
     rules = cache(lambda schedd: _rules(config.view("SCHEDD", host=schedd)))
     tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
     for schedd, autocluster, run in _runs(jobs, significant, config):
@@ -52,8 +52,8 @@ def submitters_of(
         if status in ON_A_SLOT and universe not in ON_NO_SLOT:
             tally.running += len(run)
             for job in run:
-                slot = hosts().get(job.get("remotehost"))
-                if slot is None or slot.get("partitionableslot") is True:
+                slot = hosts().get(job.expr("remotehost"))
+                if slot is None or slot.expr("partitionableslot") is True:
                     tally.running_weight += weights.guess(job, env)
                 else:
                     tally.running_weight += weights.of_slot(slot, env)
@@ -62,7 +62,9 @@ def submitters_of(
         elif runnable.why_not_runnable(first, env) is None:
             tally.idle += len(run)
             tally.idle_weight += len(run) * weights.of_idle_job(first, env)
-            tally.runs.append(((*job_priority(first, env), as_int(first.get("clusterid"))), autocluster, run))
+            tally.runs.append(
+                ((*job_priority(first, env), as_int(first.expr("clusterid"))), autocluster, run)
+            )
     submitters = [tally.submitter(*who) for who, tally in tallies.items() if tally.idle or tally.running]
     _hold_to_budgets(submitters, config)
     return submitters
@@ -130,7 +132,7 @@ def _runs(
 
 def _likeness(model: Ad, keys: frozenset[str], schedd: str) -> Callable[[Ad], bool] | None:
     """A quick test for a later proc with the model's schedd, bookkeeping and these attributes."""
-    if any(isinstance(model.get(key), Node) for key in _BOOKKEEPING):
+    if any(isinstance(model.expr(key), Node) for key in _BOOKKEEPING):
         return None
     own, base, prefix = model.attrs, model.base, f"{schedd}#"
     keys = keys | _BOOKKEEPING
@@ -179,4 +181,4 @@ def _by_proc(runs: list[tuple[Autocluster, list[Ad]]]) -> list[tuple[Autocluster
 
 
 def _proc(job: Ad) -> int:
-    return as_int(job.get("procid"))
+    return as_int(job.expr("procid"))

@@ -68,7 +68,7 @@ def completed(ads: Sequence[Ad], cluster: int, owner: str, now: int) -> list[Ad]
             base.pop("user", None)
             bases[id(shared)] = (base, {**ad.names, **basics.names})
         attrs = {key: expr for key, expr in own.items() if key not in given and key != "user"}
-        attrs |= {"procid": proc, "jobstatus": HELD if ad.get("jobstatus") == HELD else IDLE}
+        attrs |= {"procid": proc, "jobstatus": HELD if ad.expr("jobstatus") == HELD else IDLE}
         jobs.append(Ad(attrs, *bases[id(shared)]))
     return jobs
 
@@ -186,7 +186,7 @@ class JobFactory:
             ad = JobAd(attrs, base.attrs, base.names)
             if signature and not signature.schema.keys.isdisjoint(attrs):
                 signature = jobs.signature(ad)
-            status = HELD if ad.get("jobstatus") == HELD else IDLE
+            status = HELD if ad.expr("jobstatus") == HELD else IDLE
             made.append(
                 Job(
                     ad,
@@ -205,7 +205,7 @@ class JobFactory:
         return made
 
     def _base(self, job: Ad) -> JobAd:
-        user = f"{as_str(job.get('owner'))}@{self.jobs.domain}"
+        user = f"{as_str(job.expr('owner'))}@{self.jobs.domain}"
         base: Attributes = {"user": user, "enteredcurrentstatus": self.jobs.env.now, **job.base}
         base["totalsubmitprocs"] = len(self.ads)
         base |= self.rounding.changes(base)

@@ -97,7 +97,7 @@ class Job:
 
     def discard(self, key: str) -> Expr | None:
         """Take an attribute away. One that the cluster has becomes undefined, as in a real queue."""
-        old = self.ad.get(key)
+        old = self.ad.expr(key)
         self.ad.attrs.pop(key, None)
         if key in self.ad.base:
             self.ad.attrs[key] = UNDEFINED
@@ -106,7 +106,7 @@ class Job:
     def tally(self, total: str, by_reason: str, code: int, times: int = 1) -> None:
         """Count a hold or an eviction, in all and by its reason."""
         attrs, name = self.ad.attrs, CODE_NAMES.get(code, "Unspecified")
-        earlier = self.ad.get(by_reason)
+        earlier = self.ad.expr(by_reason)
         counts = (
             dict(zip(earlier.names, earlier.values, strict=True)) if type(earlier) is nodes.Record else {}
         )
@@ -178,5 +178,5 @@ class Job:
         attrs["cumulativeslottime"] = self._real("cumulativeslottime") + seconds * weight
 
     def _real(self, key: str) -> float:
-        value = self.ad.get(key)
+        value = self.ad.expr(key)
         return value if type(value) is float else 0.0 if value is None else float(as_int(value))

@@ -59,7 +59,7 @@ def expansions(job: Ad, slot: Ad, env: Env) -> dict[str, Expr]:
             return _evaluated(expression, job, slot, env)
         if fold(name) == "dollardollar":
             return "$$"
-        found = slot.get(fold(name))
+        found = slot.expr(fold(name))
         found = macro["default"] if found is None else found
         if found is None or "." in name:
             raise CannotExpand(name)

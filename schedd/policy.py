@@ -85,7 +85,9 @@ def _as_the_shadow_sees(job: Ad) -> Ad:
     if "shadowbday" not in job.attrs:
         return job
     return Ad(
-        job.attrs | {_WALL_CLOCK: _ALL_RUNS, "_earlierruns": job.get(_WALL_CLOCK) or 0.0}, job.base, job.names
+        job.attrs | {_WALL_CLOCK: _ALL_RUNS, "_earlierruns": job.expr(_WALL_CLOCK) or 0.0},
+        job.base,
+        job.names,
     )
 
 
@@ -239,12 +241,12 @@ def first_to_fire(rules: Sequence[PolicyRule], job: Ad, env: Env, look_ahead: bo
 
 def stays_in_queue(job: Ad, env: Env) -> bool:
     """Of a job that has completed or was removed."""
-    return bool(job.get("leavejobinqueue")) and not _fires(evaluate(_MAY_LEAVE, job, None, env))
+    return bool(job.expr("leavejobinqueue")) and not _fires(evaluate(_MAY_LEAVE, job, None, env))
 
 
 def requeue_reason(job: Ad, env: Env) -> VacateReason | None:
     """A job that has exited runs again only if OnExitRemove is false."""
-    if job.get("onexitremove") in (None, True):
+    if job.expr("onexitremove") in (None, True):
         return None
     value = attribute(_as_the_shadow_sees(job), "onexitremove", None, env)
     if type(value) not in NUMBER_TYPES or _fires(value):

@@ -24,7 +24,7 @@ _LARGE_CLUSTER: Final = 8  # jobs that are worth a base of their own
 
 
 def was_running(ad: Ad) -> bool:
-    return ad.get("jobstatus") in ON_A_SLOT
+    return ad.expr("jobstatus") in ON_A_SLOT
 
 
 class _Base:
@@ -59,12 +59,12 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
     """Each is queued as it is, with no transforms. One that was running needs `resume` or `run_elsewhere`."""
     names, known = dict(KEPT), None
     ads, jobs = list(ads), schedd.jobs
-    sizes, bases = Counter(ad.get("clusterid") for ad in ads), dict[int, _Base]()
+    sizes, bases = Counter(ad.expr("clusterid") for ad in ads), dict[int, _Base]()
     base: _Base | None = None  # of the latest large cluster
     for ad in ads:
         if ad.names is not known:
             names.update(known := ad.names)
-        cluster, proc = as_int(ad.get("clusterid")), as_int(ad.get("procid"))
+        cluster, proc = as_int(ad.expr("clusterid")), as_int(ad.expr("procid"))
         if was_running(ad):
             shared = _Base({})
         elif base and base.fits(ad, cluster):
@@ -74,14 +74,14 @@ def adopt(schedd: Schedd, ads: Iterable[Ad]) -> Iterator[Job]:
         else:
             shared = bases.get(id(ad.base)) or bases.setdefault(id(ad.base), _Base(ad.base))
         own = JobAd(shared.beyond(ad), shared.attrs, names)
-        status = HELD if ad.get("jobstatus") == HELD else RUNNING if was_running(ad) else IDLE
+        status = HELD if ad.expr("jobstatus") == HELD else RUNNING if was_running(ad) else IDLE
         job = Job(own, jobs.signature(own), cluster, proc, None, status)
         job.is_plain = jobs.shortcuts and shared.is_plain and is_plain(own.attrs)
         schedd.jobs.add(job)
         schedd.shadows.log(job, "submit")
         if status == HELD:
             codes = job.number("holdreasoncode"), job.number("holdreasonsubcode")
-            schedd.shadows.log(job, "held", None, VacateReason(as_str(ad.get("holdreason")), *codes))
+            schedd.shadows.log(job, "held", None, VacateReason(as_str(ad.expr("holdreason")), *codes))
         schedd.numbers.note(cluster)
         yield job
     schedd.begin_with_queue()
@@ -95,8 +95,10 @@ def keep_beat(schedd: Schedd, last_count: int | None) -> None:
 def adopt_users(schedd: Schedd, users: Iterable[Ad]) -> None:
     """The limits in what `condor_qusers -long` printed. A record with no ScheddName is every schedd's."""
     for ad in users:
-        if "maxjobsrunning" in ad and ad.get("scheddname") in (None, schedd.name):
-            schedd.edit_user(as_str(ad.get("user") or ad.get("owner")), as_int(ad.get("maxjobsrunning"), -1))
+        if "maxjobsrunning" in ad and ad.expr("scheddname") in (None, schedd.name):
+            schedd.edit_user(
+                as_str(ad.expr("user") or ad.expr("owner")), as_int(ad.expr("maxjobsrunning"), -1)
+            )
 
 
 def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> MatchRecord:
@@ -117,7 +119,7 @@ def resume(schedd: Schedd, job: Job, slot: LiveAd, started: int) -> MatchRecord:
 
 def run_elsewhere(schedd: Schedd, job: Job) -> None:
     """A job whose slot is unknown, or that needs none, holds no cores of the pool. Its schedd counts it."""
-    slot, before = as_str(job.ad.get("remotehost")), job.ad.attrs.copy()
+    slot, before = as_str(job.ad.expr("remotehost")), job.ad.attrs.copy()
     attempt = Attempt(slot, slot.partition("@")[2], schedd.env.now, 0, 0, 0, 0)
     match = schedd.shadows.launch_without_slot(job, attempt, job.place.weight)
     match.has_starter = False
@@ -165,12 +167,12 @@ def resume_factories(schedd: Schedd, jobs: Iterable[Job], hidden: Hidden) -> Ite
     limits = QueueLimits(schedd.config)
     for number, members in clusters.items():
         latest = max(members, key=lambda job: job.proc).ad
-        made, total = as_int(latest.get("jobmaterializenextprocid")), as_int(latest.get("totalsubmitprocs"))
+        made, total = as_int(latest.expr("jobmaterializenextprocid")), as_int(latest.expr("totalsubmitprocs"))
         if made >= total:
             continue
         submitted = {key: expr for key, expr in latest.flat().items() if not NOT_SUBMITTED.fullmatch(key)}
-        owner = as_str(latest.get("owner"))
-        (first,) = completed([Ad(submitted, names=latest.names)], number, owner, as_int(latest.get("qdate")))
+        owner = as_str(latest.expr("owner"))
+        (first,) = completed([Ad(submitted, names=latest.names)], number, owner, as_int(latest.expr("qdate")))
         factory = JobFactory(
             schedd.jobs, schedd.shadows.rounding, number, _Alike(first, total), hidden,
             schedd.jobs.users[owner], is_late=True,
@@ -183,4 +185,4 @@ def resume_factories(schedd: Schedd, jobs: Iterable[Job], hidden: Hidden) -> Ite
 
 
 def _limit(ad: Ad, key: str) -> float:
-    return limit if (limit := as_int(ad.get(key))) > 0 else math.inf
+    return limit if (limit := as_int(ad.expr(key))) > 0 else math.inf

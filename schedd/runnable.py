@@ -63,6 +63,6 @@ def why_not_runnable(job: Ad, env: Env) -> NotRunnable | None:
 
 def is_dagman(job: Ad) -> bool:
     """Such a job wants no slot itself, and submits those that do."""
-    return job.get("jobuniverse") == SCHEDULER and as_str(job.get("cmd")).endswith(
+    return job.expr("jobuniverse") == SCHEDULER and as_str(job.expr("cmd")).endswith(
         ("condor_dagman", "condor_dagman.exe")
     )

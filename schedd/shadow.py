@@ -215,8 +215,8 @@ class Shadows:
         assert job
         ad, wanted, length = job.ad, self._machine_attrs, self._history
         if "jobmachineattrs" in ad or "jobmachineattrshistorylength" in ad:
-            wanted += " " + as_str(ad.get("jobmachineattrs"))
-            length = max(length, as_int(ad.get("jobmachineattrshistorylength"), 1))
+            wanted += " " + as_str(ad.expr("jobmachineattrs"))
+            length = max(length, as_int(ad.expr("jobmachineattrshistorylength"), 1))
         question = slot_record(slot.form.base.attrs.get("machineresources", ""), wanted, length)
         record = slot.form.ask(question, slot.source, job, self.env)
         job.spell(record.names)
@@ -275,7 +275,7 @@ class Shadows:
         if not is_true(wanted) or exit_code != as_int(code):
             return False
         job.note_exit(exit_code)
-        ad.attrs["checkpointnumber"] = as_int(ad.get("checkpointnumber"), -1) + 1
+        ad.attrs["checkpointnumber"] = as_int(ad.expr("checkpointnumber"), -1) + 1
         ad.attrs["joblastcheckpointtime"] = env.now
         self.jobs.look_ahead(job)
         return True
@@ -309,7 +309,7 @@ class Shadows:
         """Ask the job to go. What is logged, and what then becomes of it, waits until it has."""
         assert match.job
         if match.stop is None:
-            wish = match.job.ad.get("wantgracefulremoval")
+            wish = match.job.ad.expr("wantgracefulremoval")
             graceful = asked == "vacate" or (wish if type(wish) is bool else self._graceful)
             self.outbox.messages.append(ScheddMessage("stop" if graceful else "kill", match))
         match.stop = (asked, reason)
@@ -400,7 +400,7 @@ class Shadows:
         """Whether the job's own transform asked for more of something, as `retry_request_memory` does."""
         changes = on_evict(job.ad, self.env)
         asks_more = any(
-            fold(name).startswith("request") and job.ad.get(fold(name)) != expr
+            fold(name).startswith("request") and job.ad.expr(fold(name)) != expr
             for name, expr in changes.items()
         )
         job.spell(spellings(*changes))
@@ -431,7 +431,7 @@ class Shadows:
         """The job waits again. Its newest MachineAttr becomes the second newest too."""
         assert match.record
         for key, source in match.record.older:
-            if (value := job.ad.get(source)) is not None:
+            if (value := job.ad.expr(source)) is not None:
                 self.jobs.write(job, {key: value})
         self.jobs.settle(self.detach(match), has_run=True)
 

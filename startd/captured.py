@@ -189,7 +189,7 @@ class CapturedMachineReader:
             facts = slot.ad.base | slot.ad.attrs
             for key in (*worked_out.intersection(facts), *crossed, *devices):
                 facts.pop(key, None)
-            if slot.ad.get("draining") is True and not self._as_dumped:
+            if slot.ad.expr("draining") is True and not self._as_dumped:
                 facts.pop("start", None)  # it is the drain's, and the machine's own comes back afterwards
             change = self._change(slot.ad, facts, plan, configured, before)
             self.assumed.update(change.assumed)
@@ -232,7 +232,7 @@ class CapturedMachineReader:
         said, earlier = configured.says(plan), before.says(plan)
         seen = identity(tuple(map(facts.get, (*DECISIVE, *map(fold, said[1])))))
         requirements = _requirements(ad)
-        key = (id(said), id(earlier), seen, ad.get("state") == "Owner", *requirements.values())
+        key = (id(said), id(earlier), seen, ad.expr("state") == "Owner", *requirements.values())
         if key not in self._changes:
             self._changes[key] = self._work_out(ad, facts, plan, configured, before, requirements)
         return self._changes[key]
@@ -267,7 +267,7 @@ class CapturedMachineReader:
                         fold(name), UNDEFINED if default is None else default
                     )
             elif default is not None and fold(name) not in facts:
-                given[name] = True if name == "IS_OWNER" and ad.get("state") == "Owner" else default
+                given[name] = True if name == "IS_OWNER" and ad.expr("state") == "Owner" else default
                 if not before.is_known or given[name] is not default:
                     assumed.append((name.upper(), given[name]))
         private = _PRIVATE.difference(facts, map(fold, attrs))
@@ -290,10 +290,10 @@ def _read_alike(one: Expr, other: Expr) -> bool:
 
 def _requirements(ad: Ad) -> dict[str, Expr]:
     """Where the published one will not do: it is false while a slot is closed for a passing reason."""
-    if ad.get("offline") is True:
+    if ad.expr("offline") is True:
         return {"Requirements": False}
-    is_closed = ad.get("state") in ("Matched", "Preempting", "Drained") or ad.get("draining") is True
-    if "requirements" in ad and not (is_closed and ad.get("requirements") is False):
+    is_closed = ad.expr("state") in ("Matched", "Preempting", "Drained") or ad.expr("draining") is True
+    if "requirements" in ad and not (is_closed and ad.expr("requirements") is False):
         return {}
     return {
         "Requirements": parse("Start && (WithinResourceLimits)" if "withinresourcelimits" in ad else "Start")

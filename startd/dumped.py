@@ -33,11 +33,11 @@ class Found:
 
     @property
     def is_partitionable(self) -> bool:
-        return self.ad.get("partitionableslot") is True
+        return self.ad.expr("partitionableslot") is True
 
 
 def number(ad: Ad, key: str, default: int = 0) -> int:
-    value = ad.get(key)
+    value = ad.expr(key)
     if isinstance(value, Node):
         return as_int(attribute(ad, key, None, Env()), default)
     return value if type(value) is int else as_int(value, default)
@@ -47,11 +47,11 @@ def by_machine(slots: Iterable[Ad]) -> dict[str, list[Found]]:
     """A dynamic slot whose parent is missing stands alone."""
     labelled: defaultdict[str, dict[str, Found]] = defaultdict(dict)
     for ad in slots:
-        label, startd = names.split_name(as_str(ad.get("name")))
+        label, startd = names.split_name(as_str(ad.expr("name")))
         labelled[startd][label] = Found(ad, label)
     for found in labelled.values():
         for label, slot in list(found.items()):
-            parts = slot.ad.get("dynamicslot") is True and names.parent_of(label)
+            parts = slot.ad.expr("dynamicslot") is True and names.parent_of(label)
             if parts and (parent := found.get(parts[0])) and parent.is_partitionable:
                 parent.children[parts[1]] = found.pop(label).ad
     return {startd: list(found.values()) for startd, found in labelled.items()}
@@ -64,7 +64,7 @@ def size_of(ad: Ad, resources: Sequence[Resource]) -> Size:
 
 
 def _ids(ad: Ad, key: str) -> list[str]:
-    listed = ad.get(f"assigned{key}")
+    listed = ad.expr(f"assigned{key}")
     return re.findall(r"[^\s,]+", listed) if type(listed) is str else []
 
 
@@ -77,14 +77,14 @@ def devices_of(ads: Sequence[Ad], resources: Sequence[Resource]) -> Devices:
 
 
 def resources_of(ads: Sequence[Ad]) -> Iterator[Resource]:
-    listed = spellings(*as_str(ads[0].get("machineresources"), "GPUs" if "gpus" in ads[0] else "").split())
+    listed = spellings(*as_str(ads[0].expr("machineresources"), "GPUs" if "gpus" in ads[0] else "").split())
     for key, name in sorted(listed.items()):
         if key not in ("cpus", "memory", "disk", "swap"):
             devices: dict[str, Device] = {}
             for ad in ads:
                 for id in _ids(ad, key):
                     nested = names.as_identifier(names.joined(name, id))
-                    if type(properties := ad.get(fold(nested))) is Record:
+                    if type(properties := ad.expr(fold(nested))) is Record:
                         devices[id] = Device(id, nested, properties, True)
                     devices.setdefault(id, Device(id, nested, Record(("Id",), (id,))))
             yield Resource(name, number(ads[0], f"total{key}"), tuple(devices.values()))
@@ -104,11 +104,11 @@ def plan_of(slot: Found, place: int, resources: Sequence[Resource]) -> PlannedSl
 
 def as_of(slot: Ad, now: int) -> Ad:
     """An ad with its clocks moved on from when it was sent. The same ad if it is no older."""
-    sent = as_int(slot.get("mycurrenttime"), now)
+    sent = as_int(slot.expr("mycurrenttime"), now)
     if sent >= now:
         return slot
-    attrs: Attributes = {key: count + now - sent for key in _SECONDS if type(count := slot.get(key)) is int}
-    if type(minute := slot.get("clockmin")) is int:
+    attrs: Attributes = {key: count + now - sent for key in _SECONDS if type(count := slot.expr(key)) is int}
+    if type(minute := slot.expr("clockmin")) is int:
         days, attrs["clockmin"] = divmod(minute + now // 60 - sent // 60, 24 * 60)
-        attrs["clockday"] = (as_int(slot.get("clockday")) + days) % 7
+        attrs["clockday"] = (as_int(slot.expr("clockday")) + days) % 7
     return Ad(slot.attrs | attrs, slot.base, slot.names)

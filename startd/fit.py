@@ -60,7 +60,7 @@ class Fit:
             slot.slot_config,
             passing,
             job.signature.schema if job.signature else id(job.ad),
-            job.ad.get("requirements"),
+            job.ad.expr("requirements"),
         )
         if key not in self._tests:
             self._tests[key] = list(_lasting(slot.slot_config, passing, job.ad))
@@ -83,7 +83,7 @@ def _clauses(expr: Expr, ad: Ad, closed: frozenset[str]) -> Iterator[Expr]:
     """The operands of `&&`, looking through names such as START."""
     for clause in nodes.clauses(expr):
         key = fold(clause.name) if type(clause) is nodes.Reference else ""
-        if key not in closed and isinstance(inner := ad.get(key), Node):
+        if key not in closed and isinstance(inner := ad.expr(key), Node):
             yield from _clauses(inner, ad, closed | {key})
         else:
             yield clause

@@ -388,7 +388,7 @@ class Machine:
     def _cause(self, slot: Slot) -> VacateReason:
         claim = slot.claim
         if claim.preempt_was_true and self.holds(slot, "WANT_HOLD"):
-            policy = unparse_old(slot.slot_config.internal_ad.base.get("want_hold") or False)
+            policy = unparse_old(slot.slot_config.internal_ad.base.expr("want_hold") or False)
             reason = as_str(slot.ask("WANT_HOLD_REASON")[0]) or (
                 "The startd put this job on hold. "
                 f"(At preemption time, WANT_HOLD evaluated to true: WANT_HOLD = {policy})"

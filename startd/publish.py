@@ -83,7 +83,7 @@ _CHILD_ATTRS: Final = (
 
 def _job_id(slot: Slot) -> str | None:
     job = slot.claim.job.ad
-    return None if slot.claim.job_start is None else f"{job.get('clusterid')}.{job.get('procid')}"
+    return None if slot.claim.job_start is None else f"{job.expr('clusterid')}.{job.expr('procid')}"
 
 
 def _total(total: str, counts_while: str, slot: Slot) -> Expr | None:
@@ -258,7 +258,7 @@ def getters(settings: Settings, slot_type: str, base: Ad) -> dict[str, Getter]:
         table |= _of_resource(index, resource)
     for key, name in settings.latches.items():
         table[f"{name}Time"] = partial(_latch, name, 1)
-        if isinstance(base.get(key), Node):
+        if isinstance(base.expr(key), Node):
             table[f"{name}Value"] = partial(_latch, name, 0)
     if slot_type == "Dynamic":
         table |= {"DSlotId": "sub_number", "ParentSlotId": "number"}
@@ -298,7 +298,7 @@ def shown_job(slot: Slot) -> Ad:
 
 
 def from_job(key: str, slot: Slot) -> Expr | None:
-    return shown_job(slot).get(key)
+    return shown_job(slot).expr(key)
 
 
 def _latch(name: str, part: int, slot: Slot) -> int | None:

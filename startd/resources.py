@@ -128,7 +128,7 @@ def _inventoried(name: str, ad: Ad, config: Config) -> Resource:
             properties[ids[0] if ids else "common" if fold(spelt) == "common" else spelt] = fields
         elif fold(spelt) != fold(name):
             rest[spelt] = expr
-    detected = ad.get(fold(f"Detected{name}"))
+    detected = ad.expr(fold(f"Detected{name}"))
     if detected is None:
         raise InputError(f"the inventory of {name} has no Detected{name}")
     listed = _listed(name, as_str(detected) or str(as_int(detected)), properties, config)
@@ -137,14 +137,14 @@ def _inventoried(name: str, ad: Ad, config: Config) -> Resource:
 
 def custom_resources(slot: Ad) -> list[str]:
     """Those of a published ad, such as GPUs."""
-    return [name for name in as_str(slot.get("machineresources")).split() if name not in (*STANDARD, "Swap")]
+    return [name for name in as_str(slot.expr("machineresources")).split() if name not in (*STANDARD, "Swap")]
 
 
 def whole_again(slot: Ad) -> Ad:
     """A partitionable slot's published ad as it would be with no dynamic slot; the same ad if it has none."""
     keys = [fold(name) for name in (*STANDARD, *custom_resources(slot))]
-    totals = {key: as_int(slot.get(f"totalslot{key}")) for key in keys}
-    attrs: Attributes = {key: total for key, total in totals.items() if total > as_int(slot.get(key))}
+    totals = {key: as_int(slot.expr(f"totalslot{key}")) for key in keys}
+    attrs: Attributes = {key: total for key, total in totals.items() if total > as_int(slot.expr(key))}
     if not attrs:
         return slot
     for key in keys[len(STANDARD) :]:

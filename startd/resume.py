@@ -38,7 +38,7 @@ _FROM_BUSY: Final = {
 
 def zone_of(ad: Ad) -> tzinfo:
     """The machine's time zone, to a quarter of an hour, by its ClockMin."""
-    minute, instant = ad.get("clockmin"), ad.get("mycurrenttime")
+    minute, instant = ad.expr("clockmin"), ad.expr("mycurrenttime")
     if type(minute) is not int or type(instant) is not int:
         return UTC
     ahead = (minute - instant // 60 + 10 * 60) % _DAY - 10 * 60
@@ -46,7 +46,7 @@ def zone_of(ad: Ad) -> tzinfo:
 
 
 def is_claimed(ad: Ad) -> bool:
-    return ad.get("state") in ("Claimed", "Preempting")
+    return ad.expr("state") in ("Claimed", "Preempting")
 
 
 def resume(startd: Startd, found: Sequence[Found]) -> list[tuple[Slot, Ad]]:
@@ -61,8 +61,8 @@ def resume(startd: Startd, found: Sequence[Found]) -> list[tuple[Slot, Ad]]:
         machine.keyboard_idle = machine.no_keyboard_idle = idle
     machine.drain_started = number(first, "lastdrainstarttime") or None
     machine.drain_stopped = number(first, "lastdrainstoptime") or None
-    if any(each.ad.get("draining") is True or each.ad.get("state") == "Drained" for each in found):
-        reason = as_str(first.get("drainreason"), "by command")
+    if any(each.ad.expr("draining") is True or each.ad.expr("state") == "Drained" for each in found):
+        reason = as_str(first.expr("drainreason"), "by command")
         machine.drain = Drain(True, reason.startswith("Defrag"), reason, None)
     machine.reconfigure()
     pairs = []
@@ -121,10 +121,10 @@ def _carve(parent: Slot, children: dict[int, Ad]) -> Iterator[tuple[Slot, Ad]]:
 
 
 def _rest(machine: Machine, slot: Slot, ad: Ad) -> None:
-    state = as_str(ad.get("state"))
+    state = as_str(ad.expr("state"))
     if state == "Drained":
         machine.move(slot, states.DRAIN)
-        if ad.get("activity") == "Idle":
+        if ad.expr("activity") == "Idle":
             machine.move(slot, states.DRAIN_COMPLETE)
     elif state in _TO_IDLE_STATE and state != slot.state:
         machine.move(slot, _TO_IDLE_STATE[state])
@@ -133,7 +133,7 @@ def _rest(machine: Machine, slot: Slot, ad: Ad) -> None:
 def _restore_times(slot: Slot, ad: Ad) -> None:
     now = slot.machine.env.now
     slot.entered_activity = min(now, number(ad, "enteredcurrentactivity", now))
-    slot.measured = (slot.entered_activity, ad.get("loadavg"), ad.get("condorloadavg"))
+    slot.measured = (slot.entered_activity, ad.expr("loadavg"), ad.expr("condorloadavg"))
     slot.entered_state = min(now, number(ad, "enteredcurrentstate", slot.entered_activity))
     slot.sent = sent = _sent(ad, slot.machine)
     if slot.family:
@@ -159,7 +159,7 @@ def withhold(slot: Slot, ad: Ad) -> Callable[[int], None] | None:
     if not any(missing):
         return None
     taken: Devices = tuple(
-        tuple(sorted(free, key=lambda device: device.attribute not in str(ad.get(f"available{each.key}"))))[
+        tuple(sorted(free, key=lambda device: device.attribute not in str(ad.expr(f"available{each.key}"))))[
             has:
         ]
         for each, free, has in zip(resources, slot.free_devices, left.custom, strict=True)
@@ -191,12 +191,12 @@ def _left(slot: Slot) -> tuple[int, ...]:
 
 def stand_in(slot: Slot, ad: Ad) -> Ad:
     """The job of a claimed slot, as far as the slot's ad tells."""
-    id = re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,18})", as_str(ad.get("jobid")))
+    id = re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,18})", as_str(ad.expr("jobid")))
     keys = ("globaljobid", "jobstart", *slot.slot_config.settings.job_attrs)
-    known = {ad.spelling(key): expr for key in keys if (expr := ad.get(key)) is not None}
+    known = {ad.spelling(key): expr for key in keys if (expr := ad.expr(key)) is not None}
     ids = {"ClusterId": int(id[1]) if id else 0, "ProcId": int(id[2]) if id else 0}
     requests = {"RequestCpus": slot.cpus, "RequestMemory": slot.memory, "RequestDisk": slot.disk}
-    user = as_str(ad.get("remoteowner") or ad.get("remoteuser"))
+    user = as_str(ad.expr("remoteowner") or ad.expr("remoteuser"))
     return Ad.of(
         {"Owner": user.partition("@")[0], "User": user, "JobUniverse": VANILLA, **ids, **requests, **known}
     )
@@ -208,7 +208,7 @@ def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
     machine.advance(now)
 
     def text(key: str) -> str | None:
-        return as_str(ad.get(key)) or None
+        return as_str(ad.expr(key)) or None
 
     client = Client(
         text("remoteuser") or text("remoteowner") or "nobody",
@@ -216,11 +216,11 @@ def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
         accounting_group=text("accountinggroup"),
         group=text("remotegroup"),
         negotiating_group=text("remotenegotiatinggroup"),
-        autoregroup=ad.get("remoteautoregroup") is True if "remoteautoregroup" in ad else None,
+        autoregroup=ad.expr("remoteautoregroup") is True if "remoteautoregroup" in ad else None,
         limits=text("concurrencylimits"),
         project=text("remoteproject"),
     )
-    claim = Claim(slot, client, NO_JOB, as_float(ad.get("currentrank")))
+    claim = Claim(slot, client, NO_JOB, as_float(ad.expr("currentrank")))
     machine.begin_claim(slot, claim)
     machine.move(slot, states.CLAIM if slot.phase else states.CARVED)
     machine.note_first_ad(slot)
@@ -240,13 +240,13 @@ def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
 
 
 def _resume_job(claim: Claim, ad: Ad, job: Subject) -> None:
-    slot, machine, activity = claim.slot, claim.slot.machine, as_str(ad.get("activity"))
-    usage = {key: expr for key in _USAGE if (expr := ad.get(key)) is not None}
+    slot, machine, activity = claim.slot, claim.slot.machine, as_str(ad.expr("activity"))
+    usage = {key: expr for key in _USAGE if (expr := ad.expr(key)) is not None}
     claim.job = SignedJob(Ad(job.ad.attrs | usage, job.ad.base, job.ad.names), job.signature)
     claim.activations, claim.since = 1, machine.env.now
     claim.pledged_vacate_time = slot.slot_config.internal_ad.ask(TERMS, slot, job, machine.env).vacate_time
     claim.running, claim.suspended = activity in ("Busy", "Retiring"), activity == "Suspended"
-    claim.accepted_while_draining = ad.get("acceptedwhiledraining") is True
+    claim.accepted_while_draining = ad.expr("acceptedwhiledraining") is True
     machine.move(slot, states.ACTIVATE)
     if activity == "Retiring" and machine.drain:
         machine.move(slot, states.RETIRE)

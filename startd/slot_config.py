@@ -248,7 +248,7 @@ class SlotConfig:
 
     def _step(self, rule: states.Rule) -> Step:
         base, key = self.internal_ad.base, fold(rule.decided_by)
-        return _step(rule, base.get(f"{key}_vanilla") or base.get(key))
+        return _step(rule, base.expr(f"{key}_vanilla") or base.expr(key))
 
     def _reads_cross_slot(self, found: Reads) -> bool:
         is_cross = self.settings.cross_names.fullmatch

@@ -236,7 +236,7 @@ class Startd:
         for resource, free, left, wanted in zip(
             self.settings.resources, parent.free_devices, parent.custom, size.custom, strict=True
         ):
-            constraint = job.get(f"require{resource.key}")
+            constraint = job.expr(f"require{resource.key}")
             chosen.append(
                 tuple([each for each in free if wanted and each.suits(constraint, job, self.env)][:wanted])
             )

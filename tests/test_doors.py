@@ -128,6 +128,7 @@ def test_an_ad_in_a_result_reads_as_a_classad_does():
     assert type(ad) is Ad
     assert dict(ad) == dict(whole)
     assert (ad["MEMORY"], ad.eval("Twice"), "gPUs" in ad, "Disk" in ad, len(ad)) == (4, 8, True, False, 3)
+    assert (ad.get("MEMORY"), ad.get("twice"), ad.get("Disk", 7)) == (4, whole["Twice"], 7)
     assert classad.ClassAd(ad) == whole
 
 

@@ -211,7 +211,7 @@ class ClassAd(MutableMapping[str, Any]):
         return ad
 
     def _expr(self, name: str) -> Expr:
-        expr = self._ad.get(_key(name))
+        expr = self._ad.expr(_key(name))
         if expr is None:
             raise KeyError(name)
         return expr
@@ -224,7 +224,7 @@ class ClassAd(MutableMapping[str, Any]):
         return expr if type(expr) in _PLAIN else _member(expr, self)
 
     def get(self, key: str, default: Any = None) -> Any:
-        expr = self._ad.get(_key(key))
+        expr = self._ad.expr(_key(key))
         return default if expr is None else expr if type(expr) in _PLAIN else _member(expr, self)
 
     def __contains__(self, key: Any) -> bool:

@@ -57,7 +57,7 @@ class Names:
         key = fold(name)
         place: Ad | None = start
         while place is not None:
-            if (expr := place.get(key)) is not None:
+            if (expr := place.expr(key)) is not None:
                 if place.parent is None:
                     self._internal.setdefault(key, name)
                 return [(expr, place, is_base)]

@@ -11,10 +11,10 @@ _SUGGESTED_FROM = 2_000  # names; comparing more would keep the user waiting
 
 
 def label(ad: Ad) -> str:
-    cluster, process = ad.get("clusterid"), ad.get("procid")
+    cluster, process = ad.expr("clusterid"), ad.expr("procid")
     if type(cluster) is int and type(process) is int:
         return f"{cluster}.{process}"
-    return printable(as_str(ad.get("name"))).replace("\n", "\\n")
+    return printable(as_str(ad.expr("name"))).replace("\n", "\\n")
 
 
 def choose(ads: Sequence[Ad], which: str) -> Ad:

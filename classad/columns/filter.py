@@ -132,7 +132,7 @@ class Filter:
         terms, other = self._terms, self._other
         for clause in _clauses(expr):
             to_row, key, falls_through = locate(clause, in_row, other) or (False, "", False)
-            theirs = (other or EMPTY).get(key) if key else None
+            theirs = (other or EMPTY).expr(key) if key else None
             if self._varies and key and self._varies(frozenset({key})):
                 theirs = None  # its value must not be taken for a clause
             if to_row and not falls_through:

@@ -207,10 +207,10 @@ class Storage:
         return classes([(codes, first + len(numbers)), (others, len(rows))], len(self.ads))
 
     def __contains__(self, key: str) -> bool:
-        """With `get`, this lets `reads_through` take the whole table for one ad."""
+        """With `expr`, this lets `reads_through` take the whole table for one ad."""
         return key not in SCOPE_WORDS and not self.attribute(key).gaps
 
-    def get(self, key: str) -> Node | None:
+    def expr(self, key: str) -> Node | None:
         """A node that reads whatever the attribute reads in any row."""
         attribute = self.attribute(key)
         if attribute.nodes and attribute.summary is None:
@@ -236,7 +236,7 @@ class Storage:
         asked, parts = set(found.target), [found]
         for node, ad in holders:
             parts.append(part := reads_through([node], ad))
-            asked.update([key for key in part.target if type(ad.get(key)) is not Record])
+            asked.update([key for key in part.target if type(ad.expr(key)) is not Record])
         found = union(parts)
         return Reads(
             target=frozenset(asked),
@@ -251,7 +251,7 @@ def _listed(expr: Expr | None, ad: Ad) -> list[Record] | None:
     """The nested ads that a list names, if they hold only literals."""
     if type(expr) is not List:
         return None
-    found: list[Any] = [ad.get(fold(item.name)) if type(item) is Reference else None for item in expr.items]
+    found: list[Any] = [ad.expr(fold(item.name)) if type(item) is Reference else None for item in expr.items]
     return found if all(type(nested) is Record and nested.height == 1 for nested in found) else None
 
 

@@ -54,7 +54,7 @@ class _Marks(dict[str, Hashable]):
         self.ad = ad
 
     def __missing__(self, key: str) -> Hashable:
-        self[key] = mark = identity((self.ad or EMPTY).get(key))
+        self[key] = mark = identity((self.ad or EMPTY).expr(key))
         return mark
 
     def outline(self, keys: tuple[str, ...]) -> Hashable:
@@ -324,7 +324,7 @@ class Term:
     def _literal(self, expr: Expr, in_row: bool) -> Column | None:
         """A literal, written out or named in the other ad, needs no term of its own."""
         to_row, key, _ = locate(expr, in_row, self.other) or (True, "", False)
-        found = expr if to_row else (self.other or EMPTY).get(key)
+        found = expr if to_row else (self.other or EMPTY).expr(key)
         return Column(self._terms.storage.zeros, Distinct([found])) if type(found) in LITERAL_TYPES else None
 
     def _theirs(self, expr: Expr | None) -> Column:
@@ -394,7 +394,7 @@ class Term:
         return choose(self._part(test).truths(), branch)
 
     def _referred(self, to_row: bool, key: str, falls_through: bool) -> Column | None:
-        theirs = (self.other or EMPTY).get(key)
+        theirs = (self.other or EMPTY).expr(key)
         if not to_row:
             return self._theirs(theirs)
         attribute = self._terms.storage.attribute(key)

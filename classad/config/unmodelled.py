@@ -136,10 +136,10 @@ class Unmodelled:
         return [gap.warning() for gap in found]
 
     def _is_plain(self, job: Ad) -> bool:
-        return job.get("jobuniverse") not in self._universes and not _has_any(job, self._of_jobs)
+        return job.expr("jobuniverse") not in self._universes and not _has_any(job, self._of_jobs)
 
     def _own_rules(self, job: Ad, slot: Ad | None) -> list[_Rule]:
-        of_universe = self._universes.get(job.get("jobuniverse"))
+        of_universe = self._universes.get(job.expr("jobuniverse"))
         return _holding(self._of_jobs, job, slot) + ([of_universe] if of_universe else [])
 
     def _settings(self, views: Iterable[Config]) -> list[_Rule]:
@@ -199,7 +199,7 @@ def slot_warnings(slots: Iterable[Ad]) -> list[Diagnostic]:
 
 
 def _machine(slot: Ad) -> str:
-    return as_str(slot.get("name")).partition("@")[2] or as_str(slot.get("machine"))
+    return as_str(slot.expr("name")).partition("@")[2] or as_str(slot.expr("machine"))
 
 
 def _is_reached(rule: _Rule, is_waiting: bool) -> bool:

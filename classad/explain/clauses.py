@@ -109,7 +109,7 @@ class _Arranger:
     def _contexts(self, call: Trace, attribute: str, depth: int) -> Iterator[ClauseContext]:
         inside = [trace for _, trace in call.followed if _is_context(call, trace)]
         for number, trace in enumerate(inside):
-            label = as_str(trace.my.get("id")) or as_str(trace.my.get("name")) or f"member {number}"
+            label = as_str(trace.my.expr("id")) or as_str(trace.my.expr("name")) or f"member {number}"
             yield ClauseContext(label, self.present(trace.my), self.clause(trace, attribute, depth))
 
 

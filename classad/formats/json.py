@@ -92,7 +92,7 @@ JSON: Final = Brackets(
 
 def with_expressions(ad: Ad) -> Ad:
     """Undo what `jq` and `json.dump` do. They drop the backslashes, which shows in Requirements."""
-    if not as_str(ad.get("requirements")).startswith("/Expr("):
+    if not as_str(ad.expr("requirements")).startswith("/Expr("):
         return ad
     return Ad({key: _revived(expr) for key, expr in ad.attrs.items()}, names=ad.names)
 

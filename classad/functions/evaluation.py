@@ -146,7 +146,7 @@ def unparse_attribute(sub: Compiler, attribute: Expr) -> Code:
     key = fold(unparse(attribute))
 
     def run(my: Ad, target: Ad | None, env: Env) -> Value:
-        expr = my.get(key)
+        expr = my.expr(key)
         text = "" if expr is None else pretty(expr)
         if steps := weight(text):
             env.spend(steps)

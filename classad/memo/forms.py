@@ -210,7 +210,9 @@ class Form:
 
     def _work_out(self, plan: _Plan, table: _Table, key: Hashable, source: Any, job: Ad, env: Env) -> Any:
         ad = self.ad(source, plan.keys)
-        unplanned = plan.job_keys and [each for each in map(job.get, plan.job_keys) if isinstance(each, Node)]
+        unplanned = plan.job_keys and [
+            each for each in map(job.expr, plan.job_keys) if isinstance(each, Node)
+        ]
         if unplanned or not LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
             key, ad = _NO_KEY, ad if plan.keys is None else self.completed(source, ad, job, unplanned)
         answer = plan.question.answer(ad, job, env)
@@ -295,7 +297,7 @@ class LiveAd:
     def text(self, key: str) -> str:
         """An attribute that holds a string."""
         get = self.form._get.get(key)
-        return as_str(get(self.source) if get else self.form.base.get(key))
+        return as_str(get(self.source) if get else self.form.base.expr(key))
 
 
 def own(*names: str) -> list[Expr]:
@@ -320,7 +322,7 @@ def _reads_only_literals(expr: Expr, ad: Ad) -> bool:
     found = reads(expr)
     if found.target or found.selected or found.inner or found.unknown or found.contexts:
         return False
-    return LITERAL_TYPES.issuperset(map(type, map(ad.get, found.bare | found.my)))
+    return LITERAL_TYPES.issuperset(map(type, map(ad.expr, found.bare | found.my)))
 
 
 def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:

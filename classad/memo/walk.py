@@ -58,7 +58,7 @@ class Walk:
             places = self._places(clause, side) or []
             if len(places) == 1 and not self._varies(*places[0]) and self.steps < _MAX_WALK:
                 owner, key = places[0]
-                if isinstance(inner := self.ads[owner].get(key), Node):
+                if isinstance(inner := self.ads[owner].expr(key), Node):
                     yield from self.clauses(inner, owner)
                     continue
             yield clause, side
@@ -105,7 +105,7 @@ class Walk:
             if self._varies(side, key):
                 drifts.add(int(key in stamps[side]))
             if key in self.ads[side]:
-                drifts.add(self._drift(self.ads[side].get(key), side))
+                drifts.add(self._drift(self.ads[side].expr(key), side))
         if len(drifts) > 1:
             raise _GiveUp
         return sum(drifts)

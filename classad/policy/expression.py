@@ -129,7 +129,7 @@ class Policy:
         """The attributes that it needs from each side, following those that the given ads define."""
         ads = [inner_ad(my), inner_ad(target)]
         found = reads_through([self.inner], ads[0], None if target is None else ads[1])
-        sources = [self.inner, *[ad.get(key) for ad in ads for key in found.my | found.target]]
+        sources = [self.inner, *[ad.expr(key) for ad in ads for key in found.my | found.target]]
         spelt = {
             fold(part.name): part.name
             for source in reversed(sources)

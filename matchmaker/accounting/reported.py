@@ -27,10 +27,10 @@ def is_configured(config: Config) -> bool:
 def _settings(userprio: Sequence[Ad]) -> Iterator[str]:
     names = []
     for account in (account for ad in userprio for account in entries(ad)):
-        name, policy = as_str(account.get("name")), account.get("surpluspolicy")
+        name, policy = as_str(account.expr("name")), account.expr("surpluspolicy")
         if "subtreequota" in account and re.fullmatch(r"[\w.]+", name, re.ASCII):
             names.append(name)
-            yield f"GROUP_QUOTA_{name} = {as_float(account.get('subtreequota'))!r}\n"
+            yield f"GROUP_QUOTA_{name} = {as_float(account.expr('subtreequota'))!r}\n"
             yield f"GROUP_ACCEPT_SURPLUS_{name} = {policy == 'byquota'}\n"
             yield f"GROUP_AUTOREGROUP_{name} = {policy == 'regroup'}\n"
     if names:

@@ -168,8 +168,8 @@ def slots_of(slots: Sequence[Ad], word: str) -> list[Ad]:
     """By a slot's name, or by its machine's with or without the domain."""
     wanted, found = fold(word), []
     for slot in slots:
-        name = fold(as_str(slot.get("name")))
-        hosts = (split_name(name)[1], fold(as_str(slot.get("machine"))))
+        name = fold(as_str(slot.expr("name")))
+        hosts = (split_name(name)[1], fold(as_str(slot.expr("machine"))))
         if wanted == name or any(wanted in (host, host.partition(".")[0]) for host in hosts):
             found.append(slot)
     return found
@@ -180,7 +180,7 @@ def why_idle(snapshot: Snapshot, *machines: str, seed: int = 0) -> IdleReport:
     chosen = [slots_of(snapshot.slots, word) for word in machines]
     for word, slots in zip(machines, chosen, strict=True):
         if not slots:
-            known = {split_name(as_str(slot.get("name")))[1] for slot in snapshot.slots}
+            known = {split_name(as_str(slot.expr("name")))[1] for slot in snapshot.slots}
             raise InputError(f"the pool has no machine {word}{did_you_mean(word, known)}")
     situation = Situation(snapshot, None, seed)
     env, published, fates = situation.env, situation.published, fates_of(situation.cycle)
@@ -208,7 +208,7 @@ def why_idle(snapshot: Snapshot, *machines: str, seed: int = 0) -> IdleReport:
 
 
 def _size(slot: Ad, env: Env) -> list[int]:
-    if slot.get("backfillslot") is True:
+    if slot.expr("backfillslot") is True:
         return [0] * len(_KEYS)
     return [max(0, as_int(attribute(slot, fold(key), None, env))) for key in _KEYS]
 
@@ -229,7 +229,7 @@ def _demand(situation: Situation, fate: Fate) -> Demand | None:
         case Unmatched(obstacle=None):
             return demand
         case Unmatched(obstacle=obstacle) | KeptBySchedd(obstacle=obstacle):
-            if obstacle and obstacle.kind == "limit" and fate.queued.get("jobuniverse") not in ON_NO_SLOT:
+            if obstacle and obstacle.kind == "limit" and fate.queued.expr("jobuniverse") not in ON_NO_SLOT:
                 knob = obstacle.knob or f"the MaxJobsRunning of {fate.submitter}"
                 return evolve(demand, cause=IdleCause.LIMIT, detail=f"{knob} on {fate.schedd}")
     return None
@@ -268,7 +268,7 @@ def _findings(situation: Situation, pieces: Sequence[IdlePiece]) -> Iterator[Idl
 
 
 def _names(pieces: Sequence[IdlePiece]) -> list[str]:
-    return list(dict.fromkeys([as_str(piece.slot.get("name")) for piece in pieces]))
+    return list(dict.fromkeys([as_str(piece.slot.expr("name")) for piece in pieces]))
 
 
 def _by_clause(situation: Situation, refusing: dict[Ad | None, list[IdlePiece]]) -> Iterator[IdleFinding]:

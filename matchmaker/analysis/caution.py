@@ -82,7 +82,7 @@ class Caution:
                 yield ()
 
     def _contradicted(self, answer: Answer, reason: str) -> Answer:
-        times = [as_int(job.get("lastrejmatchtime")) for job in answer.jobs]
+        times = [as_int(job.expr("lastrejmatchtime")) for job in answer.jobs]
         first, last = (from_now(time - self._situation.env.now) for time in (min(times), max(times)))
         when = f" {last}" if first == last else f" between {first} and {last}"
         when = when if min(times) else ""
@@ -103,13 +103,13 @@ def _rejections(answer: Answer, stage: StartStep) -> Iterator[str]:
         is_shown = (
             "lastrejmatchreason" in job and stage > StartStep.OFFER and _contradicts(job, answer.verdict)
         )
-        yield as_str(job.get("lastrejmatchreason")).strip() if is_shown else ""
+        yield as_str(job.expr("lastrejmatchreason")).strip() if is_shown else ""
 
 
 def _contradicts(job: Ad, verdict: Verdict) -> bool:
-    if as_int(job.get("lastmatchtime")) > as_int(job.get("lastrejmatchtime")):
+    if as_int(job.expr("lastmatchtime")) > as_int(job.expr("lastrejmatchtime")):
         return False
-    reason = as_str(job.get("lastrejmatchreason")).strip()
+    reason = as_str(job.expr("lastrejmatchreason")).strip()
     return verdict not in next(agreeing for start, agreeing in _AGREEING.items() if reason.startswith(start))
 
 

@@ -68,7 +68,7 @@ def refused(situation: Situation, fate: RefusedByStartd) -> Answer:
     unseen = [published.spelling(key) for key in undefined if key in published and key not in refusal.slot]
     if unseen:
         told = [
-            f"{name} = {brief(published.get(fold(name)) or 0)} only in the published ad" for name in unseen
+            f"{name} = {brief(published.expr(fold(name)) or 0)} only in the published ad" for name in unseen
         ]
         causes[0] = evolve(causes[0], details=tuple(told))
         reason = f"{found[0].rule} reads {listed(unseen)}, which is in the published ad but not its own"
@@ -93,7 +93,7 @@ def _written_out(situation: Situation, fate: RefusedByStartd, unseen: list[str])
     """The slot's policy with values for the names that the startd does not know, if they never change."""
     slot = situation.published[fate.slot]
     values = Ad({key: slot.flat()[key] for key in map(fold, unseen) if key in FIXED})
-    read = {key: slot.get(key) for key in sorted(reads_through([REQUIREMENTS], slot, fate.queued).my)}
+    read = {key: slot.expr(key) for key in sorted(reads_through([REQUIREMENTS], slot, fate.queued).my)}
     filled = {key: _filled(expr, values) for key, expr in read.items() if isinstance(expr, Node)}
     policy = {slot.spelling(key): expr for key, expr in filled.items() if expr is not read[key]}
     if policy and not would_refuse(situation.snapshot, slot.updated(policy), fate.jobs[0]):
@@ -106,5 +106,5 @@ def _written_out(situation: Situation, fate: RefusedByStartd, unseen: list[str])
 
 def _filled(expr: Expr, values: Ad) -> Expr:
     side, key = (named(expr) if isinstance(expr, Node) else None) or ("target", "")
-    value = None if side == "target" else values.get(key)
+    value = None if side == "target" else values.expr(key)
     return map_children(expr, partial(_filled, values=values)) if value is None else value

@@ -249,7 +249,7 @@ class Competition:
 
     def unknowns(self, job: Ad) -> Iterator[WaitCause]:
         """What may stop the job in the real pool, but is not in the configuration given."""
-        group = as_str(job.get("acctgroup"))
+        group = as_str(job.expr("acctgroup"))
         if group and not self._plan.quotas and not self._situation.is_configured:
             yield WaitCause(
                 "assumption", f"Without configuration or priorities, no quota of {group} is known."

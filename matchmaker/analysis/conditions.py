@@ -47,7 +47,7 @@ class Condition:
 
 def of_job(job: Ad) -> list[Condition]:
     """An attribute that holds a chain of `&&` counts as its clauses."""
-    requirements = job.get("requirements")
+    requirements = job.expr("requirements")
     expr = Select(Reference("MY"), "Requirements") if requirements is None else requirements
     found = dict(_clauses(job, expr, "requirements", {"requirements"}))
     return [Condition(clause, "job", key) for clause, key in found.items()]
@@ -56,7 +56,7 @@ def of_job(job: Ad) -> list[Condition]:
 def _clauses(job: Ad, expr: Expr, key: str, followed: set[str]) -> Iterator[tuple[Expr, str]]:
     for clause in clauses(expr):
         side, inner = named(clause) or ("target", "")
-        stored = unwrap(job.get(inner) or False)
+        stored = unwrap(job.expr(inner) or False)
         if side != "target" and inner not in followed and type(stored) is Logical and len(followed) < 50:
             followed.add(inner)
             yield from _clauses(job, stored, inner, followed)

@@ -202,7 +202,7 @@ def why_dag(
     groups: dict[object, tuple[Answer, dict[DagNode, None]]] = {}
     for answer in filter(_is_for_good, report.answers):
         nodes = groups.setdefault((answer.verdict, answer.predicate), (answer, {}))[1]
-        for cluster in dict.fromkeys(as_int(job.get("clusterid")) for job in answer.jobs):
+        for cluster in dict.fromkeys(as_int(job.expr("clusterid")) for job in answer.jobs):
             nodes |= dict.fromkeys(shapes.nodes[cluster])
     blocked = [BlockedNodes(tuple(node.name for node in nodes), answer) for answer, nodes in groups.values()]
     never = {node for answer, nodes in groups.values() if answer.verdict in FOR_GOOD for node in nodes}

@@ -20,11 +20,11 @@ _NO_SLOTS: Final = Answer(Verdict.CANNOT_TELL, "is idle; give the slots to learn
 
 
 def _key(manager: Ad) -> _Key:
-    return schedd_name(manager), manager.get("clusterid")
+    return schedd_name(manager), manager.expr("clusterid")
 
 
 def _name(job: Ad) -> str:
-    return as_str(job.get("dagnodename")) or job_id(job)
+    return as_str(job.expr("dagnodename")) or job_id(job)
 
 
 class QueuedDags:
@@ -32,11 +32,11 @@ class QueuedDags:
 
     def __init__(self, queue: Sequence[Ad], asked: Sequence[Ad]) -> None:
         self._asked = asked
-        self._managers = [job for job in asked if job.get("jobuniverse") == SCHEDULER and is_dagman(job)]
+        self._managers = [job for job in asked if job.expr("jobuniverse") == SCHEDULER and is_dagman(job)]
         self._nodes: defaultdict[_Key, list[Ad]] = defaultdict(list)
         for job in queue if self._managers else ():
             if "dagmanjobid" in job:
-                self._nodes[schedd_name(job), job.get("dagmanjobid")].append(job)
+                self._nodes[schedd_name(job), job.expr("dagmanjobid")].append(job)
         below = [job for manager in self._managers for job in self._below(manager)]
         self.jobs = list(dict.fromkeys([*asked, *below])) if below else asked
 
@@ -60,7 +60,7 @@ class QueuedDags:
             by_job |= {
                 job: _NO_SLOTS
                 for job in by_job
-                if job.get("jobstatus") == IDLE and job.get("jobuniverse") not in ON_NO_SLOT
+                if job.expr("jobstatus") == IDLE and job.expr("jobuniverse") not in ON_NO_SLOT
             }
         running = [job for job in self._managers if by_job[job].verdict is Verdict.RUNNING]
         kept, explained = set(self._asked).difference(running), []
@@ -81,7 +81,7 @@ class QueuedDags:
         blocking = [job for answer, jobs in groups if answer.verdict in FOR_GOOD for job in jobs]
         names = list(dict.fromkeys(map(_name, blocking or [job for _, jobs in groups for job in jobs])))
         nodes = f"{'nodes' if len(names) > 1 else 'node'} {listed(names)}"
-        total, done = manager.get("dag_nodestotal"), as_int(manager.get("dag_nodesdone"))
+        total, done = manager.expr("dag_nodestotal"), as_int(manager.expr("dag_nodesdone"))
         text = f"is a DAG with {done:,} of {many(total, 'node')} done" if type(total) is int else "is a DAG"
         text += f" and {many(running, 'job')} running" if running else ""
         if blocking:
@@ -109,7 +109,7 @@ def _counts(manager: Ad) -> Iterator[str]:
     """What DAGMan says of the nodes that have no job in the queue."""
 
     def count(name: str) -> int:
-        return as_int(manager.get(name))
+        return as_int(manager.expr(name))
 
     if failed := count("dag_nodesfailed"):
         futile = f", so {count('dag_nodesfutile'):,} below will not run" if count("dag_nodesfutile") else ""

@@ -342,7 +342,7 @@ class Evidence:
     def _plain(self) -> str:
         slot = self.slots.ads[self.row]
         if not isinstance(self.condition.expr, nodes.Node):
-            state = "/".join(filter(None, [as_str(slot.get(key)) for key in ("state", "activity")]))
+            state = "/".join(filter(None, [as_str(slot.expr(key)) for key in ("state", "activity")]))
             where = f" (in the state {state})" if self.condition.party == "slot" and state != "" else ""
             return f"{self.rule} is simply {brief(self.condition.expr)}{where}"
         shown = self.leaves[-1].expr if len(self.leaves) == 1 else self.condition.expr

@@ -28,7 +28,7 @@ def with_history(report: Report, run: StoredRun, gone: Sequence[Ad] = ()) -> Rep
     """`gone` are jobs that had left the queue by the report's time."""
     ended = [Answer(Verdict.FINISHED, _fate(job), topic=_fate(job), jobs=[job]) for job in gone]
     answers = [answer.of_job(index) for answer in report.answers for index in range(len(answer.jobs))] + ended
-    ids = [(as_int(each.jobs[0].get("clusterid")), as_int(each.jobs[0].get("procid"))) for each in answers]
+    ids = [(as_int(each.jobs[0].expr("clusterid")), as_int(each.jobs[0].expr("procid"))) for each in answers]
     stories: dict[tuple[str, str], list[Event]] = {}
     for event in events(run, EventFilter(_KINDS, ids if len(ids) <= _MOST_NAMED else ())):
         stories.setdefault((event["schedd"], event["job"]), []).append(event)
@@ -41,7 +41,7 @@ def with_history(report: Report, run: StoredRun, gone: Sequence[Ad] = ()) -> Rep
 
 
 def _fate(job: Ad) -> str:
-    return "has completed" if job.get("jobstatus") == COMPLETED else "was removed"
+    return "has completed" if job.expr("jobstatus") == COMPLETED else "was removed"
 
 
 def _start(run: StoredRun, story: list[Event], answer: Answer, t: int) -> Iterator[tuple[int, WaitCause]]:

@@ -74,10 +74,10 @@ def named(jobs: Iterable[Ad], word: str) -> list[Ad]:
         jobs = [job for job in jobs if fold(schedd) in _spellings(fold(schedd_name(job)))]
     if parsed := parse_job_id(word):
         cluster, proc = parsed
-        found = [job for job in jobs if job.get("clusterid") == cluster]
-        return [job for job in found if proc is None or job.get("procid") == proc]
+        found = [job for job in jobs if job.expr("clusterid") == cluster]
+        return [job for job in found if proc is None or job.expr("procid") == proc]
     keys = ("owner", "user", "accountinggroup")
-    return [job for job in jobs if any(fold(as_str(job.get(key))) == fold(word) for key in keys)]
+    return [job for job in jobs if any(fold(as_str(job.expr(key))) == fold(word) for key in keys)]
 
 
 def _spellings(schedd: str) -> tuple[str, str]:
@@ -121,7 +121,7 @@ def _grouped(jobs: Iterable[Ad], key: Callable[[Ad], Hashable]) -> list[list[Ad]
 
 
 def _priority(job: Ad) -> Hashable:
-    return tuple(map(job.get, PRIORITY_KEYS))
+    return tuple(map(job.expr, PRIORITY_KEYS))
 
 
 def _by_priority(jobs: list[Ad]) -> list[list[Ad]]:
@@ -133,7 +133,7 @@ class _Inquiry:
     def __init__(self, situation: Situation, jobs: Sequence[Ad], are_new: bool = False) -> None:
         self._situation, self._jobs, self._status = situation, jobs, Status(situation)
         self._caution, self._timers = Caution(situation, are_new), TimerCauses(situation)
-        self._look_ahead = len({job.get("clusterid") for job in jobs}) <= _FEW
+        self._look_ahead = len({job.expr("clusterid") for job in jobs}) <= _FEW
         self._fates = fates_of(situation.cycle)
         self._lines = {
             key: Line(line, placed, situation.env) for key, line, placed in situation.cycle.lines()
@@ -187,7 +187,7 @@ class _Inquiry:
         """A job that no slot would take does not wait for the schedd's limit."""
         answer = kept_back(self._situation, fate.queued, fate.obstacle)
         is_limited = (
-            answer.verdict is Verdict.SCHEDD_LIMIT and fate.queued.get("jobuniverse") not in ON_NO_SLOT
+            answer.verdict is Verdict.SCHEDD_LIMIT and fate.queued.expr("jobuniverse") not in ON_NO_SLOT
         )
         if is_limited and matches_nothing(self._situation, fate.queued, fate.submitter):
             return self._mismatch(fate)
@@ -230,7 +230,7 @@ class _Inquiry:
             yield evolve(answer, jobs=alike).noting(outlook if matters else None)
 
     def _state(self, job: Ad) -> Hashable:
-        return self._status.signature(job), job.get("accountinggroup"), schedd_name(job)
+        return self._status.signature(job), job.expr("accountinggroup"), schedd_name(job)
 
     def _not_idle(self, jobs: list[Ad]) -> Answer:
         answer = evolve(self._status.answer(jobs[0]), jobs=jobs)
@@ -240,5 +240,5 @@ class _Inquiry:
             return answer
         answer = answer.noting(self._competition.over_quota(self._situation.cycle.submitter_of(jobs[0])))
         return evolve(
-            answer, slots=[as_str(job.get("remotehost")) for job in jobs] if "remotehost" in jobs[0] else ()
+            answer, slots=[as_str(job.expr("remotehost")) for job in jobs] if "remotehost" in jobs[0] else ()
         )

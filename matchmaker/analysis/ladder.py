@@ -34,7 +34,7 @@ def _ladder(situation: Situation, job: Ad, name: str, look_ahead: bool) -> WaitC
     read = reads_through([Reference(key)], job).my
     if read.isdisjoint(_COUNTERS | _MEASURED) and f"transformbody_{key}" not in job:
         return None
-    done = max([as_int(job.get(counter)) for counter in read & _COUNTERS], default=0)
+    done = max([as_int(job.expr(counter)) for counter in read & _COUNTERS], default=0)
     if done >= _MOST_TRIES:
         return None
     tries = [*(job.updated(dict.fromkeys(_COUNTERS, runs)) for runs in range(done)), job]
@@ -55,7 +55,7 @@ def _ladder(situation: Situation, job: Ad, name: str, look_ahead: bool) -> WaitC
 
 
 def _has_retry_rules(situation: Situation, job: Ad, key: str) -> bool:
-    own = (job.get("periodicrelease") or False) is not False or job.get("onexitremove") not in (None, True)
+    own = (job.expr("periodicrelease") or False) is not False or job.expr("onexitremove") not in (None, True)
     return (
         own
         or f"transformbody_{key}" in job

@@ -199,7 +199,7 @@ def _no_room(situation: Situation, job: Ad, fitting: Mask) -> Answer:
         text = f"is kept out by fragmentation: it fits {where} only if drained"
 
     def suggest() -> list[Suggestion]:
-        machine = as_str(situation.published[used[0]].get("machine"), used[0])
+        machine = as_str(situation.published[used[0]].expr("machine"), used[0])
         drain = Suggestion(f"condor_drain {machine}", "it matches once that is empty")
         return suggestions.to_fit_now(situation, job) + ([drain] if rivals else [])
 
@@ -219,7 +219,7 @@ def _shortage(slots: list[Ad], job: Ad, env: Env) -> str:
     for name in (*STANDARD, *custom_resources(slots[0])):
         key = fold(name)
         asked = as_float(attribute(job, f"request{key}", slots[0], env))
-        if asked > (most := max([as_float(slot.get(key)) for slot in slots])):
+        if asked > (most := max([as_float(slot.expr(key)) for slot in slots])):
             free = f"{number(most)} free" + (" at best" if len(slots) > 1 and most > 0 else "")
             return f", since it needs {number(asked)} {name} at once and finds {free}"
     return ""

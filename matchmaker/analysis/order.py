@@ -28,7 +28,7 @@ class Line:
 
     def _order(self, job: Ad) -> tuple[object, ...]:
         if job not in self._orders:
-            self._orders[job] = (*job_priority(job, self._env), job.get("clusterid"), job.get("procid"))
+            self._orders[job] = (*job_priority(job, self._env), job.expr("clusterid"), job.expr("procid"))
         return self._orders[job]
 
     def _begins(self, start: tuple[object, ...], job: Ad) -> bool:
@@ -59,8 +59,8 @@ class Line:
 
     def limited_ahead(self, job: Ad) -> int:
         """How many jobs with its concurrency limits are ahead of it, and stay idle."""
-        limits, ahead = job.get("concurrencylimits"), self.jobs[: self.places[job] - 1]
-        return sum(other.get("concurrencylimits") == limits and other not in self._placed for other in ahead)
+        limits, ahead = job.expr("concurrencylimits"), self.jobs[: self.places[job] - 1]
+        return sum(other.expr("concurrencylimits") == limits and other not in self._placed for other in ahead)
 
     def cause(self, job: Ad, submitter: str) -> WaitCause | None:
         """It is set beside the last job ahead that starts, or else beside the first of all."""

@@ -68,7 +68,7 @@ class JobEdit:
         return expr if self.clause is None else replaced(expr, self.clause, self.new)
 
     def applied(self, job: Ad) -> Ad:
-        old = job.get(fold(self.name))
+        old = job.expr(fold(self.name))
         return job.updated({self.name: self.new if self.clause is None else self.rewritten(old or False)})
 
     def __str__(self) -> str:
@@ -257,7 +257,7 @@ class _Search:
             if fact.party == "job" and fact.is_unquoted and fact.read.definition:
                 yield JobEdit(fact.name, brief(fact.read.definition.expr, None).replace(" ", ""))
             elif (close := evidence.near_miss(fact)) and self._condition.party == "slot":
-                if (expr := job.get(fold(close))) is not None:
+                if (expr := job.expr(fold(close))) is not None:
                     yield JobEdit(fact.name, expr, advice=f"rename {close} to {fact.name}")
             elif close:
                 for leaf in filter(self._is_editable, self._leaves):
@@ -284,7 +284,7 @@ class _Search:
         read = reads_through([self._condition.expr], self._job).my if is_jobs else ()
         keys = [fold(leaf.attribute), self._condition.key, *sorted(read)]
         holders = (
-            key for key in keys if any(part is leaf.expr for part in nodes.walk(self._job.get(key) or 0))
+            key for key in keys if any(part is leaf.expr for part in nodes.walk(self._job.expr(key) or 0))
         )
         return self._job.spelling(next(holders, ""))
 
@@ -313,7 +313,7 @@ class _Search:
         words, longer = [value for value in self._seen if type(value) is str and value], []
         if type(fact.value) is str and any("stringlist" in fold(leaf.text) for leaf in self._leaves):
             longer = [f"{fact.value},{word}" for word in words]
-        elif type(stored := self._job.get(fold(fact.name))) is nodes.List:
+        elif type(stored := self._job.expr(fold(fact.name))) is nodes.List:
             return _Dial(
                 fact.value,
                 lambda value: JobEdit(fact.name, value),

@@ -236,7 +236,7 @@ class Report:
 
 def _order(answer: Answer, index: int) -> tuple[int, int]:
     job = answer.jobs[index]
-    return as_int(job.get("clusterid")), as_int(job.get("procid"))
+    return as_int(job.expr("clusterid")), as_int(job.expr("procid"))
 
 
 def _tally(groups: Sequence[_Group], waiting: Sequence[_Group]) -> str:

@@ -41,7 +41,7 @@ def _is_past_default_limit(snapshot: Snapshot) -> bool:
     most = views[0].integer("MAX_JOBS_RUNNING")
     if len(snapshot.jobs) <= most or any(view.is_set("MAX_JOBS_RUNNING") for view in views):
         return False
-    running = Counter([schedd_name(job) for job in snapshot.jobs if job.get("jobstatus") in ON_A_SLOT])
+    running = Counter([schedd_name(job) for job in snapshot.jobs if job.expr("jobstatus") in ON_A_SLOT])
     return max(running.values(), default=0) > most
 
 

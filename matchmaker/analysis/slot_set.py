@@ -75,11 +75,11 @@ class SlotSet:
 
 
 def is_partitionable(slot: Ad) -> bool:
-    return slot.get("partitionableslot") is True
+    return slot.expr("partitionableslot") is True
 
 
 def as_negotiated(slot: Ad) -> Ad:
-    requirements = slot.get("negotiatorrequirements")
+    requirements = slot.expr("negotiatorrequirements")
     return (
         slot
         if requirements is None
@@ -92,5 +92,5 @@ def emptied(slots: Mapping[str, Ad]) -> dict[str, Ad]:
     return {
         name: whole_again(slot) if is_partitionable(slot) else slot
         for name, slot in slots.items()
-        if slot.get("dynamicslot") is not True or not (parent := parent_of(name)) or parent[0] not in slots
+        if slot.expr("dynamicslot") is not True or not (parent := parent_of(name)) or parent[0] not in slots
     }

@@ -55,7 +55,7 @@ class Origins:
     def _of_submit(self, job: Ad) -> list[Expr]:
         """It puts the user's own requirements first, if there are any, and else starts with the platform."""
         usual = (f'(TARGET.Arch == "{self._of_schedd(job).text("ARCH")}")', "TARGET.HasJava")
-        for chain in walk(job.get("requirements") or False):
+        for chain in walk(job.expr("requirements") or False):
             if type(chain) is Logical and chain.operator == "&&":
                 texts = [unparse_old(operand) for operand in chain.operands]
                 if any(re.fullmatch(_SIZE, text) for text in texts):
@@ -71,7 +71,7 @@ class Origins:
 
     def in_slot(self, slot: Ad, key: str, clause: Expr) -> Location | None:
         """Only if the configuration has that very clause: a dump may come from other machines."""
-        config = self.config.view("STARTD", host=split_name(as_str(slot.get("name")))[1])
+        config = self.config.view("STARTD", host=split_name(as_str(slot.expr("name")))[1])
         for knob in config.names():
             if re.fullmatch(rf"(slot(_type_)?\d+_)?{re.escape(key)}", fold(knob)):
                 try:

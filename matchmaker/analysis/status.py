@@ -57,11 +57,11 @@ class Status:
 
     @staticmethod
     def _signed(job: Ad, keys: tuple[str, ...]) -> Hashable:
-        return schedd_name(job), keys, identity(tuple(map(job.get, keys)))
+        return schedd_name(job), keys, identity(tuple(map(job.expr, keys)))
 
     def signature(self, job: Ad) -> Hashable:
         """Jobs with the same one have the same `answer`."""
-        own = tuple([identity(job.get(key)) for key in _OWN_KEYS])
+        own = tuple([identity(job.expr(key)) for key in _OWN_KEYS])
         return own, self._value(job, "jobstatus") == HELD and self.policy_signature(job), "remotehost" in job
 
     def answer(self, job: Ad) -> Answer:
@@ -71,7 +71,7 @@ class Status:
             return Answer(Verdict.RUNNING, text, topic=text)
         if status == HELD:
             reason, code = (
-                as_str(job.get("holdreason"), "no reason is given"),
+                as_str(job.expr("holdreason"), "no reason is given"),
                 self._value(job, "holdreasoncode"),
             )
             text = f"is held, so it is not matched: {reason[:300].rstrip('.')}"
@@ -105,7 +105,7 @@ class Status:
         )
 
     def _firing(self, rule: PolicyRule, job: Ad, delay: int) -> WaitCause:
-        own = job.get(fold(rule.name))
+        own = job.expr(fold(rule.name))
         when = from_now(delay) if delay else "at the schedd's next check"
         text = f"{rule.name} will {rule.action} it {when}: {brief(rule.test if own is None else own)}"
         sources, config = self._situation.sources, self._situation.schedd_config(job)

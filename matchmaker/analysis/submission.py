@@ -31,14 +31,14 @@ class TrialSubmission:
     """With no `schedd`, it goes to the one that has jobs of this owner, or else to that of the first job."""
 
     def __init__(self, snapshot: Snapshot, file: Submittable, owner: str, schedd: str, seed: int) -> None:
-        model = next((job for job in snapshot.jobs if job.get("owner") == owner), None)
+        model = next((job for job in snapshot.jobs if job.expr("owner") == owner), None)
         model = model or next(iter(snapshot.jobs), EMPTY)
         self._schedd = Schedd(schedd or schedd_name(model), snapshot.config, snapshot.now, seed=seed)
         self.schedd, self._now, self._owner = self._schedd.name, snapshot.now, owner
-        if "@" in (user := as_str(model.get("user"))):  # so that they join their owner's queue
+        if "@" in (user := as_str(model.expr("user"))):  # so that they join their owner's queue
             self._schedd.assume_domain(user.rpartition("@")[2])
         self._queued = [job for job in snapshot.jobs if schedd_name(job) == self._schedd.name]
-        first = 1 + max([as_int(job.get("clusterid")) for job in self._queued], default=0)
+        first = 1 + max([as_int(job.expr("clusterid")) for job in self._queued], default=0)
         self._clusters = {
             each.id: each for each in file.clusters(first, owner, self._schedd.config, self._now)
         }
@@ -57,7 +57,7 @@ class TrialSubmission:
         finally:
             self.warnings += [each for each in schedd.take_warnings() if "modelled" not in each.code]
         new = sum([len(cluster.jobs) for cluster in self._clusters.values() if not cluster.late])
-        owned = sum([job.get("owner") == self._owner for job in self._queued])
+        owned = sum([job.expr("owner") == self._owner for job in self._queued])
         QueueLimits(schedd.config).check(new, owned, len(self._queued))
         return schedd.ads(self._now)
 
@@ -78,7 +78,7 @@ class TrialSubmission:
     def unmade(self, queued: list[Ad]) -> list[Answer]:
         """For the jobs of a late cluster that the schedd does not make at once."""
         text = "is not in the queue yet: by max_materialize or max_idle, it is made as others start or leave"
-        answers, counts = [], Counter([job.get("clusterid") for job in queued])
+        answers, counts = [], Counter([job.expr("clusterid") for job in queued])
         for number, cluster in self._clusters.items():
             made = counts[number] if cluster.late else len(cluster.jobs)
             if jobs := [cluster.jobs[proc] for proc in range(made, len(cluster.jobs))]:
@@ -98,7 +98,7 @@ class TrialSubmission:
         return self._clusters[cluster].origins(proc) if cluster in self._clusters else {}
 
     def _command(self, job: Ad, key: str) -> Text | None:
-        return self._commands(as_int(job.get("clusterid")), as_int(job.get("procid"))).get(key)
+        return self._commands(as_int(job.expr("clusterid")), as_int(job.expr("procid"))).get(key)
 
     def _readmitted(self, job: Ad) -> Ad | None:
         try:

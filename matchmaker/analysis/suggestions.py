@@ -52,7 +52,7 @@ def _checked(situation: Situation, job: Ad, found: Sequence[Repair], slots: Slot
             count, free = int(now.sum()), int((now & situation.unclaimed).sum())
             state = f"{free:,} free now" if free else "none free now" if count else "once there is room"
             outcome = f"matches {many(count or len(rows), 'slot')}, {state}"
-            changes = {change.name: brief(edited.get(fold(change.name)) or False, None) for change in repair}
+            changes = {change.name: brief(edited.expr(fold(change.name)) or False, None) for change in repair}
             changes |= {change.name: brief(change.new, None) for change in repair if change.clause is None}
             yield Suggestion(" and ".join(map(str, repair)), outcome, changes, slots=count or len(rows))
 

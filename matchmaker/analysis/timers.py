@@ -48,8 +48,8 @@ class TimerCauses:
 
     @cached_property
     def _submitter_ads(self) -> dict[tuple[str, str], Ad]:
-        ads = [ad for ad in self._situation.snapshot.daemons if ad.get("mytype") == "Submitter"]
-        return {(as_str(ad.get("scheddname")), fold(as_str(ad.get("name")))): ad for ad in ads}
+        ads = [ad for ad in self._situation.snapshot.daemons if ad.expr("mytype") == "Submitter"]
+        return {(as_str(ad.expr("scheddname")), fold(as_str(ad.expr("name")))): ad for ad in ads}
 
     def _unadvertised(self, answer: Answer, fate: Fate) -> Answer:
         """The negotiator skips a submitter whose last ad showed no idle job, and an eviction sends none."""
@@ -58,13 +58,13 @@ class TimerCauses:
             self._submitter_ads.get((fate.schedd, fold(fate.submitter))),
         )
         if ad is not None:
-            if as_int(ad.get("idlejobs"), 1):
+            if as_int(ad.expr("idlejobs"), 1):
                 return answer
             text = (
                 "It waits only for its schedd's next ad, since the last showed no idle job of its submitter"
             )
         else:
-            evicted = [as_int(job.get("lastvacatetime")) for job in (fate.jobs[0], fate.jobs[-1])]
+            evicted = [as_int(job.expr("lastvacatetime")) for job in (fate.jobs[0], fate.jobs[-1])]
             if self._now - min(evicted) >= config.integer("SCHEDD_INTERVAL"):
                 return answer
             text = (
@@ -103,7 +103,7 @@ class TimerCauses:
         if not len(fresh) or not (rows := fresh.table.matches(job)).any():
             return None
         name = fresh.name(int(rows.argmax()))
-        age = span(self._now - as_int(self._situation.published[name].get("mycurrenttime")))
+        age = span(self._now - as_int(self._situation.published[name].expr("mycurrenttime")))
         config = self._situation.config.view("STARTD", host=split_name(name)[1])
         answer = Answer(
             Verdict.TIMER, f"waits only for a new ad of {name}, which matches it by now", topic="old ad"

@@ -42,9 +42,9 @@ def kinds_of_machine(slots: Iterable[Ad]) -> list[list[str]]:
     traits: dict[str, set[Hashable]] = defaultdict(set)
     asleep = set()
     for slot in slots:
-        if slot.get("dynamicslot") is not True and (startd := split_name(as_str(slot.get("name")))[1]):
+        if slot.expr("dynamicslot") is not True and (startd := split_name(as_str(slot.expr("name")))[1]):
             traits[startd].add(tuple(_traits(slot)))
-            if slot.get("offline") is True or slot.get("absent") is True:
+            if slot.expr("offline") is True or slot.expr("absent") is True:
                 asleep.add(startd)
     kinds = defaultdict(list)
     for startd in sorted(traits, key=lambda name: (name in asleep, name)):
@@ -53,14 +53,14 @@ def kinds_of_machine(slots: Iterable[Ad]) -> list[list[str]]:
 
 
 def _traits(slot: Ad) -> Iterator[Hashable]:
-    yield from map(slot.get, (*_BUILD, *_OF_A_SLOT))
-    yield round(2 * math.log2(min(max(1, as_float(slot.get("totalmemory"), 1)), 2**60)))
-    host = as_str(slot.get("machine")).partition(".")[0]
-    for expr in map(slot.get, _POLICY):
+    yield from map(slot.expr, (*_BUILD, *_OF_A_SLOT))
+    yield round(2 * math.log2(min(max(1, as_float(slot.expr("totalmemory"), 1)), 2**60)))
+    host = as_str(slot.expr("machine")).partition(".")[0]
+    for expr in map(slot.expr, _POLICY):
         if not isinstance(expr, Node):
             yield expr
             continue
         yield _text(expr).replace(host, "") if host else expr  # as written with $(HOSTNAME)
         # A switch such as NODE_IS_HEALTHY is often set in the host's own file.
-        switches = [(key, slot.get(key)) for key in reads(expr).bare | reads(expr).my]
+        switches = [(key, slot.expr(key)) for key in reads(expr).bare | reads(expr).my]
         yield frozenset(switch for switch in switches if type(switch[1]) is bool)

@@ -49,7 +49,7 @@ class Pseudonyms:
 
     def note_ad(self, ad: Ad) -> None:
         def texts(keys: Iterable[str]) -> Iterable[str]:
-            return filter(None, [as_str(ad.get(key)) for key in keys])
+            return filter(None, [as_str(ad.expr(key)) for key in keys])
 
         for name in texts((*_USERS, *_SUBMITTERS)):
             self.note_user(name)
@@ -60,9 +60,9 @@ class Pseudonyms:
         for name in texts(_DOMAINS):
             self.note_domain(name)
         for name in texts([key for key in ad.flat() if re.fullmatch(r"name\d*", key)]):
-            if ad.get("mytype") in ("Machine", "Slot"):
+            if ad.expr("mytype") in ("Machine", "Slot"):
                 self.note_host(name.partition("@")[2] or name)
-            elif ad.get("mytype") in ("Scheduler", "Negotiator", "Defrag"):
+            elif ad.expr("mytype") in ("Scheduler", "Negotiator", "Defrag"):
                 self.note_host(name)
             elif "@" in name:
                 self.note_user(name)

@@ -82,18 +82,18 @@ class _Sharer:
     def __init__(self, source: CaptureFolder) -> None:
         self.dumps = {dump: source.ads(dump) for dump in DUMPS if source.file(dump)}
         if "daemons" in self.dumps:
-            self.dumps["daemons"] = [ad for ad in self.dumps["daemons"] if ad.get("mytype") != "Collector"]
+            self.dumps["daemons"] = [ad for ad in self.dumps["daemons"] if ad.expr("mytype") != "Collector"]
         whole = source.config(load_config())
         self.configs = {
             saved: whole.view(SUBSYSTEMS[saved.role], host=saved.name) for saved in source.index.configs
         }
         every = [ad for ads in self.dumps.values() for ad in ads]
-        groups = [as_str(ad.get("acctgroup")) for ad in every]
+        groups = [as_str(ad.expr("acctgroup")) for ad in every]
         self.names = Pseudonyms([*groups, *whole.view("NEGOTIATOR").list("GROUP_NAMES")])
         self._secrets = Secrets()  # it knows what the pool's expressions read
         self._secrets.note_ads(every)
         self._secrets.note_config(whole)
-        self._resources = {word for ad in every for word in fold(as_str(ad.get("machineresources"))).split()}
+        self._resources = {word for ad in every for word in fold(as_str(ad.expr("machineresources"))).split()}
         for ad in every:
             self.names.note_ad(ad)
         hosts = [host for saved in source.index.configs for host in (saved.name, *saved.hosts)]

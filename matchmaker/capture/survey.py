@@ -124,13 +124,13 @@ class _Surveyor:
         ads = parse_ads(text, about.what, "old")
         if about.part == "users":
             return [ad.updated({"ScheddName": about.name}) for ad in ads]
-        self.found.daemons = [ad for ad in ads if ad.get("mytype") in _DAEMONS]
+        self.found.daemons = [ad for ad in ads if ad.expr("mytype") in _DAEMONS]
         if not self.found.daemons:
             raise QueryFailed("the collector knows of no daemons")
         return self.found.daemons
 
     def _daemons(self, kind: str) -> list[Ad]:
-        return [ad for ad in self.found.daemons if ad.get("mytype") == kind]
+        return [ad for ad in self.found.daemons if ad.expr("mytype") == kind]
 
     def of_the_pool(self) -> Iterator[_Query]:
         if "slots" in self.parts:
@@ -151,13 +151,13 @@ class _Surveyor:
 
     def _schedds(self) -> list[str]:
         """The first is the default: the one that was named first, this host's, or else the busiest."""
-        ads = {as_str(ad.get("name")): ad for ad in self._daemons("Scheduler")}
+        ads = {as_str(ad.expr("name")): ad for ad in self._daemons("Scheduler")}
         if self.named:
             return list(dict.fromkeys([whole_name(name, ads) for name in self.named]))
         here = _short(self.tools.ssh or platform.node())
         names = ads or dict.fromkeys(self.found.schedds_with_jobs(), EMPTY)
         order = sorted(
-            (_short(name) != here, -as_int(ad.get("totaljobads")), name) for name, ad in names.items()
+            (_short(name) != here, -as_int(ad.expr("totaljobads")), name) for name, ad in names.items()
         )
         return [name for *_, name in order if name]
 
@@ -174,7 +174,7 @@ class _Surveyor:
             if "config" in self.parts:
                 yield self._config(about("config", hosts=[name]), "-schedd")
         for ad in self._daemons("Scheduler"):
-            if (name := as_str(ad.get("name"))) not in names and ad.get("totalidlejobs") != 0:
+            if (name := as_str(ad.expr("name"))) not in names and ad.expr("totalidlejobs") != 0:
                 self.found.missing.append(
                     Missing("jobs", "schedd", name, (), "-name left it out", failed=False)
                 )
@@ -182,7 +182,7 @@ class _Surveyor:
     def of_the_others(self) -> Iterator[_Query]:
         if "config" not in self.parts:
             return
-        negotiators = sorted(as_str(ad.get("name")) for ad in self._daemons("Negotiator"))
+        negotiators = sorted(as_str(ad.expr("name")) for ad in self._daemons("Negotiator"))
         name = (
             negotiators[0] if negotiators and (self.tools.pool or negotiators[1:]) else ""
         )  # the tool insists
@@ -192,8 +192,8 @@ class _Surveyor:
                 Missing("config", "negotiator", name, (), "only one is modelled", False)
             )
         for ad in self._daemons("Defrag")[:1]:
-            ask = partial(self._ask_at, as_str(ad.get("myaddress")))
-            yield _Query(Missing("config", "defrag", as_str(ad.get("machine"))), ask, self._take_config)
+            ask = partial(self._ask_at, as_str(ad.expr("myaddress")))
+            yield _Query(Missing("config", "defrag", as_str(ad.expr("machine"))), ask, self._take_config)
         kinds = kinds_of_machine(self.found.dumps["slots"].ads(TRAITS)) if "slots" in self.found.dumps else []
         for hosts in kinds[:MOST_KINDS]:
             yield self._config(Missing("config", "startd", hosts[0], hosts), "-startd")

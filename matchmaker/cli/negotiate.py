@@ -116,7 +116,9 @@ def _why(waiting: Waiting, plan: Plan) -> str:
     match waiting.reason:
         case Reason.NO_MATCH:
             hidden = f", NEGOTIATOR_SLOT_CONSTRAINT hides {slots.hidden:,}" if slots.hidden else ""
-            rejections = f"the job rejects {slots.rejected_by_job:,}, {slots.rejecting_job:,} more reject it"
+            rejections = (
+                f"the job rejects {slots.rejected_by_job:,}, and {slots.rejecting_job:,} reject the job"
+            )
             return f"no slot matches: {rejections}{hidden}"
         case Reason.SHARE:
             return f"fair share used up: holds {held} with a share of {share.share:.1%}{too_heavy}"

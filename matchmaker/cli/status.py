@@ -135,7 +135,7 @@ def _submitters(queue: ListingSource) -> ListingSource:
 def _daemons(source: ListingSource, mode: str) -> ListingSource:
     kind = "Negotiator" if mode == "negotiator" else "Scheduler"
     return ListingSource.of(
-        [ad for ad in source.read(None) if ad.get("mytype") == kind], source.name, source.now
+        [ad for ad in source.read(None) if ad.expr("mytype") == kind], source.name, source.now
     )
 
 

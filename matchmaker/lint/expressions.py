@@ -75,7 +75,7 @@ def sample(expr: Expr) -> Value | None:
     """A string or a number, if the expression gives that type whenever it is defined."""
     expr = unwrap(expr)
     if name := name_of(expr):
-        expr = standard("slot").get(name.key) or standard("job").get(name.key) or UNDEFINED
+        expr = standard("slot").expr(name.key) or standard("job").expr(name.key) or UNDEFINED
     if outcomes := _outcomes(expr):
         first, second = map(sample, outcomes)
         if first is None or second is None or (type(first) is str) != (type(second) is str):

@@ -53,7 +53,7 @@ def _knob(group: Group) -> str:
 
 def _pool_weight(site: Site) -> float:
     return sum(
-        as_float(attribute(slot, "slotweight", None, Env()), as_int(slot.get("cpus"), 1))
+        as_float(attribute(slot, "slotweight", None, Env()), as_int(slot.expr("cpus"), 1))
         for slot in site.slots
     )
 
@@ -86,7 +86,7 @@ def _has_leftovers(machine: AssumedMachine) -> bool:
         return False
     if site.slots:
         return any(
-            is_true(slot.get("partitionableslot")) and "consumptioncpus" not in slot for slot in site.slots
+            is_true(slot.expr("partitionableslot")) and "consumptioncpus" not in slot for slot in site.slots
         )
     settings = machine.settings
     slots = zip(settings.layout.slots, settings.slot_configs, strict=True) if settings else ()

@@ -111,7 +111,7 @@ class Retries:
 
     def _may_hold(self, hold: PolicyRule, job: Ad) -> bool:
         """False only if a clause that counts tries rules it out."""
-        test = self.job.get(fold(hold.name)) if type(hold.test) is Reference and not hold.text else hold.test
+        test = self.job.expr(fold(hold.name)) if type(hold.test) is Reference and not hold.text else hold.test
         for clause in clauses(False if test is None else test):
             found = reads_through([clause], job)
             if (

@@ -47,7 +47,7 @@ class AssumedMachine:
         self.site = site
         self.fault: Diagnostic | None = None
         totals = {
-            key: max((as_int(slot.get(f"total{key}")) for slot in site.slots), default=0) for key in _KNOBS
+            key: max((as_int(slot.expr(f"total{key}")) for slot in site.slots), default=0) for key in _KNOBS
         }
         self.given = site.machine or {key: total for key, total in totals.items() if total}
         self.is_shaped = any(key.rpartition(".")[2].startswith(_SHAPING) for key in site.macros)
@@ -74,7 +74,7 @@ class AssumedMachine:
         """The most that one job can get, where that is known."""
         if self.site.slots and not self.site.machine:
             keys = (f"totalslot{resource}", resource)
-            return max(as_int(slot.get(key)) for slot in self.site.slots for key in keys)
+            return max(as_int(slot.expr(key)) for slot in self.site.slots for key in keys)
         if not self.knows(resource) or self.settings is None:
             return None
         return max(

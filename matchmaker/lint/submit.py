@@ -195,7 +195,7 @@ def _read_by_policy(site: Site, system: Sequence[Written]) -> dict[str, str]:
     """The site's own attributes that its settings or its slots look for in a job."""
     words = Vocabulary(site, site.known | {"job": standard("job").names}, frozenset(), {}, site.speller)
     names = spellings(*(name.spelt for _, _, name in read_by_policy(system, words)))
-    for expr in {slot.get(key) for slot in site.slots for key in ("start", "requirements", "rank")}:
+    for expr in {slot.expr(key) for slot in site.slots for key in ("start", "requirements", "rank")}:
         found = (name_of(part) for part in walk(expr)) if isinstance(expr, Node) else ()
         names |= {name.key: name.spelt for name in found if name and words.is_foreign(name)}
     return names
@@ -288,12 +288,13 @@ def _expressions(
     files = {definition.location.file for definition in definitions}
     for key, text in origins.items():
         role = next((role for pattern, role in _ROLES.items() if re.fullmatch(pattern, key)), None)
-        is_expression = role or key in custom or isinstance(job.get(key), Node)
+        is_expression = role or key in custom or isinstance(job.expr(key), Node)
         if is_expression and text.text.strip() and text.location.file in files and size(text.text, 1) is None:
             role = role or Role("job", "slot")
             written = values.written(job.spelling(key), text.strip(), role._replace(attribute=key), site)
             if isinstance(written, Written) and (
-                key in ("requirements", "onexitremove", "requiregpus", "rank") or written.expr == job.get(key)
+                key in ("requirements", "onexitremove", "requiregpus", "rank")
+                or written.expr == job.expr(key)
             ):
                 yield written
 
@@ -341,4 +342,4 @@ def _job(
 
 
 def _needs_a_slot(job: Ad) -> bool:
-    return job.get("jobuniverse") not in ON_NO_SLOT
+    return job.expr("jobuniverse") not in ON_NO_SLOT

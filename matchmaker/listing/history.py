@@ -91,7 +91,7 @@ def _scanned(table: AdTable, scan: Scan) -> AdTable:
 
 def newest_first(ads: Sequence[Ad]) -> Sequence[Ad]:
     """For ads whose order nothing else tells: `-long` output is either way round, and a pipe has no end."""
-    ends = [as_int(ad.get("enteredcurrentstatus")) for ad in (*ads[:1], *ads[-1:])]
+    ends = [as_int(ad.expr("enteredcurrentstatus")) for ad in (*ads[:1], *ads[-1:])]
     return ads[::-1] if ends and ends[0] < ends[1] else ads
 
 

@@ -58,7 +58,7 @@ def _encoded(expr: Expr) -> Any:
 
 
 def _sent(ad: Ad, keys: Sequence[str] = ()) -> dict[str, Any]:
-    members = ((key, ad.get(key)) for key in keys) if keys else ad.flat().items()
+    members = ((key, ad.expr(key)) for key in keys) if keys else ad.flat().items()
     return {
         "ad": {
             ad.spelling(key): expr if type(expr) in PLAIN else _encoded(expr)
@@ -172,7 +172,7 @@ class Calls:
             return [*live.daemons, *live.slots, *self._source("Submitter")]
         if source not in _DAEMONS:
             raise InputError(f"ads of the type {source} are not available under `matchmaker run`")
-        return [ad for ad in live.daemons if ad.get("mytype") == _DAEMONS[source]]
+        return [ad for ad in live.daemons if ad.expr("mytype") == _DAEMONS[source]]
 
     def do_ads(self, source: str, constraint: str, names: list[str], limit: int, since: str) -> list[Any]:
         ads, now = self._source(source), self._live.now

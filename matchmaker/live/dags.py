@@ -36,7 +36,7 @@ class RealDags:
         self._router, self._host, self._submit, self._at_once = DagRouter(pool), host, submit, at_once
 
     def player(self, job: Ad) -> DagmanJob:
-        return DagmanJob(self._router, self, FIRST_SCHEDD, job, [as_str(job.get("iwd"))])
+        return DagmanJob(self._router, self, FIRST_SCHEDD, job, [as_str(job.expr("iwd"))])
 
     def files(self) -> Files:
         return Files()
@@ -108,5 +108,5 @@ class RealDags:
 
     def log(self, manager: DagmanJob, text: str) -> None:
         if name := self.environ(manager.job).get("_CONDOR_DAGMAN_LOG"):
-            path = os.path.join(as_str(manager.job.get("iwd")), name)
+            path = os.path.join(as_str(manager.job.expr("iwd")), name)
             append_to(path, f"{time.strftime('%m/%d/%y %H:%M:%S')} {text}\n", self._host.warn)

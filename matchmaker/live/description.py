@@ -29,12 +29,12 @@ def described(
 def check_files(cluster: Cluster, allows_crlf: bool = False) -> None:
     """What condor_submit looks at. It leaves the input and output files to the job's start."""
     jobs = cluster.jobs[:1] if cluster.late else cluster.jobs
-    for folder in dict.fromkeys(as_str(job.get("iwd")) for job in jobs):
+    for folder in dict.fromkeys(as_str(job.expr("iwd")) for job in jobs):
         if "$$" not in folder and not os.path.isdir(folder):
             raise InputError(f"No such directory: {folder}")
     for job in jobs[:1]:
-        program = as_str(job.get("cmd"))
-        if job.get("transferexecutable") is not False and "$$" not in program and not url_scheme(program):
+        program = as_str(job.expr("cmd"))
+        if job.expr("transferexecutable") is not False and "$$" not in program and not url_scheme(program):
             _check_program(program, allows_crlf)
 
 
@@ -58,5 +58,5 @@ def warnings_of(cluster: Cluster, of_unused: bool) -> Iterator[str]:
         line = f"{each.name} = {each.written.text}"
         yield f"WARNING: the line '{line}' was unused by condor_submit. Is it a typo?"
     yield from (f"WARNING: {each.message}" for each in cluster.warnings if each.code != "unused-command")
-    if cluster.jobs[0].get("userlogusexml"):
+    if cluster.jobs[0].expr("userlogusexml"):
         yield "WARNING: log_xml is not available under `matchmaker run`, so the log is plain text"

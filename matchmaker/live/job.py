@@ -99,7 +99,7 @@ class RealProcess:
     def _moves_files(self) -> bool:
         should = fold(self._job.text("shouldtransferfiles"))
         is_shared = fold(self._job.text("filesystemdomain")) == fold(
-            as_str(self._slot.get("filesystemdomain"))
+            as_str(self._slot.expr("filesystemdomain"))
         )
         return bool(self._attempt.slot) and (should == "yes" or (should == "if_needed" and not is_shared))
 
@@ -205,7 +205,7 @@ class RealProcess:
             }
         if attempt.slot:
             defaults |= dict.fromkeys(_THREADS.split(), str(attempt.cpus))
-        if gpus := as_str(self._slot.get("assignedgpus")):
+        if gpus := as_str(self._slot.expr("assignedgpus")):
             given["_CONDOR_AssignedGPUs"] = gpus
         return defaults | own | given | self._host.folder.variables(own)
 

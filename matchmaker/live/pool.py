@@ -125,9 +125,9 @@ class LivePool:
         for notice in records.notices:
             self.host.warn(notice.diagnostic)
         for job in records.finished:
-            if str(job.get("globaljobid")).startswith(f"{FIRST_SCHEDD}#"):
+            if str(job.expr("globaljobid")).startswith(f"{FIRST_SCHEDD}#"):
                 self.history.appendleft(job)
-                self._forget(as_int(job.get("clusterid")), as_int(job.get("procid")))
+                self._forget(as_int(job.expr("clusterid")), as_int(job.expr("procid")))
 
     def _forget(self, number: int, proc: int) -> None:
         if (job := self._real.pop((number, proc), None)) is None:
@@ -191,7 +191,7 @@ class LivePool:
         return self._dags.player(job) if is_dagman(job) else None
 
     def _adopt(self, own: OwnPlayer, submitted: float, job: Ad) -> Player:
-        number, proc = as_int(job.get("clusterid")), as_int(job.get("procid"))
+        number, proc = as_int(job.expr("clusterid")), as_int(job.expr("procid"))
         self._real[number, proc], cluster = job, self._clusters[number]
         self._queued[number] += 1
         cluster.first, cluster.made = cluster.first if proc else job, proc + 1
@@ -221,7 +221,7 @@ class LivePool:
         """A late cluster makes no more jobs if its own ad meets the constraints of a removal."""
         firsts = [each.first for each in self._clusters.values() if each.is_late and each.first is not None]
         for cluster in matching([Ad(job.base) for job in firsts], constraints, self.now):
-            self.schedd.stop_materialising(as_int(cluster.get("clusterid")))
+            self.schedd.stop_materialising(as_int(cluster.expr("clusterid")))
 
     def edit(self, jobs: Iterable[str], attributes: Mapping[str, Expr]) -> None:
         with self._changing() as schedd:

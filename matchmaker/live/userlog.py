@@ -28,7 +28,9 @@ def job_entry(event: JobEvent, job: Ad) -> str:
     number, text_of = EVENTS[event.event]
     body = text_of(event)
     if event.event == "submit":
-        body += "".join(f"    {note}\n" for key in _NOTES if (note := " ".join(as_str(job.get(key)).split())))
+        body += "".join(
+            f"    {note}\n" for key in _NOTES if (note := " ".join(as_str(job.expr(key)).split()))
+        )
     return _entry(number, event.cluster, event.proc, event.time, body)
 
 
@@ -48,8 +50,8 @@ def write_entries(entries: Iterable[tuple[Ad, str]], warn: Callable[[Diagnostic]
     """One write for each file, so that a reader never sees half of an entry."""
     texts = defaultdict(list)
     for job, entry in entries:
-        for name in {as_str(job.get(key)) for key in _LOGS} - {""}:
-            texts[os.path.join(as_str(job.get("iwd")), name)].append(entry)
+        for name in {as_str(job.expr(key)) for key in _LOGS} - {""}:
+            texts[os.path.join(as_str(job.expr("iwd")), name)].append(entry)
     for path, own in texts.items():
         append_to(path, "".join(own), warn)
 

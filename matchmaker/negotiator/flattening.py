@@ -51,14 +51,14 @@ def is_affected(node: Node) -> bool:
 def flattened(ad: Ad, env: Env) -> Ad:
     """The ad with the Requirements that the negotiator uses."""
     keys = reads_through([Reference("Requirements")], ad).my
-    if not any(isinstance(expr := ad.get(key), Node) and is_affected(expr) for key in keys):
+    if not any(isinstance(expr := ad.expr(key), Node) and is_affected(expr) for key in keys):
         return ad
     done: dict[str, Expr | None] = {}
 
     def definition(key: str) -> Expr | None:
         """The attribute's expression, if it has changed."""
         if key not in done:
-            done[key], written = None, ad.get(key)  # a cycle of references ends here
+            done[key], written = None, ad.expr(key)  # a cycle of references ends here
             if isinstance(written, Node) and (new := rewritten(written)) is not written:
                 done[key] = new
         return done[key]
@@ -69,7 +69,7 @@ def flattened(ad: Ad, env: Env) -> Ad:
         if type(expr) is Call and _is_affected_call(expr):
             if len(expr.arguments) == 1:
                 return expr if isinstance(value := flatten(expr, ad, env), Node) else as_expr(value)
-            listed = ad.get(_own_key(expr.arguments[1]) or "")
+            listed = ad.expr(_own_key(expr.arguments[1]) or "")
             return Call(expr.name, (expr.arguments[0], listed)) if type(listed) is nodes.List else expr
         return expr if type(expr) in (nodes.List, nodes.Record) else nodes.map_children(expr, rewritten)
 

@@ -86,7 +86,7 @@ class Negotiator:
         if self.is_constrained or settings.discount_suspended or settings.force_slot_weight:
             return True
         by_priority = unwrap(settings.preemption_requirements) is not False
-        return settings.preemption and (by_priority or isinstance(unwrap(slot.get("rank") or 0), Node))
+        return settings.preemption and (by_priority or isinstance(unwrap(slot.expr("rank") or 0), Node))
 
     @property
     def reads_clock(self) -> bool:

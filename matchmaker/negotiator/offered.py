@@ -118,7 +118,7 @@ class Describer:
             ad, weighed = (_with(each, {"slotweight": settings.slot_weight}) for each in (ad, weighed))
             weight = attribute(weighed, "slotweight", None, env)
         weight = self.weight(weight)
-        if (requirements := ad.get("negotiatorrequirements")) is not None:
+        if (requirements := ad.expr("negotiatorrequirements")) is not None:
             ad = _with(ad, {"requirements": requirements})
         if self.flattens:
             ad = flattened(ad, env)
@@ -191,4 +191,4 @@ def _with(ad: Ad, attrs: Attributes) -> Ad:
 
 def _fetched(ad: Ad) -> Ad:
     keys = reads_through(map(Reference, _FETCHED_IF_CLAIMED), ad).my
-    return Ad({key: expr for key in keys if (expr := ad.get(key)) is not None})
+    return Ad({key: expr for key in keys if (expr := ad.expr(key)) is not None})

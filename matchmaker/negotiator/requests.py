@@ -41,7 +41,7 @@ class RequestAds:
     def is_flattened(self, family: AutoclusterFamily) -> bool:
         """If so, its members' Requirements may differ, from each other and from cycle to cycle."""
         if (known := self._flattened.get(family)) is None:
-            exprs = map(family.ad.get, family.keys)
+            exprs = map(family.ad.expr, family.keys)
             known = self._flattened[family] = any(
                 is_affected(each) for each in exprs if isinstance(each, Node)
             )
@@ -61,7 +61,7 @@ class RequestAds:
         if (sizes := self._sizes.get(autocluster)) is None:
             sizes = self._sizes[autocluster] = {}
             for key in SIZE_KEYS:
-                if isinstance(expr := job.get(key), Node) and _follows_from(expr, self.plain(autocluster)):
+                if isinstance(expr := job.expr(key), Node) and _follows_from(expr, self.plain(autocluster)):
                     value = attribute(job, key, None, self._slots.env)
                     if type(value) is int or type(value) is float:
                         sizes[key] = value

@@ -31,7 +31,7 @@ _CHILDREN: Final = Select(Reference("MY"), "NumDynamicSlots")
 
 
 def _listed(slot: Ad, key: str) -> Sequence[Any]:
-    members = slot.get(f"child{key}")
+    members = slot.expr(f"child{key}")
     return members.items if type(members) is nodes.List else ()
 
 
@@ -44,7 +44,7 @@ def lowest_rank(slot: Ad) -> float:
     """No child of the slot ranks lower. One that is not listed counts as 0."""
     ranks = _listed(slot, "currentrank")
     lowest = min(map(as_float, set(ranks)), default=0.0)
-    return lowest if slot.get("numdynamicslots") == len(ranks) else min(lowest, 0.0)
+    return lowest if slot.expr("numdynamicslots") == len(ranks) else min(lowest, 0.0)
 
 
 class Takeovers:

@@ -95,7 +95,7 @@ class Turn:
 
     def _is_at_limit(self, autocluster: Autocluster) -> bool:
         """Whether a concurrency limit refuses its whole family for the rest of the cycle."""
-        limits = autocluster.ad.get("concurrencylimits")
+        limits = autocluster.ad.expr("concurrencylimits")
         return type(limits) is str and self.candidates.slots.limits.reached(limits) is not None
 
     def _stop(

@@ -62,7 +62,7 @@ class Draws:
         value: Any = evaluate(expr, job, None, self._env)
         if type(value) in NUMBER_TYPES and 0 <= value < 2**53:
             return math.ceil(value)  # type: ignore[no-any-return]
-        what = f"{DrawnBehaviour._fields[index]} of job {job.get('clusterid')}.{job.get('procid')}"
+        what = f"{DrawnBehaviour._fields[index]} of job {job.expr('clusterid')}.{job.expr('procid')}"
         raise InputError(f"the {what} must be a number that is not negative, but it is {unparse(value)[:80]}")
 
 

@@ -130,7 +130,7 @@ class Collector:
     def lose(self, startd: Startd, now: int) -> None:
         """No more is heard from it. Its ads are kept whole, since later jobs may read any of them."""
         self.update(now)
-        self.silent[startd.name] = ads = {str(ad.get("name")): ad for ad in startd.sent_ads(now)}
+        self.silent[startd.name] = ads = {str(ad.expr("name")): ad for ad in startd.sent_ads(now)}
         for ad in ads.values():
             self._negotiator.update(ad)
 

@@ -192,7 +192,7 @@ class Cycles:
     def _client(self, match: MatchRecord) -> Client:
         job, queue = match.job, match.queue
         assert job
-        key = (queue, job.facts.owner, match.limits, match.is_leftover, job.ad.get("projectname"))
+        key = (queue, job.facts.owner, match.limits, match.is_leftover, job.ad.expr("projectname"))
         if key not in self._clients:
             user = f"{job.facts.owner}@{self.wiring.schedds[queue.schedd].daemon.domain}"
             group = self.accountant.groups.of(queue.name)

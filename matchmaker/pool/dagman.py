@@ -129,8 +129,8 @@ class DagmanJob:
     ) -> None:
         self._router, self._pool, self._loop, self._world = router, router.pool, router.pool.loop, world
         self.schedd, self.job, self.folders, self.parent = schedd, job, folders, parent
-        self.cluster, self.submitted = as_int(job.get("clusterid")), self._loop.now
-        self.owner = as_str(job.get("owner"))
+        self.cluster, self.submitted = as_int(job.expr("clusterid")), self._loop.now
+        self.owner = as_str(job.expr("owner"))
         self.depth: int = parent.manager.depth + 1 if parent else 0
         self.below: dict[str, list[DagmanJob]] = {}  # by node
         self.dagman: Dagman | None = None  # from its start until it exits
@@ -218,7 +218,7 @@ class DagmanJob:
         for warning in dag.warnings:
             self._pool.wiring.warn(warning)
         self._show(batch_of(self.job, arguments.dag))
-        iwd = as_str(self.job.get("iwd"))
+        iwd = as_str(self.job.expr("iwd"))
         if "UseDagDir" in arguments:
             iwd = posixpath.join(iwd, posixpath.dirname(arguments.dag))
         shortcuts = self._pool.shortcuts and not world.is_real

@@ -122,8 +122,8 @@ def by_cause(pieces: Iterable[IdlePiece]) -> dict[IdleCause, Capacity]:
 
 def runs_no_job(slot: Ad) -> bool:
     """A backfill slot only shows again what the machine's other slots have."""
-    is_in_use = slot.get("state") in ("Claimed", "Preempting") and slot.get("activity") != "Idle"
-    return (not is_in_use or slot.get("partitionableslot") is True) and slot.get("backfillslot") is not True
+    is_in_use = slot.expr("state") in ("Claimed", "Preempting") and slot.expr("activity") != "Idle"
+    return (not is_in_use or slot.expr("partitionableslot") is True) and slot.expr("backfillslot") is not True
 
 
 def idle_pieces(
@@ -193,7 +193,7 @@ class _Free:
     """What is left of one slot."""
 
     def __init__(self, slot: Ad, env: Env) -> None:
-        self.slot, self.is_divisible = slot, slot.get("partitionableslot") is True
+        self.slot, self.is_divisible = slot, slot.expr("partitionableslot") is True
         names = [*STANDARD, *custom_resources(slot)]
         self.names = names if "gpus" not in slot or "gpus" in map(fold, names) else [*names, "GPUs"]
         self.keys = tuple(map(fold, self.names))
@@ -237,14 +237,14 @@ def _requests(job: Ad, keys: Sequence[str], env: Env) -> list[int]:
 def _closed(free: _Free, constraint: Expr | None, env: Env) -> tuple[IdleCause, str] | None:
     """The causes that hold whatever jobs there are."""
     slot = free.slot
-    if slot.get("offline") is True:
+    if slot.expr("offline") is True:
         return IdleCause.OFFLINE, ""
-    if slot.get("state") == "Drained" or slot.get("draining") is True:
-        return IdleCause.DRAINING, as_str(slot.get("drainreason"))
-    if slot.get("state") == "Matched":
+    if slot.expr("state") == "Drained" or slot.expr("draining") is True:
+        return IdleCause.DRAINING, as_str(slot.expr("drainreason"))
+    if slot.expr("state") == "Matched":
         return IdleCause.CYCLE, ""
-    if slot.get("state") in ("Claimed", "Preempting") and not free.is_divisible:
-        return IdleCause.CLAIMED, as_str(slot.get("remoteuser"))
+    if slot.expr("state") in ("Claimed", "Preempting") and not free.is_divisible:
+        return IdleCause.CLAIMED, as_str(slot.expr("remoteuser"))
     if spent := [
         name for name, left in zip(STANDARD, free.left, strict=False) if not left and fold(name) in slot
     ]:
@@ -310,7 +310,7 @@ class _Market:
         if (refused := waiting & fitting & self._wanted[row] & ~self._willing[row]).any():
             job = self._jobs[int(refused.argmax())]
             return IdleCause.PILOT_END if _is_too_late(slot, job) else IdleCause.START, "", job
-        if slot.get("state") == "Owner" or _refuses_every_job(slot, env):
+        if slot.expr("state") == "Owner" or _refuses_every_job(slot, env):
             return IdleCause.PILOT_END if _is_too_late(slot, None) else IdleCause.START, "", None
         too_large = (self._unplaced > 0) & ~fitting
         if free.is_divisible and too_large.any() and (kept_out := too_large & self._when_empty[row]).any():
@@ -335,7 +335,7 @@ def _accepting(judges: Sequence[Ad], others: Sequence[Ad], env: Env) -> Mask:
 
 def _refuses_every_job(slot: Ad, env: Env) -> bool:
     """By a clause that reads nothing of a job."""
-    exprs = [expr for expr in map(slot.get, ("start", "requirements")) if expr is not None]
+    exprs = [expr for expr in map(slot.expr, ("start", "requirements")) if expr is not None]
     policy = [clause for expr in exprs for clause in clauses(expr) if not reads(clause).target]
     return any(
         not is_true(evaluate(clause, slot, None, env)) and not reads_through([clause], slot).target

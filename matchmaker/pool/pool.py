@@ -440,4 +440,4 @@ def _find(timers: Mapping[str, DaemonTimer[Daemon]], name: str, what: str) -> Da
 
 def job_key(job: Ad) -> JobKey:
     """A job whose ad names no schedd belongs to the first."""
-    return schedd_name(job) or FIRST_SCHEDD, as_int(job.get("clusterid")), as_int(job.get("procid"))
+    return schedd_name(job) or FIRST_SCHEDD, as_int(job.expr("clusterid")), as_int(job.expr("procid"))

@@ -188,7 +188,7 @@ class PoolJob:
 
     @property
     def status(self) -> str:
-        return STATUS_NAMES[as_int(self.ad.get("jobstatus"))]
+        return STATUS_NAMES[as_int(self.ad.expr("jobstatus"))]
 
     @property
     def events(self) -> list[JobEvent]:
@@ -225,11 +225,11 @@ class PoolSlot:
         return fold(name) in self.ad
 
     def __repr__(self) -> str:
-        return f"<{as_str(self.ad.get('name'))}: {self['State']}/{self['Activity']}>"
+        return f"<{as_str(self.ad.expr('name'))}: {self['State']}/{self['Activity']}>"
 
 
 def _key(schedd: str, job: Ad) -> _Key:
-    return schedd, job.get("clusterid"), job.get("procid")
+    return schedd, job.expr("clusterid"), job.expr("procid")
 
 
 def _value(ad: Ad, name: str, now: int) -> Any:

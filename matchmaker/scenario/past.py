@@ -35,7 +35,7 @@ class PastJob:
 
     @property
     def first_start(self) -> int | None:
-        return as_int(self.ad.get("jobstartdate")) or self.trace.started
+        return as_int(self.ad.expr("jobstartdate")) or self.trace.started
 
     @property
     def name(self) -> str:
@@ -56,7 +56,7 @@ class Past:
         for each in filter(None, (snapshot.config, config)):
             secrets.note_config(each)
         self.left_out = Counter[str]()
-        ads = {_identity(ad): ad for ad in (*snapshot.jobs, *history) if type(ad.get("qdate")) is int}
+        ads = {_identity(ad): ad for ad in (*snapshot.jobs, *history) if type(ad.expr("qdate")) is int}
         known = [ad for ad in ads.values() if "clusterid" in ad]
         traced = read_history(known, TraceReading(ImportCounts(), None, False, secrets))
         self.everything = [
@@ -64,7 +64,7 @@ class Past:
                 ad,
                 job,
                 schedd_name(ad) or FIRST_SCHEDD,
-                as_int(ad.get("jobmaterializedate") or ad.get("qdate")),
+                as_int(ad.expr("jobmaterializedate") or ad.expr("qdate")),
             )
             for ad, job in zip(known, traced, strict=True)
         ]
@@ -76,7 +76,7 @@ class Past:
         """Those that ran, or still may. When the others were held or removed cannot be played."""
         jobs = []
         for job in self.jobs:
-            if job.ad.get("jobstatus") == HELD:
+            if job.ad.expr("jobstatus") == HELD:
                 self.left_out["held"] += 1
             elif job.trace.status != "unfinished" and job.trace.runtime is None:
                 self.left_out["removed before they ran"] += 1
@@ -99,11 +99,11 @@ class Past:
 
 
 def _identity(ad: Ad) -> object:
-    return schedd_name(ad), *_number(ad), ad.get("qdate")
+    return schedd_name(ad), *_number(ad), ad.expr("qdate")
 
 
 def _number(ad: Ad) -> tuple[int, int]:
-    return as_int(ad.get("clusterid")), as_int(ad.get("procid"))
+    return as_int(ad.expr("clusterid")), as_int(ad.expr("procid"))
 
 
 def _cut_at(jobs: Sequence[PastJob]) -> int | None:
@@ -112,8 +112,8 @@ def _cut_at(jobs: Sequence[PastJob]) -> int | None:
     if first_end is None:
         return None
     early = [job for job in jobs if job.submitted <= first_end]
-    clusters = Counter(as_int(job.ad.get("clusterid")) for job in early)
-    sizes = {as_int(job.ad.get("clusterid")): as_int(job.ad.get("totalsubmitprocs")) for job in early}
+    clusters = Counter(as_int(job.ad.expr("clusterid")) for job in early)
+    sizes = {as_int(job.ad.expr("clusterid")): as_int(job.ad.expr("totalsubmitprocs")) for job in early}
     is_whole = sorted(clusters) == list(range(1, len(clusters) + 1)) and all(
         clusters[number] >= size for number, size in sizes.items()
     )
@@ -126,7 +126,7 @@ def submissions(jobs: Iterable[PastJob]) -> Iterator[list[PastJob]]:
     def alike(job: PastJob) -> object:
         trace = job.trace
         asked = trace.cpus, trace.memory, trace.disk, trace.gpus, trace.accounting_group, trace.attributes
-        return job.submitted, job.schedd, job.ad.get("clusterid"), trace.owner, asked
+        return job.submitted, job.schedd, job.ad.expr("clusterid"), trace.owner, asked
 
     return (list(same) for _, same in groupby(jobs, alike))
 

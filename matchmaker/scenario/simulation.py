@@ -12,7 +12,7 @@ from classad.diagnostics import Diagnostic, InputError
 from classad.release import VERSION
 from matchmaker.output.files import AnyPath
 from matchmaker.output.progress import Progress
-from matchmaker.output.units import time_text
+from matchmaker.output.units import seconds, time_text
 from matchmaker.pool.pool import Pool
 from matchmaker.pool.recorder import Recorder
 from matchmaker.pool.records import Records
@@ -35,11 +35,11 @@ def simulate(
     config: Iterable[AnyPath] = (),
     settings: Mapping[str, str] | None = None,
     seed: int | None = None,
-    until: int | None = None,
+    until: int | str | None = None,
     roles: Iterable[str] = (),
     machines: Iterable[str] = (),
     out: AnyPath | None = None,
-    keep: Iterable[int] = (),
+    keep: Iterable[int | str] = (),
     progress: Progress | None = None,
     shortcuts: bool = True,
 ) -> Summary:
@@ -50,11 +50,12 @@ def simulate(
     stored whole, as the end is, and so open a little faster. `shortcuts=False` plays the plain, slow way.
     """
     paths = tuple(os.fspath(path) for path in config)
+    seed, end = None if seed is None else int(seed), None if until is None else _time(until)
     request = RunRequest(
-        os.fspath(scenario), paths, dict(settings or {}), seed, until, tuple(roles), tuple(machines)
+        os.fspath(scenario), paths, dict(settings or {}), seed, end, tuple(roles), tuple(machines)
     )
     player = Player(request, Sources())
-    moments = _kept_moments(player, list(keep))
+    moments = _kept_moments(player, list(map(_time, keep)))
     sources = player.sources
     with (
         closing(sources),
@@ -74,6 +75,11 @@ def simulate(
                 writer.keep(t, snapshot)
         stage.pool.run_until(player.until)
         return run.finish(stage)
+
+
+def _time(given: int | str) -> int:
+    """Seconds, as any kind of integer, or a duration such as "1h"."""
+    return seconds(given if isinstance(given, str) else int(given))
 
 
 def _kept_moments(player: Player, asked: list[int]) -> list[int]:

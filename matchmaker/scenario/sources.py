@@ -67,7 +67,7 @@ class Sources:
                 ads = [ad for block in self._packed["ads"][name] for ad in unpack(base64.b64decode(block))]
             elif keys:
                 ads = [
-                    Ad({k: v for k in keys if (v := ad.get(k)) is not None}) for ad in iter_ads(path, keys)
+                    Ad({k: v for k in keys if (v := ad.expr(k)) is not None}) for ad in iter_ads(path, keys)
                 ]
             else:
                 ads = list(iter_ads(path))

@@ -88,7 +88,7 @@ class DagmanArguments:
 
     @classmethod
     def of(cls, job: Ad) -> DagmanArguments:
-        return cls(split_words(as_str(job.get("arguments"))) or as_str(job.get("args")).split())
+        return cls(split_words(as_str(job.expr("arguments"))) or as_str(job.expr("args")).split())
 
     def __contains__(self, name: str) -> bool:
         return fold(f"-{name}") in map(fold, self.words)
@@ -116,15 +116,15 @@ class DagmanArguments:
 
 def batch_of(job: Ad, name: str) -> dict[str, str]:
     """What DAGMan adds to its ad as it starts, unless that has it already."""
-    cluster = job.get("clusterid")
+    cluster = job.expr("clusterid")
     own = {"JobBatchName": f"{posixpath.basename(name)}+{cluster}", "JobBatchId": f"{cluster}.0"}
     return {key: text for key, text in own.items() if fold(key) not in job}
 
 
 def inherited_variables(job: Ad, name: str) -> list[Variable]:
     """What every node gets of its DAGMan's job."""
-    texts = {command: as_str(job.get(key)) for command, key in _INHERITED.items()}
-    log = posixpath.join(as_str(job.get("iwd")), f"{name}.nodes.log")
+    texts = {command: as_str(job.expr(key)) for command, key in _INHERITED.items()}
+    log = posixpath.join(as_str(job.expr("iwd")), f"{name}.nodes.log")
     return [
         *(Variable(command, text, False) for command, text in texts.items() if text),
         Variable("My.JobSubmitMethod", _BY_DAGMAN, False),

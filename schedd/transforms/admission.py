@@ -149,7 +149,7 @@ class Admission:
         jobs = cluster.jobs[:1] if cluster.late else cluster.jobs
         for name, own in (("Owner", cluster.owner), ("User", f"{cluster.owner}@{self._domain}")):
             key = fold(name)
-            if {job.get(key) for job in jobs} - {own, None, UNDEFINED}:
+            if {job.expr(key) for job in jobs} - {own, None, UNDEFINED}:
                 raise Refused(f'setting {name} to anything but "{own}" is not permitted')
 
     def admit_jobs(self, jobs: Sequence[Ad], now: int) -> tuple[Sequence[Ad], tuple[Diagnostic, ...]]:
@@ -193,7 +193,7 @@ class Admission:
         trail = run.trail
         refusal: _Refusal | None = None
         if "user" not in job:
-            run.job["User"] = f"{as_str(job.get('owner'))}@{self._domain}"
+            run.job["User"] = f"{as_str(job.expr('owner'))}@{self._domain}"
         try:
             for transform in self.transforms:
                 run.apply(transform)
@@ -230,7 +230,7 @@ class Admission:
 
 def _values(job: Ad, keys: tuple[str, ...]) -> Hashable:
     """`*` stands for the names of all the attributes, which a rule with a pattern goes through."""
-    return tuple([frozenset(job.flat()) if key == "*" else identity(job.get(key)) for key in keys])
+    return tuple([frozenset(job.flat()) if key == "*" else identity(job.expr(key)) for key in keys])
 
 
 class _Layers:

@@ -118,7 +118,7 @@ class TransformRun(Reader):
 
     def _get(self, name: str) -> Expr | None:
         self.trail.read.add(fold(name))
-        return self.job.get(fold(name))
+        return self.job.expr(fold(name))
 
     def _beneath(self, key: str) -> Text | None:
         expr = self._get(key.removeprefix("my.")) if key.startswith("my.") else None
@@ -242,10 +242,10 @@ def on_evict(job: Ad, env: Env) -> dict[str, Expr]:
 
     The job must already have its VacateReasonCode and VacateReasonSubCode.
     """
-    tags = as_str(job.get("transformonevict")).replace(",", " ").split()
+    tags = as_str(job.expr("transformonevict")).replace(",", " ").split()
     if not tags:
         return {}
     run = TransformRun(job, env)
     for name in [f"TransformBody_{tag}" for tag in tags]:
-        run.apply(_carried(name, as_str(job.get(fold(name)))))
+        run.apply(_carried(name, as_str(job.expr(fold(name)))))
     return {name: run.job.attrs[key] for key, name in run.trail.written.items() if key in run.job}

@@ -89,7 +89,7 @@ def test_gpus_from_a_saved_inventory_are_as_recorded(matchmaker, tmp_path):
     (tmp_path / "ours").write_text(outcome.out, encoding="utf-8")
     (ours,), (theirs,) = read_ads(tmp_path / "ours"), read_ads(case / "slots.ads")
     for key in [key for key in theirs.flat() if "gpu" in key] + ["withinresourcelimits"]:
-        assert ours.get(key) == theirs.get(key), key
+        assert ours.expr(key) == theirs.expr(key), key
 
 
 def test_the_command_prints_a_table_and_needs_a_size(matchmaker):

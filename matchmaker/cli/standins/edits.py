@@ -86,7 +86,7 @@ def condor_prio(call: ToolCall) -> int:
         raise InputError(f"no job in the queue is named by {' '.join(names)}")
     for job in jobs:
         live.edit(
-            [job_id(job)], {"JobPrio": int(number) + (0 if is_absolute else as_int(job.get("jobprio")))}
+            [job_id(job)], {"JobPrio": int(number) + (0 if is_absolute else as_int(job.expr("jobprio")))}
         )
     return 0
 

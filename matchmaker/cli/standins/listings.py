@@ -54,7 +54,7 @@ def _by_id(arguments: Arguments, jobs: Callable[[], Iterable[Ad]]) -> list[Ad] |
         return None
     arguments.words = []
     arguments.given.append(Given("allusers", ()))
-    keys = (((job.get("clusterid"), job.get("procid")), job) for job in jobs())
+    keys = (((job.expr("clusterid"), job.expr("procid")), job) for job in jobs())
     return [job for key, job in keys if key in ids or (key[0], None) in ids]
 
 

@@ -75,7 +75,7 @@ def _dry_run(call: ToolCall, file: SubmitFile, arguments: Arguments) -> int:
 def _dry_lines(job: Ad) -> Iterator[str]:
     """A later job has only what differs from the first."""
     yield "\n"
-    for key, expr in (job.attrs if job.get("procid") else job.flat()).items():
+    for key, expr in (job.attrs if job.expr("procid") else job.flat()).items():
         yield f"{job.spelling(key)}={unparse_old(expr)}\n"
 
 

@@ -54,7 +54,7 @@ def _end_of_stretch(ads: Sequence[Ad], start: int, asked: Container[Ad] | None) 
         return start + 1
     differing = varying(head, ads[start + 1])
     is_made_late = "jobmaterializenextprocid" in head
-    if head.get("jobstatus") != IDLE or is_made_late or not _ALIKE.isdisjoint(differing):
+    if head.expr("jobstatus") != IDLE or is_made_late or not _ALIKE.isdisjoint(differing):
         return start + 1
     pick = itemgetter("procid", *[key for key in own if key not in differing], *differing)
     same, size = slice(1, 1 + len(own) - len(differing)), len(own)

@@ -131,7 +131,7 @@ class _Sorter:
         elif event and event.attempt:
             self._note_start(job, autocluster, cycle.as_dumped(event.attempt.slot))
         elif not job.match and (refusal := cycle.refusal(job)):
-            slot = cycle.as_dumped(as_str(refusal.slot.get("name")))
+            slot = cycle.as_dumped(as_str(refusal.slot.expr("name")))
             self._note(job, RefusedByStartd, (autocluster, slot, refusal.why), slot=slot, refusal=refusal)
         elif (job.match or planned) and (found := cycle.obstacles([job])[0]):
             self._note(job, KeptBySchedd, (autocluster, found), obstacle=found)
@@ -161,7 +161,7 @@ class _Sorter:
         return {
             self._cycle.as_dumped(job.match.slot.text("name")): ad
             for job, ad in self._cycle.dumped.items()
-            if job.match and not job.match.is_leftover and ad.get("jobstatus") not in ON_A_SLOT
+            if job.match and not job.match.is_leftover and ad.expr("jobstatus") not in ON_A_SLOT
         }
 
     def note_unmatched(self, jobs: list[Job], waiting: Waiting | None, autocluster: Hashable) -> None:

@@ -173,8 +173,8 @@ class FirstCycle:
         most = Counter[Submitter]()
         for match in matches:
             slot = self.published[match.slot]
-            cores = slot.get("totalslotcpus" if match.dynamic_slots else "cpus")
-            is_divided = slot.get("partitionableslot") is True
+            cores = slot.expr("totalslotcpus" if match.dynamic_slots else "cpus")
+            is_divided = slot.expr("partitionableslot") is True
             most[match.submitter] += max(1, as_int(cores, _COUNTLESS)) if is_divided else 1
         return Counter(
             {each: min(count, sum([r.count for r in each.requests])) for each, count in most.items()}
@@ -278,7 +278,7 @@ class FirstCycle:
                 for root in timer.daemon.whole_slots()
             ):
                 ads = timer.daemon.jobless_ads(now)
-                yield from (ad for ad in ads if self.as_dumped(as_str(ad.get("name"))) in self.by_slot)
+                yield from (ad for ad in ads if self.as_dumped(as_str(ad.expr("name"))) in self.by_slot)
 
     def uncharged_cores(self) -> Iterator[tuple[str, float]]:
         """For each new dynamic slot: its submitter, and its cores less what the negotiator charged."""
@@ -295,4 +295,4 @@ def _members(request: ResourceRequest) -> Sequence[Job]:
 
 
 def _was_idle(job: Ad) -> bool:
-    return as_int(job.get("jobstatus"), IDLE) == IDLE
+    return as_int(job.expr("jobstatus"), IDLE) == IDLE

@@ -77,9 +77,9 @@ def in_a_paragraph(assumptions: Sequence[Diagnostic]) -> list[Diagnostic]:
 
 
 def _dag_in_brief(job: Ad) -> str:
-    coming = sum(as_int(job.get(f"dag_nodes{status}")) for status in ("unready", "ready", "prerun"))
+    coming = sum(as_int(job.expr(f"dag_nodes{status}")) for status in ("unready", "ready", "prerun"))
     counted = f", {many(coming, 'node')} to come" if "dag_nodestotal" in job else ""
-    name, owner = as_str(job.get("jobbatchname"), "a DAG"), as_str(job.get("owner"))
+    name, owner = as_str(job.expr("jobbatchname"), "a DAG"), as_str(job.expr("owner"))
     return f"{name} of {owner} (job {job_id(job)}{counted})"
 
 
@@ -98,14 +98,14 @@ class Loader:
         self.noted[code, what, matters] += count
 
     def _age(self, job: Ad) -> int:
-        started = job.get("jobcurrentstartdate") or job.get("jobstart") or job.get("enteredcurrentstatus")
+        started = job.expr("jobcurrentstartdate") or job.expr("jobstart") or job.expr("enteredcurrentstatus")
         return max(0, self.now - as_int(started, self.now))
 
     def _usable_slots(self) -> list[Ad]:
         named: dict[str, Ad] = {}
         for ad in self.snapshot.slots:
-            name = as_str(ad.get("name"))
-            if not name or fold(as_str(ad.get("mytype"), "Machine")) not in ("machine", "slot"):
+            name = as_str(ad.expr("name"))
+            if not name or fold(as_str(ad.expr("mytype"), "Machine")) not in ("machine", "slot"):
                 self.note("left-out", "ads that are no named slots ({}) are left out")
             elif named.setdefault(name, ad) is not ad:
                 self.note("left-out", "slots that repeat an earlier name ({}) are left out")
@@ -114,11 +114,11 @@ class Loader:
     def _usable_jobs(self) -> dict[str, list[Ad]]:
         queued: defaultdict[str, dict[object, Ad]] = defaultdict(dict)
         for ad in self.snapshot.jobs:
-            id = (ad.get("clusterid"), ad.get("procid"))
+            id = (ad.expr("clusterid"), ad.expr("procid"))
             if type(id[0]) is not int or type(id[1]) is not int or id[0] < 1 or id[1] < 0:
                 self.note("left-out", "ads with no job id ({}) are left out")
                 self.unnumbered.append(ad)
-            elif ad.get("jobstatus") in (COMPLETED, REMOVED):
+            elif ad.expr("jobstatus") in (COMPLETED, REMOVED):
                 self.note("left-out", "completed and removed jobs ({}) are left out")
             elif queued[schedd_name(ad) or FIRST_SCHEDD].setdefault(id, ad) is not ad:
                 self.note("left-out", "jobs that repeat an earlier id ({}) are left out")
@@ -148,7 +148,7 @@ class Loader:
         running = dict(self._add_jobs())
         for timer, slot, ad in slots:
             if machines.is_claimed(ad):
-                self._resume_claim(timer, slot, ad, running.pop(as_str(ad.get("name")), None))
+                self._resume_claim(timer, slot, ad, running.pop(as_str(ad.expr("name")), None))
         for schedd, job in running.values():
             self.note("assumed-state", "running jobs whose slots the dump lacks ({}) hold no cores here")
             queues.run_elsewhere(schedd, job)
@@ -186,7 +186,7 @@ class Loader:
                     "assumed-state", "draining machines ({}) drain gracefully, and resume only for defrag"
                 )
             for slot, ad in pairs:
-                if not slot.parent and ad.get("dynamicslot") is True:
+                if not slot.parent and ad.expr("dynamicslot") is True:
                     self.note(
                         "assumed-state", "dynamic slots whose parents the dump lacks ({}) keep their size"
                     )
@@ -236,7 +236,7 @@ class Loader:
 
     def _add_schedds(self) -> None:
         pool = self.pool
-        users = [as_str(ads[0].get("user")) for ads in self.jobs.values() if ads]
+        users = [as_str(ads[0].expr("user")) for ads in self.jobs.values() if ads]
         for name in self.jobs:
             if name not in pool.wiring.schedds:
                 pool.add_schedd(name)
@@ -267,7 +267,7 @@ class Loader:
                 seconds, how = self.estimator.whole(job.ad)
                 job.hidden = DrawnBehaviour(seconds, 0, 0, 0)
                 if queues.was_running(job.ad):
-                    slot = as_str(job.ad.get("remotehost"))
+                    slot = as_str(job.ad.expr("remotehost"))
                     yield (f"{name}#{job.id}" if slot in taken else slot), (schedd, job)
                     taken.add(slot)
                 else:
@@ -281,7 +281,7 @@ class Loader:
         self, timer: DaemonTimer[Startd], slot: Slot, ad: Ad, known: tuple[Schedd, Job] | None
     ) -> None:
         pool, startd = self.pool, timer.daemon
-        if ad.get("activity") == "Idle" and not known:
+        if ad.expr("activity") == "Idle" and not known:
             self._resume_idle_claim(timer, machines.resume_claim(slot, ad, None), ad)
             return
         subject = known[1] if known else SignedJob(machines.stand_in(slot, ad))
@@ -310,8 +310,8 @@ class Loader:
 
     def _holder(self, slot: Ad) -> tuple[Schedd, Queue] | None:
         """Whose a claim is, if the dump has jobs of that submitter."""
-        submitter = as_str(slot.get("accountinggroup") or slot.get("remoteuser"))
-        schedds, name = self.pool.wiring.schedds, as_str(slot.get("remotescheddname"))
+        submitter = as_str(slot.expr("accountinggroup") or slot.expr("remoteuser"))
+        schedds, name = self.pool.wiring.schedds, as_str(slot.expr("remotescheddname"))
         for timer in [schedds.get(name, schedds[FIRST_SCHEDD])] if name else schedds.values():
             for queue in timer.daemon.queues():
                 if queue.name == submitter:
@@ -323,7 +323,7 @@ class Loader:
         self.note("assumed-state", what)
         if holder := self._holder(ad):
             schedd, queue = holder
-            limits = fold(as_str(ad.get("concurrencylimits")))
+            limits = fold(as_str(ad.expr("concurrencylimits")))
             match = MatchRecord(queue, None, timer.daemon.offer(claim), limits, keep_idle=_IDLE_CLAIMS_LAST)
             self.pool.wiring.connect(timer, claim, schedd, match)
             schedd.reuse(match, self.pool.loop.now)

@@ -41,7 +41,7 @@ _OF_A_SLOT: Final = re.compile(
 
 
 def startd_of(slot: Ad) -> str:
-    return split_name(as_str(slot.get("name")))[1]
+    return split_name(as_str(slot.expr("name")))[1]
 
 
 def machines_named(pattern: str, slots: Iterable[Ad]) -> list[str]:
@@ -67,7 +67,7 @@ def add_empty(pool: Pool, slots: Sequence[Ad], before: Config, like: Mapping[str
 
 
 def add_copies(pool: Pool, slots: Sequence[Ad], before: Config, original: str, names: Sequence[str]) -> None:
-    own = [(split_name(as_str(slot.get("name")))[0], slot) for slot in slots if startd_of(slot) == original]
+    own = [(split_name(as_str(slot.expr("name")))[0], slot) for slot in slots if startd_of(slot) == original]
     copies = [
         slot.updated({"Name": f"{label}@{name}", "Machine": name}) for name in names for label, slot in own
     ]
@@ -110,8 +110,8 @@ def _hardware(ad: Ad, config: Config, resource: str, knob: str) -> int:
 
 def _inventories(ad: Ad) -> dict[str, Ad]:
     found = {}
-    for name in as_str(ad.get("machineresources")).split():
-        if type(ids := ad.get(f"detected{fold(name)}")) is str or fold(name) not in (
+    for name in as_str(ad.expr("machineresources")).split():
+        if type(ids := ad.expr(f"detected{fold(name)}")) is str or fold(name) not in (
             "cpus",
             "memory",
             "disk",

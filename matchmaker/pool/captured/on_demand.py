@@ -158,9 +158,9 @@ class OnDemand(Loader):
         for ad in self.unnumbered:
             queue = self.jobs.setdefault(schedd_name(ad) or FIRST_SCHEDD, [])
             if not (queue and queue[-1] in self._stands_for):
-                cluster = 1 + max([as_int(other.get("clusterid")) for other in queue], default=0)
+                cluster = 1 + max([as_int(other.expr("clusterid")) for other in queue], default=0)
             else:
-                cluster = 1 + as_int(queue[-1].get("clusterid"))
+                cluster = 1 + as_int(queue[-1].expr("clusterid"))
             queue.append(ad.updated({"ClusterId": cluster, "ProcId": 0}))
             self._stands_for[queue[-1]] = ad
 
@@ -172,7 +172,7 @@ class OnDemand(Loader):
         for job in jobs:
             job.hidden = _ENDLESS
             if not job.run and queues.was_running(job.ad):
-                self._resume_job(schedd, job, as_str(job.ad.get("remotehost")))
+                self._resume_job(schedd, job, as_str(job.ad.expr("remotehost")))
         return jobs
 
     def _resume_job(self, schedd: Schedd, job: Job, slot: str) -> None:
@@ -184,7 +184,7 @@ class OnDemand(Loader):
 
     def _reusing(self, slot: Ad) -> Queue | None:
         """Who holds an idle claim on it, and has jobs to start."""
-        holder = slot.get("state") == "Claimed" and slot.get("activity") == "Idle" and self._holder(slot)
+        holder = slot.expr("state") == "Claimed" and slot.expr("activity") == "Idle" and self._holder(slot)
         return holder[1] if holder and holder[1].idle else None
 
     @cached_property
@@ -215,7 +215,7 @@ class OnDemand(Loader):
     def _named(self, name: str) -> Ad:
         """A typed ad's Name may be an expression."""
         ad = self.published[name]
-        return ad if ad.get("name") == name else ad.updated({"Name": name})
+        return ad if ad.expr("name") == name else ad.updated({"Name": name})
 
     def offer_of(self, slot: str) -> LiveAd:
         return LiveAd(_DumpedForm(self.published[self.dumped_names.get(slot, slot)]))
@@ -246,7 +246,7 @@ class OnDemand(Loader):
             return {match.slot for match in matches}, set()
         kinds: dict[Hashable, list[Match]] = {}
         for match in matches:
-            kinds.setdefault(tuple(map(self.published[match.slot].get, _KIND)), []).append(match)
+            kinds.setdefault(tuple(map(self.published[match.slot].expr, _KIND)), []).append(match)
         needed, samples = list[str](), set[str]()
         for alike in kinds.values():
             slots = Table([self.published[match.slot] for match in alike], self.env)
@@ -256,7 +256,7 @@ class OnDemand(Loader):
                 needed += [match.slot for match in alike if "@" not in match.slot]
                 needed += self._too_late(alike, slots)
                 samples.add(alike[0].slot)
-        divided = [match for match in matches if self.published[match.slot].get("partitionableslot") is True]
+        divided = [match for match in matches if self.published[match.slot].expr("partitionableslot") is True]
         samples.update({match.request.autocluster: match.slot for match in reversed(divided)}.values())
         self._may_have_leftovers = {split_name(match.slot)[1]: None for match in divided}
         self.build(split_name(slot)[1] for slot in (*needed, *sorted(samples)))
@@ -272,8 +272,8 @@ def _reads_idle_counts(config: Config) -> bool:
 def may_refuse(config: Config, slots: Table, jobs: Iterable[Ad]) -> bool:
     """Whether the startd of any of these alike slots may turn down a job that it was matched with."""
     first = slots.ads[0]
-    is_divided = first.get("partitionableslot") is True
-    if first.get("state") != "Unclaimed" or first.get("offline") is True or first.get("draining") is True:
+    is_divided = first.expr("partitionableslot") is True
+    if first.expr("state") != "Unclaimed" or first.expr("offline") is True or first.expr("draining") is True:
         return True
     if any(key in first for key in ("negotiatorrequirements", "consumptioncpus", "dynamicslot")):
         return True
@@ -281,10 +281,10 @@ def may_refuse(config: Config, slots: Table, jobs: Iterable[Ad]) -> bool:
         return True
     policy: list[Expr] = [REQUIREMENTS]
     if is_divided:  # a dynamic slot is cut to fit
-        policy = [each for each in clauses(first.get("requirements") or False) if each != _FITS]
+        policy = [each for each in clauses(first.expr("requirements") or False) if each != _FITS]
     read = slots.reads(policy)
     asked = read.target.union([f"request{fold(name)}" for name in (*STANDARD, *custom_resources(first))])
-    of_jobs = [(job, [expr for key in asked if isinstance(expr := job.get(key), Node)]) for job in jobs]
+    of_jobs = [(job, [expr for key in asked if isinstance(expr := job.expr(key), Node)]) for job in jobs]
     back = [
         reads_through(exprs, job) for job, exprs in of_jobs if exprs
     ]  # a job's attributes may read the slot

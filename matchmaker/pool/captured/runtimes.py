@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from statistics import median_low
-from typing import Final
+from typing import Any, Final
 from zlib import crc32
 
 from attrs import field, frozen
@@ -27,17 +27,22 @@ _UNKNOWN: Final = 3600
 _EVERYONE: Final = "@"
 
 
+def _expression(given: Any) -> Expr:
+    """A program may give an ExprTree."""
+    return getattr(given, "inner", given)
+
+
 @frozen
 class RunTimes:
     """An expression is evaluated in each job's ad. Where it is undefined, the usual assumption holds."""
 
     history: Sequence[Ad] = field(default=(), converter=inner_ads)  # finished jobs
-    runtime: Expr = UNDEFINED  # seconds for one whole attempt
-    remaining: Expr = UNDEFINED  # seconds that a running job has left
+    runtime: Expr = field(default=UNDEFINED, converter=_expression)  # seconds for one whole attempt
+    remaining: Expr = field(default=UNDEFINED, converter=_expression)  # seconds that a running job has left
 
 
 def _owner(job: Ad) -> str:
-    return as_str(job.get("owner"))
+    return as_str(job.expr("owner"))
 
 
 def _by_owner(samples: Iterable[tuple[Ad, int]]) -> dict[str, list[int]]:
@@ -50,9 +55,9 @@ def _by_owner(samples: Iterable[tuple[Ad, int]]) -> dict[str, list[int]]:
 
 def _finished(history: Iterable[Ad]) -> Iterable[tuple[Ad, int]]:
     for job in history:
-        started = as_int(job.get("jobcurrentstartdate") or job.get("jobstartdate"))
-        if job.get("jobstatus") == COMPLETED and 0 < started <= as_int(job.get("completiondate")):
-            yield job, as_int(job.get("completiondate")) - started
+        started = as_int(job.expr("jobcurrentstartdate") or job.expr("jobstartdate"))
+        if job.expr("jobstatus") == COMPLETED and 0 < started <= as_int(job.expr("completiondate")):
+            yield job, as_int(job.expr("completiondate")) - started
 
 
 class Estimator:
@@ -67,7 +72,7 @@ class Estimator:
         }
 
     def _key(self, job: Ad) -> str:
-        return f"{self._seed}/{job.get('globaljobid')}/{job.get('clusterid')}.{job.get('procid')}"
+        return f"{self._seed}/{job.expr('globaljobid')}/{job.expr('clusterid')}.{job.expr('procid')}"
 
     def _given(self, expr: Expr, job: Ad) -> int | None:
         if expr is UNDEFINED:

@@ -19,12 +19,12 @@ def _latest(stamps: Iterable[object], now: int) -> int | None:
 
 
 def _of_kind(snapshot: Snapshot, kind: str) -> Iterator[Ad]:
-    return (ad for ad in snapshot.daemons if ad.get("mytype") == kind)
+    return (ad for ad in snapshot.daemons if ad.expr("mytype") == kind)
 
 
 def last_cycle(snapshot: Snapshot, now: int) -> int | None:
     """A cycle begins by charging each user, and the negotiator's own ad is sent only now and then."""
-    stamps = [ad.get("lastnegotiationcycletime0") for ad in _of_kind(snapshot, "Negotiator")]
+    stamps = [ad.expr("lastnegotiationcycletime0") for ad in _of_kind(snapshot, "Negotiator")]
     for ad in snapshot.userprio:
         stamps += [
             value for key, value in ad.flat().items() if key.startswith(("lastupdate", "lastusagetime"))
@@ -34,19 +34,19 @@ def last_cycle(snapshot: Snapshot, now: int) -> int | None:
 
 def asked_for_a_cycle(snapshot: Snapshot, since: int) -> bool:
     """A submission does, and one after the last cycle is still owed it."""
-    return any(type(submitted := job.get("qdate")) is int and submitted > since for job in snapshot.jobs)
+    return any(type(submitted := job.expr("qdate")) is int and submitted > since for job in snapshot.jobs)
 
 
 def last_count(snapshot: Snapshot, schedd: str, now: int) -> int | None:
     """A schedd sends its ad each time that it counts its jobs."""
-    own = [ad for ad in _of_kind(snapshot, "Scheduler") if ad.get("name") == schedd]
-    return _latest([ad.get("mycurrenttime") for ad in own], now)
+    own = [ad for ad in _of_kind(snapshot, "Scheduler") if ad.expr("name") == schedd]
+    return _latest([ad.expr("mycurrenttime") for ad in own], now)
 
 
 def last_defrag_poll(snapshot: Snapshot, now: int) -> int | None:
     """It drains only as it polls, and polls as it starts."""
     drained = [
-        slot for slot in snapshot.slots if as_str(slot.get("drainreason"), "Defrag").startswith("Defrag")
+        slot for slot in snapshot.slots if as_str(slot.expr("drainreason"), "Defrag").startswith("Defrag")
     ]
-    started = [ad.get("daemonstarttime") for ad in _of_kind(snapshot, "Defrag")]
-    return _latest([*started, *(slot.get("lastdrainstarttime") for slot in drained)], now)
+    started = [ad.expr("daemonstarttime") for ad in _of_kind(snapshot, "Defrag")]
+    return _latest([*started, *(slot.expr("lastdrainstarttime") for slot in drained)], now)

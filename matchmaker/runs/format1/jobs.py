@@ -70,7 +70,7 @@ def _last_ads(run: StoredRun, t: int) -> Iterator[tuple[JobKey, Ad]]:
     for schedd, cluster, proc, *_ in run.rows(schema.JOBS, "ended IS NULL"):
         schedds[cluster, proc].append(schedd)
     for ad in run.ads("jobs", run.until):
-        id = as_int(ad.get("clusterid")), as_int(ad.get("procid"))
+        id = as_int(ad.expr("clusterid")), as_int(ad.expr("procid"))
         named = schedd_name(ad)
         yield (named if named in schedds[id] else schedds[id][0], *id), ad
 
@@ -88,7 +88,7 @@ class _Job:
         self._past = [event for event in events if event.t <= t]
         self._future = events[len(self._past) :]
         # Counting back from the end is right also for a captured job, which has started before second 0.
-        starts = as_int(last_ad.get("numjobstarts")) - sum(each.name == "execute" for each in self._future)
+        starts = as_int(last_ad.expr("numjobstarts")) - sum(each.name == "execute" for each in self._future)
         self._known: dict[str, Expr] = {"NumJobStarts": max(0, starts), "ServerTime": start + t}
 
     def ad(self, script: StoredScenario, key: JobKey, launch: tuple[str, int] | None) -> Ad:
@@ -124,8 +124,8 @@ class _Job:
         if event.name == "submit":
             # A job that is submitted on hold has no `held` event, so its release is the only sign.
             later = [each.name for each in (*self._past, *self._future)][1:2]
-            is_held = later == ["released"] or (not later and self._last_ad.get("jobstatus") == HELD)
-            is_held |= later == ["aborted"] and self._last_ad.get("lastjobstatus") == HELD
+            is_held = later == ["released"] or (not later and self._last_ad.expr("jobstatus") == HELD)
+            is_held |= later == ["aborted"] and self._last_ad.expr("lastjobstatus") == HELD
             self._enter(HELD if is_held else IDLE, now)
         elif event.name == "execute":
             self._launch(event.slot, now)
@@ -148,14 +148,14 @@ class _Job:
 
     def _is_as_captured(self, now: int) -> bool:
         """The events of second 0 only say how a captured job was found."""
-        return now == self._start and as_int(self._last_ad.get("qdate")) < now
+        return now == self._start and as_int(self._last_ad.expr("qdate")) < now
 
     def _launch(self, slot: str, now: int) -> None:
         self._enter(RUNNING, now)
         self._known["RemoteHost"] = slot
         if not self._is_as_captured(now):
             self._known.update(JobCurrentStartDate=now, ShadowBday=now)
-        if (first := self._last_ad.get("jobstartdate")) is not None:
+        if (first := self._last_ad.expr("jobstartdate")) is not None:
             self._known["JobStartDate"] = first
 
     def _follow_failed_transfer(self, slot: str, launched: int) -> None:

@@ -26,7 +26,7 @@ class StoredScenario:
         self.has_one_config = len(inputs["configs"]) == 1
         dumps = (unpack(base64.b64decode(block)) for dump in inputs.get("ads", {}).values() for block in dump)
         self.captured_slots: dict[object, Ad] = {
-            ad.get("name"): ad for ads in dumps for ad in ads if "activity" in ad
+            ad.expr("name"): ad for ads in dumps for ad in ads if "activity" in ad
         }
         self._commands: dict[tuple[str, int, int | None], list[tuple[int, Mapping[str, Any]]]] = {}
         for event in self._all("event"):

@@ -126,8 +126,8 @@ class _AdMaker:
     def __init__(self, run: StoredRun, script: StoredScenario, jobs: Sequence[Ad], t: int) -> None:
         self._run, self._script, self._t = run, script, t
         self._set_later = script.keys_set_after(t)
-        self._jobs = {job.get("remotehost"): job for job in jobs}
-        self._whole = {ad.get("name"): ad for kept in run.kept_moments() for ad in run.ads("slots", kept)}
+        self._jobs = {job.expr("remotehost"): job for job in jobs}
+        self._whole = {ad.expr("name"): ad for kept in run.kept_moments() for ad in run.ads("slots", kept)}
         self._attempts: dict[str, list[_Attempt]] = defaultdict(list)
         for row in run.rows(schema.ATTEMPTS):
             schedd, _, _, owner, submitter, _, _, _, slot, cpus, memory, gpus, started, _, _, _ = row
@@ -155,8 +155,10 @@ class _AdMaker:
             }
             own = self._own(root, machine, left)
             own |= {f"TotalSlot{name}": total[name] for name in total if name in own}
-            own |= {whole.spelling(key): expr for key in _OF_THE_TYPE if (expr := whole.get(key)) is not None}
-            if children or whole.get("partitionableslot"):
+            own |= {
+                whole.spelling(key): expr for key in _OF_THE_TYPE if (expr := whole.expr(key)) is not None
+            }
+            if children or whole.expr("partitionableslot"):
                 own.update(SlotType="Partitionable", PartitionableSlot=True, NumDynamicSlots=len(children))
             yield fixed.updated(own)
             for number, slot in sorted(children.items()):
@@ -165,7 +167,7 @@ class _AdMaker:
 
     def _fixed(self, whole: Ad, machine: _Machine) -> Ad:
         unknown = {*_OF_THE_TYPE, *self._set_later}
-        if whole.get("draining") or any(slot.state == "Drained" for slot in machine.slots.values()):
+        if whole.expr("draining") or any(slot.state == "Drained" for slot in machine.slots.values()):
             unknown |= {"requirements", "start"}  # a drain replaces them
         of_other_slots = tuple(name.partition("@")[0].lower() + "_" for name in machine.slots)
         attrs = {
@@ -175,7 +177,7 @@ class _AdMaker:
         }
         if "slotid" in whole.attrs:
             attrs["slotid"] = whole.attrs["slotid"]
-        return Ad({}, attrs if whole.get("name") in self._whole else {}, whole.names)
+        return Ad({}, attrs if whole.expr("name") in self._whole else {}, whole.names)
 
     def _total(self, root: _Slot, whole: Ad, machine: _Machine, roots: int) -> _Size:
         """The size of a slot that is not dynamic."""
@@ -188,7 +190,7 @@ class _AdMaker:
         ):
             return machine.size
         whole = self._twin(root, machine) if whole is EMPTY else whole
-        sizes = {name: whole.get(f"totalslot{name.lower()}") for name in _RESOURCES}
+        sizes = {name: whole.expr(f"totalslot{name.lower()}") for name in _RESOURCES}
         return {name: as_int(size) for name, size in sizes.items() if size is not None}
 
     def _twin(self, root: _Slot, machine: _Machine) -> Ad:
@@ -197,7 +199,7 @@ class _AdMaker:
         for name, ad in self._whole.items():
             label, _, host = as_str(name).partition("@")
             is_alike = self._script.has_one_config or wanted.endswith("@" + re.sub("[0-9]+", "", host))
-            size = as_int(ad.get("totalcpus")), as_int(ad.get("totalmemory"))
+            size = as_int(ad.expr("totalcpus")), as_int(ad.expr("totalmemory"))
             if is_alike and wanted.startswith(f"{label}@") and size == tuple(machine.size.values())[:2]:
                 return ad
         return EMPTY
@@ -212,7 +214,7 @@ class _AdMaker:
     def _job(self, slot: _Slot) -> Ad:
         """A job that has lost touch with its slot may still name it."""
         job = self._jobs.get(slot.name, EMPTY)
-        started = as_int(job.get("jobcurrentstartdate"), self._run.start) - self._run.start
+        started = as_int(job.expr("jobcurrentstartdate"), self._run.start) - self._run.start
         is_here = slot.claimed is not None and slot.activity != "Idle" and started >= slot.claimed
         return job if is_here else EMPTY
 
@@ -222,10 +224,10 @@ class _AdMaker:
 
     def _size_of_claim(self, slot: _Slot) -> _Size:
         captured, attempt = self._as_captured(slot), self._attempt(slot)
-        size = {name: as_int(captured.get(name.lower())) for name in _RESOURCES if name.lower() in captured}
+        size = {name: as_int(captured.expr(name.lower())) for name in _RESOURCES if name.lower() in captured}
         job = self._job(slot)
         size |= {
-            name: as_int(job.get(key)) for name in _RESOURCES if (key := f"{name}provisioned".lower()) in job
+            name: as_int(job.expr(key)) for name in _RESOURCES if (key := f"{name}provisioned".lower()) in job
         }
         attempt = attempt or self._later_attempt(slot)
         return size | attempt.size if attempt else size
@@ -264,6 +266,6 @@ class _AdMaker:
             own["Requirements"] = False
         if (job := self._job(slot)) is not EMPTY:
             own["JobId"] = job_id(job)
-            if (submitted_by := job.get("user")) is not None and "RemoteUser" not in own:
+            if (submitted_by := job.expr("user")) is not None and "RemoteUser" not in own:
                 own.update(RemoteUser=submitted_by, RemoteOwner=submitted_by)
         return own

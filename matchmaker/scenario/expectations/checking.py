@@ -137,12 +137,12 @@ class _Census:
     def _details(self, truth: bool | None, snapshot: Snapshot) -> list[str]:
         lines = []
         for ad, expr in self._examples[truth]:
-            name = as_str(ad.get("name")) if self.noun == "slot" else job_id(ad)
+            name = as_str(ad.expr("name")) if self.noun == "slot" else job_id(ad)
             lines.append(f"{self.noun} {name}: {_account(expr, ad, self._env)}")
         if more := self._counts[truth] - len(lines):
             lines.append(f"and {more:,} more")
         ads = [ad for ad, _ in self._examples[truth] if self.noun == "job"]
-        if waiting := [ad for ad in ads if ad.get("jobstatus") in _WAITING]:
+        if waiting := [ad for ad in ads if ad.expr("jobstatus") in _WAITING]:
             from matchmaker.analysis import why
 
             lines += why(snapshot, *waiting).lines()
@@ -182,7 +182,7 @@ def _of_figures(condition: ExpectedCondition, figures: Ad, env: Env) -> Finding:
 
 def _parties(figures: Ad) -> Iterable[str]:
     for kind in ("Users", "Groups"):
-        if isinstance(parties := figures.get(fold(kind)), Record) and parties.names:
+        if isinstance(parties := figures.expr(fold(kind)), Record) and parties.names:
             yield f"{kind} has {', '.join(parties.names[:20])}"
 
 

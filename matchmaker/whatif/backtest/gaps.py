@@ -37,22 +37,22 @@ def explanations(past: Past, timed: Collection[PastJob], real: Replay, played: R
 
 def _of_machines(past: Past) -> Iterator[str]:
     slots = past.snapshot.slots
-    known = {name for slot in slots for name in (as_str(slot.get("machine")), startd_of(slot))}
+    known = {name for slot in slots for name in (as_str(slot.expr("machine")), startd_of(slot))}
     if elsewhere := [job.trace.host for job in past.played if job.trace.host and job.trace.host not in known]:
         hosts = listed(sorted(set(elsewhere)), 2)
         yield f"{many(len(elsewhere), 'job')} ran on machines that the capture lacks: {hosts}."
-    if late := {startd_of(slot) for slot in slots if as_int(slot.get("daemonstarttime")) > past.begin}:
+    if late := {startd_of(slot) for slot in slots if as_int(slot.expr("daemonstarttime")) > past.begin}:
         yield (
             f"{many(len(late), 'machine')} started up after the history begins;"
             " the replay has all from the start."
         )
     for ad in past.snapshot.daemons:
         if (
-            ad.get("mytype") in ("Negotiator", "Scheduler")
-            and (when := as_int(ad.get("daemonlastreconfigtime"))) > past.begin
+            ad.expr("mytype") in ("Negotiator", "Scheduler")
+            and (when := as_int(ad.expr("daemonlastreconfigtime"))) > past.begin
         ):
             yield (
-                f"{ad.get('name')} was reconfigured {span(when - past.begin)} into the"
+                f"{ad.expr('name')} was reconfigured {span(when - past.begin)} into the"
                 " history, and only its last policy is known."
             )
 
@@ -66,7 +66,7 @@ def _of_jobs(past: Past, timed: Collection[PastJob]) -> Iterator[str]:
     numbers = defaultdict(set)
     for job in past.everything:
         if job.submitted >= past.begin:
-            numbers[job.schedd].add(as_int(job.ad.get("clusterid")))
+            numbers[job.schedd].add(as_int(job.ad.expr("clusterid")))
     if absent := sum(max(own) - min(own) + 1 - len(own) for own in numbers.values()):
         yield f"Of the clusters numbered in that time, no job is known of {absent:,}."
     for cause, count in past.left_out.items():

@@ -45,11 +45,11 @@ class Replay:
 
 def real_course(job: PastJob, past: Past) -> Course:
     """An ad tells when its last run was, and only how long the earlier ones were."""
-    trace, starts = job.trace, as_int(job.ad.get("numjobstarts"))
-    is_running = job.ad.get("jobstatus") != IDLE or trace.ended
+    trace, starts = job.trace, as_int(job.ad.expr("numjobstarts"))
+    is_running = job.ad.expr("jobstatus") != IDLE or trace.ended
     last = _within(trace.started, trace.ended or past.end, past) if trace.started and is_running else 0
     whole = (trace.ended - trace.started) if trace.started and trace.ended else 0
-    earlier = max(0.0, as_float(job.ad.get("remotewallclocktime")) - whole) if starts > 1 else 0
+    earlier = max(0.0, as_float(job.ad.expr("remotewallclocktime")) - whole) if starts > 1 else 0
     return Course(job.first_start, (last + earlier) * (trace.cpus or 1), max(0, starts - 1))
 
 
@@ -121,7 +121,7 @@ class _Replayer:
 
     def _runtime(self, job: PastJob) -> int:
         trace, past = job.trace, self._past
-        if trace.started is None or (trace.ended is None and job.ad.get("jobstatus") == IDLE):
+        if trace.started is None or (trace.ended is None and job.ad.expr("jobstatus") == IDLE):
             return self._estimator.whole(job.ad)[0]
         ended = trace.ended or past.end + self._estimator.left(job.ad, past.end - trace.started)[0]
         if trace.started < past.begin:

@@ -115,7 +115,7 @@ def backtest(
 
 def _is_timed(job: PastJob, past: Past) -> bool:
     """A job that was held or deferred waited for something that is not played."""
-    was_held = as_int(job.ad.get("numholds")) or "releasereason" in job.ad
+    was_held = as_int(job.ad.expr("numholds")) or "releasereason" in job.ad
     return (
         job.submitted >= past.begin
         and bool(job.first_start)

@@ -99,7 +99,7 @@ def _played(
         snapshot,
         RunTimes(history) if history else RunTimes((), runtime, runtime),
         runtime,
-        kinds.of(job for job in past.jobs if job.ad.get("jobstatus") == IDLE),
+        kinds.of(job for job in past.jobs if job.ad.expr("jobstatus") == IDLE),
         recent,
         largest_submissions(past) if "schedd" in difference.roles else [],
         any(each.role == "startd" and is_of_the_layout(each.name) for each in difference.settings),

@@ -72,7 +72,7 @@ class Kinds:
             (again,), _ = admission.admit_jobs(completed([bare], 1, job.owner, job.submitted), job.submitted)
         except Refused:
             return ad
-        own = {key: expr for key, expr in ad.flat().items() if key not in written or again.get(key) != expr}
+        own = {key: expr for key, expr in ad.flat().items() if key not in written or again.expr(key) != expr}
         return Ad(own, names=ad.names)
 
 
@@ -81,9 +81,9 @@ def largest_submissions(past: Past) -> list[tuple[PastJob, int]]:
     clusters = defaultdict(list)
     for job in past.jobs:
         if "jobmaterializenextprocid" not in job.ad:
-            clusters[job.schedd, job.owner, as_int(job.ad.get("clusterid"))].append(job)
+            clusters[job.schedd, job.owner, as_int(job.ad.expr("clusterid"))].append(job)
     sized = [
-        (jobs[0], max(len(jobs), as_int(jobs[0].ad.get("totalsubmitprocs")))) for jobs in clusters.values()
+        (jobs[0], max(len(jobs), as_int(jobs[0].ad.expr("totalsubmitprocs")))) for jobs in clusters.values()
     ]
     return list(
         {(job.schedd, job.owner): (job, size) for job, size in sorted(sized, key=itemgetter(1))}.values()

@@ -75,7 +75,7 @@ class Difference:
         if role == "startd" and snapshot.slots:
             for name, slot in {startd_of(slot): slot for slot in snapshot.slots}.items():
                 size = [
-                    max(1, as_int(slot.get(f"detected{key}") or slot.get(f"total{key}")))
+                    max(1, as_int(slot.expr(f"detected{key}") or slot.expr(f"total{key}")))
                     for key in ("cpus", "memory")
                 ]
                 pairs[machine_view(sides[0], name, *size), machine_view(sides[1], name, *size)].append(name)
@@ -130,7 +130,7 @@ class Difference:
         times += [time for text in others for time in _times(text, ads) if time <= _WEEK]
         if "startd" in self.roles:  # an eviction waits for this
             retirements = [view.expr("MAXJOBRETIREMENTTIME") for _, view in self._views["startd"]]
-            retirements += [slot.get("maxjobretirementtime") for slot in _spread(slots)]
+            retirements += [slot.expr("maxjobretirementtime") for slot in _spread(slots)]
             times += [
                 time for expr in set(retirements) if expr for time in _numbers([expr], ads) if time <= _WEEK
             ]

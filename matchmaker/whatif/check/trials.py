@@ -113,7 +113,7 @@ class _Play:
 
     def follow_queued(self, what: TrialJob, job: Ad) -> None:
         self.follow(what, key := job_key(job))
-        if job.get("jobstatus") == HELD:
+        if job.expr("jobstatus") == HELD:
             self._already_held.add(key)
 
     def _observe(self, records: Records) -> None:

@@ -113,7 +113,7 @@ def _slots_changed(before: list[Ad], after: list[Ad]) -> dict[str, int]:
             for old, new in zip(before, after, strict=True)
             if old is not new
             for key in old.attrs | new.attrs
-            if _differ(old.get(key), new.get(key)) and not key.startswith(fold(_OWN))
+            if _differ(old.expr(key), new.expr(key)) and not key.startswith(fold(_OWN))
         )
     )
 
@@ -146,17 +146,17 @@ class _Publisher:
         self.warnings = dict.fromkeys([*layer.over(original).warnings, *misspelt_settings(layer.settings)])
 
     def publish(self, slot: Ad) -> Ad:
-        startd = split_name(as_str(slot.get("name")))[1]
+        startd = split_name(as_str(slot.expr("name")))[1]
         cpus, memory = (
-            max(1, as_int(slot.get(f"total{key}") or slot.get(key))) for key in ("cpus", "memory")
+            max(1, as_int(slot.expr(f"total{key}") or slot.expr(key))) for key in ("cpus", "memory")
         )
         kept = self._kept(machine_view(self._original, startd, cpus, memory))
         old, new = (machine_view(config, startd, cpus, memory) for config in self._configs(kept))
-        changes = self._changes(old, new, cpus, memory, as_int(slot.get("slotid")))
+        changes = self._changes(old, new, cpus, memory, as_int(slot.expr("slotid")))
         own = {
             _OWN + name: expr
             for name in map(_PUBLISHED.__getitem__, kept)
-            if name in changes and (expr := slot.get(fold(name))) is not None
+            if name in changes and (expr := slot.expr(fold(name))) is not None
         }
         return slot.updated(own | changes) if changes else slot
 
@@ -179,7 +179,7 @@ class _Publisher:
     ) -> dict[str, Expr]:
         old, new = (_published(settings, number) for settings in self._settings(before, after, cpus, memory))
         gone = {old.spelling(key): UNDEFINED for key in old.flat() if key not in new}
-        changed = {name: expr for name, expr in new.spelt_items() if _differ(expr, old.get(fold(name)))}
+        changed = {name: expr for name, expr in new.spelt_items() if _differ(expr, old.expr(fold(name)))}
         return {name: e for name, e in (gone | changed).items() if not fold(name).startswith(_OF_THE_LAYOUT)}
 
 

@@ -51,7 +51,7 @@ class _Group:
 
 def health_page(snapshot: Snapshot, name: str) -> ReportPage:
     idle, users, groups = why_idle(snapshot), _users(snapshot), _groups(snapshot.userprio)
-    waiting = [job for job in snapshot.jobs if job.get("jobstatus") in (IDLE, HELD)]
+    waiting = [job for job in snapshot.jobs if job.expr("jobstatus") in (IDLE, HELD)]
     answers = why(snapshot, *waiting) if waiting else Report((), snapshot)
     faults = lint(config=snapshot.config, slots=snapshot.slots, jobs=snapshot.jobs)
     faults = [each for each in faults if each.severity != "note"]
@@ -59,7 +59,7 @@ def health_page(snapshot: Snapshot, name: str) -> ReportPage:
     safe = Secrets().text  # dumps that were not captured may have anything in a reason or an expression
     values = {
         "time": datetime.fromtimestamp(snapshot.now, UTC).strftime("%Y-%m-%d %H:%M UTC"),
-        "machines": len({slot.get("machine") for slot in snapshot.slots}),
+        "machines": len({slot.expr("machine") for slot in snapshot.slots}),
         "idle": idle,
         "idle_text": safe(
             plain(block for block in idle.blocks()[1:] if not isinstance(block, TextTable)).strip()
@@ -80,7 +80,7 @@ def _users(snapshot: Snapshot) -> list[_User]:
     users: dict[str, _User] = {}
     env = Env(snapshot.now)
     for job in snapshot.jobs:
-        name, status = as_str(job.get("owner")), job.get("jobstatus")
+        name, status = as_str(job.expr("owner")), job.expr("jobstatus")
         user = users.get(name) or users.setdefault(name, _User(name))
         if status in ON_A_SLOT:
             user.running += 1
@@ -88,7 +88,7 @@ def _users(snapshot: Snapshot) -> list[_User]:
         elif status == IDLE:
             user.idle += 1
             user.longest = max(
-                user.longest, snapshot.now - as_int(job.get("enteredcurrentstatus"), snapshot.now)
+                user.longest, snapshot.now - as_int(job.expr("enteredcurrentstatus"), snapshot.now)
             )
         elif status == HELD:
             user.held += 1
@@ -98,10 +98,10 @@ def _users(snapshot: Snapshot) -> list[_User]:
 def _groups(userprio: Sequence[Ad]) -> list[_Group]:
     figures = ("effectivequota", "weightedresourcesused", "requested")
     return [
-        _Group(as_str(entry.get("name")), *(as_float(entry.get(key)) for key in figures))
+        _Group(as_str(entry.expr("name")), *(as_float(entry.expr(key)) for key in figures))
         for ad in userprio
         for entry in entries(ad)
-        if entry.get("isaccountinggroup") is True and entry.get("name") != NO_GROUP
+        if entry.expr("isaccountinggroup") is True and entry.expr("name") != NO_GROUP
     ]
 
 

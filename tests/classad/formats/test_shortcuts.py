@@ -78,7 +78,7 @@ def test_a_value_reads_as_the_parser_reads_it(pieces, around):
         except InputError:
             return None
 
-    ours = outcome(lambda: next(parse_ads(f"v = 1\nv = {value}")).get("v"))
+    ours = outcome(lambda: next(parse_ads(f"v = 1\nv = {value}")).expr("v"))
     assert ours == outcome(lambda: parse(value.strip().removesuffix(";"), True))
 
 

@@ -37,6 +37,6 @@ def test_following_the_events_gives_what_that_release_showed_and_invents_nothing
             for kind, keys in SHOWN.items():
                 for ad, real in zip(getattr(followed, kind), run.ads(kind, t), strict=True):
                     assert [*map(ad.get, keys)] == [*map(real.get, keys)], t
-                    assert {key: real.get(key) for key in ad.flat()} == ad.flat(), t
+                    assert {key: real.expr(key) for key in ad.flat()} == ad.flat(), t
             sized += ["cpus" in slot and "memory" in slot for slot in followed.slots]
     assert all(sized) and len(sized) > 100

@@ -183,7 +183,7 @@ def test_what_lint_needs():
     ]
     assert "numjobstarts" not in origins
     added = " && ".join(map(unparse_old, made.added_clauses))
-    assert unparse_old(made.jobs[0].get("requirements")) == f"(Arch == 1) && {added}"
+    assert unparse_old(made.jobs[0].expr("requirements")) == f"(Arch == 1) && {added}"
 
 
 def test_commands_that_the_dry_run_cannot_show():
@@ -272,6 +272,6 @@ def test_the_other_words_for_file_transfer(commands, should, when):
 def test_a_later_cluster_reads_the_clock_again():
     file = submit_from_text("executable = job\n+EncryptExecuteDirectory = time() > 100\nqueue")
     asked = [
-        file.cluster(n, "alice", DEFAULTS, now).jobs[0].get("requirements") for n, now in ((1, 0), (2, 200))
+        file.cluster(n, "alice", DEFAULTS, now).jobs[0].expr("requirements") for n, now in ((1, 0), (2, 200))
     ]
     assert ["Encrypt" in unparse_old(each) for each in asked] == [False, True]

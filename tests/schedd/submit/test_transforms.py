@@ -75,7 +75,7 @@ def test_the_queue_keeps_renamed_and_deleted_names():
     jobs = admitted(
         transform("RENAME Colour Color\nDELETE Secret"), '+Colour = "red"\n+Secret = 1\nqueue 2'
     ).jobs
-    assert [jobs[1].get(key) for key in ("colour", "color", "secret")] == ["red", "red", UNDEFINED]
+    assert [jobs[1].expr(key) for key in ("colour", "color", "secret")] == ["red", "red", UNDEFINED]
     assert (jobs[1].attrs, jobs[1].spelling("color")) == ({"procid": 1}, "Color")
     assert jobs[0].base is jobs[1].base
 

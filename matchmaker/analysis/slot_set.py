@@ -55,7 +55,7 @@ class SlotSet:
         if side != "target" and key not in path[1:] and len(path) < _MAX_DEPTH:
             ads, whole = self.ads, key in ("requirements", "start")
             for row in rows.tolist():
-                stored = ads[row].get(key)
+                stored = ads[row].expr(key)
                 holders.setdefault(stored if whole or isinstance(stored, Node) else None, []).append(row)
         parts = {part for stored in holders if stored is not None for part in nodes.clauses(stored)}
         if not 0 < len(parts) <= _MAX_CLAUSES:

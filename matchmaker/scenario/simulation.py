@@ -79,7 +79,10 @@ def simulate(
 
 def _time(given: int | str) -> int:
     """Seconds, as any kind of integer, or a duration such as "1h"."""
-    return seconds(given if isinstance(given, str) else int(given))
+    try:
+        return seconds(given if isinstance(given, str) else int(given))
+    except ValueError as wanted:
+        raise InputError(f"expected {wanted}, not {given!r}") from None
 
 
 def _kept_moments(player: Player, asked: list[int]) -> list[int]:

@@ -179,7 +179,12 @@ def _demands_in(pool: Pool) -> Iterator[Demand]:
             is_hard and accountant.usage(group.name) >= group.quota
         )
         its_stops = stops.get((queue.schedd, queue.name), ())
-        reasons = {stop.autocluster and stop.autocluster.family: stop.reason for stop in its_stops}
+        # The last cycle shared out all that there was. What is idle now waits for the next one.
+        reasons = {
+            stop.autocluster and stop.autocluster.family: stop.reason
+            for stop in its_stops
+            if stop.reason is not Reason.SHARE
+        }
         for autocluster, count in queue.counts.items():
             cause = (
                 IdleCause.LIMIT

@@ -130,3 +130,9 @@ def test_the_command(matchmaker):
     for words, message in [(("-idle", "node9"), "no machine node9"), (("-idle", "-estimate"), "is for jobs")]:
         outcome = matchmaker("why", *words, *EXAMPLE)
         assert outcome.status == 2 and message in outcome.err
+
+
+def test_a_pool_with_no_quota_or_limit_has_nothing_idle_for_one(matchmaker):
+    scenario = Path(__file__).parents[3] / "examples/black-hole/retry-elsewhere.toml"
+    said = matchmaker("simulate", scenario).out
+    assert "idle: waiting for a cycle" in said and "quota or limit" not in said

@@ -33,7 +33,7 @@ def snapshot(slots=SLOTS, jobs=JOBS, config=""):
 
 
 def table(ads, keys):
-    return {ad.get("name") or ad.get("globaljobid"): [ad.get(key) for key in keys] for ad in ads}
+    return {ad.get("name") or ad.get("globaljobid"): [ad.expr(key) for key in keys] for ad in ads}
 
 
 def slots_at(pool, t):
@@ -150,7 +150,7 @@ def test_missing_dynamic_slots_hold_their_resources_for_a_while():
     slots = slots_at(pool, 99)
     assert (slots["slot3@node2"].get("gpus"), slots["slot3_2@node2"].get("assignedgpus")) == (0, "GPU-b")
     parent = slots_at(pool, 100)["slot3@node2"]
-    assert (parent.get("cpus"), parent.get("gpus"), parent.get("availablegpus")) == (
+    assert (parent.get("cpus"), parent.get("gpus"), parent.expr("availablegpus")) == (
         1,
         1,
         parse("{GPUs_GPU_a}"),
@@ -190,7 +190,7 @@ def test_a_defrag_drain_ends_and_the_machine_takes_jobs_again():
     pool, _ = start_from(snapshot(slots), RunTimes(remaining=100))
     assert slots_at(pool, 99)["slot1@node1"].get("state") == "Drained"
     parent = slots_at(pool, 400)["slot1@node1"]
-    assert (parent.get("state"), parent.get("requirements")) == ("Unclaimed", SLOTS[0].get("requirements"))
+    assert (parent.get("state"), parent.expr("requirements")) == ("Unclaimed", SLOTS[0].expr("requirements"))
 
 
 def test_shortcuts_change_nothing():

@@ -108,7 +108,10 @@ def resources_are_conserved(slots):
         for key, total in (("cpus", 4), ("memory", 8192), ("gpus", 2)):
             assert sum(ad.get(key) for ad in own) == total
             assert min(ad.get(key) for ad in own) >= 0
-        assert sorted(gpu.name for ad in own for gpu in ad.get("availablegpus").items) == ["GPUs_a", "GPUs_b"]
+        assert sorted(gpu.name for ad in own for gpu in ad.expr("availablegpus").items) == [
+            "GPUs_a",
+            "GPUs_b",
+        ]
 
 
 def no_job_runs_twice_or_is_lost(pool, shot):

@@ -80,7 +80,7 @@ def test_times_and_sizes():
         (f"until = 5\n{SUBMIT}runtime = 1\nevery = 0", "6:1: error: with an interval of 0"),
         (f"until = '99w'\n{SUBMIT}runtime = 1\nevery = 1", "2:3: error: a scenario can submit at most"),
         ("until = 5\n[[event]]\nat = 1\naction = 'hold'", "4:1: error: hold needs the key job"),
-        ("until = 5\n[[event]]\nat = 1\naction = 'drain'\nmachine = 'x'", "2:3: error: there is no machine"),
+        ("until = 5\n[[event]]\nat = 1\naction = 'drain'\nmachine = 'x'", "5:1: error: there is no machine"),
         ("until = 5\n[[event]]\nat = 1\naction = 'drain'\nmachine = 'x'\nresume = 'false'", "true or false"),
         ("until = 5\n[[trace]]\nfile = 'no.swf'", "3:1: error: cannot read"),
     ],

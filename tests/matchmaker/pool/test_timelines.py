@@ -61,7 +61,7 @@ def compare_final(pool, log, expected, names):
         for name in names:
             value = final.get(name)
             value = parse(value["expr"]) if isinstance(value, dict) else value
-            assert identity(ads[job].get(name.lower())) == identity(value), (job, name)
+            assert identity(ads[job].expr(name.lower())) == identity(value), (job, name)
 
 
 def compare_snapshot(pool, shot, patterns):

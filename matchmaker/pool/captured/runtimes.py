@@ -29,7 +29,8 @@ _EVERYONE: Final = "@"
 
 def _expression(given: Any) -> Expr:
     """A program may give an ExprTree."""
-    return getattr(given, "inner", given)
+    expr: Expr = getattr(given, "inner", given)
+    return expr
 
 
 @frozen

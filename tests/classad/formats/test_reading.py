@@ -17,7 +17,7 @@ BANNER = "\n\n-- Schedd: ap1.example.org : <127.0.0.1:9618?... @ 01/01/27 10:00:
 CHANGES = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
-    "gzip": lambda text: gzip.compress(text.encode()),
+    "gzip": lambda text: gzip.compress(text.encode(), mtime=0),
     "no final newline": lambda text: text.rstrip().encode(),
     "banner": lambda text: (BANNER + text).encode(),
     "prompt": lambda text: f"$ condor_q -long -constraint 'A == 1'\n{text}".encode(),
@@ -99,7 +99,7 @@ def test_layouts(read, text, ads):
         ("a == 1\n", ":1:1", "expected 'Name = value'"),
         ("a = 1\n".encode("utf-16"), "", "UTF-16"),
         ("a = 1\n".encode("utf-16-be"), "", "UTF-16"),
-        (gzip.compress(b"a = 1\n\n" * 99)[:-9], "", "cannot read the file to its end"),
+        (gzip.compress(b"a = 1\n\n" * 99, mtime=0)[:-9], "", "cannot read the file to its end"),
         ("[a = 1]\n[a = 1;\n b = 2 +]", ":3:9", "expected a value"),
         ("[a = 1]\n[a = 1", ":2:1", "cut short"),
         ('[\n{"a": 1}\n', ":2:8", "cut short"),

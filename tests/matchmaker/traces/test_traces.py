@@ -130,7 +130,7 @@ def test_lsf_records_of_every_length(read):
         (SWF.replace("99.5", "nan"), r":2: error: field 6 of 18 is not a number"),
         (EVENT_LOG.replace("...\n", "", 1), r":2: error: the event before this line does not end"),
         (SWF.encode("utf-16"), "UTF-16"),
-        (gzip.compress(SWF.encode())[:-12], "cannot read the file to its end"),
+        (gzip.compress(SWF.encode(), mtime=0)[:-12], "cannot read the file to its end"),
         ("", "holds no jobs"),
     ],
     ids=lambda value: value[-12:],

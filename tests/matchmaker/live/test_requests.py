@@ -103,9 +103,18 @@ def test_silent_clients_hold_up_nobody_and_more_wait_their_turn(folder):
     assert ask(folder, ["condor_version"])[0] == b"0"
 
 
-def test_any_value_in_what_a_job_starts_from(live_pool, tmp_path, monkeypatch):
+@pytest.fixture
+def pool(tmp_path, monkeypatch):
+    """A job with an odd Iwd writes in the pool's own folder, so that must not be this one."""
     monkeypatch.chdir(tmp_path)
-    draw, pool = random.Random(4), live_pool()
+    pool = RunningPool(os.path.abspath("test"), {})
+    pool.enter(monkeypatch)
+    yield pool
+    pool.close()
+
+
+def test_any_value_in_what_a_job_starts_from(pool, tmp_path):
+    draw = random.Random(4)
     names = """Cmd Iwd In Out Err Arguments Environment Env EnvDelim TransferInput TransferOutput UserLog
         TransferOutputRemaps OutputDirectory OutputDestination KillSig TransferExecutable SubmitEventNotes"""
     values = [

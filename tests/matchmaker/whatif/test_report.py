@@ -170,7 +170,10 @@ def test_a_terminal_gets_colour_and_a_pipe_the_same_words(run, capsys, monkeypat
     show(blocks)
     piped = capsys.readouterr().out
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setattr(os, "environ", {"TERM": "xterm", "COLUMNS": "200"})
+    for name in ("NO_COLOR", "FORCE_COLOR", "TTY_COMPATIBLE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "200")
     show([*blocks, TextTable(["[red]"], [["[bold]x\x1b[2J"]])])
     shown = capsys.readouterr().out
     assert "\x1b" not in piped and "\x1b[31m" in shown and "─" in shown

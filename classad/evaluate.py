@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from datetime import UTC, tzinfo
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final
 
 from classad.ad import Ad
@@ -45,19 +44,18 @@ class Env:
         self.user_maps = user_maps or {}  # by name, for userMap()
         self.steps = 0
         self.draws = 0
+        self._random: Random | None = None
         self.failure = ""  # why the latest abandoned evaluation was error
         self._active: dict[Hashable, str] = {}
         self._finished: dict[Hashable, tuple[Value, Ad, Ad | None]] = {}
 
-    @cached_property
-    def _random(self) -> Random:
-        from random import Random
-
-        return Random(self.seed)
-
     def draw(self) -> Random:
         """The source of random numbers. Ask for it again for each one."""
         self.draws += 1
+        if self._random is None:
+            import random  # few evaluations need it
+
+            self._random = random.Random(self.seed)
         return self._random
 
     def code(self, node: Node) -> Code:

@@ -1,7 +1,7 @@
 """One Python function for an expression that is evaluated often, in place of a closure for each node.
 
-It decides nothing itself. It saves the calls where an attribute holds a plain value, or two integers are
-compared, and leaves every other case to the operators and closures. Names and literals reach it as
+It decides nothing itself. It saves the calls where an attribute holds a plain value, or ordinary numbers
+meet, and leaves every other case to the operators and closures. Names and literals reach it as
 variables, so none of the user's text is ever Python source.
 """
 
@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Final
 
 from classad.ad import Ad
 from classad.compile import Code, compiled, constant_of
-from classad.operators import BINARY, COMPARISONS
+from classad.operators import BINARY, COMPARISONS, UNARY, truth
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, remember
-from classad.values import ERROR, LITERAL_TYPES, Value, fold
+from classad.values import ERROR, LITERAL_TYPES, NUMBER_TYPES, UNDEFINED, Value, fold
 
 if TYPE_CHECKING:
     from classad.evaluate import Env
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 HOT: Final = 500  # evaluations; about as many again repay the fusing
 _MAX_DEPTH: Final = 8
 _MAX_LINES: Final = 2_000
+_ORDINARY: Final = 2**47  # below this nothing wraps or overflows, and a whole number is exact as a real
+_FUSED: Final = (nodes.Logical, nodes.Binary, nodes.Conditional, nodes.Elvis)
 
 
 def entry(node: Node) -> Code:
@@ -42,7 +44,7 @@ def entry(node: Node) -> Code:
 
 
 def fused(node: Node) -> Code:
-    if not isinstance(nodes.unwrap(node), nodes.Logical | nodes.Binary):
+    if not isinstance(_plainest(node), _FUSED):
         return compiled(node)
     writer = _Writer()
     result = writer.value(node, 0)
@@ -60,10 +62,23 @@ def fused(node: Node) -> Code:
     return writer.variables["run"]  # type: ignore[no-any-return]
 
 
+def _plainest(expr: Expr) -> Expr:
+    """Without parentheses, and with `? :` for ifThenElse."""
+    match expr := nodes.unwrap(expr):
+        case nodes.Call(name, (test, then, otherwise)) if fold(name) == "ifthenelse":
+            return nodes.Conditional(test, then, otherwise)
+    return expr
+
+
 class _Writer:
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.variables: dict[str, Any] = {"ERROR": ERROR, "LITERAL_TYPES": LITERAL_TYPES}
+        self.variables: dict[str, Any] = {
+            "ERROR": ERROR,
+            "UNDEFINED": UNDEFINED,
+            "LITERAL_TYPES": LITERAL_TYPES,
+            "NUMBER_TYPES": NUMBER_TYPES,
+        }
         self.words: set[str] = set()
         self.reads_target = False
         self._margin = ""
@@ -80,16 +95,15 @@ class _Writer:
         self.lines += [self._margin + line for line in lines]
 
     @contextmanager
-    def _breakable(self) -> Iterator[None]:
-        self._write("while True:")
+    def _block(self, head: str) -> Iterator[None]:
+        self._write(head)
         self._margin += " "
         yield
-        self._write("break")
         self._margin = self._margin[:-1]
 
     def value(self, expr: Expr, depth: int) -> str:
         """Write the lines that evaluate the expression, and name the variable that then holds its value."""
-        expr, name = nodes.unwrap(expr), f"v{depth}"
+        expr, name = _plainest(expr), f"v{depth}"
         if (known := constant_of(compiled(expr))) is not None:
             return self.bind(known)
         match expr if depth < _MAX_DEPTH and len(self.lines) < _MAX_LINES else None:
@@ -103,9 +117,25 @@ class _Writer:
                 self._write(f"{name} = {self._binary(operator, left, right, depth)}")
             case nodes.Logical(operator, operands) if len(operands) < _MAX_LINES:
                 self._logical(name, operator, operands, depth)
+            case nodes.Unary(operator, operand):
+                self._write(f"{name} = {self.bind(UNARY[operator])}({self.value(operand, depth)})")
+            case nodes.Elvis(first, fallback):
+                self._assign(name, first, depth)
+                with self._block(f"if {name} is UNDEFINED:"):
+                    self._assign(name, fallback, depth + 1)
+            case nodes.Conditional(test, then, otherwise):
+                self._assign(name, test, depth)
+                self._write(f"if type({name}) is not bool: {name} = {self.bind(truth)}({name})")
+                for head, branch in ((f"if {name} is True:", then), (f"elif {name} is False:", otherwise)):
+                    with self._block(head):
+                        self._assign(name, branch, depth + 1)
             case _:
                 self._write(f"{name} = {self.closure(expr)}")
         return name
+
+    def _assign(self, name: str, expr: Expr, depth: int) -> None:
+        if (value := self.value(expr, depth)) != name:
+            self._write(f"{name} = {value}")
 
     def _attribute(self, name: str, side: str, attribute: str, expr: Expr) -> None:
         key = self.bind(fold(attribute))
@@ -117,22 +147,31 @@ class _Writer:
     def _binary(self, operator: str, left: Expr, right: Expr, depth: int) -> str:
         first, second = self.value(left, depth), self.value(right, depth + 1)
         general = f"{self.bind(BINARY[operator])}({first}, {second})"
-        kind = type(self.variables.get(second, 0))
+        kind, known = type(self.variables.get(second, 0)), self.variables.get(second)
+        if operator in ("+", "-", "*"):
+            numbers = [f"type({each}) in NUMBER_TYPES" for each in (first, second) if not self._is_number(each)]
+            fits = f"{-_ORDINARY} < (result := {first} {operator} {second}) < {_ORDINARY}"
+            return f"result if {' and '.join([*numbers, fits])} else {general}"
         if operator in COMPARISONS and kind in (int, float):
             alike = f"type({first}) is {kind.__name__}"
-            if second not in self.variables:  # it is no constant
+            if known is None:
                 alike += f" is type({second})"
+            elif kind is int and abs(known) < _ORDINARY:
+                alike = f"type({first}) in NUMBER_TYPES"
             return f"{first} {operator} {second} if {alike} else {general}"
-        if operator in ("=?=", "=!=") and kind is bool:
+        if operator in ("=?=", "=!=") and (kind is bool or known is UNDEFINED):
             return f"{first} {'is' if operator == '=?=' else 'is not'} {second}"
         if operator in ("==", "=?=") and kind is str:
             return f"{first} == {second} or {general}"
         return general
 
+    def _is_number(self, name: str) -> bool:
+        return type(self.variables.get(name)) in NUMBER_TYPES
+
     def _logical(self, name: str, operator: str, operands: tuple[Expr, ...], depth: int) -> None:
         decisive, apply = operator == "||", self.bind(BINARY[operator])
         self._write(f"{name} = {not decisive}")
-        with self._breakable():
+        with self._block("while True:"):
             for operand in operands:
                 value = self.value(operand, depth + 1)
                 self._write(
@@ -140,3 +179,4 @@ class _Writer:
                     f" {name} = {value} if {value} is {decisive} else {apply}({name}, {value})",
                     f" if {name} is {decisive} or {name} is ERROR: break",
                 )
+            self._write("break")

@@ -63,6 +63,13 @@ _CLOCK: Final = Trend(1)
 _Seen: TypeAlias = tuple[Any, Trend]
 
 
+def start_of(expr: Expr | None) -> int | None:
+    """The 12345 of `time() - 12345`, which is the form of a slot's clocks."""
+    if type(expr) is nodes.Binary and expr.left is _TIME and expr.operator == "-" and type(expr.right) is int:
+        return expr.right
+    return None
+
+
 class _Watcher(Env):
     def __init__(self, env: Env) -> None:
         self.zone, self.user_maps, self.start = env.zone, env.user_maps, env.now
@@ -87,14 +94,8 @@ class _Watcher(Env):
         self.steps += 1
         if self.steps > _MAX_STEPS:
             raise Abandoned("too long")
-        if (
-            type(node) is nodes.Binary
-            and node.left is _TIME
-            and node.operator == "-"
-            and type(node.right) is int
-        ):
-            # A slot's clocks have this form, with a new number for each job: not worth compiling.
-            age = BINARY["-"](self.start, node.right)
+        if (start := start_of(node)) is not None:  # new for each job, so not worth compiling
+            age = BINARY["-"](self.start, start)
             self.clock_reads += 1
             self.seen.append((age, _checked(age, _CLOCK, self)))
             return age
@@ -108,17 +109,20 @@ class _Watcher(Env):
 
 def horizon(expr: Expr, my: Ad, target: Ad | None, env: Env) -> float:
     """The first whole second after `env.now` at which the value may differ if no ad changes, or infinity."""
-    return env.now + _watch(expr, my, target, env)[1]
+    return env.now + watch(expr, my, target, env)[1]
 
 
 def timed_value(expr: Expr, my: Ad, target: Ad | None, env: Env) -> tuple[Value, float]:
     """The expression's value, and for how many seconds that is sure to last, from one evaluation."""
-    value, lasts = _watch(expr, my, target, env)
+    value, lasts = watch(expr, my, target, env)
     return evaluate(expr, my, target, env) if value is None else value, lasts
 
 
-def _watch(expr: Expr, my: Ad, target: Ad | None, env: Env) -> tuple[Value | None, float]:
-    """There is no value if it is random, too long to follow, or a list that would go on using the watcher."""
+def watch(expr: Expr, my: Ad, target: Ad | None, env: Env) -> tuple[Value | None, float]:
+    """`timed_value` that draws no random number.
+
+    There is no value if it is random, too long to follow, or a list that would go on using the watcher.
+    """
     if not isinstance(expr, Node):
         return expr, math.inf
     watcher = _Watcher(env)

@@ -117,7 +117,9 @@ def identity(item: Any) -> Hashable:
     if kind is bool:
         return (bool, item)
     if kind is tuple:
-        return item if _AMBIGUOUS.isdisjoint(map(type, item)) else tuple(map(identity, item))
+        if _AMBIGUOUS.isdisjoint(map(type, item)):
+            return item  # type: ignore[no-any-return]
+        return tuple([identity(each) if type(each) in _AMBIGUOUS else each for each in item])
     return item  # type: ignore[no-any-return]
 
 

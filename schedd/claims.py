@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # If the startd has no RANK, its ad has none here, and `Rank` is the job's own (timelines/rank-unset-*).
 SUITS: Final = parse("Requirements && TARGET.Requirements && (Rank < CurrentRank) =!= true")
+_SIZE_KEYS: Final = ("cpus", "memory", "disk", "gpus")
 _LIMITS: Final = Question(
     lambda slot, job, env: fold(as_str(attribute(job, "concurrencylimits", slot, env))),
     (),
@@ -159,16 +160,18 @@ def slot_record(resources: str, wanted: str, length: int) -> Question[SlotRecord
     names = spellings(*copied, *(f"MachineAttr{name}{n}" for name in remembered for n in range(length)))
     keys = tuple((fold(to), fold(source)) for to, source in older)
 
+    provisioned = [(fold(to), fold(name)) for to, name in copied.items()]
+    noted = [(fold(f"MachineAttr{name}0"), fold(name)) for name in remembered] + [("remoteslotid", "slotid")]
+    read = sorted({key for _, key in provisioned + noted} | {*_SIZE_KEYS, "slotweight"})
+
     def answer(slot: Ad, job: Ad, env: Env) -> SlotRecord:
-        def value(name: str) -> Any:
-            found = attribute(slot, fold(name), None, env)
-            return found if type(found) in LITERAL_TYPES else slot.expr(fold(name)) or ERROR
+        values: dict[str, Any] = {}
+        for key in read:
+            found = attribute(slot, key, None, env)
+            values[key] = found if type(found) in LITERAL_TYPES else slot.expr(key) or ERROR
+        attrs = {to: values[key] for to, key in provisioned if values[key] is not UNDEFINED}
+        attrs |= {to: values[key] for to, key in noted}
+        cpus, memory, disk, gpus = map(as_int, map(values.get, _SIZE_KEYS))
+        return SlotRecord(attrs, names, keys, (cpus, memory, disk, gpus), as_float(values["slotweight"], 1.0))
 
-        attrs = {fold(to): found for to, name in copied.items() if (found := value(name)) is not UNDEFINED}
-        attrs |= {fold(f"MachineAttr{name}0"): value(name) for name in remembered}
-        attrs["remoteslotid"] = value("SlotID")
-        cpus, memory, disk, gpus = (as_int(value(name)) for name in ("Cpus", "Memory", "Disk", "GPUs"))
-        return SlotRecord(attrs, names, keys, (cpus, memory, disk, gpus), as_float(value("SlotWeight"), 1.0))
-
-    read: Sequence[str] = (*copied.values(), *remembered, "SlotID", "SlotWeight")
     return Question(answer, own(*read))

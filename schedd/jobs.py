@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final, NamedTuple
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
 
 _REQUESTS: Final = ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
 _PLACING: Final = (
-    *_REQUESTS,
     *autocluster.PRIORITY_KEYS,
     *autocluster.SUBMITTER_KEYS,
     "acctgroup",
@@ -66,7 +66,7 @@ class UserRecord:
 class Place(NamedTuple):
     """What follows from a job's ad, whatever its status. Jobs that are alike share one."""
 
-    facts: JobFacts
+    facts: Question[JobFacts]  # apart, since they have the job's own size
     queue: Queue
     priority: tuple[int, ...]
     readiness: runnable.Readiness
@@ -76,6 +76,15 @@ class Place(NamedTuple):
     weight: int  # the schedd's guess at what its slot will count for
     user: UserRecord
     tallies: tuple[list[int], ...]  # the counts by status that it is part of
+
+
+@lru_cache(maxsize=4096)
+def _facts(schedd: str, owner: str, submitter: str, group: str) -> Question[JobFacts]:
+    def answer(_: Ad, job: Ad, env: Env) -> JobFacts:
+        requests = [as_int(attribute(job, key, None, env)) for key in _REQUESTS]
+        return JobFacts(schedd, owner, submitter, group, *requests)
+
+    return Question(answer, jobs=own(*_REQUESTS))
 
 
 def with_constraint(job: Ad, constraint: Expr) -> Ad:
@@ -112,8 +121,8 @@ class Jobs:
         self._sequence = count()
         self.dues: list[int] = []  # a heap of the times in `_due_at`
         self._due_at: dict[int, dict[Job, None]] = {}
-        self.signatures = JobSignatures(KEPT, INSTANTS)
-        self.signatures.watch([*_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
+        self.signatures = JobSignatures(KEPT, INSTANTS, autocluster.SIZE_KEYS)
+        self.signatures.watch([*_REQUESTS, *_PLACING, *autocluster.ALWAYS_SIGNIFICANT])
         self.autoclusters = AutoclusterTable((), config)
         self.slot_keys: set[str] | None = set()  # all that any job reads of slots; None for anything
         self._groups: dict[str, str] = {}
@@ -164,9 +173,7 @@ class Jobs:
         owner, group = (as_str(attribute(job, key, None, env)) for key in ("owner", "acctgroup"))
         group = group or as_str(attribute(job, "accountinggroup", None, env)).rpartition(".")[0]
         group = self._groups.setdefault(group.lower(), group)  # one group, however its jobs spell it
-        facts = JobFacts(
-            self.name, owner, submitter, group, *(as_int(attribute(job, key, None, env)) for key in _REQUESTS)
-        )
+        facts = _facts(self.name, owner, submitter, group)
         universe, user = as_int(attribute(job, "jobuniverse", None, env), VANILLA), self.users[owner]
         queue = self.local_queues.get(universe) or self.queues.get(submitter)
         queue = queue or self.queues.setdefault(submitter, Queue(submitter, self.name))
@@ -263,7 +270,8 @@ class Jobs:
         if job.counted_as:
             self._withdraw(job)
         job.place = place = NO_AD.ask(self._place, None, job, self.env)
-        job.facts, job.queue, job.order = place.facts, place.queue, (place.priority, job.cluster, job.proc)
+        job.facts = NO_AD.ask(place.facts, None, job, self.env)
+        job.queue, job.order = place.queue, (place.priority, job.cluster, job.proc)
         self.count_as(job, job.status)
         if place.readiness.hindrance is NotRunnable.NO_OP:
             if job.status not in (COMPLETED, REMOVED):

@@ -10,8 +10,10 @@ from attrs import frozen
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
-from classad.horizon import timed_value
-from classad.memo import NO_AD, JobSchema, Question
+from classad.horizon import timed_value, watch
+from classad.memo import NO_AD, AnyClause, JobSchema, Question, keep
+from classad.memo.policies import Timed
+from classad.memo.walk import JOB, Walk
 from classad.references import reads_through
 from classad.syntax.nodes import Binary, Expr, Reference
 from classad.syntax.parser import parse
@@ -172,7 +174,7 @@ class JobPolicy:
         self.rules.append(PolicyRule("LeaveJobInQueue", "leave", _MAY_LEAVE, (COMPLETED, REMOVED)))
         self.exit_rules = [rule for rule in self.rules if rule.action != "vacate"]
         self.exit_rules.append(_own_rule("OnExitHold", "hold", _ACTIVE))
-        self._questions: dict[tuple[JobSchema, int], Question[Verdict] | None] = {}
+        self._tests: dict[tuple[JobSchema, int], AnyClause] = {}
         self._at_exit: dict[JobSchema, tuple[list[PolicyRule], list[PolicyRule]]] = {}
 
     def expressions(self) -> list[Expr]:
@@ -181,13 +183,31 @@ class JobPolicy:
 
     def periodic(self, job: Job, env: Env) -> Verdict:
         """The first rule that fires, and otherwise the seconds for which none will."""
-        if job.signature is None:
-            return first_to_fire(_applicable(self.rules, job.ad, job.status), job.ad, env)
-        key = (job.signature.schema, job.status)
-        if key not in self._questions:
-            self._questions[key] = _question(_applicable(self.rules, job.ad, job.status), key[0])
-        question = self._questions[key]
-        return NO_AD.ask(question, None, job, env) if question else (None, math.inf)
+        if job.signature:
+            key = (job.signature.schema, job.status)
+            tests = self._tests.get(key) or keep(self._tests, key, self._tests_of(job, key[0]))
+            if quiet := tests.unless_true(None, job, env):
+                return None, quiet[1]
+        return first_to_fire(_applicable(self.rules, job.ad, job.status), job.ad, env)
+
+    def _tests_of(self, job: Job, schema: JobSchema) -> AnyClause:
+        """A shortcut: nearly always no rule's test is true, and their order does not matter."""
+
+        def reads_clock(expr: Expr) -> bool:
+            found = reads_through([expr], schema.ad)
+            return found.clock or _WALL_CLOCK in found.my
+
+        def question(expr: Expr) -> Question[Timed]:
+            # The present run's part of RemoteWallClockTime goes by the age of the shadow.
+            ages = [Binary(">=", _THIS_RUN, 0)] if _WALL_CLOCK in reads_through([expr], schema.ad).my else []
+            return Question(
+                lambda _, ad, env: watch(expr, _as_the_shadow_sees(ad), None, env),
+                jobs=[expr, *ages],
+            )
+
+        walk, rules = Walk(NO_AD, schema), _applicable(self.rules, job.ad, job.status)
+        clauses = [clause for rule in rules for clause, _ in walk.clauses(rule.test, JOB, "||")]
+        return AnyClause(NO_AD, clauses, reads_clock, question)
 
     def at_exit(self, job: Job, env: Env) -> PolicyRule | None:
         """The periodic rules are tested once more, and then OnExitHold."""
@@ -216,13 +236,6 @@ def _applicable(rules: Sequence[PolicyRule], job: Ad, status: int) -> list[Polic
         for rule in rules
         if status in rule.statuses and (rule.code == SYSTEM_POLICY or fold(rule.name) in job)
     ]
-
-
-def _question(rules: Sequence[PolicyRule], schema: JobSchema) -> Question[Verdict] | None:
-    exprs = [expr for rule in rules for expr in (rule.guard, rule.test)]
-    if _WALL_CLOCK in reads_through(exprs, schema.ad).my:
-        exprs.append(Binary(">=", _THIS_RUN, 0))  # so that an answer is remembered by the age of the run
-    return Question(lambda _, job, env: first_to_fire(rules, job, env), (), exprs) if rules else None
 
 
 def first_to_fire(rules: Sequence[PolicyRule], job: Ad, env: Env, look_ahead: bool = True) -> Verdict:

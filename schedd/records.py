@@ -14,9 +14,9 @@ EventName: TypeAlias = Literal[
 MID_RUN: Final = frozenset({"suspended", "unsuspended", "disconnected", "reconnected", "reconnect_failed"})
 
 
-@frozen
+@define(unsafe_hash=True)
 class JobFacts:
-    """Whose a job is and what it asks for. Jobs that are alike share one."""
+    """Whose a job is and what it asks for. Jobs that are alike share one, and nobody changes it."""
 
     schedd: str
     owner: str

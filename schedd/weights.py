@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from classad.ad import Ad
 from classad.evaluate import Env, attribute, evaluate
+from classad.references import reads
 from classad.syntax.nodes import Expr, Reference
 from classad.values import as_float, as_int
 
@@ -21,9 +22,12 @@ class JobWeights:
         self._of_slot, self._of_job = config.expr("SLOT_WEIGHT"), config.expr("SCHEDD_SLOT_WEIGHT")
 
     def expressions(self) -> list[Expr]:
-        """All that is evaluated in a job."""
-        requests = map(Reference, ("RequestCpus", "RequestMemory", "RequestDisk"))
-        return [*requests] if self._of_job is None else [*requests, self._of_job]
+        """What a job's weight follows from."""
+        if self._of_job is not None:
+            return [Reference("RequestCpus"), self._of_job]
+        found = reads(self._of_slot or 0)
+        sizes = [key for key in ("memory", "disk") if found.unknown or key in found.every]
+        return [Reference(f"Request{key}") for key in ("cpus", *sizes)]
 
     def guess(self, job: Ad, env: Env) -> float:
         """By default, SLOT_WEIGHT of a slot with just the cores, memory and disk that the job requests."""

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Final
 
 from classad.ad import EMPTY, Ad, Attributes, as_expr
 from classad.evaluate import evaluate
+from classad.horizon import start_of
 from classad.memo import MORE, Getter
 from classad.references import reads
 from classad.syntax import nodes
@@ -379,13 +380,8 @@ def with_numbers(slot: Slot, ad: Ad) -> Ad:
         return Ad(attrs, ad.base, names)
     for key, expr in [item for item in attrs.items() if type(item[1]) not in _NO_CLOCKS]:
         if machine.cross.copies_a_clock(slot, key):
-            if (
-                type(expr) is nodes.Binary
-                and expr.left is NOW
-                and expr.operator == "-"
-                and type(expr.right) is int
-            ):
-                attrs[key] = machine.env.now - expr.right  # the usual case, which is new for each slot
+            if (start := start_of(expr)) is not None:
+                attrs[key] = machine.env.now - start  # the usual case, which is new for each slot
             elif is_clocked(expr):
                 attrs[key] = as_expr(evaluate(expr, EMPTY, None, machine.env))
                 if attrs[key] is UNDEFINED:

@@ -75,8 +75,9 @@ class Slot:
         constant = slot_config.constants.get(policy)
         if constant is not None:
             return constant, NEVER
-        env = self.machine.env
-        value, lasts = slot_config.internal_ad.ask(slot_config.policies[policy], self, self.claim.job, env)
+        env, job, parts = self.machine.env, self.claim.job, slot_config.in_two_parts.get(policy)
+        quick = parts.unless_true(self, job, env) if parts and self.machine.shortcuts else None
+        value, lasts = quick or slot_config.internal_ad.ask(slot_config.policies[policy], self, job, env)
         return value, env.now + lasts
 
     def device_ads(self) -> dict[str, Expr]:

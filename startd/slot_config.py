@@ -17,10 +17,11 @@ from functools import cached_property, lru_cache, partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from classad.ad import Ad, Attributes
+from classad.ad import EMPTY, Ad, Attributes
 from classad.evaluate import Env, evaluate
-from classad.horizon import timed_value
-from classad.memo import MORE, Form, Getter, Question, keep
+from classad.horizon import timed_value, watch
+from classad.memo import MORE, AnyClause, Form, Getter, JobSchema, Question, keep
+from classad.memo.walk import MINE, Walk
 from classad.references import Reads, reads, reads_through
 from classad.syntax.nodes import Expr, Reference
 from classad.syntax.parser import parse
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from startd.settings import Settings
 
 _MAX_VARIANTS: Final = 64
+_NO_SCHEMA: Final = JobSchema(EMPTY, frozenset(), frozenset())
 _EVERY_RULE: Final = tuple(dict.fromkeys(rule for _, rule in states.transitions()))
 _POLLED: Final = (
     "WANT_SUSPEND",
@@ -105,6 +107,8 @@ class SlotConfig:
         self.constants = {
             name: value for name, expr in exprs.items() if (value := self._constant(expr)) is not None
         }
+        apart = {name: self._clauses(exprs[name]) for name in _POLLED if name not in self.constants}
+        self.in_two_parts = {name: each for name, each in apart.items() if len(each.parts) > 1}
         self.rules = {phase: tuple(filter(self._can_apply, rules)) for phase, rules in states.POLICY.items()}
         self.undecided = {
             rule: [each for each in rule.policies if each[0] not in self.constants] for rule in _EVERY_RULE
@@ -216,6 +220,16 @@ class SlotConfig:
         if fold(f"{name}_VANILLA") in self.internal_ad.base:
             return parse(f"TARGET.JobUniverse =?= {VANILLA} ? ({name}_VANILLA ?: {name}) : {name}")
         return Reference(name) if fold(name) in self.internal_ad.base else UNDEFINED
+
+    def _clauses(self, policy: Expr) -> AnyClause:
+        form = self.internal_ad
+
+        def reads_clock(clause: Expr) -> bool:
+            found = reads_through([clause], form.base)
+            return found.clock or not found.my.isdisjoint(publish.CLOCKED)
+
+        clauses = [clause for clause, _ in Walk(form, _NO_SCHEMA).clauses(policy, MINE, "||")]
+        return AnyClause(form, clauses, reads_clock, lambda expr: Question(partial(watch, expr), [expr]))
 
     def _constant(self, expr: Expr) -> Value | None:
         base = self.internal_ad.base

@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 
 from classad.ad import Ad
 from classad.evaluate import attribute
+from classad.horizon import start_of
 from classad.memo import MORE, Question
 from classad.syntax.nodes import Binary, Expr, Node, Reference, Select, map_children
 from classad.syntax.parser import parse
@@ -179,8 +180,8 @@ def _follow_updates(slot: Slot, ad: Ad, clocks: list[str]) -> bool:
         expr = ad.attrs.get(key)
         if isinstance(expr, Node) and (expr is NOW or key in ("clockmin", "clockday")):
             stepped[key] = _as_heard(expr)
-        elif type(expr) is Binary and expr.left is NOW and expr.operator == "-" and type(expr.right) is int:
-            stepped[key], stepped[f"_{key}"] = _since(f"_{key}"), expr.right
+        elif (start := start_of(expr)) is not None:
+            stepped[key], stepped[f"_{key}"] = _since(f"_{key}"), start
         elif isinstance(expr, Node):
             return False
     if stepped:

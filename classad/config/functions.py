@@ -6,7 +6,7 @@ import math
 import posixpath
 import re
 from collections.abc import Callable
-from typing import Final, TypeAlias
+from typing import TYPE_CHECKING, Final, TypeAlias
 
 from attrs import frozen
 
@@ -18,6 +18,9 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from classad.values import NUMBER_TYPES, Value, as_int, fold, from_bytes, to_bytes
+
+if TYPE_CHECKING:
+    from random import Random
 
 Evaluate: TypeAlias = Callable[[Expr], Value]
 
@@ -132,21 +135,29 @@ def _substr(call: MacroCall) -> str:
     return from_bytes(to_bytes(call.value(name) or "")[start:][: length[0] if length else None])
 
 
-def _random_choice(call: MacroCall) -> str:
-    listed = call.arguments if "," in call.arguments else call.macro_or_text(call.arguments)
-    if not _items(listed):
+def _choice_among(listed: str) -> Callable[[Random], str]:
+    if not (items := _items(listed)):
         raise BadCall("expected a list")
-    return call.env.draw().choice(_items(listed))
+    return lambda random: random.choice(items)
 
 
-def _random_integer(call: MacroCall) -> str:
-    words = _items(call.arguments)
+def _integer_within(bounds: str) -> Callable[[Random], str]:
+    words = _items(bounds)
     if len(words) not in (2, 3) or not all(map(_INTEGER.fullmatch, words)):
         raise BadCall("expected whole numbers: the least, the greatest and perhaps a step")
     least, greatest, step = [*map(int, words), 1][:3]
     if least > greatest or step < 1:
         raise BadCall("there are no numbers in that range")
-    return str(call.env.draw().randrange(least, greatest + 1, step))
+    return lambda random: str(random.randrange(least, greatest + 1, step))
+
+
+# Each takes its arguments, and gives what draws a value.
+RANDOM: Final = {"RANDOM_CHOICE": _choice_among, "RANDOM_INTEGER": _integer_within}
+
+
+def _random_choice(call: MacroCall) -> str:
+    listed = call.arguments if "," in call.arguments else call.macro_or_text(call.arguments)
+    return _choice_among(listed)(call.env.draw())
 
 
 def unquoted(text: str) -> str:
@@ -202,7 +213,7 @@ _FUNCTIONS: Final[dict[str, Callable[[MacroCall], str]]] = {
     "CHOICE": _choice,
     "SUBSTR": _substr,
     "RANDOM_CHOICE": _random_choice,
-    "RANDOM_INTEGER": _random_integer,
+    "RANDOM_INTEGER": lambda call: _integer_within(call.arguments)(call.env.draw()),
     "BASENAME": _basename,
     "DIRNAME": lambda call: _split(_path(call, call.arguments))[0],
 }

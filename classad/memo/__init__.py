@@ -4,11 +4,13 @@
 """
 
 from classad.memo.forms import MORE, NO_AD, Form, Getter, LiveAd, Question, own
+from classad.memo.policies import AnyClause
 from classad.memo.signatures import JobSchema, JobSignature, JobSignatures, SignedJob, Subject, keep, overlaid
 
 __all__ = [
     "MORE",
     "NO_AD",
+    "AnyClause",
     "Form",
     "Getter",
     "JobSchema",

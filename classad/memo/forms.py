@@ -17,6 +17,7 @@ from attrs import Factory, define, frozen
 
 from classad.ad import EMPTY, Ad, Attributes
 from classad.evaluate import Env, evaluate
+from classad.horizon import start_of
 from classad.memo.signatures import JobSchema, JobSignature, Subject, keep
 from classad.memo.walk import MINE, Walk
 from classad.references import Reads, reads, reads_through
@@ -28,10 +29,11 @@ _T = TypeVar("_T")
 _MAX_ANSWERS: Final = 50_000  # a form that has kept more starts again
 MORE: Final = "*"  # among keys, it stands for all the attributes that `more` gives
 _NO_KEY: Final = object()  # of an answer that must not be kept
+_PLAIN: Final = LITERAL_TYPES | {type(None)}
 _Table: TypeAlias = dict[Hashable, Any]
 _follow: Final = lru_cache(maxsize=4096)(attrgetter)  # a captured pool has thousands of forms
 
-# A path such as "claim.rank" promises values of one type. What a function returns is never remembered.
+# A path such as "claim.rank" promises values of one type. A function may give any expression.
 Getter: TypeAlias = str | Callable[[Any], Expr | None]
 
 
@@ -56,7 +58,7 @@ class _Plan:
     signature_keys: tuple[str, ...] = ()  # what it reads of a job's signature
     job_keys: tuple[str, ...] = ()  # and beyond that
     read: Callable[[Any], Hashable] | None = None  # the other values read, if the changing ad has them all
-    key: Callable[[Any, Ad, int], Hashable] = lambda source, job, now: _NO_KEY  # otherwise this gives them
+    key: Callable[[Any, Ad, int], Hashable] | None = None  # or else this gives them, if answers are kept
     tables: dict[Hashable, _Table] = Factory(dict)  # by the values of `signature_keys`
 
     def for_signature_of(self, job: Ad) -> _Memory:
@@ -151,16 +153,18 @@ class Form:
 
     def completed(self, source: Any, ad: Ad, job: Ad = EMPTY, of_job: Sequence[Expr] = ()) -> Ad:
         """Part of an ad, with all that the expressions in it, and those `of_job`, lead to."""
+        of_job = of_job and [expr for expr in of_job if not _reads_only_literals(expr, job)]
         if not of_job and LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
             return ad
-        known, of_job = set(ad.attrs), [expr for expr in of_job if not _reads_only_literals(expr, job)]
-        mine = list(filter(_names_something, ad.attrs.values()))
+        known, mine = set(ad.attrs), _naming_something(ad)
+        if not (mine or of_job):
+            return ad
         if not of_job:  # one step is nearly always enough
             named = [key for found in map(reads, mine) for key in found.bare | found.my]
             ad.attrs.update(self.attributes(source, [key for key in named if key in self.getters]))
             if all(_reads_only_literals(expr, ad) for expr in mine):
                 return ad
-        while (mine := list(filter(_names_something, ad.attrs.values()))) or of_job:
+        while (mine := _naming_something(ad)) or of_job:
             one, other = reads_through(mine, ad, job), reads_through(of_job, job, ad)
             if one.unknown or other.unknown:
                 return self.ad(source)
@@ -176,7 +180,7 @@ class Form:
         if signature is None:
             return question.answer(self.ad(source), job.ad, env)
         plan, table = self._memories.get((question, signature)) or self._memory(question, signature, job.ad)
-        key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now)
+        key = plan.read(source) if plan.read else plan.key(source, job.ad, env.now) if plan.key else _NO_KEY
         if key in table:
             return table[key]  # type: ignore[no-any-return]
         return self._work_out(plan, table, key, source, job.ad, env)  # type: ignore[no-any-return]
@@ -190,7 +194,7 @@ class Form:
     def refused_for(self, expr: Expr, source: Any, job: Subject, env: Env) -> frozenset[str] | None:
         """If a condition is false: attributes of the job such that it is false for all who agree in them."""
         plan = self._failing(expr, source, job.signature, job.ad, env) if job.signature else None
-        if plan is None or plan.keys is None:
+        if plan is None or not (plan.read or plan.key):
             return None
         ad, question = self.ad(source, plan.keys), plan.question
         if plan.read and LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
@@ -203,18 +207,22 @@ class Form:
         for plan, table in self._group_memories.get((expr, signature)) or self._group_memory(
             expr, signature, job
         ):
-            key = plan.read(source) if plan.read else plan.key(source, job, env.now)
+            key = plan.read(source) if plan.read else plan.key(source, job, env.now) if plan.key else _NO_KEY
             if not (table[key] if key in table else self._work_out(plan, table, key, source, job, env)):
                 return plan
         return None
 
     def _work_out(self, plan: _Plan, table: _Table, key: Hashable, source: Any, job: Ad, env: Env) -> Any:
-        ad = self.ad(source, plan.keys)
-        unplanned = plan.job_keys and [
-            each for each in map(job.expr, plan.job_keys) if isinstance(each, Node)
-        ]
-        if unplanned or not LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
-            key, ad = _NO_KEY, ad if plan.keys is None else self.completed(source, ad, job, unplanned)
+        keys, job_keys = plan.keys, plan.job_keys
+        if keys is None:
+            return plan.question.answer(self.ad(source), job, env)
+        ad = Ad(self.attributes(source, keys) if keys else {}, self.base.attrs, self.base.names)
+        of_job = job_keys and [*map(job.attrs.get, job_keys, map(job.base.get, job_keys))]
+        if of_job and not _PLAIN.issuperset(map(type, of_job)):
+            key, ad = _NO_KEY, self.completed(source, ad, job, [x for x in of_job if isinstance(x, Node)])
+        elif not LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
+            if not all(type(x) in LITERAL_TYPES or start_of(x) is not None for x in ad.attrs.values()):
+                key, ad = _NO_KEY, self.completed(source, ad, job)
         answer = plan.question.answer(ad, job, env)
         if key is not _NO_KEY:
             table[key] = answer
@@ -254,20 +262,19 @@ class Form:
         if found.unknown:
             return _Plan(question, None)
         keys = tuple(self.changing(found.my))
-        plan = _Plan(
-            question, keys, tuple(found.target & schema.keys), tuple(sorted(found.target - schema.keys))
-        )
-        paths = {key: how for key in keys if isinstance(how := self.getters.get(key), str)}
-        has_versions = MORE in keys and self._more_versions
-        if found.random or len(paths) < len(keys) - (1 if has_versions else 0):
+        job_keys = tuple(sorted(found.target - schema.keys))
+        plan = _Plan(question, keys, tuple(found.target & schema.keys), job_keys)
+        if found.random or not schema.own.isdisjoint(job_keys) or (MORE in keys and not self._more_versions):
             return plan
-        paths |= {path: path for path in has_versions or ()}
-        if not found.clock and not plan.job_keys:
-            plan.read = _reader(paths.values())
+        getters = {key: self.getters[key] for key in keys if key != MORE}
+        getters |= {path: path for path in self._more_versions if MORE in keys}
+        paths = [how for how in getters.values() if isinstance(how, str)]
+        if not found.clock and not job_keys and len(paths) == len(getters):
+            plan.read = _reader(paths)
         elif not found.clock:
-            plan.key = _key(paths, plan.job_keys, frozenset(), frozenset())
+            plan.key = _key(getters, job_keys, frozenset(), frozenset())
         elif Walk(self, schema).is_timeless(question.mine, question.jobs):
-            plan.key = _key(paths, plan.job_keys, self.stamps, schema.stamps)
+            plan.key = _key(getters, job_keys, self.stamps, schema.stamps)
         return plan
 
     def _group(self, expr: Expr, schema: JobSchema) -> list[_Plan]:
@@ -308,6 +315,10 @@ def own(*names: str) -> list[Expr]:
 NO_AD: Final = Form(EMPTY)  # for questions about a job alone
 
 
+def _naming_something(ad: Ad) -> list[Expr]:
+    return [expr for expr in ad.attrs.values() if type(expr) not in LITERAL_TYPES and _names_something(expr)]
+
+
 def _names_something(expr: Expr) -> bool:
     if not isinstance(expr, Node) or (expr.height == 1 and type(expr) is nodes.List):
         return False
@@ -341,9 +352,11 @@ def _reader(paths: Iterable[str]) -> Callable[[Any], Hashable]:
 
 
 def _key(
-    paths: Mapping[str, str], job_keys: Sequence[str], stamps: frozenset[str], job_stamps: frozenset[str]
+    getters: Mapping[str, Getter], job_keys: Sequence[str], stamps: frozenset[str], job_stamps: frozenset[str]
 ) -> Callable[[Any, Ad, int], Hashable]:
     """The values that an answer reads, with each instant as an age."""
+    paths = {key: how for key, how in getters.items() if isinstance(how, str)}
+    functions = [how for how in getters.values() if not isinstance(how, str)]
     read = _reader([path for key, path in paths.items() if key not in stamps])
     instants = [attrgetter(path) for key, path in paths.items() if key in stamps]
     wanted = [(key, key in job_stamps) for key in job_keys]
@@ -353,6 +366,13 @@ def _key(
         for get in instants:
             value = get(source)
             values.append(value if value is None else now - value)
+        for function in functions:
+            if type(value := function(source)) in _PLAIN:
+                values.append(identity(value))
+            elif (start := start_of(value)) is not None:
+                values.append((now - start,))
+            else:
+                return _NO_KEY
         for name, is_stamp in wanted:
             value = attrs[name] if name in attrs else job.base.get(name)
             if type(value) is int:

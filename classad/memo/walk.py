@@ -51,15 +51,15 @@ class Walk:
             return None
         return [(side, key) for side in sides if key in self.ads[side] or self._varies(side, key)]
 
-    def clauses(self, expr: Expr, side: int) -> Iterator[tuple[Expr, int]]:
-        """The operands of `&&`, looking through names such as START."""
-        for clause in nodes.clauses(expr):
+    def clauses(self, expr: Expr, side: int, operator: str = "&&") -> Iterator[tuple[Expr, int]]:
+        """The operands of `&&` (or `||`), looking through names such as START."""
+        for clause in nodes.clauses(expr, operator):
             self.steps += 1
             places = self._places(clause, side) or []
             if len(places) == 1 and not self._varies(*places[0]) and self.steps < _MAX_WALK:
                 owner, key = places[0]
                 if isinstance(inner := self.ads[owner].expr(key), Node):
-                    yield from self.clauses(inner, owner)
+                    yield from self.clauses(inner, owner, operator)
                     continue
             yield clause, side
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -112,7 +113,7 @@ class Cycles:
         return int(min(self.next, self.last + self.interval))
 
     def queues(self) -> Iterator[Queue]:
-        return (queue for each in self.wiring.schedds.values() for queue in each.daemon.queues())
+        return chain.from_iterable([each.daemon.queues() for each in self.wiring.schedds.values()])
 
     def _any_idle(self) -> bool:
         return any(each.daemon.has_idle_jobs() for each in self.wiring.schedds.values())

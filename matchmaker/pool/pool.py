@@ -19,6 +19,7 @@ from matchmaker.pool.behaviour import Behaviour, Draws
 from matchmaker.pool.cycles import Cycles
 from matchmaker.pool.loop import COMMAND, PERIODIC, SAMPLE, Loop
 from matchmaker.pool.records import MachineChange, Notice, Observer, Records, Sample
+from matchmaker.pool.standings import standings
 from matchmaker.pool.starter import Player
 from matchmaker.pool.wiring import Daemon, DaemonTimer, Wiring
 from matchmaker.snapshot import Snapshot
@@ -143,21 +144,8 @@ class Pool:
 
     def _sample(self, interval: int) -> None:
         self.cycles.catch_up()
-        accountant, now = self.cycles.accountant, self.loop.now
-        groups = {
-            group.name: Sample(now, group.name, True, 0.0, 0, 0, quota=group.quota)
-            for group in accountant.groups.all
-        }
-        users: dict[str, Sample] = {}
-        for queue in self.cycles.queues():
-            if queue.name not in users:
-                priority = accountant.priority(queue.name)
-                users[queue.name] = Sample(now, queue.name, False, 0.0, 0, 0, priority)
-            for sample in (users[queue.name], groups[accountant.accounts[queue.name].group.name]):
-                sample.usage += queue.running_weight
-                sample.running += queue.running
-                sample.idle += queue.idle
-        self._records.samples += [*users.values(), *(groups.values() if len(groups) > 1 else ())]
+        now, accountant = self.loop.now, self.cycles.accountant
+        self._records.samples.append(Sample(now, standings(self.cycles.queues(), accountant)))
         self.loop.call(now + interval, SAMPLE, self._sample, interval)
 
     def add_machine(

@@ -34,18 +34,17 @@ class Notice:
     diagnostic: Diagnostic
 
 
-@define
+# A name; 1 for a group; the weight of the slots that it holds; its running and its idle jobs; a submitter's
+# effective priority; a group's quota.
+Standing: TypeAlias = tuple[str, int, float, int, int, float, float]
+
+
+@frozen
 class Sample:
-    """One submitter or group at one moment."""
+    """Every submitter and group at one moment."""
 
     time: int
-    name: str
-    is_group: bool
-    usage: float  # the weight of the slots that it holds
-    running: int
-    idle: int
-    priority: float = 0.0  # effective; submitters only
-    quota: float = 0.0  # groups only
+    standings: list[Standing]
 
 
 @define

@@ -77,8 +77,7 @@ class Ledger:
                 (r.time - start, r.schedd, r.owner, r.file, r.reason) for r in records.refusals
             ],
             schema.SAMPLES: [
-                (s.time - start, s.name, int(s.is_group), s.usage, s.running, s.idle, s.priority, s.quota)
-                for s in records.samples
+                row for s in records.samples for row in map((s.time - start,).__add__, s.standings)
             ],
             schema.WARNINGS: [warning_row(n.time - start, n.diagnostic) for n in records.notices],
         }

@@ -13,6 +13,7 @@ from attrs import frozen
 
 from matchmaker.output.units import Seconds
 from matchmaker.pool.behaviour import Behaviour
+from matchmaker.pool.pool import FIRST_SCHEDD
 from matchmaker.scenario.draws import Distribution, Duration, Memory, Quantity
 from matchmaker.scenario.stage import Cue, Stage
 from matchmaker.scenario.values import Count, FileName, KeyProblem, Name
@@ -56,8 +57,10 @@ class Submit:
         path = stage.file("file", self.file)
         if (file := stage.submit_files.get(path)) is None:
             file = stage.submit_files[path] = SubmitFile(path, stage.sources.files, {})
-        cluster = file.cluster(1, self.owner, stage.config(), stage.pool.start)
-        stage.warn(each for each in cluster.warnings if each.code == "unset-macro")
+        schedd = stage.pool.wiring.schedds.get(self.schedd or FIRST_SCHEDD)
+        config = schedd.daemon.config if schedd else stage.config()
+        cluster = file.cluster(1, self.owner, config, stage.pool.start, lazy=True)
+        stage.warn(cluster.unset_macros)
         stage.count_jobs(max(1, len(cluster.jobs)) * self._submissions(stage.until))
         submit = partial(stage.pool.submit, file, self.owner, self._behaviour(), self.schedd, self.file)
         return ((t, submit) for t in self._times(stage.random(f"submit/{self.owner}/{self.file}")))

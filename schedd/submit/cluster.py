@@ -15,7 +15,7 @@ from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.syntax.nodes import Expr
 from schedd.submit.commands import PER_CLUSTER, PER_JOB, Commands, cluster_variables, given_key
-from schedd.submit.job import JobBuilder, StepRecord, Submission
+from schedd.submit.job import JobBuilder, StepRecord, Submission, condensed
 from schedd.submit.reading import Batch, SubmitReader
 from schedd.submit.steps import SIMPLE_COMMANDS, steps
 
@@ -71,6 +71,11 @@ class Cluster:
         return self._maker.plan.unused()
 
     @property
+    def unset_macros(self) -> list[Diagnostic]:
+        """Those of the warnings that say that the jobs ask for something else than was meant."""
+        return self._maker.plan.unset_macros()
+
+    @property
     def warnings(self) -> list[Diagnostic]:
         plan = self._maker.plan
         known = sorted({*plan.commands[0].asked_for(), *SIMPLE_COMMANDS})
@@ -80,7 +85,7 @@ class Cluster:
         ]
         return [
             *plan.reader.warnings,
-            *plan.unset_macros(),
+            *self.unset_macros,
             *plan.submission.warnings,
             *unused,
             *self.schedd_warnings,
@@ -113,6 +118,8 @@ class ClusterPlan:
             Commands(batch, reader.macros, submission.iwd, shortcuts, varying) for batch in batches
         ]
         self.renewed = [f"${name}" for name in (*PER_CLUSTER, *map(given_key, varying))]  # for each cluster
+        fields = [field for batch in batches for field in batch.queue.fields]
+        self.may_vary = {*self.renewed, *[f"${name}" for name in (*PER_JOB, *fields)], "procid"}
         self.starts = [0, *accumulate(batch.queue.size for batch in batches)]
         # The first job's steps (under -1), and those of a later job of each queue statement.
         self.models: dict[int, tuple[list[StepRecord], Attributes]] = {}
@@ -143,12 +150,12 @@ class ClusterPlan:
         ]
 
     def cluster(
-        self, cluster_id: int, now: int, seed: int = 0, given: Mapping[str, str] | None = None
+        self, cluster_id: int, now: int, seed: int = 0, given: Mapping[str, str] | None = None, lazy: bool = False
     ) -> Cluster:
-        """`given` has the values of the varying macros, by `given_key`."""
+        """`given` has the values of the varying macros, by `given_key`. If `lazy`, only one job is made now."""
         try:
             variables = {**cluster_variables(cluster_id, now, seed), **(given or {})}
-            return self._cluster(_Maker(self, variables), cluster_id)
+            return self._cluster(_Maker(self, variables), cluster_id, lazy)
         except InputError as error:
             fault = error.diagnostic
             notes = [evolve(each, severity="note") for each in self.unset_macros()]
@@ -156,13 +163,13 @@ class ClusterPlan:
                 raise InputError(evolve(fault, notes=(*fault.notes, *notes))) from None
             raise
 
-    def _cluster(self, maker: _Maker, cluster_id: int) -> Cluster:
+    def _cluster(self, maker: _Maker, cluster_id: int, lazy: bool) -> Cluster:
         first = maker.start(0, {})
         most = first.integer("max_materialize", "JobMaterializeLimit")
         idle = first.integer("max_idle", "materialize_max_idle", "JobMaterializeMaxIdle")
         late, count = most is not None or idle is not None, self.starts[-1]
         self.check_size(MAX_LATE_JOBS if late else MAX_JOBS)
-        jobs = LazyJobs(count, maker.job) if late else [maker.job(proc) for proc in range(count)]
+        jobs = LazyJobs(count, maker.job) if late or lazy else [maker.job(proc) for proc in range(count)]
         return Cluster(cluster_id, jobs, most, idle, maker)
 
     def check_size(self, limit: int) -> None:
@@ -205,7 +212,8 @@ class _Maker:
             return job, job.replay(records, {*self.plan.renewed, *rebased, *(base.keys() - self.base.keys())})
         job, records = self.from_scratch(proc)
         if self.plan.shortcuts:
-            self.plan.models[index] = ([record for record in records if record.read], self.base)
+            records = condensed([record for record in records if record.read], self.plan.may_vary)
+            self.plan.models[index] = (records, self.base)
         return job, records
 
     def _model(self, index: int) -> tuple[list[StepRecord], set[str], Attributes | None]:

@@ -6,20 +6,23 @@ A command is expanded once, with holes for what varies from job to job, and the 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import Final, TypeAlias
+from typing import TYPE_CHECKING, Final, TypeAlias
 
 from attrs import evolve, frozen
 
-from classad.config.functions import MacroCall
+from classad.config.functions import RANDOM
 from classad.config.macros import Expander, unset_macros
 from classad.config.text import Text
 from classad.diagnostics import InputError
 from classad.evaluate import Env
 from classad.values import fold
 from schedd.submit.reading import ALIASES, Batch, SubmitMacros
+
+if TYPE_CHECKING:
+    from random import Random
 
 Live: TypeAlias = Mapping[str, str]  # the variables that differ between jobs or clusters, by key
 
@@ -47,9 +50,7 @@ class SubmitCommand:
     key: str
     needs: tuple[str, ...]  # the variables that it depends on, each after a `$`
     parts: list[str] | None  # text and variables by turns; None if it must be expanded for each job
-    draw: tuple[str, str] | None = (
-        None  # if it is only a call such as $RANDOM_INTEGER(1, 9): name and arguments
-    )
+    draw: Callable[[Random], str] | None = None  # if it is only a call such as $RANDOM_INTEGER(1, 9)
 
 
 class Commands:
@@ -121,7 +122,7 @@ class Commands:
         except InputError:
             return anything
         if draw := _DRAW.fullmatch(self.batch.table[key].value.text if key not in self.variables else ""):
-            return evolve(anything, draw=(draw[1], draw[2]))
+            return evolve(anything, draw=RANDOM[draw[1]](draw[2]))
         parts = text.text.split("\0")
         if expander.functions_called or (len(parts) > 1 and "$" in text.text.replace("$$(", "")):
             return anything
@@ -137,7 +138,7 @@ class Commands:
             else:
                 return "".join(parts)
         if command.draw:
-            return MacroCall(*command.draw, lambda name: None, None, _env(command.key, live), "").result()
+            return command.draw(_env(command.key, live).draw())
         return self.expansion(command.key, live).text
 
 

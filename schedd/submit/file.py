@@ -62,14 +62,17 @@ class SubmitFile:
         *,
         seed: int = 0,
         shortcuts: bool = True,
+        lazy: bool = False,
     ) -> Cluster:
         """The jobs as condor_submit hands them to the schedd. `iwd` only names the folder in the ads.
 
-        `seed` decides what `$RANDOM_CHOICE` and `$RANDOM_INTEGER` draw.
+        `seed` decides what `$RANDOM_CHOICE` and `$RANDOM_INTEGER` draw. With `lazy` the jobs after the first
+        are made only as they are asked for.
         """
+        config = config.view("SUBMIT")
         key = (config, owner, iwd, shortcuts)
         if key not in self._plans:
-            reader = self._read(config.view("SUBMIT"))
+            reader = self._read(config)
             groups = _by_executable(reader)
             for group in groups[1:]:
                 message = (
@@ -80,7 +83,7 @@ class SubmitFile:
                 )
             batches = [batch for group in groups for batch in group]
             self._plans[key] = ClusterPlan(reader, batches, self._submission(owner, config, iwd), shortcuts)
-        return self._plans[key].cluster(cluster_id, now, seed)
+        return self._plans[key].cluster(cluster_id, now, seed, lazy=lazy)
 
     def clusters(
         self, first_id: int, owner: str, config: Config, now: int, iwd: str | None = None

@@ -37,6 +37,8 @@ def size(text: str, unit: int) -> int | None:
     found = _SIZE.fullmatch(text)
     if not found:
         return None
+    if found.lastindex == 1 and 0 < int(found[1]) < 2**30:
+        return int(found[1])
     scale = 1024 ** ("kmgt".index(found[3].lower()) + 1) if found[3] else unit
     fraction = sum(int(digit) / 10**place for place, digit in enumerate(found[2] or "", 1))
     return as_int(as_int((int(found[1] or 0) + fraction) * scale + unit - 1) / unit)

@@ -1,3 +1,6 @@
+import math
+from itertools import product
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +21,10 @@ policies = st.recursive(
     lambda parts: (
         st.builds(nodes.Binary, STRICT, parts, parts)
         | st.builds(nodes.Logical, st.sampled_from(["&&", "||"]), st.lists(parts, min_size=2).map(tuple))
+        | st.builds(nodes.Conditional, parts, parts, parts)
+        | st.builds(nodes.Call, st.just("ifThenElse"), st.tuples(parts, parts, parts))
+        | st.builds(nodes.Elvis, parts, parts)
+        | st.builds(nodes.Unary, st.sampled_from("!-"), parts)
     ),
     max_leaves=8,
 )
@@ -46,6 +53,16 @@ def test_the_fused_function_equals_the_closures(node, my, target):
 )
 def test_layers_and_hidden_words(my, expected):
     assert agree(parse("x + MY.y + TARGET.x"), my, Ad({"x": 10})) == expected
+
+
+NUMBERS = [True, 0, -3, 2**47, 2**53 + 1, 2**63 - 1, -(2**63), -0.0, 0.5, 2.0**53, 1e308, math.inf, math.nan]
+
+
+@pytest.mark.parametrize("operator", ["+", "-", "*", "<", "==", ">="])
+def test_numbers_at_their_limits(operator):
+    for left, right in product(NUMBERS, NUMBERS):
+        for node in (nodes.Binary(operator, parse("x"), right), nodes.Binary(operator, parse("x"), parse("y"))):
+            agree(node, Ad({"x": left, "y": right}), None)
 
 
 def test_names_and_strings_never_become_source():

@@ -6,6 +6,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, islice
+from operator import itemgetter
 from os import PathLike
 from typing import Any, Final
 
@@ -21,6 +22,7 @@ from matchmaker.runs.summary.figures import Expectation, Party, Summary, TraceSu
 
 NO_GROUP: Final = "<none>"
 _AT_ONCE: Final = 10_000  # rows
+_is_of_a_group: Final = itemgetter(schema.SAMPLES.names.index("is_group"))
 
 
 @define
@@ -82,9 +84,8 @@ class Tally:
                     cell.evictions += exit_code is None
 
     def _add_samples(self, rows: Iterable[Row]) -> None:
-        for _, name, is_group, *_, quota in rows:
-            if is_group:
-                self._quotas[name.lower()].append(quota)
+        for _, name, *_, quota in filter(_is_of_a_group, rows):
+            self._quotas[name.lower()].append(quota)
 
     def _add_refusals(self, rows: Iterable[Row]) -> None:
         self._refusals.update(f"{file}: {reason}" for *_, file, reason in rows)

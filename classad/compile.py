@@ -51,7 +51,7 @@ def constant_of(code: Code) -> Value | None:
 
 def _reference(node: nodes.Reference, sub: Compiler) -> Code:
     key, find = fold(node.name), scope.find
-    ordinary = key not in scope.SPECIAL and key not in scope.TARGET_WORDS
+    ordinary = scope.is_ordinary(key)
 
     def run(my: Ad, target: Ad | None, env: Env) -> Any:
         expr: Any = my.attrs.get(key)

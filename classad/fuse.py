@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Final
 
-from classad.ad import Ad
+from classad.ad import EMPTY, Ad
 from classad.compile import Code, compiled, constant_of
 from classad.operators import BINARY, COMPARISONS, UNARY, truth
+from classad.scope import is_ordinary
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr, Node, remember
 from classad.values import ERROR, LITERAL_TYPES, NUMBER_TYPES, UNDEFINED, Value, fold
@@ -56,7 +57,11 @@ def fused(node: Node) -> Code:
         head.append(f"if {' or '.join(unusual)}: return {writer.closure(node)}")
     if writer.reads_target:
         head.append(f"if target is None: return {writer.closure(node)}")
-        head.append("target_attrs, target_base = target.attrs, target.base")
+    if writer.reads_target or writer.has_bare_names:
+        head.append(f"other = {writer.bind(EMPTY)} if target is None else target")
+        head.append("target_attrs, target_base = other.attrs, other.base")
+    if writer.has_bare_names:
+        head.append("is_flat = my.parent is None is other.parent")
     body = "\n ".join([*head, *writer.lines, f"return {result}"])
     exec(f"def run(my, target, env):\n {body}", writer.variables)
     return writer.variables["run"]  # type: ignore[no-any-return]
@@ -80,7 +85,7 @@ class _Writer:
             "NUMBER_TYPES": NUMBER_TYPES,
         }
         self.words: set[str] = set()
-        self.reads_target = False
+        self.reads_target = self.has_bare_names = False
         self._margin = ""
 
     def bind(self, item: object) -> str:
@@ -108,7 +113,7 @@ class _Writer:
             return self.bind(known)
         match expr if depth < _MAX_DEPTH and len(self.lines) < _MAX_LINES else None:
             case nodes.Reference(attribute):
-                self._attribute(name, "my", attribute, expr)
+                self._attribute(name, "my", attribute, expr, is_ordinary(fold(attribute)))
             case nodes.Select(nodes.Reference(word) as base, attribute) if side := nodes.scope_of(base):
                 self.words.add(fold(word))
                 self.reads_target |= side == "target"
@@ -137,11 +142,15 @@ class _Writer:
         if (value := self.value(expr, depth)) != name:
             self._write(f"{name} = {value}")
 
-    def _attribute(self, name: str, side: str, attribute: str, expr: Expr) -> None:
-        key = self.bind(fold(attribute))
+    def _attribute(self, name: str, side: str, attribute: str, expr: Expr, is_bare: bool = False) -> None:
+        key, general = self.bind(fold(attribute)), self.closure(expr)
+        if is_bare:  # most names that an ad lacks are nowhere else either
+            self.has_bare_names = True
+            nowhere = f"{name} is None and is_flat and {key} not in target_attrs and {key} not in target_base"
+            general = f"UNDEFINED if {nowhere} else {general}"
         self._write(
             f"if ({name} := {side}_attrs.get({key})) is None: {name} = {side}_base.get({key})",
-            f"if type({name}) not in LITERAL_TYPES: {name} = {self.closure(expr)}",
+            f"if type({name}) not in LITERAL_TYPES: {name} = {general}",
         )
 
     def _binary(self, operator: str, left: Expr, right: Expr, depth: int) -> str:

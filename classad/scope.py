@@ -31,6 +31,11 @@ class Context(Ad):
     __slots__ = ()
 
 
+def is_ordinary(key: str) -> bool:
+    """Whether a name is undefined wherever no ad has it."""
+    return key not in SPECIAL and key not in TARGET_WORDS
+
+
 def locate(key: str, ad: Ad, target: Ad | None, env: Env, bare: bool = False) -> Place | None:
     """Where a name is defined, as seen from `ad`. Only a bare name in an outermost ad reaches the target."""
     around: Ad | None = ad

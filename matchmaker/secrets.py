@@ -116,7 +116,7 @@ class Secrets:
                 for key, expr in filterfalse(self._noted.__contains__, layer.items()):
                     self._noted.add((key, expr))
                     if isinstance(expr, Node):
-                        self._note(key, _names_read(expr, ad), _is_secret(key, expr))
+                        self._note(key, _names_read(expr, ad), is_secret(key, expr))
                     elif type(expr) is str and "$$(" in expr:
                         self._note(key, _words(" ".join(_FROM_THE_MATCH.findall(expr))), False)
 
@@ -190,7 +190,7 @@ class Secrets:
         if not _holds_secret(key, expr):
             return expr
         is_read = key in self._read or bool(_DECIDES.match(key))
-        if _is_secret(key, expr) and not is_read:
+        if is_secret(key, expr) and not is_read:
             self.left_out.add(name)
             return " ".join(_FROM_THE_MATCH.findall(expr)) or None if type(expr) is str else None
         if type(expr) is Record:
@@ -205,8 +205,7 @@ class Secrets:
         """A setting's value without its secrets. It keeps its lines, and is empty only if it was."""
         pieces = []
         for before, key, text in _assignments(name, value):
-            is_secret = _is_secret_setting(key, text)
-            safe = _placeholder(text) if is_secret else _masked(text)
+            safe = _placeholder(text) if _is_secret_setting(key, text) else _masked(text)
             if safe != text:
                 is_read = _decides(key) or key in self._read
                 (self.kept if is_read else self.left_out).add(name)
@@ -258,7 +257,7 @@ def _is_secret_name(key: str) -> bool:
     return bool(_SECRET_NAME.search(key)) and not key.startswith(_DEVICES)
 
 
-def _is_secret(key: str, expr: Expr) -> bool:
+def is_secret(key: str, expr: Expr) -> bool:
     """Whether the whole value is. Numbers and booleans are not, and policy reads some: `HasSciTokens`."""
     if type(expr) is int:
         return _is_secret_name(key) and bool(_PASSWORD.search(key))
@@ -270,7 +269,7 @@ def _is_secret(key: str, expr: Expr) -> bool:
 
 
 def _holds_secret(key: str, expr: Expr) -> bool:
-    if _is_secret(key, expr):
+    if is_secret(key, expr):
         return True
     if type(expr) is str:
         return _masked(expr) != expr
@@ -282,7 +281,7 @@ def _node_holds_secret(node: Node) -> bool:
     return any(
         _masked(part) != part
         if type(part) is str
-        else type(part) is Record and any(map(_is_secret, map(fold, part.names), part.values))
+        else type(part) is Record and any(map(is_secret, map(fold, part.names), part.values))
         for part in walk(node)
     )
 

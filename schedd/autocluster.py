@@ -21,7 +21,7 @@ from weakref import WeakValueDictionary
 
 from attrs import Factory, define, evolve
 
-from classad.ad import Ad
+from classad.ad import Ad, Attributes
 from classad.evaluate import Env, attribute, evaluate
 from classad.references import is_constant, reads_through
 from classad.syntax.nodes import SCOPE_WORDS, Binary, Expr, Node, Reference, Select, clauses, scope_of
@@ -37,6 +37,7 @@ ALWAYS_SENT: Final = frozenset({"owner", "clusterid", "procid", "globaljobid"})
 PRIORITY_KEYS: Final = ("prejobprio1", "prejobprio2", "jobprio", "postjobprio1", "postjobprio2")
 SUBMITTER_KEYS: Final = ("accountinggroup", "user", "owner")
 SIZE_KEYS: Final = ("requestmemory", "requestdisk")  # in which the members of a family differ
+_REQUEST_KEYS: Final = ("requestcpus", *SIZE_KEYS)  # in the order of Needs
 _KEPT_READY: Final = 512  # the newest autoclusters outlive their jobs, since more such jobs tend to follow
 
 
@@ -61,6 +62,7 @@ class AutoclusterFamily:
     slot_keys: frozenset[str]  # what those read from a slot
     reads_anything: bool = False  # whether they may read more than that
     members: WeakValueDictionary[Hashable, Autocluster] = Factory(WeakValueDictionary)  # by their sizes
+    _shared: Attributes | None = None
 
     def agrees_in(self, keys: frozenset[str] | None) -> bool:
         """Whether all its jobs have the same in these attributes."""
@@ -68,11 +70,13 @@ class AutoclusterFamily:
 
     def as_sent(self, job: Ad) -> Ad:
         """The part of one of its jobs that the negotiator gets."""
-        keys = (*self.keys, *ALWAYS_SENT)
-        values = map(job.attrs.get, keys, map(job.base.get, keys))
-        return Ad(
-            {key: expr for key, expr in zip(keys, values, strict=True) if expr is not None}, names=job.names
-        )
+        if self._shared is None:
+            self._shared = _part(self.ad, self.keys.difference(ALWAYS_SENT, SIZE_KEYS))
+        return Ad(_part(job, ALWAYS_SENT | self.keys.intersection(SIZE_KEYS)), self._shared, job.names)
+
+
+def _part(job: Ad, keys: Iterable[str]) -> Attributes:
+    return {key: expr for key in keys if (expr := job.expr(key)) is not None}
 
 
 @define(eq=False)
@@ -195,12 +199,13 @@ class AutoclusterTable:
 
     def of(self, job: Ad) -> Autocluster:
         """The job may change afterwards."""
-        requirements, sizes = (
-            job.expr("requirements"),
-            (_amount(job, "requestmemory"), _amount(job, "requestdisk")),
-        )
-        likely = self._likely_keys.get(requirements)
+        sizes = _amount(job, "requestmemory"), _amount(job, "requestdisk")
+        likely = self._likely_keys.get(job.expr("requirements"))
         family = (likely and self._families.get(_signature(job, likely, sizes))) or self._family(job, sizes)
+        return self.in_family(family, job)
+
+    def in_family(self, family: AutoclusterFamily, job: Ad) -> Autocluster:
+        """The same for a job whose family is known."""
         member = (
             identity((job.expr("requestmemory"), job.expr("requestdisk")))
             if family.keys.issuperset(SIZE_KEYS)
@@ -257,19 +262,19 @@ def _signature(job: Ad, keys: tuple[str, ...], sizes: tuple[Any, Any]) -> Hashab
 
 def _needs(job: Ad, keys: frozenset[str]) -> Needs:
     bounded = _bounded(job.expr("requirements") or False) if "requirements" in keys else ()
-    amounts = {resource: _amount(job, f"request{resource}") for resource in bounded}
-    return Needs(**{resource: amount for resource, amount in amounts.items() if type(amount) is int})
+    amounts = [_amount(job, key) if key in bounded else None for key in _REQUEST_KEYS]
+    return Needs(*[amount if type(amount) is int else -math.inf for amount in amounts])
 
 
 @lru_cache(maxsize=1024)
 def _bounded(requirements: Expr) -> list[str]:
-    """The resources that have a clause such as `TARGET.Memory >= RequestMemory`, which condor_submit adds."""
+    """The keys of the requests that have a clause such as `TARGET.Memory >= RequestMemory`, which condor_submit adds."""
     found = []
     for clause in clauses(requirements):
         match clause:
             case Binary(">=", Select(base, name), Reference(request)) if scope_of(base) == "target":
                 if fold(name) in Needs._fields and fold(request) == fold(f"Request{name}"):
-                    found.append(fold(name))
+                    found.append(fold(request))
     return found
 
 

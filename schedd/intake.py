@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 
@@ -44,6 +44,7 @@ _BASICS: Final[dict[str, Expr]] = {
     "NumJobCompletions": 0,
     "RemoteWallClockTime": 0.0,
 }
+_MOST_FILES: Final = 1024
 _OF_EVERY_JOB: Final = frozenset({"procid", "jobstatus"})
 _RARE: Final = ("deferraltime", *CRON_KEYS, "wantftoncheckpoint", "nextjobstartdelay", "maxtransferinputmb")
 _REQUIREMENTS: Final = "(TARGET.Disk >= RequestDisk) && (TARGET.Memory >= RequestMemory)"
@@ -127,6 +128,22 @@ def is_plain(attrs: Attributes) -> bool:
     return attrs.keys().isdisjoint(_RARE) and not any_macro(attrs.values())
 
 
+class Spellings:
+    """The names of queued jobs' attributes. All the clusters that one file makes share them."""
+
+    def __init__(self, rounding: Rounding) -> None:
+        self._rounding = rounding
+        self._known: dict[tuple[int, int], tuple[Mapping[str, str], dict[str, str]]] = {}
+
+    def beside(self, submitted: Mapping[str, str]) -> dict[str, str]:
+        key = id(submitted), len(submitted)  # it is kept alive here, and only grows
+        if key not in self._known:
+            if len(self._known) >= _MOST_FILES:
+                self._known.clear()
+            self._known[key] = submitted, {**self._rounding.names, **submitted, **_NAMES}
+        return self._known[key][1]
+
+
 class _Shared(NamedTuple):
     """What the jobs of a cluster have in common."""
 
@@ -142,6 +159,7 @@ class JobFactory:
 
     jobs: Jobs
     rounding: Rounding
+    spellings: Spellings
     cluster: int
     ads: Sequence[Ad]
     hidden: Hidden
@@ -206,7 +224,9 @@ class JobFactory:
 
     def _base(self, job: Ad) -> JobAd:
         user = f"{as_str(job.expr('owner'))}@{self.jobs.domain}"
-        base: Attributes = {"user": user, "enteredcurrentstatus": self.jobs.env.now, **job.base}
+        base = job.base.copy()
+        base.setdefault("user", user)
+        base.setdefault("enteredcurrentstatus", self.jobs.env.now)
         base["totalsubmitprocs"] = len(self.ads)
         base |= self.rounding.changes(base)
-        return JobAd(base, names={**self.rounding.names, **job.names, **_NAMES})
+        return JobAd(base, names=self.spellings.beside(job.names))

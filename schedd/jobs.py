@@ -195,12 +195,16 @@ class Jobs:
         )
 
     def _autocluster(self, job: Job) -> Autocluster:
-        found = self._autocluster_of.get(job.signature)
+        signature = job.signature
+        found = self._autocluster_of.get(signature)
+        own_sizes = signature.schema.own if signature else ()
+        if own_sizes and not all(type(job.ad.expr(key)) is int for key in own_sizes):  # it has been edited
+            return self._autocluster_for(job, {})
         if found is None:
             found = self._autocluster_for(job, {})
-            if job.signature and found.keys <= job.signature.schema.keys:
-                self._autocluster_of[job.signature] = found
-        return found
+            if signature and found.keys <= signature.schema.keys.union(own_sizes):
+                self._autocluster_of[signature] = found
+        return self.autoclusters.in_family(found.family, job.ad) if own_sizes else found
 
     def _autocluster_for(self, job: Job, changes: Attributes) -> Autocluster:
         ad = job.ad

@@ -22,6 +22,7 @@ from classad.vocabulary import (
     COMPLETED,
     IDLE,
     INVALID_CRON_SETTINGS,
+    VANILLA,
     VacateReason,
     parse_job_id,
 )
@@ -29,7 +30,7 @@ from schedd import deferral, own_ad
 from schedd.actions import ActionResult, Actions, JobAction
 from schedd.autocluster import ResourceRequest
 from schedd.claims import MatchRecord, limits_of
-from schedd.intake import ClusterNumbers, Hidden, JobFactory, QueueLimits, completed
+from schedd.intake import ClusterNumbers, Hidden, JobFactory, QueueLimits, Spellings, completed
 from schedd.job import Job
 from schedd.jobs import Jobs
 from schedd.local import AccessPoint
@@ -100,7 +101,7 @@ class Schedd:
         self.access_point = AccessPoint(config, self.jobs)
         conditions = (self.offers.curb, self.shadows.restrictions.start)
         self._reads_own_ad = self.admission.reads_counts or conditions != (None, None)
-        self._limits = QueueLimits(config)
+        self._limits, self._spellings = QueueLimits(config), Spellings(self.shadows.rounding)
         self._protected = _PROTECTED.union(map(fold, config.list("IMMUTABLE_JOB_ATTRS")))
         self._significant: frozenset[str] | None = None
         self._unmodelled = Unmodelled(whole)
@@ -153,7 +154,7 @@ class Schedd:
 
     def has_idle_jobs(self) -> bool:
         """Whether any job wants a slot."""
-        return any(map(_idle, self.jobs.queues.values()))
+        return self.jobs.totals[VANILLA][IDLE] > 0 and any(map(_idle, self.jobs.queues.values()))
 
     def slot_keys(self) -> set[str] | None:
         """All the attributes that its jobs read of slots; None if they may read any."""
@@ -213,7 +214,9 @@ class Schedd:
 
     def _factory(self, number: int, ads: Sequence[Ad], hidden: Hidden, owner: str) -> JobFactory:
         user, rounding = self.jobs.users[owner], self.shadows.rounding
-        return JobFactory(self.jobs, rounding, number, ads, hidden, user, on_made=self._warn_of_unmodelled)
+        return JobFactory(
+            self.jobs, rounding, self._spellings, number, ads, hidden, user, on_made=self._warn_of_unmodelled
+        )
 
     def _warn_of_unmodelled(self, jobs: Iterable[Job]) -> None:
         self.warnings.update(dict.fromkeys(self._unmodelled.warnings([job.ad for job in jobs])))
@@ -507,7 +510,8 @@ class Schedd:
         if protected := [name for name in attributes if fold(name) in self._protected]:
             raise InputError(f"{protected[0]} cannot be edited")
         for job in self._select(jobs, now):
-            job.spell({key: name for key, name in spellings(*attributes).items() if key not in job.ad.names})
+            if not (new := spellings(*attributes)).keys() <= job.ad.names.keys():
+                job.ad.names = new | job.ad.names  # its own, since other clusters may share them
             attrs = Ad.of(attributes).attrs
             self.jobs.write(job, attrs | self.shadows.rounding.changes(attrs))
             job.is_plain = False

@@ -46,7 +46,7 @@ class CrossSlot:
             key in publish.MACHINE_WIDE or key.startswith("child") or self.settings.cross_names.fullmatch(key)
             for key in self.settings.slot_attrs
         )
-        self._keys: dict[str, list[str]] = {}  # by slot name: one for each of STARTD_SLOT_ATTRS
+        self._keys: dict[str, dict[str, str]] = {}  # by slot name: each copy's key, and that of its original
         self._clocks: set[str] = set()  # keys that copy an attribute which the startd counts
 
     def note(self, slot: Slot) -> None:
@@ -60,18 +60,18 @@ class CrossSlot:
             self._unpublished.update(dict.fromkeys([slot.name for slot in slots]))
             self._fresh_at = -1
 
-    def _keys_of(self, name: str) -> list[str]:
+    def _keys_of(self, name: str) -> dict[str, str]:
         if name not in self._keys:
             spelt = names.cross_names(names.split_name(name)[0], self.settings.slot_attrs.values())
             self.names.update(spelt)
-            self._keys[name] = list(spelt)
+            self._keys[name] = dict(zip(spelt, self.settings.slot_attrs, strict=True))
         return self._keys[name]
 
     def _copy(self, slot: Slot, copies: Attributes) -> bool:
         """Add the slot's, and say whether they can change while the slot does not."""
-        settings, moves = self.settings, self._all_move
-        for key, own_key in zip(self._keys_of(slot.name), settings.slot_attrs, strict=True):
-            expr = publish.own_expr(slot, own_key)
+        settings, moves, form = self.settings, self._all_move, slot.slot_config.internal_ad
+        for key, own_key in self._keys_of(slot.name).items():
+            expr = form.get(slot, own_key)
             if not settings.evaluate_slot_attrs:
                 if isinstance(expr, Node) and self.copies_a_clock(slot, own_key):
                     self._clocks.add(key)
@@ -84,12 +84,11 @@ class CrossSlot:
                 copies[key] = expr
         return moves
 
-    def copies_of(self, slot: Slot) -> tuple[Attributes, frozenset[str], bool]:
-        """One slot's, by name as spelt; those that are the startd's clocks; and whether any moves."""
+    def copies_of(self, slot: Slot) -> tuple[Attributes, tuple[str, ...], bool]:
+        """One slot's; the keys of those that are the startd's clocks; and whether any moves."""
         copies: Attributes = {}
         moves = bool(self.settings.slot_attrs) and self._copy(slot, copies)
-        clocks = frozenset([self.names[key] for key in copies if key in self._clocks])
-        return {self.names[key]: expr for key, expr in copies.items()}, clocks, moves
+        return copies, tuple(filter(self._clocks.__contains__, copies)) if self._clocks else (), moves
 
     def copies_a_clock(self, slot: Slot, key: str) -> bool:
         """Whether an expression over `time()` under this key is the startd's, and not a user's."""

@@ -23,7 +23,7 @@ from classad.syntax.nodes import Expr, Node
 from classad.values import LITERAL_TYPES, UNDEFINED, Value, fold
 from startd import states
 from startd.resources import Resource
-from startd.statistics import NOW, PROBES, before, recent, since
+from startd.statistics import NOW, PROBES, recent, since, until
 
 if TYPE_CHECKING:
     from startd.settings import Settings
@@ -99,7 +99,7 @@ def _retirement_left(slot: Slot) -> Expr:
     left = claim.retirement and claim.retirement_left(claim.since)
     if not (left and claim.running):
         return left
-    return before(claim.since + left, nodes.Binary("-", claim.since + left, NOW), 0)
+    return until(claim.since + left)
 
 
 def _time_in(phase: str, slot: Slot) -> Expr | None:
@@ -147,7 +147,7 @@ _OF_THE_MACHINE: Final[dict[str, Getter]] = {
     "RecentJobPreemptions": partial(_recent, "recent_by_rank recent_by_priority"),
     "RecentJobRankPreemptions": partial(_recent, "recent_by_rank"),
     "RecentJobUserPrioPreemptions": partial(_recent, "recent_by_priority"),
-    "JobPreemptions": lambda slot: slot.machine.statistics.by_rank + slot.machine.statistics.by_priority,
+    "JobPreemptions": "machine.statistics.preemptions",
     "JobRankPreemptions": "machine.statistics.by_rank",
     "JobUserPrioPreemptions": "machine.statistics.by_priority",
 }

@@ -160,7 +160,8 @@ class Slot:
             )
 
     def children(self) -> list[Slot]:
-        return [child for _, child in sorted(self.family.children.items())] if self.family else []
+        children = self.family.children if self.family else {}
+        return [*map(children.__getitem__, sorted(children))]
 
 
 @define(eq=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Final, NamedTuple, TypeAlias
 
 from attrs import define
@@ -18,8 +19,15 @@ _QUANTUM, _QUANTA = 240, 5  # a startd takes no notice of STATISTICS_WINDOW_SECO
 Recent: TypeAlias = tuple[int, ...]  # for each quantum, oldest first: when it expires, and its count
 
 
+@lru_cache(maxsize=4096, typed=True)  # making a node takes ten times as long
 def since(instant: int) -> Expr:
     return nodes.Binary("-", NOW, instant)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def until(instant: int) -> Expr:
+    """The seconds that are left."""
+    return before(instant, nodes.Binary("-", instant, NOW), 0)
 
 
 def before(instant: int, then: Expr, otherwise: Expr) -> Expr:
@@ -67,6 +75,10 @@ class Statistics:
     recent_by_priority: Recent = ()
     tallies: tuple[BusyTimes, ...] = ()  # of the latest quanta in which jobs left
     older: tuple[BusyTimes, ...] = ()  # at most one, of all before those
+
+    @property
+    def preemptions(self) -> int:
+        return self.by_rank + self.by_priority
 
     def _expiry(self, now: int) -> int:
         return now - (now - self.started) % _QUANTUM + _QUANTA * _QUANTUM

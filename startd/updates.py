@@ -99,16 +99,16 @@ class Subscription:
 
     RetirementTimeRemaining is always there, and unless it is among them only its reaching 0 counts as a
     change. `needs_claimed` says from the fixed part of a slot's ad whether an `Occupant` will not do.
-    `resource_keys` says what else is read of a slot that has certain resources.
+    `further_keys` says what else is read of a slot, from that part and its resources.
     """
 
     def __init__(
         self,
         keys: Set[str] | None,
         needs_claimed: Callable[[Ad], bool],
-        resource_keys: Callable[[Iterable[str]], Iterable[str]] = list,
+        further_keys: Callable[[Ad, Iterable[str]], Iterable[str]] = lambda slot, resources: resources,
     ) -> None:
-        self._resource_keys = resource_keys
+        self._further_keys = further_keys
         self.keys, self._needs_claimed = None if keys is None else frozenset(keys), needs_claimed
         self.weights_move = False  # whether an update can change some slot's SlotWeight
         self._selections = WeakKeyDictionary[SlotConfig, _Selection]()
@@ -120,8 +120,9 @@ class Subscription:
         if self._latest and self._latest[0] is slot_config:
             return self._latest[1]
         if (selection := self._selections.get(slot_config)) is None:
-            keys = self.keys and self.keys.union(self._resource_keys(slot_config.settings.sizing.resources))
-            selection = _Selection(slot_config, keys, self._needs_claimed(slot_config.published_ad.base))
+            base, resources = slot_config.published_ad.base, slot_config.settings.sizing.resources
+            keys = self.keys and self.keys.union(self._further_keys(base, resources))
+            selection = _Selection(slot_config, keys, self._needs_claimed(base))
             self._selections[slot_config] = selection
             self.weights_move |= selection.weight_moves
         self._latest = slot_config, selection

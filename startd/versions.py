@@ -12,13 +12,14 @@ one is `sampled`: all its slots get a version at each change, and must be given 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from operator import attrgetter
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from attrs import Factory, define
 
 from classad.ad import EMPTY, Attributes
+from classad.fields import fields_at
 from classad.memo import Getter, keep
 from classad.syntax.nodes import Expr, Record
 from classad.values import fold
@@ -30,8 +31,11 @@ from startd.settings import Settings
 from startd.slot import Slot
 from startd.updates import last_sent
 
+_Keys: TypeAlias = tuple[str, ...]
 _PHASES: Final = tuple(filter(None, states.POLICY))
 _TIMES: Final = tuple(fold("TotalTime" + phase.replace("/", "")) for phase in _PHASES)
+
+_NO_TIMES: Final = (None,) * len(_PHASES)
 
 # What stays as a partitionable slot gains and loses dynamic slots: fields of the slot, and getters' keys.
 _STEADY_FIELDS: Final = (
@@ -118,6 +122,7 @@ class _Layout:
         self.of_the_job: list[str] = []  # the keys of attributes that are copied from it
         self.is_sampled = False
         self.annex: _Layout | None = None
+        self._with_copies: dict[tuple[_Keys, _Keys], _Keys] = {}
 
     def add_formula(self, key: str, text: str, steps: Mapping[str, str]) -> None:
         self.base[f"={key}"] = formula(text)
@@ -127,15 +132,26 @@ class _Layout:
 
     def finish(self, more_keys: Iterable[str] = ()) -> None:
         self.keys = (*self.paths, *self.calls, *self.of_the_job, *more_keys)
-        self.read, self.getters = attrgetter(*self.paths.values()), tuple(self.calls.values())
+        self.read, self.getters = fields_at(*self.paths.values()), tuple(self.calls.values())
+
+    def keys_with(self, copies: _Keys, clocks: _Keys, names: Mapping[str, str]) -> _Keys:
+        """Followed by those of a slot's copies in STARTD_SLOT_ATTRS."""
+        if keys := self._with_copies.get((copies, clocks)):
+            return keys
+        marked = [("*" if key in clocks else "+") + names[key] for key in copies]
+        return keep(self._with_copies, (copies, clocks), (*self.keys, *marked))
+
+    def own_values(self, slot: Slot) -> tuple[Any, ...]:
+        values: tuple[Any, ...] = self.read(slot)
+        return values + tuple([get(slot) for get in self.getters]) if self.getters else values
 
     def values(self, slot: Slot) -> tuple[Any, ...]:
         job = publish.shown_job(slot)
+        own, base, times = job.attrs, job.base, slot.times
         return (
-            *self.read(slot),
-            *[get(slot) for get in self.getters],
-            *map(job.attrs.get, self.of_the_job, map(job.base.get, self.of_the_job)),
-            *map(slot.times.get, _PHASES),
+            *self.own_values(slot),
+            *[own[key] if key in own else base.get(key) for key in self.of_the_job],
+            *(map(times.get, _PHASES) if times else _NO_TIMES),
         )
 
 
@@ -174,6 +190,8 @@ def _slot_layout(slot: Slot, shared: _Layout) -> _Layout:
         elif isinstance(getter, partial) and getter.func is publish.from_job:
             if slot.is_claimed:
                 layout.of_the_job.append(key)
+        elif key == "numdynamicslots":
+            layout.add_formula(key, "size(@children.@load)", {})
         elif key in _OF_AN_OCCASION and getter(slot) is None:
             continue
         elif key.startswith("child") and slot.family:
@@ -298,7 +316,7 @@ class SlotVersions:
         if not machine.roots:
             add((second, group.id, *GONE))
             del self._groups[machine]
-        elif (shared := (*layout.read(first), *[get(first) for get in layout.getters])) != group.shared:
+        elif (shared := layout.own_values(first)) != group.shared:
             group.shared = shared
             add((second, group.id, layout.keys, shared, layout.base, layout.names))
         if group.moving and not was_sampled:
@@ -326,17 +344,12 @@ class SlotVersions:
                     (second, id, layout.keys, layout.values(slot), layout.base, layout.names)
                 )
             id, layout = id + ANNEX, annex
-            values = (*annex.read(slot), *[get(slot) for get in annex.getters])
+            values = annex.own_values(slot)
         keys = layout.keys
         if is_sampled or slot.slot_config.settings.slot_attrs:
             copies, clocks, moves = machine.cross.copies_of(slot)
-            keys = _with_copies(keys, tuple(copies), clocks)
+            keys = layout.keys_with(tuple(copies), clocks, machine.names)
             values += tuple(copies.values())
             if moves or is_sampled:
                 group.moving.add(slot.name)
         self.versions.append((second, id, keys, values, layout.base, layout.names))
-
-
-@lru_cache(maxsize=4096)
-def _with_copies(keys: tuple[str, ...], names: tuple[str, ...], clocks: frozenset[str]) -> tuple[str, ...]:
-    return (*keys, *[("*" if name in clocks else "+") + name for name in names])

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import groupby, repeat
-from operator import is_
+from itertools import compress, groupby, repeat
+from operator import attrgetter, is_, is_not
 from typing import Any, Final
 
 import numpy as np
@@ -17,6 +18,8 @@ from classad.syntax.nodes import SCOPE_WORDS, Expr, List, Node, Record, Referenc
 from classad.values import LITERAL_TYPES, fold, identity
 
 _PLAIN: Final = LITERAL_TYPES | {type(None)}
+_SCOPE_WORDS: Final = frozenset(SCOPE_WORDS)
+_by_row: Final = attrgetter("by_row")
 _MANY_NAMES: Final = 16
 _FEW_NODES: Final = 4
 _SPARE_CODES: Final = 64  # an attribute is coded anew once it has this many values beyond two for each row
@@ -119,25 +122,27 @@ class Storage:
         """Take in the rows that were set or appended."""
         changed, self.changed = self.changed, {}
         self.version += 1
-        if len(self._own) != len(self.ads) or any(map(is_irregular, changed.values())):
+        if len(self._own) != len(self.ads):
             return self._start()
-        touched: set[str] = set()
+        attributes, changes = self._attributes, defaultdict[str, list[tuple[int, Expr | None]]](list)
         for row, ad in changed.items():
-            touched.update(*(ad.attrs, self._own[row]) if ad.base is self._bases[row] else [self._attributes])
-            self._own[row], self._bases[row] = ad.attrs, ad.base
+            own, old, base = ad.attrs, self._own[row], ad.base
+            keys: Iterable[str] = attributes
+            if base is self._bases[row]:
+                keys = [*compress(own, map(is_not, own.values(), map(old.get, own))), *old.keys() - own.keys()]
+            if (keys is attributes or ad.parent or not _SCOPE_WORDS.isdisjoint(keys)) and is_irregular(ad):
+                return self._start()
+            self._own[row], self._bases[row] = own, base
+            for key in filter(attributes.__contains__, keys):
+                if (expr := own.get(key, base.get(key))) is not attributes[key].stored[row]:
+                    changes[key].append((row, expr))
         self._stretches = []
-        layers = [(row, ad.attrs.get, ad.base.get) for row, ad in changed.items()]
-        for key in touched.intersection(self._attributes):
-            attribute = self._attributes[key]
-            stored = attribute.stored
-            changes = [
-                (row, expr) for row, own, base in layers if (expr := own(key, base(key))) is not stored[row]
-            ]
-            if changes and not attribute.patch(changes, self.version):
+        for key, its_changes in changes.items():
+            if not attributes[key].patch(its_changes, self.version):
                 del self._attributes[key]
                 self._classes.clear()
                 self.epoch += 1
-        if any(attribute.by_row for attribute in self._attributes.values()):
+        if any(map(_by_row, attributes.values())):
             self._drop_summaries(changed)
         return None
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
-from operator import itemgetter
+from itertools import compress
+from operator import is_not, itemgetter
 from typing import Any, Final, TypeAlias
 
 import numpy as np
@@ -31,7 +32,7 @@ FEW: Final = 24  # classes that are quicker to evaluate than to take apart
 _WIDE: Final = 32  # attributes
 MAX_DEPTH: Final = 40  # of taking apart; the evaluator, with its guard against cycles, does the rest
 _MAX_CELLS: Final = 100_000_000  # rows times terms kept
-_MIN_TERMS, _MAX_TERMS = 4096, 50_000
+_MIN_TERMS, _MAX_TERMS = 4096, 16_000
 _SEARCHES: Final = ("stringlistmember", "stringlistimember")
 _ANYTHING: Final = Reads(unknown=True, clock=True, random=True)
 
@@ -145,7 +146,7 @@ def named(expr: Expr) -> tuple[str, str] | None:
     if side is None:
         return None
     key = fold(expr.name)  # type: ignore[union-attr]
-    return None if key in scope.SPECIAL or key in scope.TARGET_WORDS else (side, key)
+    return (side, key) if scope.is_ordinary(key) else None
 
 
 def locate(expr: Expr, in_row: bool, other: Ad | None) -> tuple[bool, str, bool] | None:
@@ -187,8 +188,8 @@ class Term:
 
     __slots__ = (
         "_attributes",
-        "_by_ad",
         "_by_code",
+        "_by_row",
         "_coded_as",
         "_column",
         "_now",
@@ -222,14 +223,14 @@ class Term:
         self._attributes = [terms.storage.attribute(key) for key in reads.my]
         self._column: Column | None = None
         self._by_code: Distinct | None = None
-        self._by_ad: dict[int, tuple[Ad, Value]] | None = None
+        self._by_row: tuple[list[Ad], list[Value]] | None = None  # each row's ad, and the value in it
         self._coded_as: Distinct | None = None  # the attribute's values, to which those belong
         self._parts: dict[tuple[Hashable, bool], Term | Column] = {}
 
     def current(self) -> Column:
         column, found, terms = self._column, self.reads, self._terms
         if found.random or found.unknown or (found.clock and self._now != terms.env.now):
-            self._by_code = None
+            self._by_code = self._by_row = None
         elif column is not None:
             for attribute in self._attributes:
                 if attribute.version > self._version:
@@ -267,26 +268,30 @@ class Term:
             return Column(storage.zeros, Distinct(self._values([EMPTY])))
         if len(attributes) == 1 and not attributes[0].nodes:
             return self._by_value(attributes[0])
-        if self._by_ad is not None:
-            return self._by_changed_rows(self._by_ad)
-        if len(storage.ads) <= FEW and not any(attribute.by_row for attribute in attributes):
-            return Column(storage.every_row, Distinct(self._values(storage.ads)))
+        if self._by_row or (len(storage.ads) <= FEW and not any(each.by_row for each in attributes)):
+            return self._by_changed_rows()
         if math.prod([attribute.distinct.size for attribute in attributes]) > FEW and (
             column := self._apart()
         ):
             return column
         if len(attributes) > _WIDE and not found.clock and self._column is not None:
-            return self._by_changed_rows({})
+            return self._by_changed_rows()
         codes, rows = storage.classes(found.my)
         return Column(codes, Distinct(self._values(map(storage.ads.__getitem__, rows.tolist()))))
 
-    def _by_changed_rows(self, known: dict[int, tuple[Ad, Value]]) -> Column:
-        """For a sum over 64 other slots: hardly two rows agree in it all, and most have not changed."""
+    def _by_changed_rows(self) -> Column:
+        """For few rows, or a sum over 64 other slots in which hardly two agree. Most have not changed."""
         storage = self._terms.storage
-        new = [ad for ad in storage.ads if id(ad) not in known]
-        known.update(zip(map(id, new), zip(new, self._values(new), strict=True), strict=True))
-        self._by_ad = {id(ad): known[id(ad)] for ad in storage.ads}
-        return Column(storage.every_row, Distinct([known[id(ad)][1] for ad in storage.ads]))
+        ads = storage.ads.copy()
+        if self._by_row is None:
+            values = self._values(ads)
+        else:
+            values = self._by_row[1].copy()
+            rows = [*compress(range(len(ads)), map(is_not, ads, self._by_row[0]))]
+            for row, value in zip(rows, self._values(map(ads.__getitem__, rows)), strict=True):
+                values[row] = value
+        self._by_row = ads, values
+        return Column(storage.every_row, Distinct(values))
 
     def _by_value(self, attribute: Attribute) -> Column:
         """The column shares the attribute's codes, so when rows change only new values cost anything."""

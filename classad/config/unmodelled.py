@@ -94,6 +94,7 @@ class Unmodelled:
         self._by_hosts: dict[tuple[tuple[str, str], bool], list[_Rule]] = {}
         self._of_jobs, self._of_slots = _attribute_rules("job"), _attribute_rules("slot")
         self._universes = _universe_rules()
+        self._unusual_keys = frozenset({"jobuniverse", *self._of_jobs})
 
     def bearing(self, job: Ad, slot: Ad | None = None, *, is_new: bool = False) -> tuple[Gap, ...]:
         """What puts our verdict on an idle job in doubt. `slot` is where we would start it, if anywhere.
@@ -127,8 +128,12 @@ class Unmodelled:
     def warnings(self, jobs: Iterable[Ad]) -> list[Diagnostic]:
         """For a run: what these jobs add to the configuration's own warnings."""
         found: dict[Gap, None] = {}
+        plain_base = None
         for job in jobs:
-            if not self._is_plain(job):
+            is_alike = job.base is plain_base and self._unusual_keys.isdisjoint(job.attrs)
+            if is_alike or self._is_plain(job):
+                plain_base = job.base if is_alike or "jobuniverse" not in job.attrs else None
+            else:
                 found |= {rule.gap: None for rule in self._own_rules(job, None)}
             for rule in self._unread:
                 if rule.gap not in found and rule.holds(job, None):

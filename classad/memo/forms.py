@@ -9,7 +9,7 @@ A job with no signature gets the plain way: the whole ad is built and the questi
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, Final, Generic, TypeAlias, TypeVar
 
@@ -17,6 +17,7 @@ from attrs import Factory, define, frozen
 
 from classad.ad import EMPTY, Ad, Attributes
 from classad.evaluate import Env, evaluate
+from classad.fields import fields_at
 from classad.horizon import start_of
 from classad.memo.signatures import JobSchema, JobSignature, Subject, keep
 from classad.memo.walk import MINE, Walk
@@ -68,6 +69,7 @@ class _Plan:
         return self, keep(self.tables, values, {}) if table is None else table
 
 
+_Reader: TypeAlias = tuple[list[tuple[str, Callable[[Any], Expr | None]]], Callable[[Any], Attributes] | None]
 _Memory: TypeAlias = tuple[_Plan, _Table]  # with the answers for one signature, and those like it
 
 
@@ -92,6 +94,8 @@ class Form:
         self.getters = getters or {}
         self.stamps, self._more, self._is_more = stamps, more, is_more
         self._get = {key: _follow(how) if isinstance(how, str) else how for key, how in self.getters.items()}
+        self._every_key = (*self.getters, MORE)
+        self._readers: dict[tuple[str, ...], _Reader] = {}
         self._plans: dict[tuple[Question[Any], JobSchema], _Plan] = {}
         self._groups: dict[tuple[Expr, JobSchema], list[_Plan]] = {}
         self._memories: dict[tuple[Question[Any], JobSignature], _Memory] = {}
@@ -129,27 +133,22 @@ class Form:
 
     def attributes(self, source: Any, keys: Iterable[str]) -> Attributes:
         """The present values of these changing attributes."""
-        attrs: Attributes = {}
-        getters = self._get
-        for key in keys:
-            if key in getters:
-                value = getters[key](source)
-            elif key == MORE and self._more:
-                attrs, value = self._more(source) | attrs, None
-            else:
-                value = self._more(source).get(key) if self._more else None
-            if value is not None:
-                attrs[key] = value
-        return attrs
+        getters, more = self._readers.get(keys := tuple(keys)) or self._reader(keys)
+        attrs = {key: value for key, get in getters if (value := get(source)) is not None}
+        return more(source) | attrs if more else attrs
+
+    def _reader(self, keys: tuple[str, ...]) -> _Reader:
+        more = self._more
+        getters = [
+            (key, self._get.get(key) or partial(_one_of, more, key))
+            for key in keys
+            if key in self._get or (more and key != MORE)
+        ]
+        return keep(self._readers, keys, (getters, more if MORE in keys else None))
 
     def ad(self, source: Any, keys: Iterable[str] | None = None) -> Ad:
         """The ad as it is now, with these changing attributes or with all."""
-        if keys is not None:
-            return Ad(self.attributes(source, keys), self.base.attrs, self.base.names)
-        attrs = {key: value for key, get in self._get.items() if (value := get(source)) is not None}
-        if self._more:
-            attrs = self._more(source) | attrs
-        return Ad(attrs, self.base.attrs, self.base.names)
+        return Ad(self.attributes(source, self._every_key if keys is None else keys), self.base.attrs, self.base.names)
 
     def completed(self, source: Any, ad: Ad, job: Ad = EMPTY, of_job: Sequence[Expr] = ()) -> Ad:
         """Part of an ad, with all that the expressions in it, and those `of_job`, lead to."""
@@ -270,7 +269,7 @@ class Form:
         getters |= {path: path for path in self._more_versions if MORE in keys}
         paths = [how for how in getters.values() if isinstance(how, str)]
         if not found.clock and not job_keys and len(paths) == len(getters):
-            plan.read = _reader(paths)
+            plan.read = fields_at(*paths)
         elif not found.clock:
             plan.key = _key(getters, job_keys, frozenset(), frozenset())
         elif Walk(self, schema).is_timeless(question.mine, question.jobs):
@@ -315,6 +314,10 @@ def own(*names: str) -> list[Expr]:
 NO_AD: Final = Form(EMPTY)  # for questions about a job alone
 
 
+def _one_of(more: Any, key: str, source: Any) -> Expr | None:
+    return more(source).get(key)  # type: ignore[no-any-return]
+
+
 def _naming_something(ad: Ad) -> list[Expr]:
     return [expr for expr in ad.attrs.values() if type(expr) not in LITERAL_TYPES and _names_something(expr)]
 
@@ -347,18 +350,14 @@ def _all_true(mine: Sequence[Expr], jobs: Sequence[Expr]) -> Question[bool]:
     return Question(answer, mine, jobs)
 
 
-def _reader(paths: Iterable[str]) -> Callable[[Any], Hashable]:
-    return attrgetter(*paths) if paths else type
-
-
 def _key(
     getters: Mapping[str, Getter], job_keys: Sequence[str], stamps: frozenset[str], job_stamps: frozenset[str]
 ) -> Callable[[Any, Ad, int], Hashable]:
     """The values that an answer reads, with each instant as an age."""
     paths = {key: how for key, how in getters.items() if isinstance(how, str)}
     functions = [how for how in getters.values() if not isinstance(how, str)]
-    read = _reader([path for key, path in paths.items() if key not in stamps])
-    instants = [attrgetter(path) for key, path in paths.items() if key in stamps]
+    read = fields_at(*[path for key, path in paths.items() if key not in stamps])
+    instants = [fields_at(path) for key, path in paths.items() if key in stamps]
     wanted = [(key, key in job_stamps) for key in job_keys]
 
     def key(source: Any, job: Ad, now: int) -> Hashable:

@@ -65,6 +65,7 @@ class Accountant:
         config, self.now = config.view("NEGOTIATOR"), now
         self.changes = 0  # of usage, or by command
         self.edits = 0  # of a factor, a ceiling or a floor
+        self.charged: dict[Account, None] = {}  # whose usage or priority has been set; its reader empties it
         self.groups = Groups(config)
         self.accounts = _Accounts(self._open)
         self._config = config
@@ -131,6 +132,7 @@ class Accountant:
         account = self.accounts[name]
         self._settle(account)
         self.changes += 1
+        self.charged[account] = None
         if factor is not None:
             self.edits += 1
             account.factor = max(MIN_FACTOR, factor)
@@ -175,6 +177,7 @@ class Accountant:
 
     def _charge(self, submitter: Account, slots: int, weight: float) -> None:
         self.changes += 1
+        self.charged[submitter] = None
         for account in (submitter, self.accounts[submitter.group.name]):
             if account.since != self.now:
                 self._settle(account)

@@ -14,6 +14,7 @@ from typing import Any, Final
 from attrs import fields
 
 from classad.ad import EMPTY, Attributes, spellings
+from classad.fields import fields_at
 from classad.values import fold
 from classad.versions import ANNEX, GONE, MEMBER, Version, formula
 from matchmaker.accounting.accountant import MIN_PRIORITY, Account, Accountant
@@ -52,9 +53,9 @@ _OF_A_CYCLE: Final = {
     "requested": "group.demand",
 }
 _BELOW: Final = "hierweightedresourcesused"
-_read: Final = attrgetter(*_FIELDS)
+_read: Final = fields_at(*_FIELDS)
 _KEYS: Final = tuple(f"@{field}" for field in _FIELDS)
-_read_group: Final = attrgetter(*_FIELDS, *_OF_A_CYCLE.values())
+_read_group: Final = fields_at(*_FIELDS, *_OF_A_CYCLE.values())
 _GROUP_KEYS: Final = (*_KEYS, *_OF_A_CYCLE, _BELOW)
 _read_the_rest: Final = attrgetter(
     "factor", *[field.name for field in fields(Account) if field.name not in _FIELDS]
@@ -70,14 +71,14 @@ class AccountVersions:
         self._names: dict[str, str] = {}
         self._layouts: dict[tuple[str, ...], tuple[tuple[str, ...], list[str]]] = {}
         self._listed_at: tuple[int, int] | None = None  # the numbers of accounts and of edits
+        self._submitters: dict[Account, int] = {}  # with the id of each
         # Each of these by the id of an account:
-        self._submitters: dict[int, Account] = {}
         self._subtrees: dict[int, list[Account]] = {}  # a group's own account is the first
         self._taken: dict[int, tuple[Any, ...]] = {}  # the latest annex
         self._reported: dict[int, tuple[Any, ...]] = {}  # the other fields, as of its report
 
     def take(self, second: int, versions: list[Version]) -> None:
-        """Add those of the accounts that have changed since the last call. A change settles an account."""
+        """Add those of the accounts that have changed since the last call."""
         accountant, taken = self._accountant, self._taken
         listed_at = (len(accountant.accounts), accountant.edits)
         is_new = accountant.groups.all is not self._groups or listed_at != self._listed_at
@@ -85,18 +86,20 @@ class AccountVersions:
             self._listed_at = listed_at
             versions += self._list_anew(second)
         for id, subtree in self._subtrees.items():
-            if (values := (*_read_group(subtree[0]), sum(map(_usage, subtree)))) != taken.get(id):
+            below = sum(map(_usage, subtree)) if len(subtree) > 1 else subtree[0].usage
+            if (values := (*_read_group(subtree[0]), below)) != taken.get(id):
                 taken[id] = values
                 versions.append((second, id + ANNEX, _GROUP_KEYS, values, EMPTY.base, EMPTY.names))
-        now = accountant.now
-        for id, account in self._submitters.items():
-            if (account.since == now or is_new) and (values := _read(account)) != taken.get(id):
+        ids = self._submitters
+        for account in ids if is_new else accountant.charged:
+            if (id := ids.get(account, 0)) and (values := _read(account)) != taken.get(id):
                 taken[id] = values
                 versions.append((second, id + ANNEX, _KEYS, values, EMPTY.base, EMPTY.names))
+        accountant.charged.clear()
 
     def _list_anew(self, second: int) -> Iterator[Version]:
         """An account's id is its place in the list."""
-        accountant, earlier = self._accountant, [*self._subtrees, *self._submitters]
+        accountant, earlier = self._accountant, [*self._subtrees, *self._submitters.values()]
         if accountant.groups.all is not self._groups:
             formulas = {f"={key}": formula(text) for key, text in _FORMULAS.items()}
             self._groups, self._base = accountant.groups.all, {**formulas, "@halflife": accountant.halflife}
@@ -107,7 +110,7 @@ class AccountVersions:
         for number, account in enumerate(listed, 1):
             id = number * MEMBER
             if number > len(self._groups):
-                self._submitters[id] = account
+                self._submitters[account] = id
             else:
                 self._subtrees[id] = [accountant.accounts[each.name] for each in account.group.subtree()]
             if (rest := _read_the_rest(account)) != self._reported.get(id):

@@ -24,12 +24,14 @@ from matchmaker.negotiator.turn import Turn
 from schedd.autocluster import Submitter, SubmitterAd
 
 _precedence: Final = attrgetter("priority", "submitter.name", "submitter.schedd")
+_requests: Final = attrgetter("requests")
 _TIE_BREAKER: Final = 1009  # the time of a submitter's ad, modulo this, stands in for a random order
 
 
 class Cycle:
-    def __init__(self, candidates: Candidates, submitters: Sequence[Submitter]) -> None:
-        self.candidates, self.slots = candidates, candidates.slots
+    def __init__(self, candidates: Candidates, submitters: Sequence[Submitter], explain: bool) -> None:
+        """Without `explain`, shares are not worked out where no job can get a slot."""
+        self.candidates, self.slots, self._explain = candidates, candidates.slots, explain
         self.settings, self.accountant = self.slots.settings, self.slots.accountant
         self.pool_weight, self._pool_cores, self._least_weight = self.slots.size()
         self.matches: list[Match] = []
@@ -41,9 +43,9 @@ class Cycle:
         self._members: dict[Group, list[Submitter]] = {group: [] for group in self.accountant.groups.all}
         self._staying: dict[Group, list[RequestQueue]] = {}  # of the groups that have had a turn
 
-    def run(self, explain: bool) -> None:
-        """Without `explain`, shares are not worked out where no job can get a slot."""
+    def run(self) -> None:
         groups, accounts, members = self.accountant.groups, self.accountant.accounts, self._members
+        explain = self._explain
         for submitter in self._admitted():
             members[accounts[submitter.name].group].append(submitter)
 
@@ -65,7 +67,7 @@ class Cycle:
             self._negotiate(group, quota)
 
     def _has_hope(self, submitters: list[Submitter]) -> bool:
-        asking = [submitter for submitter in submitters if submitter.requests]
+        asking = [*filter(_requests, submitters)]
         if not asking or self.candidates.are_gone:
             return False
         shortlist = self.candidates.shortlist
@@ -153,26 +155,25 @@ class Cycle:
         pie = _Pie(
             queues, min(self.pool_weight, quota), room, settings.ignore_priorities, settings.preemption
         )
-        limits = dict(zip(queues, pie.limits(queues), strict=True))
-        left = whole = sum(limits.values())
+        limits = [*map(pie.limit, queues)]
+        left = whole = sum(limits)
         if not settings.preemption and left <= 0:
             return self._stop(queues, Reason.SHARE)
-        if first and pie.has_ties:
-            queues.sort(key=lambda queue: _place(queue, limits[queue]))
-        elif first:
-            queues.sort(key=attrgetter("priority"))
+        asking = [pair for pair in zip(queues, limits, strict=True) if pair[0].idle or self._explain]
+        if first and len(asking) > 1:
+            asking.sort(key=_place)
         staying = []
-        for position, queue in enumerate(queues):
+        for position, (queue, limit) in enumerate(asking):
             if account and not beyond_limit and account.usage >= quota:
-                self._stop(queues[position:], Reason.QUOTA)
-                staying += queues[position:]
+                self._stop(rest := [queue for queue, _ in asking[position:]], Reason.QUOTA)
+                staying += rest
                 break
-            if first and not floors and queue.submitter.name not in self.first_turns:
-                self.first_turns[queue.submitter.name] = (pie.share(queue), limits[queue])
+            if self._explain and first and not floors:
+                self.first_turns.setdefault(queue.submitter.name, (pie.share(queue), limit))
             if queue.idle:
                 if self.candidates.are_gone:
                     return False
-                (limit,) = pie.limits([queue])
+                limit = pie.limit(queue)
                 budget = Budget(
                     min(limit, left, queue.account.floor if floors else math.inf), min(limit, room)
                 )
@@ -219,20 +220,19 @@ class _Pie:
         self._weight = math.inf if ignore_priorities else weight
         # Preemption may take a submitter past its group's quota, since it frees what it takes.
         self._most = math.inf if preemption else room
-        self.has_ties = len(set(priorities)) < len(queues)
 
     def share(self, queue: RequestQueue) -> float:
         return self._worst / (queue.priority * self._normal)
 
-    def limits(self, queues: list[RequestQueue]) -> list[float]:
-        """What each one's share leaves it, beside what it holds."""
-        limits = [self.share(queue) * self._weight - queue.account.usage for queue in queues]
-        most = self._most
-        return [0.0 if limit < 0 else limit if limit < most else most for limit in limits]
+    def limit(self, queue: RequestQueue) -> float:
+        """What its share leaves it, beside what it holds."""
+        limit = self.share(queue) * self._weight - queue.account.usage
+        return 0.0 if limit < 0 else limit if limit < self._most else self._most
 
 
-def _place(queue: RequestQueue, limit: float) -> tuple[float, float, int]:
+def _place(asking: tuple[RequestQueue, float]) -> tuple[float, float, int]:
     """Among equal priorities, whoever has the least of its share goes first."""
+    queue, limit = asking
     usage = queue.account.usage
     starvation = usage / (usage + limit) if usage + limit > 0 else math.inf
     return queue.priority, starvation, queue.submitter.last_heard_from % _TIE_BREAKER

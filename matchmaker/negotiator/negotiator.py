@@ -76,9 +76,9 @@ class Negotiator:
         """
         return offered.slot_keys(self._settings)
 
-    def resource_keys(self, resources: Iterable[str]) -> list[str]:
-        """What it also reads of a slot that has these resources, such as `gpus`."""
-        return offered.resource_keys(self._settings, resources)
+    def further_keys(self, slot: Ad, resources: Iterable[str]) -> list[str]:
+        """What it also reads of a slot that has these fixed attributes, and these resources, such as `gpus`."""
+        return offered.further_keys(self._settings, slot, resources)
 
     def needs_claimed_ads(self, slot: Ad) -> bool:
         """Whether it needs the ads of claimed slots that have this one's Rank, or `occupy` will do."""
@@ -123,8 +123,8 @@ class Negotiator:
         usage = (
             {name: account.usage for name, account in slots.accountant.accounts.items()} if explain else {}
         )
-        cycle = Cycle(self._candidates, submitters)
-        cycle.run(explain)
+        cycle = Cycle(self._candidates, submitters, explain)
+        cycle.run()
         self._latest = cycle.asking
         plan = explained(cycle, usage) if explain else Plan(now, cycle.matches, cycle.pool_weight)
         slots.end_cycle()

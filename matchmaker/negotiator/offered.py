@@ -22,6 +22,7 @@ _HOLDER_KEYS: Final = ("preemptingaccountinggroup", "preemptinguser", "accountin
 _LIMIT_KEYS: Final = ("concurrencylimits", "preemptingconcurrencylimits")
 _CLAIM_KEYS: Final = frozenset({*_HOLDER_KEYS, *_LIMIT_KEYS, "preemptingrank", "remotescheddname"})
 _SHUTDOWN_KEYS: Final = ("daemonshutdown", "daemonshutdownfast")
+_SELDOM: Final = _CLAIM_KEYS.union(_SHUTDOWN_KEYS, ["negotiatorrequirements", "offline", "consumptioncpus"])
 _CLAIMED: Final = ("Claimed", "Preempting")
 _READ_BY_NAME: Final = _CLAIM_KEYS.union(
     ["name", "state", "activity", "requirements", "negotiatorrequirements", "rank", "currentrank", "offline"],
@@ -53,14 +54,15 @@ def slot_keys(settings: NegotiatorSettings) -> frozenset[str] | None:
     if settings.pslot_preemption:
         keys |= _READ_FOR_TAKEOVERS
     if settings.shutdown_threshold > 0:
-        keys |= {*_SHUTDOWN_KEYS, "mycurrenttime"}
+        keys |= set(_SHUTDOWN_KEYS)
     return None if found.unknown else keys
 
 
-def resource_keys(settings: NegotiatorSettings, resources: Iterable[str]) -> list[str]:
-    """What it also reads of a slot that has these resources, such as `gpus`."""
+def further_keys(settings: NegotiatorSettings, slot: Ad, resources: Iterable[str]) -> list[str]:
+    """What it also reads of a slot that has these fixed attributes, and these resources, such as `gpus`."""
     prefixes = ("", "consumption", "child") if settings.pslot_preemption else ("", "consumption")
-    return [prefix + key for key in resources for prefix in prefixes]
+    keys = [prefix + key for key in resources for prefix in prefixes]
+    return [*keys, "mycurrenttime"] if any(key in slot for key in _SHUTDOWN_KEYS) else keys
 
 
 class Offer(IntEnum):
@@ -100,6 +102,7 @@ class Describer:
         self._settings, self._submitters, self._env = settings, submitters, env
         self.flattens = False  # until some slot's Requirements are seen to need it
         is_read_further = settings.force_slot_weight or settings.poolsize_constraint is not True
+        self._plain_base: Attributes | None = None  # the latest that had none of `_SELDOM`
         self._misses_attributes = is_read_further and not settings.preemption
 
     def weight(self, value: Any) -> float:
@@ -117,8 +120,8 @@ class Describer:
         if type(weight) not in NUMBER_TYPES:
             ad, weighed = (_with(each, {"slotweight": settings.slot_weight}) for each in (ad, weighed))
             weight = attribute(weighed, "slotweight", None, env)
-        weight = self.weight(weight)
-        if (requirements := ad.expr("negotiatorrequirements")) is not None:
+        weight, is_plain = self.weight(weight), self._is_plain(ad)
+        if not is_plain and (requirements := ad.expr("negotiatorrequirements")) is not None:
             ad = _with(ad, {"requirements": requirements})
         if self.flattens:
             ad = flattened(ad, env)
@@ -130,20 +133,27 @@ class Describer:
             as_int(attribute(ad, "cpus", None, env), 1) if divisible and not settings.use_slot_weights else 1
         )
         slot = OfferedSlot(name, weight, (weight, weight, cores) if in_pool else (weight, 0.0, 0), ad)
-        if divisible:
-            slot.partitionable, slot.assets = True, consumption.assets(ad, env)
-        slot.awaited, slot.offline = state == "Matched", is_true(attribute(ad, "offline", None, env))
-        if state in _CLAIMED or not (
-            ad.attrs.keys().isdisjoint(_CLAIM_KEYS) and ad.base.keys().isdisjoint(_CLAIM_KEYS)
-        ):
+        slot.partitionable, slot.awaited = divisible, state == "Matched"
+        if not is_plain:
+            slot.assets = consumption.assets(ad, env) if divisible else ()
+            slot.offline = is_true(attribute(ad, "offline", None, env))
+        if state in _CLAIMED or not (is_plain or _lacks(ad, _CLAIM_KEYS)):
             self._describe_claim(slot, ad, state in _CLAIMED)
         if settings.preemption and not settings.early_preemption:
             remaining = attribute(ad, "retirementtimeremaining", None, env)
             if remaining and as_int(remaining) > 0:
                 slot.offer = Offer.RETIRING
-        if settings.shutdown_threshold > 0 and self._shuts_down_soon(ad):
+        if not is_plain and settings.shutdown_threshold > 0 and self._shuts_down_soon(ad):
             slot.offer = Offer.SHUTTING_DOWN
         return slot
+
+    def _is_plain(self, ad: Ad) -> bool:
+        """Whether it has none of the attributes that few free slots have."""
+        if ad.base is not self._plain_base:
+            if not ad.base.keys().isdisjoint(_SELDOM):
+                return False
+            self._plain_base = ad.base
+        return ad.attrs.keys().isdisjoint(_SELDOM)
 
     def _describe_claim(self, slot: OfferedSlot, ad: Ad, claimed: bool) -> None:
         settings = self._settings
@@ -181,6 +191,10 @@ class Describer:
         later = _with(ad, {"currenttime": then})
         answers = [attribute(later, key, None, env) for key in _SHUTDOWN_KEYS]
         return is_true(next((each for each in reversed(answers) if type(each) in NUMBER_TYPES), False))
+
+
+def _lacks(ad: Ad, keys: frozenset[str]) -> bool:
+    return ad.attrs.keys().isdisjoint(keys) and ad.base.keys().isdisjoint(keys)
 
 
 def _with(ad: Ad, attrs: Attributes) -> Ad:

@@ -68,7 +68,7 @@ class Collector:
             negotiator.update(ad)
 
     def _subscribe(self, keys: frozenset[str] | None) -> Subscription:
-        return Subscription(keys, self._negotiator.needs_claimed_ads, self._negotiator.resource_keys)
+        return Subscription(keys, self._negotiator.needs_claimed_ads, self._negotiator.further_keys)
 
     def want(self, keys: set[str] | None) -> None:
         """Name slot attributes that jobs read; None is all. The next `update` adds any that are new."""

@@ -13,22 +13,21 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import count, repeat
 from operator import is_
 from typing import TYPE_CHECKING, Any, Final
 
-from classad.ad import EMPTY, Ad, Attributes, spellings
+from classad.ad import Ad, Attributes, spellings
 from classad.syntax import nodes
 from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from classad.values import fold
+from matchmaker.secrets import Secrets, is_secret
 
 if TYPE_CHECKING:
     from classad.versions import Version
-    from matchmaker.secrets import Secrets
 
 ADS_IN_A_BLOCK: Final = 4_000
 _MAX_BLOCK: Final = 2**30  # bytes of JSON
@@ -66,43 +65,60 @@ def _pack(rows: Sequence[Version], first_keys: tuple[str, ...], secrets: Secrets
     alike: list[list[Version]] = [[] for _ in shapes]
     for shape, row in zip(shape_of, rows, strict=True):
         alike[shape].append(row)
+    tables = [_Table(first_keys, some) for some in alike]
     shared = [Ad(row[4], names=row[5]) for row in dict(zip(base_of, rows, strict=True)).values()]
-    keys = [first_keys + shape for shape in shapes]
-    tables = []
-    for some in alike:
-        seconds, ids, _, values, _, _ = zip(*some, strict=True)
-        firsts = (seconds, ids) if first_keys else ()
-        tables.append([_shortened(column) for column in (*firsts, *zip(*values, strict=True))])
     if secrets:
-        shared = _without_secrets(secrets, shared, keys, tables, [some[0][5] for some in alike])
+        shared = _without_secrets(secrets, shared, tables)
     base_keys, names = _Numbering(), _Numbering()
-    base_rows = [
-        (names[tuple(ad.names.values())], base_keys[tuple(ad.attrs)], *ad.attrs.values()) for ad in shared
-    ]
+    spelling = {id(ad.names): ad.names for ad in shared}
+    numbers = {mark: names[tuple(each.values())] for mark, each in spelling.items()}
+    base_rows = [(numbers[id(ad.names)], base_keys[tuple(ad.attrs)], *ad.attrs.values()) for ad in shared]
     parts = [
-        *map(_encoded, (list(names), list(base_keys), base_rows, keys)),
-        _listed(map(_encoded_table, tables)),
+        *map(_encoded, (list(names), list(base_keys), base_rows, [table.keys for table in tables])),
+        _listed([table.text() for table in tables]),
         *map(_encoded, (shape_of, base_of)),
     ]
     return zlib.compress(_listed(parts), 1)
 
 
-def _encoded(part: object) -> bytes:
+class _Table:
+    """Rows that have the same keys, by columns."""
+
+    def __init__(self, first_keys: tuple[str, ...], rows: Sequence[Version]) -> None:
+        seconds, ids, keys, values, _, names = zip(*rows, strict=True)
+        self.keys, self.names = first_keys + keys[0], names[0]
+        firsts = (seconds, ids) if first_keys else ()
+        self.columns = [*map(_shortened, (*firsts, *zip(*values, strict=True)))]
+        self.texts = [b"[null]" if column == (None,) else _encoded(column) for column in self.columns]
+
+    def replace(self, at: int, changes: Mapping[Any, Any]) -> None:
+        self.columns[at] = column = tuple([changes.get(value, value) for value in self.columns[at]])
+        self.texts[at] = _encoded(column)
+
+    def text(self) -> bytes:
+        first_with = dict[bytes, int]()
+        twins = [first_with.setdefault(text, at) for at, text in enumerate(self.texts)]
+        return _listed([self.texts[at] if twin == at else b"%d" % twin for at, twin in enumerate(twins)])
+
+
+def _encoded(part: Sequence[Any]) -> bytes:
     """orjson is seven times as fast, but it cannot write all values.
 
     It refuses a byte that is no UTF-8 and an id beyond 64 bits, and writes null for an infinity or a NaN.
     """
     import orjson  # it takes 5 ms, which a reader is spared
 
-    with suppress(orjson.JSONEncodeError):
+    try:
         text = orjson.dumps(part, _as_json)
-        if not _NULL.search(text):
+        if b"null" not in text or len(_NULL.findall(text)) == part.count(None):
             return text
+    except orjson.JSONEncodeError:
+        pass
     return json.dumps(part, default=_as_json, separators=(",", ":"), check_circular=False).encode("ascii")
 
 
 def _listed(texts: Iterable[bytes]) -> bytes:
-    return b"[%b]" % b",".join(texts)
+    return b"".join([b"[", b",".join(texts), b"]"])
 
 
 def _shortened(column: _Column) -> _Column:
@@ -113,51 +129,36 @@ def _shortened(column: _Column) -> _Column:
     return column[:1] if column[-1] == first and column.count(first) == len(column) else column
 
 
-def _encoded_table(table: list[_Column]) -> bytes:
-    texts, first_with = [], dict[bytes, int]()
-    for at, column in enumerate(table):
-        text = b"[null]" if column == (None,) else _encoded(column)
-        twin = first_with.setdefault(text, at)
-        texts.append(text if twin == at else b"%d" % twin)
-    return _listed(texts)
-
-
-def _without_secrets(
-    secrets: Secrets,
-    bases: list[Ad],
-    shapes: Sequence[Sequence[str]],
-    tables: list[list[_Column]],
-    spelling: Sequence[Mapping[str, str]],
-) -> list[Ad]:
+def _without_secrets(secrets: Secrets, bases: list[Ad], tables: Sequence[_Table]) -> list[Ad]:
     """Mends the tables, and returns the bases. Each distinct text of an attribute is looked at once."""
-    columns: dict[str, list[tuple[list[_Column], int, Mapping[str, str]]]] = {}
-    for keys, table, names in zip(shapes, tables, spelling, strict=True):
-        for at, key in enumerate(keys):
-            columns.setdefault(key, []).append((table, at, names))
+    columns: dict[str, list[tuple[_Table, int]]] = {}
+    for table in tables:
+        for at, key in enumerate(table.keys):
+            if b'"' in table.texts[at] or _is_password(key):
+                columns.setdefault(key, []).append((table, at))
     suspects = []
     for key, places in columns.items():
         if not key.startswith("@") and key not in _MADE_BY_US:
-            name = fold(key.lstrip("~+*"))
-            even_numbers = not secrets.attributes({name: 0}, EMPTY)  # as under a name such as Password
-            values = set[Any]().union(
-                *[table[at] if even_numbers else _texts(table[at]) for table, at, _ in places]
-            )
-            unchecked = secrets.unchecked(name, values - {None})
-            suspects.append((places, [Ad({name: each}, names=places[0][2]) for each in unchecked]))
+            values = set[Any]().union(*[table.columns[at] for table, at in places]) - {None}
+            unchecked = secrets.unchecked(name := _attribute(key), values)
+            suspects.append((places, [Ad({name: each}, names=places[0][0].names) for each in unchecked]))
     secrets.note_ads([*bases, *(ad for _, ads in suspects for ad in ads)])
     for places, ads in suspects:
         pairs = [(ad, safe) for ad in ads if (safe := secrets.attributes(ad.attrs, ad)) is not ad.attrs]
         changes = {value: safe.get(key) for ad, safe in pairs for key, value in ad.attrs.items()}
-        for table, at, _ in places if changes else ():
-            table[at] = tuple([changes.get(value, value) for value in table[at]])
+        for table, at in places if changes else ():
+            table.replace(at, changes)
     return [Ad(secrets.attributes(ad.attrs, ad), names=ad.names) for ad in bases]
 
 
-def _texts(column: _Column) -> set[Any]:
-    types = set(map(type, column))
-    if types.isdisjoint(_NUMBERS):
-        return set(column)
-    return set() if types.issubset(_NUMBERS) else {value for value in column if type(value) not in _NUMBERS}
+def _attribute(key: str) -> str:
+    return fold(key.lstrip("~+*"))
+
+
+@lru_cache(maxsize=2**14)
+def _is_password(key: str) -> bool:
+    """Whether even a number is secret under this key."""
+    return is_secret(_attribute(key), 0)
 
 
 class Block:

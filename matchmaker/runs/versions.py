@@ -10,23 +10,22 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from operator import itemgetter
 from typing import TYPE_CHECKING, Final
 
 from classad.ad import EMPTY, Ad
 from classad.values import as_int
 from classad.versions import CLUSTER, GROUP, Past, Version, ads_at
 from matchmaker.output.sqlite import Row
-from matchmaker.runs.packing import ADS_IN_A_BLOCK, Block, pack_versions
+from matchmaker.runs.packing import Block, pack_versions
 
 if TYPE_CHECKING:
     from matchmaker.runs.reading import StoredRun
     from matchmaker.secrets import Secrets
 
+IN_A_BLOCK: Final = 8_000  # versions
 # A checkpoint comes after this many versions, and after this many for each one that it would hold.
 BETWEEN_CHECKPOINTS: Final = 16_000
 _FOR_EACH_AD: Final = 6
-_id: Final = itemgetter(1)
 
 
 class VersionWriter:
@@ -41,16 +40,17 @@ class VersionWriter:
     def add(self, versions: Sequence[Version], now: int, reach: int) -> Iterator[Row]:
         """`reach` is for how many seconds an ad may go on showing an earlier moment."""
         self._pending += versions
-        if len(self._pending) < ADS_IN_A_BLOCK:
+        if len(self._pending) < IN_A_BLOCK:
             return
         if self._kind == "history":  # each is the last of its job, so no checkpoint is needed
             yield from self.flush()
             return
         latest = self._latest
-        latest.update(zip(map(_id, self._pending), self._pending, strict=True))
-        for id in [version[1] for version in self._pending if not version[2]]:
-            if id in latest and not latest[id][2]:
-                del latest[id]
+        for version in self._pending:
+            if version[2]:
+                latest[version[1]] = version
+            else:
+                latest.pop(version[1], None)
         self._since_checkpoint += len(self._pending)
         yield from self.flush()
         if self._since_checkpoint >= max(BETWEEN_CHECKPOINTS, _FOR_EACH_AD * len(latest)):
@@ -64,7 +64,7 @@ class VersionWriter:
             yield self._kind, 0, first - self._start, data
 
     def _blocks(self, versions: list[Version]) -> Iterator[tuple[int, bytes]]:
-        count = max(1, len(versions) // ADS_IN_A_BLOCK)
+        count = max(1, len(versions) // IN_A_BLOCK)
         size = len(versions) // count + 1
         for first in range(0, len(versions), size):
             yield versions[first][0], pack_versions(versions[first : first + size], self._secrets)

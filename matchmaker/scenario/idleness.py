@@ -1,8 +1,9 @@
 """Sampling why a run's capacity stands idle, by the rule of `why -idle`.
 
 The run is cut into stretches, and one second stands for each. Where in a stretch that second lies owes
-nothing to the pool, or samples would always fall just after a cycle. A sample costs about as much as a few
-job events for each machine, so a stretch is made long enough to hold many times that, going by the last.
+nothing to the pool, or samples would always fall just after a cycle. A sample's cost grows with the
+machines and the autoclusters that wait, so a stretch is made long enough to hold job events worth many times
+that, going by the last.
 """
 
 from __future__ import annotations
@@ -54,7 +55,8 @@ class IdleSampler:
             (t, length, cause.value, *amounts) for cause, amounts in by_cause(idle_in(self._pool)).items()
         ]
         events = self._events()
-        wanted = _EVENTS_FOR_A_MACHINE * machines + _EVENTS_BESIDES
+        autoclusters = sum(len(queue.counts) for queue in self._pool.cycles.queues())
+        wanted = _EVENTS_FOR_A_MACHINE * machines + autoclusters + _EVENTS_BESIDES
         needed = wanted * (t - self._sampled_at) // max(1, events - self._events_before)
         self._events_before, self._sampled_at = events, t
         self._plan(start + length, min(max(needed, self._until // _MOST), self._longest()))

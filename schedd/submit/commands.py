@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Final, TypeAlias
 
 from attrs import evolve, frozen
@@ -35,9 +35,13 @@ PER_JOB: Final = ("process", "step", "row")
 
 
 def cluster_variables(cluster_id: int, now: int, seed: int) -> dict[str, str]:
-    date = datetime.fromtimestamp(now, UTC).isoformat()
-    values = (str(cluster_id), str(now), date[:4], date[5:7], date[8:10])
-    return dict(zip(PER_CLUSTER, values, strict=True), seed=str(seed))
+    return {"cluster": str(cluster_id), "submit_time": str(now), **_date(now // 86_400), "seed": str(seed)}
+
+
+@lru_cache(maxsize=1)
+def _date(days: int) -> dict[str, str]:
+    date = datetime.fromtimestamp(days * 86_400, UTC).isoformat()
+    return {"year": date[:4], "month": date[5:7], "day": date[8:10]}
 
 
 def given_key(key: str) -> str:

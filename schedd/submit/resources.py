@@ -57,9 +57,9 @@ def _requested_size(job: JobBuilder, text: str, unit: int) -> int | None:
 
 def _request(job: JobBuilder, resource: str) -> str:
     name = f"Request{resource}"
-    given = job.text(f"request_{resource}", name)
-    no_default = job.has(name) or fold(job.string("GridResource")).startswith("batch")
-    text = given or ("" if no_default else job.setting(f"JOB_DEFAULT_{name}"))
+    text = job.text(f"request_{resource}", name)
+    if not (text or job.has(name) or fold(job.string("GridResource")).startswith("batch")):
+        text = job.setting(f"JOB_DEFAULT_{name}")
     return "" if fold(text) == "undefined" else text
 
 
@@ -110,6 +110,8 @@ def memory(job: JobBuilder) -> None:
 
 def _ladder(job: JobBuilder, text: str, unit: int) -> list[Expr]:
     """Rising sizes, of which the last may be an expression."""
+    if not text:
+        return []
     sizes: list[int] = []
     while (amount := _requested_size(job, text.partition(",")[0], unit)) is not None:
         sizes.append(amount)

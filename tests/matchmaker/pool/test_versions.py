@@ -117,7 +117,7 @@ def check(scenario, out, moments):
 @pytest.mark.parametrize("seed", range(8))
 def test_stored_ads_equal_the_live_ones(seed, tmp_path, monkeypatch):
     if seed % 2:  # many blocks and checkpoints
-        monkeypatch.setattr(versions, "ADS_IN_A_BLOCK", 20)
+        monkeypatch.setattr(versions, "IN_A_BLOCK", 20)
         monkeypatch.setattr(versions, "BETWEEN_CHECKPOINTS", 20)
         monkeypatch.setattr(versions, "_FOR_EACH_AD", 1)
         monkeypatch.setattr("matchmaker.pool.pool._BATCH", 10)

@@ -10,7 +10,7 @@ from typing import Any
 
 @lru_cache(maxsize=4096)
 def fields_at(*paths: str) -> Callable[[Any], Any]:
-    """As a function of Python's own it is three times as fast. It is built as a tree, so no name is parsed."""
+    """A function of Python's own is three times as fast. It is built as a tree, so no name is parsed."""
     fields: list[ast.expr] = []
     for path in paths:
         field: ast.expr = ast.Name("source", ast.Load())

@@ -158,7 +158,9 @@ class _Writer:
         general = f"{self.bind(BINARY[operator])}({first}, {second})"
         kind, known = type(self.variables.get(second, 0)), self.variables.get(second)
         if operator in ("+", "-", "*"):
-            numbers = [f"type({each}) in NUMBER_TYPES" for each in (first, second) if not self._is_number(each)]
+            numbers = [
+                f"type({each}) in NUMBER_TYPES" for each in (first, second) if not self._is_number(each)
+            ]
             fits = f"{-_ORDINARY} < (result := {first} {operator} {second}) < {_ORDINARY}"
             return f"result if {' and '.join([*numbers, fits])} else {general}"
         if operator in COMPARISONS and kind in (int, float):

@@ -268,7 +268,7 @@ def _needs(job: Ad, keys: frozenset[str]) -> Needs:
 
 @lru_cache(maxsize=1024)
 def _bounded(requirements: Expr) -> list[str]:
-    """The keys of the requests that have a clause such as `TARGET.Memory >= RequestMemory`, which condor_submit adds."""
+    """The requests that have a clause such as `TARGET.Memory >= RequestMemory`, which condor_submit adds."""
     found = []
     for clause in clauses(requirements):
         match clause:

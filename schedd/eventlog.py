@@ -93,10 +93,19 @@ def _terminated_text(exit_code: int, memory_used: int, *sizes: int) -> str:
 def _resource_table(width: int) -> str:
     """With a `%d` for each number."""
     number, wider, blank = f"%{width}d", f"%{width + 1}d", " " * width
-    rows = [("Partitionable Resources", "Usage".rjust(width), "Request".rjust(width), "Allocated".rjust(width + 1))]
+    rows = [
+        (
+            "Partitionable Resources",
+            "Usage".rjust(width),
+            "Request".rjust(width),
+            "Allocated".rjust(width + 1),
+        )
+    ]
     rows += [(f"   {name}", blank, number, wider) for name in ("Cpus", "Disk (KB)", "GPUs")]
     rows += [("   Memory (MB)", number, number, wider)]
-    return "".join(f"\t{name:23} : {usage} {request} {allocated} \n" for name, usage, request, allocated in rows)
+    return "".join(
+        f"\t{name:23} : {usage} {request} {allocated} \n" for name, usage, request, allocated in rows
+    )
 
 
 def _held(event: JobEvent) -> str:

@@ -174,8 +174,8 @@ def resume_factories(schedd: Schedd, jobs: Iterable[Job], hidden: Hidden) -> Ite
         owner = as_str(latest.expr("owner"))
         (first,) = completed([Ad(submitted, names=latest.names)], number, owner, as_int(latest.expr("qdate")))
         factory = JobFactory(
-            schedd.jobs, schedd.shadows.rounding, number, _Alike(first, total), hidden,
-            schedd.jobs.users[owner], is_late=True,
+            schedd.jobs, schedd.shadows.rounding, schedd.spellings, number, _Alike(first, total),
+            hidden, schedd.jobs.users[owner], is_late=True,
             most=min(_limit(latest, "jobmaterializelimit"), limits.per_late_cluster),
             most_idle=_limit(latest, "jobmaterializemaxidle"), most_owned=limits.per_owner, made=made,
         )  # fmt: skip

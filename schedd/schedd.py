@@ -101,7 +101,7 @@ class Schedd:
         self.access_point = AccessPoint(config, self.jobs)
         conditions = (self.offers.curb, self.shadows.restrictions.start)
         self._reads_own_ad = self.admission.reads_counts or conditions != (None, None)
-        self._limits, self._spellings = QueueLimits(config), Spellings(self.shadows.rounding)
+        self._limits, self.spellings = QueueLimits(config), Spellings(self.shadows.rounding)
         self._protected = _PROTECTED.union(map(fold, config.list("IMMUTABLE_JOB_ATTRS")))
         self._significant: frozenset[str] | None = None
         self._unmodelled = Unmodelled(whole)
@@ -215,7 +215,7 @@ class Schedd:
     def _factory(self, number: int, ads: Sequence[Ad], hidden: Hidden, owner: str) -> JobFactory:
         user, rounding = self.jobs.users[owner], self.shadows.rounding
         return JobFactory(
-            self.jobs, rounding, self._spellings, number, ads, hidden, user, on_made=self._warn_of_unmodelled
+            self.jobs, rounding, self.spellings, number, ads, hidden, user, on_made=self._warn_of_unmodelled
         )
 
     def _warn_of_unmodelled(self, jobs: Iterable[Job]) -> None:

@@ -33,6 +33,7 @@ class CrossSlot:
         self.machine, self.settings = machine, machine.settings
         self.names = machine.names
         self.seen: Attributes = {}
+        self._real: Attributes = {}  # those of them that are not stale
         self.stale: dict[str, int] = {}  # the last refresh at which each leftover was still real
         self.refreshes = 0
         self.seen_version = self._fresh_version = object()  # a new one with each change
@@ -125,6 +126,8 @@ class CrossSlot:
         """An ad that was built after a slot lost an attribute never had it."""
         if not (self.stale and slot.ad_age):
             return self.seen
+        if next(reversed(self.stale.values())) <= slot.ad_age:  # as for every new slot
+            return self._real
         seen = self.seen.copy()
         for key, last_real in self.stale.items():
             if last_real > slot.ad_age:
@@ -152,10 +155,11 @@ class CrossSlot:
     def _overwrite(self, key: str, expr: Expr | None, lingers: bool) -> bool:
         old = self.seen.get(key)
         if expr is not None:
-            self.seen[key] = expr
+            self.seen[key] = self._real[key] = expr
             return self.stale.pop(key, None) is not None or type(old) is not type(expr) or old != expr
         if old is None or (lingers and key in self.stale):
             return False
+        self._real.pop(key, None)
         if lingers:
             self.stale[key] = self.refreshes
             if key in self._clocks and publish.is_clocked(old):

@@ -48,7 +48,8 @@ class Machine:
         "_set_since", "claims", "clock_day", "clock_min", "coupled", "cross", "drain", "drain_started",
         "drain_stopped", "drains", "due", "env", "facts", "given", "history", "keyboard_idle", "name",
         "names", "next_wake", "no_keyboard_idle", "outbox", "poll_all", "reconfigurations", "roots",
-        "settings", "shortcuts", "slots", "started", "statistics", "timers", "watches_siblings",
+        "settings", "shortcuts", "slots", "slots_due", "started", "statistics", "timers",
+        "watches_siblings",
     )  # fmt: skip
 
     def __init__(
@@ -78,6 +79,7 @@ class Machine:
         self.drain_stopped: int | None = None
         self.claims = self.drains = self.reconfigurations = 0
         self.due = NEVER if shortcuts else 0  # no poll before this can change anything
+        self.slots_due = NEVER  # no slot is due sooner
         self.next_wake = NEVER  # the first tick from then on
         self.poll_all = False  # whether the next poll must look at every slot
         self.coupled = self.watches_siblings = False
@@ -212,7 +214,7 @@ class Machine:
             self._due_next(parent)
 
     def _due_next(self, slot: Slot) -> None:
-        slot.due = self.env.now
+        slot.due = self.slots_due = self.env.now
         self._fall_due(slot.due)
 
     def _fall_due(self, due: float) -> None:
@@ -244,15 +246,17 @@ class Machine:
         everything, self.poll_all = self.poll_all or self.drain is not None or not self.shortcuts, False
         if (everything or cross.unseen or cross.due <= now) and self.refresh_siblings() and self.coupled:
             self.stir()
-        for slot in list(self.slots.values()):
-            if (everything or self.poll_all or slot.due <= now) and (rule := self.next_rule(slot)):
-                self.apply(slot, rule)
+        if everything or self.poll_all or self.slots_due <= now:
+            for slot in list(self.slots.values()):
+                if (everything or self.poll_all or slot.due <= now) and (rule := self.next_rule(slot)):
+                    self.apply(slot, rule)
+            self.slots_due = min([slot.due for slot in self.slots.values()])
         if not self.claims:
             self.timers.polls_until = min(self.timers.polls_until, now)
         if self.poll_all or (self.watches_siblings and cross.unseen):
             self.due = now + 1
         elif self.shortcuts:
-            self.due = min(cross.due, *[slot.due for slot in self.slots.values()])
+            self.due = min(cross.due, self.slots_due)
         self.due, self.next_wake = self.due if self.shortcuts else 0, NEVER
         self._set_alarm()
 
@@ -279,6 +283,8 @@ class Machine:
                 slot.due = NEVER
                 return rule
         slot.due = due
+        if due < self.slots_due:
+            self.slots_due = due
         if due < self.due:
             self._fall_due(due)
         return None

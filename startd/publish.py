@@ -328,10 +328,6 @@ def _of_children(key: str, slot: Slot) -> Expr:
     return nodes.List(tuple(exprs))  # type: ignore[arg-type]
 
 
-def own_expr(slot: Slot, key: str) -> Expr | None:
-    return slot.slot_config.internal_ad.get(slot, key)
-
-
 def value_in(slot: Slot, expr: Expr | None) -> Value:
     """An attribute's value in the ad in which the startd judges, with no job."""
     if not isinstance(expr, Node):

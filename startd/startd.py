@@ -460,7 +460,7 @@ class Startd:
 
 def _as_subject(job: Subject | AdLike) -> Subject:
     """A schedd's job has a signature, by which answers are remembered. Any other ad is judged afresh."""
-    return cast(Subject, job) if hasattr(job, "signature") else SignedJob(inner_ad(job))
+    return job if hasattr(job, "signature") else SignedJob(inner_ad(job))  # type: ignore[return-value]
 
 
 def _as_expr(value: object) -> Expr:

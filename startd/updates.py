@@ -78,6 +78,7 @@ class _Selection:
         self.sees_copies = keys is None or MORE in keys
         self.always_moves = keys is None or any(_moves_in_others(key, slot_config) for key in keys)
         self.clocks = [key for key in keys or () if key in publish.CLOCKED]
+        self.unclaimed_clocks = [key for key in self.clocks if key not in publish.ONLY_IF_CLAIMED]
         weighed = slot_config.changing(frozenset({"slotweight"}))
         self.weight_moves = weighed is None or not all(map(slot_config.is_steady, weighed))
         self.when_claimed = when_claimed or keys is None or self.weight_moves
@@ -112,20 +113,16 @@ class Subscription:
         self.keys, self._needs_claimed = None if keys is None else frozenset(keys), needs_claimed
         self.weights_move = False  # whether an update can change some slot's SlotWeight
         self._selections = WeakKeyDictionary[SlotConfig, _Selection]()
-        self._latest: tuple[SlotConfig, _Selection] | None = None
         # Slots whose ads stand until another slot of their machine changes, and the first update since then.
         self._standing: dict[Machine, dict[Slot, int]] = {}
 
     def _selection(self, slot_config: SlotConfig) -> _Selection:
-        if self._latest and self._latest[0] is slot_config:
-            return self._latest[1]
         if (selection := self._selections.get(slot_config)) is None:
             base, resources = slot_config.published_ad.base, slot_config.settings.sizing.resources
             keys = self.keys and self.keys.union(self._further_keys(base, resources))
             selection = _Selection(slot_config, keys, self._needs_claimed(base))
             self._selections[slot_config] = selection
             self.weights_move |= selection.weight_moves
-        self._latest = slot_config, selection
         return selection
 
     def disturbed_by(self, changed: Iterable[Slot]) -> Iterator[tuple[Slot, int]]:
@@ -155,14 +152,17 @@ class Subscription:
 
 def _build(slot: Slot, selection: _Selection, sent: int) -> tuple[Ad, float]:
     timers = slot.machine.timers
-    ad = publish.advertised(slot, selection.keys if slot.is_claimed else selection.unclaimed_keys)
+    if slot.is_claimed:
+        ad, clocks = publish.advertised(slot, selection.keys), selection.clocks
+    else:
+        ad, clocks = publish.advertised(slot, selection.unclaimed_keys), selection.unclaimed_clocks
     attrs = ad.attrs
     is_retiring = isinstance(attrs.get(_RETIREMENT), Node)
     if (
         selection.always_moves
         or (selection.sees_copies and slot.machine.cross.moves)
         or (is_retiring and selection.counts_retirement)
-        or (selection.clocks and not _follow_updates(slot, ad, selection.clocks))
+        or (clocks and not _follow_updates(slot, ad, clocks))
     ):
         return publish.with_numbers(slot, ad), timers.next_update(sent)
     if not is_retiring:

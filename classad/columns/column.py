@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classad.operators import BINARY, COMPARISONS, truth
-from classad.values import ERROR, UNDEFINED, Value, as_float, fold, is_true
+from classad.values import ERROR, NUMBER_TYPES, UNDEFINED, Value, as_float, fold, is_true
 
 Mask: TypeAlias = NDArray[np.bool_]
 Rows: TypeAlias = NDArray[np.intp]
@@ -89,16 +89,14 @@ class Distinct:
     def derived(self, name: Hashable, convert: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
         """Each value converted. For numbers the conversion must be that to `dtype`."""
         table = self._derived.get(name)
-        if table is None:
-            numbers = self.array() if self.size > 8 else None
-            table = (
-                np.array([*map(convert, self.items)], dtype)
-                if numbers is None
-                else numbers.astype(dtype, copy=False)
+        if table is None and self._checked == self.size and self._array is not None:
+            table = self._derived[name] = self._array.astype(dtype, copy=False)
+        elif table is None or len(table) < self.size:
+            new = self.items[0 if table is None else len(table) :]
+            more: NDArray[Any] = np.array(
+                new if NUMBER_TYPES.issuperset(map(type, new)) else [*map(convert, new)], dtype
             )
-        elif len(table) < self.size:
-            table = np.concatenate([table, np.array([*map(convert, self.items[len(table) :])], dtype)])
-        self._derived[name] = table
+            table = self._derived[name] = more if table is None else np.concatenate([table, more])
         return table
 
 
@@ -249,10 +247,15 @@ def binary(operator: str, left: Column, right: Column, every_row: Rows) -> Colum
 def _compare_with_gaps(operator: str, left: Column, right: Column) -> Column | None:
     """Numbers that some rows lack."""
     (a, a_gaps), (b, b_gaps) = left.distinct.filled(), right.distinct.filled()
-    outcomes = None if a is None or b is None else _numeric(operator, a[left.codes], b[right.codes])
-    if outcomes is None:
+    if a is None or b is None:
         return None
-    return _of_truths(np.where(a_gaps[left.codes] | b_gaps[right.codes], _TRUTHS.index(UNDEFINED), outcomes))
+    codes = left.codes if len(b) == 1 else right.codes if len(a) == 1 else None
+    if codes is None:
+        a, a_gaps, b, b_gaps = a[left.codes], a_gaps[left.codes], b[right.codes], b_gaps[right.codes]
+    if (outcomes := _numeric(operator, a, b)) is None:
+        return None
+    truths = np.where(a_gaps | b_gaps, _TRUTHS.index(UNDEFINED), outcomes).astype(np.uint8)
+    return _of_truths(truths if codes is None else truths.take(codes))
 
 
 def search(apply: Callable[[Any, Any], Value], word: Column, texts: Column) -> Column | None:

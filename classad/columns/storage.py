@@ -67,14 +67,14 @@ class Attribute:
 
     def patch(self, changes: list[tuple[int, Expr | None]], version: int) -> bool:
         """Whether what an expression reads through this attribute is the same as before."""
-        codes, same = self.codes, True
+        codes, same, new = self.codes, True, list[Expr | None]()
         for row, expr in changes:
             self.stored[row] = expr
             mark = expr if type(expr) is int else identity(expr)
             code = self._index.get(mark)
             if code is None:
-                code = self._index[mark] = self.distinct.size
-                self.distinct.extend([expr])
+                code = self._index[mark] = self.distinct.size + len(new)
+                new.append(expr)
                 same = same and (type(expr) in LITERAL_TYPES or self._reads_no_more(expr))
                 if isinstance(expr, Node):
                     self.nodes.append(expr)
@@ -82,6 +82,8 @@ class Attribute:
                 if self.version != version:
                     self.codes, self.version = (codes := codes.copy()), version
                 codes[row] = code
+        if new:
+            self.distinct.extend(new)
         if self.distinct.size > 2 * len(codes) + _SPARE_CODES:
             self._encode()
         return same and (self.lists_devices or not (self.by_row and self.version == version))
@@ -129,7 +131,10 @@ class Storage:
             own, old, base = ad.attrs, self._own[row], ad.base
             keys: Iterable[str] = attributes
             if base is self._bases[row]:
-                keys = [*compress(own, map(is_not, own.values(), map(old.get, own))), *old.keys() - own.keys()]
+                keys = [
+                    *compress(own, map(is_not, own.values(), map(old.get, own))),
+                    *old.keys() - own.keys(),
+                ]
             if (keys is attributes or ad.parent or not _SCOPE_WORDS.isdisjoint(keys)) and is_irregular(ad):
                 return self._start()
             self._own[row], self._bases[row] = own, base

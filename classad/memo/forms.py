@@ -9,6 +9,7 @@ A job with no signature gets the plain way: the whole ad is built and the questi
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, Final, Generic, TypeAlias, TypeVar
@@ -50,6 +51,29 @@ class Question(Generic[_T]):
     jobs: Sequence[Expr] = ()
 
 
+class _ReadsMore(Exception):
+    pass
+
+
+class _WithoutMore(dict[str, Expr]):
+    """A form's base, which stops an evaluation that looks for any of the attributes that `more` gives.
+
+    `DynamicSlot || slot1_1_State == "Claimed"` names one of those, but in a dynamic slot never gets to it.
+    """
+
+    def __init__(self, base: Attributes, keys: frozenset[str]) -> None:
+        super().__init__(base)
+        self._keys = keys
+
+    def __contains__(self, key: object) -> bool:
+        if key in self._keys:
+            raise _ReadsMore
+        return super().__contains__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+
 @define(eq=False)
 class _Plan:
     """How one question is answered for one schema."""
@@ -60,6 +84,7 @@ class _Plan:
     job_keys: tuple[str, ...] = ()  # and beyond that
     read: Callable[[Any], Hashable] | None = None  # the other values read, if the changing ad has them all
     key: Callable[[Any, Ad, int], Hashable] | None = None  # or else this gives them, if answers are kept
+    without_more: _WithoutMore | None = None  # the base to try first, if it may read any of those
     tables: dict[Hashable, _Table] = Factory(dict)  # by the values of `signature_keys`
 
     def for_signature_of(self, job: Ad) -> _Memory:
@@ -148,7 +173,11 @@ class Form:
 
     def ad(self, source: Any, keys: Iterable[str] | None = None) -> Ad:
         """The ad as it is now, with these changing attributes or with all."""
-        return Ad(self.attributes(source, self._every_key if keys is None else keys), self.base.attrs, self.base.names)
+        return Ad(
+            self.attributes(source, self._every_key if keys is None else keys),
+            self.base.attrs,
+            self.base.names,
+        )
 
     def completed(self, source: Any, ad: Ad, job: Ad = EMPTY, of_job: Sequence[Expr] = ()) -> Ad:
         """Part of an ad, with all that the expressions in it, and those `of_job`, lead to."""
@@ -215,19 +244,29 @@ class Form:
         keys, job_keys = plan.keys, plan.job_keys
         if keys is None:
             return plan.question.answer(self.ad(source), job, env)
+        if plan.without_more is not None and key is not _NO_KEY:
+            if (key, MORE) not in table:
+                with suppress(_ReadsMore):
+                    ad = self.ad(source, [each for each in keys if each != MORE])
+                    if _is_in_key(ad, job, job_keys):
+                        ad.base = plan.without_more
+                        return self._keep(table, key, plan.question.answer(ad, job, env))
+                self._keep(table, (key, MORE), None)
+            key = (key, MORE, fields_at(*self._more_versions)(source)) if self._more_versions else _NO_KEY
+            if key in table:
+                return table[key]
         ad = Ad(self.attributes(source, keys) if keys else {}, self.base.attrs, self.base.names)
-        of_job = job_keys and [*map(job.attrs.get, job_keys, map(job.base.get, job_keys))]
-        if of_job and not _PLAIN.issuperset(map(type, of_job)):
-            key, ad = _NO_KEY, self.completed(source, ad, job, [x for x in of_job if isinstance(x, Node)])
-        elif not LITERAL_TYPES.issuperset(map(type, ad.attrs.values())):
-            if not all(type(x) in LITERAL_TYPES or start_of(x) is not None for x in ad.attrs.values()):
-                key, ad = _NO_KEY, self.completed(source, ad, job)
+        if not _is_in_key(ad, job, job_keys):
+            unplanned = [each for each in map(job.expr, job_keys) if isinstance(each, Node)]
+            key, ad = _NO_KEY, self.completed(source, ad, job, unplanned)
         answer = plan.question.answer(ad, job, env)
-        if key is not _NO_KEY:
-            table[key] = answer
-            self._answers += 1
-            if self._answers > _MAX_ANSWERS:
-                self._forget()
+        return answer if key is _NO_KEY else self._keep(table, key, answer)
+
+    def _keep(self, table: _Table, key: Hashable, answer: _T) -> _T:
+        table[key] = answer
+        self._answers += 1
+        if self._answers > _MAX_ANSWERS:
+            self._forget()
         return answer
 
     def _forget(self) -> None:
@@ -263,10 +302,11 @@ class Form:
         keys = tuple(self.changing(found.my))
         job_keys = tuple(sorted(found.target - schema.keys))
         plan = _Plan(question, keys, tuple(found.target & schema.keys), job_keys)
-        if found.random or not schema.own.isdisjoint(job_keys) or (MORE in keys and not self._more_versions):
+        if found.random or not schema.own.isdisjoint(job_keys):
             return plan
+        if MORE in keys:
+            plan.without_more = _WithoutMore(self.base.attrs, frozenset(filter(self._is_more, found.my)))
         getters = {key: self.getters[key] for key in keys if key != MORE}
-        getters |= {path: path for path in self._more_versions if MORE in keys}
         paths = [how for how in getters.values() if isinstance(how, str)]
         if not found.clock and not job_keys and len(paths) == len(getters):
             plan.read = fields_at(*paths)
@@ -286,7 +326,11 @@ class Form:
             )
             groups.setdefault((plan.keys, plan.job_keys, not plan.read), ([], []))[side].append(clause)
         plans = [self._new_plan(_all_true(*group), schema) for group in groups.values()]
-        return keep(self._groups, (expr, schema), sorted(plans, key=lambda plan: not plan.read))
+        return keep(
+            self._groups,
+            (expr, schema),
+            sorted(plans, key=lambda plan: not plan.read or MORE in (plan.keys or ())),
+        )
 
 
 @define
@@ -312,6 +356,17 @@ def own(*names: str) -> list[Expr]:
 
 
 NO_AD: Final = Form(EMPTY)  # for questions about a job alone
+
+
+def _is_in_key(ad: Ad, job: Ad, job_keys: Sequence[str]) -> bool:
+    """Whether the values that a plan reads lead to no others."""
+    for key in job_keys:
+        if type(job.attrs[key] if key in job.attrs else job.base.get(key)) not in _PLAIN:
+            return False
+    values = ad.attrs.values()
+    return LITERAL_TYPES.issuperset(map(type, values)) or all(
+        type(each) in LITERAL_TYPES or start_of(each) is not None for each in values
+    )
 
 
 def _one_of(more: Any, key: str, source: Any) -> Expr | None:

@@ -4,9 +4,9 @@ If slots read only RequestMemory, then [RequestMemory = 1024; Cmd = "a"] and [Re
 have one `JobSignature`. [RequestMemory = 2048] has another, of the same `JobSchema`: it differs only in a
 literal, so an evaluation reads the same names.
 
-In a real queue nearly every job has its own size, and an answer that reads it would never serve again. So once
-jobs that are otherwise alike have come in a few sizes, all further sizes share one signature, which leaves
-them out.
+In a real queue nearly every job has its own size, and an answer that reads it would never serve again. So
+once jobs that are otherwise alike have come in a few sizes, all further sizes share one signature, which
+leaves them out.
 """
 
 from __future__ import annotations
@@ -136,7 +136,8 @@ class JobSignatures:
             for key, expr in zip(keys, map(ad.attrs.get, keys, map(ad.base.get, keys)), strict=True)
             if expr is not None
         }
-        if schema := self._schemas.get(pattern := (own, *attrs.items())):
+        pattern: Hashable = (own, tuple(attrs.items()))
+        if schema := self._schemas.get(pattern):
             return schema
         if self.watch(reads_through(attrs.values(), ad).my):
             return None

@@ -73,7 +73,7 @@ def forget_derived() -> None:
 
 def _tallest(fields: tuple[Any, ...]) -> int:
     tallest = 0
-    for field in fields:
+    for field in () if LITERAL_TYPES.issuperset(map(type, fields)) else fields:
         if type(field) not in LITERAL_TYPES:
             tallest = max(tallest, _tallest(field) if type(field) is tuple else field.height)
     return tallest

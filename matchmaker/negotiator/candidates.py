@@ -33,7 +33,7 @@ from matchmaker.negotiator.takeovers import Takeovers, lowest_rank
 from schedd.autocluster import SIZE_KEYS, Autocluster, AutoclusterFamily, Submitter
 
 _LIMITS: Final = Select(Reference("MY"), "ConcurrencyLimits")
-_NONE, _BY_RANK = Preemption.NONE.value, Preemption.RANK.value
+_NONE, _BY_RANK, _OFFERED = Preemption.NONE.value, Preemption.RANK.value, Offer.OFFERED.value
 
 
 class Candidates:
@@ -59,7 +59,7 @@ class Candidates:
         self.requests.begin_cycle()
         self._orders.age()
         self._preempts_alike.clear()
-        self.available = slots.offers == Offer.OFFERED.value
+        self.available = slots.offers == _OFFERED
         self.any_claimed = bool(np.count_nonzero(slots.busy & self.available))
         if slots.settings.pslot_preemption and slots.settings.preemption:
             self._takeovers.begin_cycle(self.available)
@@ -183,9 +183,9 @@ class Candidates:
             matching[[row for row in matching.nonzero()[0].tolist() if not confirms(row)]] = False
             found.keep(matching[found.rows])
             found.confirms = None
-        self._takeovers.add(
-            found, [row for row in self._takeovers.parents if available[row] and not matching[row]], yielding
-        )
+        too_small = available > matching
+        rows = [row for row in self._takeovers.parents if too_small.item(row)]
+        self._takeovers.add(found, rows, yielding, self.may_preempt_by_rank)
 
     def _confirmer(self, family_view: FamilyView, autocluster: Autocluster, job: Ad) -> Callable[[int], bool]:
         """A shortlisted row nearly always matches. Once one does not, all are judged together."""

@@ -77,7 +77,7 @@ class Negotiator:
         return offered.slot_keys(self._settings)
 
     def further_keys(self, slot: Ad, resources: Iterable[str]) -> list[str]:
-        """What it also reads of a slot that has these fixed attributes, and these resources, such as `gpus`."""
+        """What it also reads of a slot with these fixed attributes and these resources, such as `gpus`."""
         return offered.further_keys(self._settings, slot, resources)
 
     def needs_claimed_ads(self, slot: Ad) -> bool:

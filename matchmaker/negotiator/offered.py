@@ -59,7 +59,7 @@ def slot_keys(settings: NegotiatorSettings) -> frozenset[str] | None:
 
 
 def further_keys(settings: NegotiatorSettings, slot: Ad, resources: Iterable[str]) -> list[str]:
-    """What it also reads of a slot that has these fixed attributes, and these resources, such as `gpus`."""
+    """What it also reads of a slot with these fixed attributes and these resources, such as `gpus`."""
     prefixes = ("", "consumption", "child") if settings.pslot_preemption else ("", "consumption")
     keys = [prefix + key for key in resources for prefix in prefixes]
     return [*keys, "mycurrenttime"] if any(key in slot for key in _SHUTDOWN_KEYS) else keys

@@ -117,6 +117,8 @@ class Slots:
     def lay_out(self) -> None:
         """Bring the table up to date too. Names come back, so each keeps its row until most have gone."""
         self.take_in()
+        if not self._moved and self._checked_epoch == self.table.epoch:
+            return
         changed, newcomers, size = [], False, len(self.by_row)
         for name in self._moved:
             slot, row = self.by_name.get(name), self.rows.get(name)

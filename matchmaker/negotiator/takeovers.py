@@ -75,11 +75,17 @@ class Takeovers:
         claimed = map(self._slots.by_row.__getitem__, rows.tolist())
         return {slot.name for slot in claimed if slot.holder != submitter}
 
-    def add(self, found: MatchList, rows: list[int], yielding: Set[str]) -> None:
-        """Put those of these parents that could make room among the list's candidates."""
+    def add(self, found: MatchList, rows: list[int], yielding: Set[str], by_rank: bool) -> None:
+        """Put those of these parents that could make room among the list's candidates.
+
+        Unless `by_rank`, no slot ranks any job above one that it runs.
+        """
         slots, job = self._slots, found.job
         for row in rows:
-            if takeover := self._take_over(slots.table.ads[row], job, yielding):
+            slot = slots.table.ads[row]
+            if not by_rank and yielding.isdisjoint(_listed(slot, "name")):
+                continue
+            if takeover := self._take_over(slot, job, yielding):
                 # HTCondor forgets these claims for the rest of the cycle, even if the slot is not chosen.
                 self._spent.update(takeover.children)
                 self._may_yield[[slots.rows[name] for name in takeover.children if name in slots.rows]] = (

@@ -49,16 +49,13 @@ class Draws:
 
     def __call__(self, job: Ad) -> DrawnBehaviour:
         given = next(self._behaviours)
-        return DrawnBehaviour(
-            self._draw(0, given.runtime, job),
-            self._draw(1, given.exit_code, job),
-            self._draw(2, given.vacate_delay, job),
-            self._draw(3, given.memory, job),
-        )
+        fields: list[Any] = [given.runtime, given.exit_code, given.vacate_delay, given.memory]
+        for index, expr in enumerate(fields):
+            if type(expr) is not int or expr < 0:
+                fields[index] = self._draw(index, expr, job)
+        return DrawnBehaviour(*fields)
 
     def _draw(self, index: int, expr: Expr, job: Ad) -> int:
-        if type(expr) is int and expr >= 0:
-            return expr
         value: Any = evaluate(expr, job, None, self._env)
         if type(value) in NUMBER_TYPES and 0 <= value < 2**53:
             return math.ceil(value)  # type: ignore[no-any-return]

@@ -18,7 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ from classad.columns.table import REQUIREMENTS
 from classad.evaluate import Env, attribute, evaluate
 from classad.match import accepts
 from classad.references import reads, reads_through
-from classad.syntax.nodes import Expr, clauses
+from classad.syntax.nodes import Expr, Reference, clauses
 from classad.values import as_int, as_str, fold, is_true
 from matchmaker.negotiator import Reason
 from matchmaker.pool.pool import Pool
@@ -42,6 +42,7 @@ _READ_HERE: Final = frozenset(
     """name state activity partitionableslot backfillslot offline draining drainreason remoteuser start
     requirements machineresources gpus""".split()  # noqa: SIM905
 )
+_POLICY_KEYS: Final = ("start", "requirements", "withinresourcelimits")
 _OTHER_TIMES: Final = (0, 3 * 86_400 + 43_200)  # long ago, by night and by day
 
 
@@ -290,7 +291,7 @@ class _Market:
         return np.asarray((self._needs_of(free) <= left).all(axis=1))
 
     def pieces(self) -> Iterator[IdlePiece]:
-        for row, free in enumerate(self._slots):
+        for row, free in enumerate(self._slots if self._demands else ()):
             yield from self._served(row, free)
         is_held_back = np.array([demand.cause is not IdleCause.CYCLE for demand in self._demands], np.bool_)
         waiting = is_held_back | (self._unplaced > 0)
@@ -311,14 +312,16 @@ class _Market:
         slot, env = free.slot, self._env
         if closed := _closed(free, None, env):
             return *closed, None
-        fitting = self._fitting(free)
-        if (refused := waiting & fitting & self._wanted[row] & ~self._willing[row]).any():
+        fitting = self._fitting(free) if self._demands else waiting
+        if self._demands and (refused := waiting & fitting & self._wanted[row] & ~self._willing[row]).any():
             job = self._jobs[int(refused.argmax())]
             return IdleCause.PILOT_END if _is_too_late(slot, job) else IdleCause.START, "", job
         if slot.expr("state") == "Owner" or _refuses_every_job(slot, env):
             return IdleCause.PILOT_END if _is_too_late(slot, None) else IdleCause.START, "", None
+        if not (self._demands and free.is_divisible):
+            return IdleCause.NO_DEMAND, "", None
         too_large = (self._unplaced > 0) & ~fitting
-        if free.is_divisible and too_large.any() and (kept_out := too_large & self._when_empty[row]).any():
+        if too_large.any() and (kept_out := too_large & self._when_empty[row]).any():
             column = int((self._unplaced * kept_out).argmax())
             return IdleCause.STRANDED, free.lacking(self._needs_of(free)[column]), self._jobs[column]
         return IdleCause.NO_DEMAND, "", None
@@ -340,12 +343,20 @@ def _accepting(judges: Sequence[Ad], others: Sequence[Ad], env: Env) -> Mask:
 
 def _refuses_every_job(slot: Ad, env: Env) -> bool:
     """By a clause that reads nothing of a job."""
-    exprs = [expr for expr in map(slot.expr, ("start", "requirements")) if expr is not None]
-    policy = [clause for expr in exprs for clause in clauses(expr) if not reads(clause).target]
     return any(
         not is_true(evaluate(clause, slot, None, env)) and not reads_through([clause], slot).target
-        for clause in policy
+        for clause in _own_clauses(*map(slot.expr, _POLICY_KEYS))
     )
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _own_clauses(*policy: Expr | None) -> list[Expr]:
+    """Of START and Requirements, less those that plainly read the job."""
+    start, requirements, _ = policy
+    parts = {key: expr for key, expr in zip(_POLICY_KEYS, policy, strict=True) if expr is not None}
+    found = [clause for expr in (start, requirements) if expr is not None for clause in clauses(expr)]
+    meant = [parts.get(fold(each.name), each) if type(each) is Reference else each for each in found]
+    return [clause for clause, expr in zip(found, meant, strict=True) if not reads(expr).target]
 
 
 def _is_too_late(slot: Ad, job: Ad | None) -> bool:

@@ -18,7 +18,9 @@ def standings(queues: Iterable[Queue], accountant: Accountant) -> list[Standing]
         figures, name = (queue.running_weight, queue.running, queue.idle), queue.name
         held[name] = tuple(map(add, held[name], figures)) if name in held else figures
     priority = accountant.priority
-    found = [(name, 0, usage, running, idle, priority(name), 0.0) for name, (usage, running, idle) in held.items()]
+    found = [
+        (name, 0, usage, running, idle, priority(name), 0.0) for name, (usage, running, idle) in held.items()
+    ]
     if not accountant.groups:
         return found
     members = {group: [(0.0, 0, 0)] for group in accountant.groups.all}

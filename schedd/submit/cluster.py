@@ -150,9 +150,14 @@ class ClusterPlan:
         ]
 
     def cluster(
-        self, cluster_id: int, now: int, seed: int = 0, given: Mapping[str, str] | None = None, lazy: bool = False
+        self,
+        cluster_id: int,
+        now: int,
+        seed: int = 0,
+        given: Mapping[str, str] | None = None,
+        lazy: bool = False,
     ) -> Cluster:
-        """`given` has the values of the varying macros, by `given_key`. If `lazy`, only one job is made now."""
+        """`given` has the values of the varying macros, by `given_key`."""
         try:
             variables = {**cluster_variables(cluster_id, now, seed), **(given or {})}
             return self._cluster(_Maker(self, variables), cluster_id, lazy)

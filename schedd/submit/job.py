@@ -53,7 +53,7 @@ class StepRecord:
 
 
 def condensed(records: list[StepRecord], varying: set[str]) -> list[StepRecord]:
-    """The steps that will hardly be repeated, each stretch of them as one. `varying` grows by what may differ."""
+    """The steps that will hardly be repeated, each stretch as one. `varying` grows by what differs."""
     kept: list[StepRecord] = []
     steady: list[StepRecord] = []
     for record in records:

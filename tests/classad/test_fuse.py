@@ -61,7 +61,10 @@ NUMBERS = [True, 0, -3, 2**47, 2**53 + 1, 2**63 - 1, -(2**63), -0.0, 0.5, 2.0**5
 @pytest.mark.parametrize("operator", ["+", "-", "*", "<", "==", ">="])
 def test_numbers_at_their_limits(operator):
     for left, right in product(NUMBERS, NUMBERS):
-        for node in (nodes.Binary(operator, parse("x"), right), nodes.Binary(operator, parse("x"), parse("y"))):
+        for node in (
+            nodes.Binary(operator, parse("x"), right),
+            nodes.Binary(operator, parse("x"), parse("y")),
+        ):
             agree(node, Ad({"x": left, "y": right}), None)
 
 

@@ -9,11 +9,10 @@ from classad.ad import Ad
 from classad.config import load_config
 from classad.diagnostics import InputError
 from classad.evaluate import Env, evaluate
-from classad.memo import JobSignatures, SignedJob
+from classad.memo import Form, JobSignatures, SignedJob
 from classad.syntax.nodes import Reference
 from classad.syntax.parser import parse
 from classad.values import UNDEFINED
-from startd import publish
 from startd.claim import Client
 from startd.settings import Settings
 from startd.startd import Startd
@@ -123,13 +122,13 @@ def test_any_prefix_will_do_without_cross_slot_attributes():
 @pytest.mark.parametrize("policy", ["true", 'slot1_200_State =!= "Claimed"'])
 def test_a_change_does_not_copy_every_sibling(policy, monkeypatch):
     reads = []
-    original = publish.own_expr
-    monkeypatch.setattr(publish, "own_expr", lambda slot, key: reads.append(key) or original(slot, key))
+    original = Form.get
+    monkeypatch.setattr(Form, "get", lambda form, slot, key: reads.append(key) or original(form, slot, key))
     startd = startd_with(f"STARTD_SLOT_ATTRS = State, Cpus\nSTART = {policy}", cpus=128)
     job, shapes = request(memory=1), JobSignatures((), ())
     shapes.watch(job.ad.attrs)
     job.signature = shapes.of(job.ad)
     for _ in range(64):
         assert startd.activate(startd.request_claim("slot1@n", job, Client("ada@x"), 1), job, 1)
-    assert len(reads) <= 64 * 2 * 5
     assert startd.ads(1)[0].get("slot1_64_state") == "Claimed"
+    assert 64 * 2 <= len(reads) <= 64 * 2 * 6

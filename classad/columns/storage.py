@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import compress, groupby, repeat
 from operator import attrgetter, is_, is_not
@@ -265,7 +265,7 @@ def _listed(expr: Expr | None, ad: Ad) -> list[Record] | None:
     return found if all(type(nested) is Record and nested.height == 1 for nested in found) else None
 
 
-def _stretches(ads: list[Ad]) -> Iterator[tuple[list[Attributes], set[str], Attributes]]:
+def _stretches(ads: list[Ad]) -> Iterator[tuple[list[Attributes], Container[str], Attributes]]:
     """Neighbours that share a base, with all the keys that they have of their own.
 
     Most keys that expressions name are in none of them, and one pass shows that far sooner than many.
@@ -273,7 +273,7 @@ def _stretches(ads: list[Ad]) -> Iterator[tuple[list[Attributes], set[str], Attr
     for _, stretch in groupby(ads, lambda ad: id(ad.base)):
         rows = list(stretch)
         own = [ad.attrs for ad in rows]
-        yield own, set[str]().union(*own), rows[0].base
+        yield own, own[0] if len(own) == 1 else set[str]().union(*own), rows[0].base
 
 
 def is_irregular(ad: Ad) -> bool:

@@ -66,7 +66,7 @@ def simulate(
         stage = player.begin(run.observe, shortcuts, run.watch)
         if writer:
             sources.tell(writer.secrets)
-        sources.forget_ads()
+        stage.forget_dumps()
         for t in sorted(checker.moments.union(moments if writer else ())):
             stage.pool.run_until(t)
             snapshot = stage.pool.snapshot()

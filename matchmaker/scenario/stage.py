@@ -132,6 +132,13 @@ class Stage:
     _jobs: int = 0
     _streams: dict[str, int] = Factory(dict)
 
+    def forget_dumps(self) -> None:
+        """For a pool that will play just its scenario. Only a `reconfig` needs the slots' ads again."""
+        self.sources.forget_ads()
+        if not self.configs.reconfigs:
+            for timer in self.pool.wiring.machines.values():
+                timer.daemon.settings.reread = None
+
     def path(self, name: str) -> str:
         """Where a file is that the scenario names."""
         return self.configs.path(name)

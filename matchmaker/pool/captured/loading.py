@@ -10,7 +10,8 @@ from typing import Final, NamedTuple
 from classad.ad import Ad
 from classad.config import Config
 from classad.diagnostics import Diagnostic
-from classad.memo import SignedJob
+from classad.memo import SignedJob, own
+from classad.references import reads_through
 from classad.syntax.printer import unparse
 from classad.values import as_int, as_str, fold
 from classad.vocabulary import COMPLETED, REMOVED, VacateReason, job_id, schedd_name
@@ -26,6 +27,7 @@ from matchmaker.pool.records import Observer
 from matchmaker.pool.wiring import DaemonTimer
 from matchmaker.snapshot import Snapshot
 from schedd import resume as queues
+from schedd.autocluster import ALWAYS_SIGNIFICANT
 from schedd.claims import MatchRecord
 from schedd.job import Job
 from schedd.queue import Queue
@@ -39,6 +41,7 @@ from startd.slot import Slot
 from startd.startd import Startd
 
 _NOTHING_KNOWN: Final = RunTimes()
+_MOST_EXAMPLES: Final = 1_000
 _IDLE_CLAIMS_LAST: Final = 2  # seconds, so that the first cycle sees them as the dump does
 _TELLING: Final = ("START", "IS_OWNER", "PREEMPT", "SUSPEND", "CLAIM_WORKLIFE")  # the rest follows from these
 
@@ -144,7 +147,10 @@ class Loader:
         slots = list(self._add_machines(self.slots, reader))
         self._note_policy(reader)
         self._note_dags()
-        pool.cycles.take_stock()  # so that the jobs are sorted once, by what these slots read
+        # Each side first hears what the other reads of it, so that none is gone through twice.
+        self._add_schedds()
+        pool.cycles.collector.want(self._read_by_jobs())
+        pool.cycles.take_stock()
         running = dict(self._add_jobs())
         for timer, slot, ad in slots:
             if machines.is_claimed(ad):
@@ -161,6 +167,14 @@ class Loader:
             Diagnostic(what.replace("{}", f"{count:,}", 1), None, "warning" if matters else "note", code)
             for (code, what, matters), count in sorted(self.noted.items())
         ]
+
+    def _read_by_jobs(self) -> set[str]:
+        """Of slots, going by one job of each cluster."""
+        examples = [
+            ad for ads in self.jobs.values() for ad in {ad.expr("clusterid"): ad for ad in ads}.values()
+        ]
+        exprs = own(*ALWAYS_SIGNIFICANT)
+        return set[str]().union(*[reads_through(exprs, ad).target for ad in examples[:_MOST_EXAMPLES]])
 
     def _left(self, job: Ad) -> int:
         seconds, how = self.estimator.left(job, self._age(job))
@@ -252,7 +266,6 @@ class Loader:
     def _add_jobs(self) -> Iterator[tuple[str, tuple[Schedd, Job]]]:
         """Yields the running jobs, by slot."""
         pool, taken = self.pool, set()
-        self._add_schedds()
         for name, ads in self.jobs.items():
             schedd = pool.wiring.schedds[name].daemon
             queues.keep_beat(schedd, timers.last_count(self.snapshot, name, self.now))

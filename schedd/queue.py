@@ -45,8 +45,10 @@ class Queue(Submitter):
 
     def add(self, job: Job, autocluster: Autocluster) -> None:
         runs = self.requests
-        if runs and (run := runs[-1]).autocluster is autocluster and run.members[-1].order < job.order:
-            run.members.append(job)
+        if not runs or runs[-1].members[-1].order < job.order:  # as for most new jobs
+            if not runs or runs[-1].autocluster is not autocluster:
+                runs.append(JobRange(autocluster, 0))
+            (run := runs[-1]).members.append(job)
         else:
             run = self._run_for(job, autocluster)
             run.members.insert(bisect_left(run.members, job.order, key=_ORDER), job)
@@ -79,7 +81,8 @@ class Queue(Submitter):
             return
         members = run.members
         if len(members) == 1:
-            del self.requests[bisect_left(self.requests, job.order, key=_first_order)]
+            runs = self.requests
+            del runs[0 if runs[0] is run else bisect_left(runs, job.order, key=_first_order)]
         del members[0 if members[0] is job else bisect_left(members, job.order, key=_ORDER)]
         run.count -= 1
         job.run = None

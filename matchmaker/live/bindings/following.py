@@ -28,6 +28,8 @@ class LogFollower:
             if (size := size + len(data)) >= _MAX_ENTRY:
                 raise ValueError(f"no event ends within {_MAX_ENTRY >> 20} MiB")
             line = data.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+            if "\r...\r" in f"{line}\r":
+                raise ValueError("its lines end in carriage returns alone")
             if lines and line.rstrip() == "...":
                 return "\n".join([*lines, ""])
             if lines or (line[:3].isdigit() and line[3:5] == " (" and ")" in line):

@@ -11,6 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from matchmaker.live.bindings import following
+
 # Its children hide in each way that a program can, short of both at once.
 HIDING = f"""#!/bin/sh
 ({sys.executable} -S -c 'import os, time; os.setsid(); time.sleep(60)' & echo $! >> "$1")
@@ -149,6 +151,14 @@ def test_a_scenario_gives_other_users_and_faults(run, tmp_path):
     condor_q -af ClusterId; condor_q -all -af JobStatus HoldReasonSubCode"""
     _, out, err = run("-scenario", "site.toml", "--", "sh", "-c", script)
     assert out == "2.0 - 2.0\n2\n2 undefined\n5 28\n", err
+
+
+def test_condor_wait_does_not_take_a_log_that_it_cannot_read_for_done(tmp_path):
+    (tmp_path / "log").write_bytes(
+        b"000 (001.000.000) 2025-01-01 00:00:00 Job submitted from host: <a>\r...\r"
+    )
+    with pytest.raises(SystemExit, match="carriage returns"):
+        following.main([str(tmp_path / "log")])
 
 
 def test_a_container_job_runs_with_a_warning(run):

@@ -13,6 +13,7 @@ from zlib import crc32
 from attrs import field, frozen
 
 from classad.ad import Ad
+from classad.api.classad2 import given_expr
 from classad.evaluate import Env, evaluate
 from classad.syntax.nodes import Expr
 from classad.syntax.printer import unparse
@@ -29,8 +30,8 @@ _EVERYONE: Final = "@"
 
 def _expression(given: Any) -> Expr:
     """A program may give an ExprTree."""
-    expr: Expr = getattr(given, "inner", given)
-    return expr
+    expr: Expr | None = given_expr(given)
+    return given if expr is None else expr
 
 
 @frozen

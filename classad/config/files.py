@@ -48,6 +48,14 @@ class Files:
         """The paths that fit a wildcard, in byte order. A folder's ends in `/`."""
         return self._ask("matching", pattern, _matching) or []
 
+    def texts(self) -> dict[str, str]:
+        """Those that have been read, by path."""
+        return {
+            question.removeprefix("text:"): text
+            for question, text in self.answers.items()
+            if question.startswith("text:") and text is not None
+        }
+
     def find(self, name: str, folder: str) -> str:
         """A relative name means a file in `folder` if there is one, and else one in the working folder."""
         beside = os.path.join(folder, name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
 
@@ -12,7 +11,7 @@ from classad.diagnostics import Diagnostic, InputError
 from classad.release import VERSION
 from matchmaker.output.files import AnyPath
 from matchmaker.output.progress import Progress
-from matchmaker.output.units import seconds, time_text
+from matchmaker.output.units import time_text
 from matchmaker.pool.pool import Pool
 from matchmaker.pool.recorder import Recorder
 from matchmaker.pool.records import Records
@@ -26,7 +25,7 @@ from matchmaker.scenario.expectations.checking import Checker
 from matchmaker.scenario.idleness import IdleSampler
 from matchmaker.scenario.player import Player
 from matchmaker.scenario.sources import Sources
-from matchmaker.scenario.stage import RunRequest, Stage
+from matchmaker.scenario.stage import RunRequest, Stage, pool_time
 
 
 def simulate(
@@ -49,13 +48,9 @@ def simulate(
     `roles` or `machines`. The seconds in `keep` are
     stored whole, as the end is, and so open a little faster. `shortcuts=False` plays the plain, slow way.
     """
-    paths = tuple(os.fspath(path) for path in config)
-    seed, end = None if seed is None else int(seed), None if until is None else _time(until)
-    request = RunRequest(
-        os.fspath(scenario), paths, dict(settings or {}), seed, end, tuple(roles), tuple(machines)
-    )
+    request = RunRequest(scenario, config, settings or {}, seed, until, roles, machines)
     player = Player(request, Sources())
-    moments = _kept_moments(player, list(map(_time, keep)))
+    moments = _kept_moments(player, list(map(pool_time, keep)))
     sources = player.sources
     with (
         closing(sources),
@@ -75,14 +70,6 @@ def simulate(
                 writer.keep(t, snapshot)
         stage.pool.run_until(player.until)
         return run.finish(stage)
-
-
-def _time(given: int | str) -> int:
-    """Seconds, as any kind of integer, or a duration such as "1h"."""
-    try:
-        return seconds(given if isinstance(given, str) else int(given))
-    except ValueError as wanted:
-        raise InputError(f"expected {wanted}, not {given!r}") from None
 
 
 def _kept_moments(player: Player, asked: list[int]) -> list[int]:

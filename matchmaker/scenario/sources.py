@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import json
-import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final
@@ -16,22 +15,10 @@ from classad.formats.files import iter_ads
 from matchmaker.output.sqlite import Row, SqlTable
 from matchmaker.runs.packing import ADS_IN_A_BLOCK, pack, unpack
 from matchmaker.runs.schema import TRACE_ATTRIBUTES, TRACE_JOBS
+from matchmaker.scenario.cleaning import cleaned, note_requirements
 from matchmaker.secrets import Secrets
 
 TRACE_TABLES: Final = (TRACE_JOBS, TRACE_ATTRIBUTES)
-_COMMAND: Final = re.compile(r"(?im)^([^\S\n]*(?:\+|my\.)?(\w+)[^\S\n]*=[^\S\n]*)((?:.*\\[^\S\n]*\n)*.*)")
-_COMMENT: Final = re.compile(r"(?m)^([^\S\n]*#).*")
-# Of a DAG file: its variables, and the environment and scripts' arguments, which no simulation reads.
-_VARS: Final = re.compile(r"(?im)^[^\S\n]*vars[^\S\n]+[^\s=](?:.*\\[^\S\n]*\n)*.*")
-_VARIABLE: Final = re.compile(
-    r"""(?<![\w])(\w+)(\s*=\s*)(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|([^\s"'\\]+))"""
-)
-_UNREAD: Final = re.compile(
-    r"(?im)^([ \t]*(?:env[ \t]+set(?=[ \t])"
-    r"|script(?![ \t]*=)(?:[ \t]+\S+){0,6}?[ \t]+(?:pre|post|hold)[ \t]+\S+[ \t]+[^\s\\]+))"
-    r"((?:.*\\[^\S\n]*\n)*.*)"
-)
-_READS_A_SLOT: Final = re.compile(r"(?i)requirements|rank")
 
 
 class Sources:
@@ -98,8 +85,8 @@ class Sources:
 
     def paths(self) -> Iterator[str]:
         """Every file that has been read by the time that this is gone through."""
-        yield from _texts(self.files)
-        yield from _texts(self._blank.files)
+        yield from self.files.texts()
+        yield from self._blank.files.texts()
         yield from (*self._dumps, *self._traces)
 
     def tell(self, secrets: Secrets) -> None:
@@ -108,10 +95,7 @@ class Sources:
             secrets.note_config(config)
         for ads in self._ads.values():
             secrets.note_ads(ads)
-        for text in _texts(self.files).values():
-            for found in _COMMAND.finditer(text):
-                if _READS_A_SLOT.fullmatch(found[2]):
-                    secrets.note_setting(found[2], found[3])
+        note_requirements(self.files.texts().values(), secrets)
 
     def packed(self, scenario: str, secrets: Secrets | None) -> dict[str, Any]:
         """Data, fit for JSON. With `secrets` it has none, and of the configuration only what was read.
@@ -121,41 +105,10 @@ class Sources:
         files, configs = dict(self.files.answers), None
         if secrets:
             self.tell(secrets)
-            others = {path: text for path, text in _texts(self.files).items() if path != scenario}
-            for found in [found for text in others.values() for found in _COMMAND.finditer(text)]:
-                secrets.note_setting(found[2], found[3])
-            files |= {f"text:{path}": without_secrets(text, secrets) for path, text in others.items()}
+            files = cleaned(self.files, scenario, secrets)
             configs = {key: each.as_read(secrets.setting).embedded() for key, each in self._configs.items()}
         ads = {name: _packed(ads, secrets) for name, ads in self._ads.items()}
         return {"files": files, "ads": ads, "configs": configs}
-
-
-def without_secrets(text: str, secrets: Secrets) -> str:
-    """A submit file, one that it reads, or a DAG file. Each line keeps its number."""
-
-    def command(found: re.Match[str]) -> str:
-        name, value = found[2], re.sub(r"\\[^\S\n]*\n", "", found[3])
-        safe = secrets.setting(name, value)
-        if safe != value and name.lower() in ("env", "environment"):
-            safe = '""'  # anything else would have to be NAME=value
-        return found[0] if safe == value else found[1] + safe + "\n" * found[3].count("\n")
-
-    def variable(found: re.Match[str]) -> str:
-        value = found[3] or found[4] or found[5] or ""
-        safe = secrets.setting(found[1], value)
-        return found[0] if safe == value else f'{found[1]}{found[2]}"{safe}"'
-
-    text = _VARS.sub(lambda found: _VARIABLE.sub(variable, found[0]), _COMMENT.sub(r"\1", text))
-    text = _UNREAD.sub(lambda found: f"{found[1]} _=" + "\n" * found[2].count("\n"), text)
-    return _COMMAND.sub(command, text)
-
-
-def _texts(files: Files) -> dict[str, str]:
-    return {
-        question.removeprefix("text:"): text
-        for question, text in files.answers.items()
-        if question.startswith("text:") and text is not None
-    }
 
 
 def _packed(ads: Sequence[Ad], secrets: Secrets | None) -> list[str]:

@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from random import Random
-from typing import TYPE_CHECKING, Final, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Final, Protocol, SupportsInt, TypeAlias
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, define, evolve, field, frozen
+from attrs.converters import optional
 
 from classad.config import Audience
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
+from matchmaker.output.files import AnyPath
 from matchmaker.output.sqlite import Row, SqlTable
+from matchmaker.output.units import seconds
 from matchmaker.scenario.values import KeyProblem
 from schedd.submit import SubmitFile
 
@@ -38,17 +41,38 @@ class Section(Protocol):
         """Read files and set up second 0. The cues are in order of time, and are taken as the run goes."""
 
 
+def pool_time(given: SupportsInt | str) -> int:
+    """Seconds, as any kind of integer, or a duration such as "1h"."""
+    try:
+        return seconds(given if isinstance(given, str) else int(given))
+    except ValueError as wanted:
+        raise InputError(f"expected {wanted}, not {given!r}") from None
+
+
+def _path(given: AnyPath) -> str:
+    return os.fspath(given)
+
+
+def _texts(given: Iterable[AnyPath]) -> tuple[str, ...]:
+    return tuple(map(_path, [given] if isinstance(given, str | os.PathLike) else given))
+
+
+def _settings(given: Mapping[str, str]) -> dict[str, str]:
+    return dict(given)
+
+
 @frozen
 class RunRequest:
     """A scenario file, and what is changed for one run of it."""
 
-    scenario: str
-    config: tuple[str, ...] = ()  # read after all of the scenario's own
-    settings: dict[str, str] = Factory(dict)  # knob to value; read last
-    seed: int | None = None
-    until: int | None = None
-    roles: tuple[str, ...] = ()  # who reads `config` and `settings`; by default every daemon
-    machines: tuple[str, ...] = ()  # or only the startds of these; with * and ?
+    scenario: str = field(converter=_path)
+    config: tuple[str, ...] = field(default=(), converter=_texts)  # read after all of the scenario's own
+    settings: dict[str, str] = field(factory=dict[str, str], converter=_settings)  # by knob; read last
+    seed: int | None = field(default=None, converter=optional(int))
+    until: int | None = field(default=None, converter=optional(pool_time))
+    # Who reads `config` and `settings`: by default every daemon; of machines, with * and ?, the startds.
+    roles: tuple[str, ...] = field(default=(), converter=_texts)
+    machines: tuple[str, ...] = field(default=(), converter=_texts)
 
     def without(self, secrets: Secrets) -> RunRequest:
         return evolve(

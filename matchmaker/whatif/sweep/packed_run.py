@@ -51,9 +51,9 @@ def digest_of(data: object, more: bytes = b"") -> str:
     return hashlib.sha256(json.dumps(data).encode() + more).hexdigest()[:32]
 
 
-def pack(request: RunRequest, is_local: bool, paths: set[str]) -> PackedRun:
-    """`paths` gets those of the files that were read."""
-    sources, secrets = Sources(), Secrets()
+def pack(request: RunRequest, is_local: bool, paths: set[str], secrets: Secrets | None = None) -> PackedRun:
+    """`paths` gets those of the files that were read, and `secrets` learns what their expressions read."""
+    sources, secrets = Sources(), secrets or Secrets()
     with closing(sources):
         stage = Player(request, sources).begin(lambda records: None)
         tables = [list(rows) for rows in sources.tables().values()]

@@ -20,7 +20,9 @@ from classad.config.files import Files
 from classad.diagnostics import Diagnostic, InputError, Location
 from matchmaker.output.files import AnyPath, output_text
 from matchmaker.output.progress import Progress
+from matchmaker.scenario.cleaning import cleaned
 from matchmaker.scenario.stage import RunRequest
+from matchmaker.secrets import Secrets
 from matchmaker.whatif.compare.comparison import SEEDS, seeds_of
 from matchmaker.whatif.compare.outcome import Outcome
 from matchmaker.whatif.compare.processes import Processes
@@ -103,7 +105,8 @@ class _Task:
     point: Point
     packed: PackedRun
     path: Path | None
-    questions: list[str] = Factory(list)  # about files that the packed does not cover
+    secrets: Secrets | None  # to clean the files that are read late, if they go elsewhere
+    questions: list[str] = Factory(list)  # about files that were not packed
 
 
 class _Runner:
@@ -118,16 +121,18 @@ class _Runner:
             folder.mkdir(parents=True, exist_ok=True)
 
     def add(self, request: RunRequest, points: list[Point]) -> None:
+        secrets = None if self._is_local else Secrets()
         try:
-            packed = pack(request, self._is_local, self.paths)
+            packed = pack(request, self._is_local, self.paths, secrets)
         except InputError as error:
             for point in points:
                 point.error = error.diagnostic
             return
         packed = evolve(packed, traces=self._traces.setdefault(packed.traces, packed.traces))  # held once
-        digest = packed.digest
-        tasks = [_Task(p, packed, self._folder and self._folder / f"{digest}-{p.seed}.json") for p in points]
-        self._tasks += [task for task in tasks if not self._resume(task)]
+        for point in points:
+            path = self._folder and self._folder / f"{packed.digest}-{point.seed}.json"
+            if not self._resume(task := _Task(point, packed, path, secrets)):
+                self._tasks.append(task)
 
     def play(self, executor: Executor, progress: Progress | None) -> None:
         for task in self._tasks:
@@ -160,8 +165,11 @@ class _Runner:
         return {question: answer(self._files, question) for question in questions}
 
     def _submit(self, executor: Executor, task: _Task) -> None:
+        late = self._answers(task.questions)
+        if task.secrets:
+            late = cleaned(Files(late), task.packed.request.scenario, task.secrets)
         try:
-            future = executor.submit(play_packed, task.packed, task.point.seed, self._answers(task.questions))
+            future = executor.submit(play_packed, task.packed, task.point.seed, late)
         except RuntimeError as error:  # the executor has broken down
             task.point.error = _failure(error)
         else:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import Executor, Future
 
+import numpy
 import pytest
 from attrs import evolve
 
@@ -247,3 +248,56 @@ def test_a_worker_elsewhere_plays_the_same_and_gets_no_secret(tmp_path, config):
     (point,) = sweep(request, {}, seeds=1, executor=executor)
     assert point.outcome == play(request) and point.outcome.pool["succeeded"] > 0
     assert "CANARY" not in repr(executor.calls)
+
+
+EVENT = '[[event]]\nat = 5\naction = "set"\nmachine = "*"\n'
+TOKEN = "environment = T=$(token)\nrequest_cpus = $(cpus:1)\n"
+
+
+@pytest.mark.parametrize(
+    ("scenario", "submit", "more"),
+    [
+        (f"# CANARY\n{EVENT}attrs = {{ ApiToken = '\"CANARY\"', Hash = '\"#\"' }} # CANARY\n", "queue 9", {}),
+        (f"{EVENT}[event.attrs]\n\"ApiToken\" = '''\n\"CANARY\"\n'''\n", "queue 9", {}),
+        ('[[event]]\nat = 5\naction = "reconfig"\nsettings.DB_PASSWORD = "CANARY"\n', "queue 9", {}),
+        (f"{EVENT}attrs.SiteKey = '\"k\"'\n", 'requirements = SiteKey == "k"\nqueue 9', {}),
+        ("", f"{TOKEN}queue token in (CANARY1, CANARY2)", {}),
+        ("", f"{TOKEN}queue token, cpus from (\n  CANARY1 2\nCANARY2 1\n)", {}),
+        ("", f"{TOKEN}queue cpus, token from rows", {"rows": "\ufeff2,CANARY 1\r\n1, CANARY2\r\n"}),
+        ("", f"{TOKEN}queue from table rows", {"rows": "token,cpus\nCANARY,2\nCANARY,1\n"}),
+        ("", "arguments = $(url)\nqueue url from rows", {"rows": "https://me:CANARY@example.org/a\n"}),
+        (
+            "",
+            "input = $(key)\nrequest_cpus = DiskUsage > 9 ? 2 : 1\nqueue key in a1 big",
+            {"a1": "", "big": "x" * 50_000},
+        ),
+    ],
+)
+def test_no_input_takes_a_secret_elsewhere(tmp_path, scenario, submit, more):
+    files = {
+        "scenario.toml": f"until = 99\n{MACHINE}{JOBS.format('alice', 'a')}at = 9\n{scenario}",
+        "a.sub": f"executable = a\n{submit}\n",
+    }
+    request, executor = RunRequest(write(tmp_path, files | more)), AtOnce()
+    (point,) = sweep(request, {}, seeds=1, executor=executor)
+    assert point.outcome == play(request) and point.outcome.pool["succeeded"] > 0
+    assert "CANARY" not in repr(executor.calls)
+
+
+def test_a_file_that_is_read_late_takes_no_secret_elsewhere(tmp_path):
+    files = {
+        "scenario.toml": f"until = 99\n{MACHINE}{JOBS.format('alice', 'a')}at = 9\n"
+        '[[event]]\nat = 5\naction = "reconfig"\nsettings.SPOOL = "site"\n',
+        "a.sub": "executable = a\ninclude ifexist : $(SPOOL).part\nqueue 3\n",
+        "site.part": "# CANARY\nenvironment = T=CANARY\nrequest_cpus = 2\n",
+    }
+    request, executor = RunRequest(write(tmp_path, files)), AtOnce()
+    (point,) = sweep(request, {}, seeds=1, executor=executor)
+    assert point.outcome == play(request) and point.outcome.pool["succeeded"] >= 2
+    assert "request_cpus = 2" in repr(executor.calls[-1][-1]) and "CANARY" not in repr(executor.calls)
+
+
+def test_a_request_takes_what_simulate_takes(tmp_path):
+    request = RunRequest(tmp_path, tmp_path / "c", seed=numpy.int64(3), until="1h", roles=["startd"])
+    assert request == RunRequest(str(tmp_path), (str(tmp_path / "c"),), {}, 3, 3600, ("startd",))
+    assert type(request.seed) is int

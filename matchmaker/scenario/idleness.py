@@ -17,8 +17,8 @@ from matchmaker.pool.loop import SAMPLE
 from matchmaker.pool.pool import Pool
 
 _MOST, _FEWEST = 240, 16  # samples in a run
-_MACHINES_IN_ALL: Final = 4_000  # a large pool in which little happens gets only so many looked at
-_LARGE: Final = 500  # machines
+_MACHINES_IN_ALL: Final = 8_000  # a large pool in which little happens gets only so many looked at
+_LARGE: Final = _MACHINES_IN_ALL // _FEWEST
 _SHORTEST_IF_LARGE: Final = 60  # seconds; a sample would cost such a run more than all the rest
 _EVENTS_FOR_A_MACHINE, _EVENTS_BESIDES = 15, 150  # in one stretch
 _GOLDEN: Final = (5**0.5 - 1) / 2  # its multiples fall evenly between 0 and 1

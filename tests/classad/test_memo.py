@@ -1,14 +1,20 @@
 """Remembered answers are shared by all who agree in what is read, and by nobody else."""
 
 import itertools
+from functools import partial
+from operator import attrgetter
 from types import SimpleNamespace
 
 import pytest
 
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
-from classad.memo import Form, JobSignatures, Question, SignedJob, forms
+from classad.fields import fields_at
+from classad.horizon import watch
+from classad.memo import AnyClause, Form, JobSignatures, Question, SignedJob, forms
+from classad.references import reads
 from classad.syntax.parser import parse
+from classad.values import UNDEFINED
 
 ROOM = parse("Memory - TARGET.RequestMemory")
 
@@ -138,3 +144,50 @@ def test_a_refusal_names_what_it_read_of_the_job(cpus, memory, keys):
         SimpleNamespace(cpus=cpus, memory=memory),
     )
     assert form.refused_for(expr, slot, job, Env()) == keys
+
+
+def test_jobs_of_many_sizes_share_a_signature_and_still_get_their_own_answers():
+    signatures, form = JobSignatures((), (), ("requestmemory",)), Form(Ad({}), {"memory": "memory"})
+    room = Question(lambda slot, job, env: evaluate(ROOM, slot, job, env), [ROOM])
+    sizes = [*range(1, 40), 1.5, parse("TARGET.Memory"), *range(1, 40)]
+    jobs = [SignedJob(ad, signatures.of(ad)) for ad in (Ad({"requestmemory": size}) for size in sizes)]
+    assert len({job.signature for job in jobs}) < 12
+    for job in jobs:
+        plain = evaluate(ROOM, Ad({"memory": 20}), job.ad, Env())
+        slot = SimpleNamespace(memory=20)
+        assert form.ask(room, slot, job, Env()) == plain
+        assert form.holds(parse("Memory > RequestMemory"), slot, job, Env()) == (plain > 0)
+
+
+def test_an_answer_that_reaches_another_slot_is_not_taken_for_one_that_did_not():
+    form = Form(
+        Ad({}),
+        {"dynamic": "dynamic"},
+        more=lambda slot: {"slot2_cpus": slot.other},
+        is_more=lambda key: key.startswith("slot2_"),
+        more_versions=["other"],
+    )
+    expr, job = parse("Dynamic || slot2_Cpus > 1"), signed(Ad({}))
+    for dynamic, other in [*itertools.product((True, False), (1, 2))] * 2:
+        slot = SimpleNamespace(dynamic=dynamic, other=other)
+        assert form.holds(expr, slot, job, Env()) == (dynamic or other > 1)
+
+
+@pytest.mark.parametrize("first", ["Used > 5", "Absent", "Used", 'Used > "a"'])
+def test_clauses_that_are_asked_apart_give_the_value_of_the_whole(first):
+    form = Form(Ad({}), {"used": "used", "since": "since"}, stamps=frozenset({"since"}))
+    clauses, job = [parse(first), parse("time() - Since > 50")], signed(Ad({}))
+    policy = AnyClause(
+        form, clauses, lambda each: reads(each).clock, lambda each: Question(partial(watch, each), [each])
+    )
+    for used, age in itertools.product((0, 9), (0, 20, 60)):
+        slot, env = SimpleNamespace(used=used, since=100 - age), Env(100)
+        value, lasts = watch(parse(f"{first} || time() - Since > 50"), form.ad(slot), job.ad, env)
+        is_quiet = value is False or value is UNDEFINED
+        assert policy.unless_true(slot, job, env) == ((value, lasts) if is_quiet else None)
+
+
+@pytest.mark.parametrize("paths", [("a",), ("a", "b.c"), ("not a name",)])
+def test_fields_are_read_as_attrgetter_reads_them(paths):
+    source = SimpleNamespace(a=1, b=SimpleNamespace(c=2), **{"not a name": 3})
+    assert fields_at(*paths)(source) == attrgetter(*paths)(source)

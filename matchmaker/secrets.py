@@ -90,7 +90,6 @@ _SIGNS: Final = (
     ),
     *("://", ">#", "eyj", "bearer", r"capability = \D", PRIVATE_PREFIX),
 )
-_PLAIN_SIGNS: Final = (*[re.split(r"[( ]", sign)[0].encode() for sign in _SIGNS], b"$$(")
 _REMEMBERED: Final = 2**17
 
 
@@ -231,13 +230,6 @@ def may_hold_secret(text: str) -> list[str]:
         folded.rfind("\n", 0, found.start()) + 1 for sign in _SIGNS for found in re.finditer(sign, folded)
     }
     return [text[start : text.index("\n", start)] for start in sorted(starts)]
-
-
-def is_surely_harmless(key: str, texts: bytes) -> bool:
-    """A quick test of many strings of one attribute, run together: no secret, and nothing that reads one."""
-    folded = texts.lower()
-    is_named = _is_secret_name(key) or _ENVIRONMENT.search(key)
-    return not (is_named or any(sign in folded for sign in _PLAIN_SIGNS))
 
 
 def _or_removed(expr: Expr | None) -> Expr:

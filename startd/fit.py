@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
-from classad.match import symmetric_match
 from classad.memo import Form, Question, Subject, own
 from classad.references import reads, reads_through
 from classad.syntax import nodes
@@ -34,19 +33,14 @@ class Fit:
     def __init__(self, now: int) -> None:
         self._env = Env(now)
         self._forms: dict[SlotConfig, Form] = {}
-        self._roomy: tuple[Slot, Ad] | None = None  # the last to fit a job; a plain match settles most others
         self._tests: dict[object, list[FitClause]] = {}
 
     def unmet(self, slot: Slot, job: Subject) -> FitClause | None:
         """The first clause that keeps the job off this slot for good."""
         form = self._form(slot)
-        if self._roomy and self._roomy[0] is slot and symmetric_match(job.ad, self._roomy[1], self._env):
-            return None
         for clause in self._tests_of(slot, job):
             if not form.ask(_question(clause), slot, job, self._env):
                 return clause
-        if not (self._roomy and self._roomy[0] is slot):
-            self._roomy = slot, form.ad(slot)
         return None
 
     def values(self, clause: FitClause, slot: Slot, job: Subject) -> dict[str, Value]:

@@ -12,9 +12,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
-from classad.fields import fields_at
 from startd.claim import NO_CLAIM
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class _Fields:
 
     def __init__(self, names: str) -> None:
         self.names = names.split()
-        self.of = fields_at(*self.names)
+        self.of = attrgetter(*self.names)
 
     def put(self, owner: object, values: _Values, undo: _Undo) -> None:
         undo.append((self, owner, present := self.of(owner)))
@@ -52,7 +52,7 @@ _NO_CLAIM: Final = _CLAIM.of(NO_CLAIM)
 _STATISTICS: Final = _Fields(
     "starts by_rank by_priority recent_starts recent_by_rank recent_by_priority tallies older"
 )
-_SLOTS: Final = _Fields("slots roots")  # `fields_at` gives a tuple only for two names or more
+_SLOTS: Final = _Fields("slots roots")  # `attrgetter` gives a tuple only for two names or more
 _PHASE: Final = _Fields("phase state")
 _CHILDREN: Final = _Fields("children changed")
 

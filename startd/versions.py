@@ -19,7 +19,6 @@ from typing import Any, Final, TypeAlias
 from attrs import Factory, define
 
 from classad.ad import EMPTY, Attributes
-from classad.fields import fields_at
 from classad.memo import Getter, keep
 from classad.syntax.nodes import Expr, Record
 from classad.values import fold
@@ -132,7 +131,7 @@ class _Layout:
 
     def finish(self, more_keys: Iterable[str] = ()) -> None:
         self.keys = (*self.paths, *self.calls, *self.of_the_job, *more_keys)
-        self.read, self.getters = fields_at(*self.paths.values()), tuple(self.calls.values())
+        self.read, self.getters = attrgetter(*self.paths.values()), tuple(self.calls.values())
 
     def keys_with(self, copies: _Keys, clocks: _Keys, names: Mapping[str, str]) -> _Keys:
         """Followed by those of a slot's copies in STARTD_SLOT_ATTRS."""

@@ -11,7 +11,7 @@ from classad.diagnostics import ClassAdException, Diagnostic, Location
 
 DONE, FINDINGS, BAD_INPUT = 0, 1, 2
 INTERRUPTED, CUT_OFF, TERMINATED = 130, 141, 143  # as a shell reports SIGINT, SIGPIPE and SIGTERM
-_OBJECTS_BETWEEN_COLLECTIONS = 3_000_000
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 def collect_rarely() -> None:

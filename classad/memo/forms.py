@@ -18,7 +18,6 @@ from attrs import Factory, define, frozen
 
 from classad.ad import EMPTY, Ad, Attributes
 from classad.evaluate import Env, evaluate
-from classad.fields import fields_at
 from classad.horizon import start_of
 from classad.memo.signatures import JobSchema, JobSignature, Subject, keep
 from classad.memo.walk import MINE, Walk
@@ -252,7 +251,7 @@ class Form:
                         ad.base = plan.without_more
                         return self._keep(table, key, plan.question.answer(ad, job, env))
                 self._keep(table, (key, MORE), None)
-            key = (key, MORE, fields_at(*self._more_versions)(source)) if self._more_versions else _NO_KEY
+            key = (key, MORE, _follow(*self._more_versions)(source)) if self._more_versions else _NO_KEY
             if key in table:
                 return table[key]
         ad = Ad(self.attributes(source, keys) if keys else {}, self.base.attrs, self.base.names)
@@ -309,7 +308,7 @@ class Form:
         getters = {key: self.getters[key] for key in keys if key != MORE}
         paths = [how for how in getters.values() if isinstance(how, str)]
         if not found.clock and not job_keys and len(paths) == len(getters):
-            plan.read = fields_at(*paths)
+            plan.read = _reading(*paths)
         elif not found.clock:
             plan.key = _key(getters, job_keys, frozenset(), frozenset())
         elif Walk(self, schema).is_timeless(question.mine, question.jobs):
@@ -369,6 +368,10 @@ def _is_in_key(ad: Ad, job: Ad, job_keys: Sequence[str]) -> bool:
     )
 
 
+def _reading(*paths: str) -> Callable[[Any], Any]:
+    return _follow(*paths) if paths else type
+
+
 def _one_of(more: Any, key: str, source: Any) -> Expr | None:
     return more(source).get(key)  # type: ignore[no-any-return]
 
@@ -411,8 +414,8 @@ def _key(
     """The values that an answer reads, with each instant as an age."""
     paths = {key: how for key, how in getters.items() if isinstance(how, str)}
     functions = [how for how in getters.values() if not isinstance(how, str)]
-    read = fields_at(*[path for key, path in paths.items() if key not in stamps])
-    instants = [fields_at(path) for key, path in paths.items() if key in stamps]
+    read = _reading(*[path for key, path in paths.items() if key not in stamps])
+    instants = [_follow(path) for key, path in paths.items() if key in stamps]
     wanted = [(key, key in job_stamps) for key in job_keys]
 
     def key(source: Any, job: Ad, now: int) -> Hashable:

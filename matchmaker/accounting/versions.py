@@ -14,7 +14,6 @@ from typing import Any, Final
 from attrs import fields
 
 from classad.ad import EMPTY, Attributes, spellings
-from classad.fields import fields_at
 from classad.values import fold
 from classad.versions import ANNEX, GONE, MEMBER, Version, formula
 from matchmaker.accounting.accountant import MIN_PRIORITY, Account, Accountant
@@ -53,9 +52,9 @@ _OF_A_CYCLE: Final = {
     "requested": "group.demand",
 }
 _BELOW: Final = "hierweightedresourcesused"
-_read: Final = fields_at(*_FIELDS)
+_read: Final = attrgetter(*_FIELDS)
 _KEYS: Final = tuple(f"@{field}" for field in _FIELDS)
-_read_group: Final = fields_at(*_FIELDS, *_OF_A_CYCLE.values())
+_read_group: Final = attrgetter(*_FIELDS, *_OF_A_CYCLE.values())
 _GROUP_KEYS: Final = (*_KEYS, *_OF_A_CYCLE, _BELOW)
 _read_the_rest: Final = attrgetter(
     "factor", *[field.name for field in fields(Account) if field.name not in _FIELDS]

@@ -65,15 +65,11 @@ class Shortlist:
         self._parked_since = self._cycles = 0
         self._generation = -1
         self._ladders: list[_Ladder] = []
-        self._enough: dict[Needs, int] = {}  # the rows that have so much, in this cycle
-        self._hopeless: set[Submitter] = set()  # for the rest of it, since slots only get fewer
         self._families: dict[AutoclusterFamily, int] = {}
 
     def begin_cycle(self, available: Mask) -> None:
         self.open = self._willing.possible(packed(available))
         self._families.clear()
-        self._enough.clear()
-        self._hopeless.clear()
         self._cycles += 1
         if (
             self._generation != self._willing.generation
@@ -97,14 +93,10 @@ class Shortlist:
     def take(self, row: int) -> None:
         self.open &= ~(1 << row)
 
-    def _with_enough(self, needs: Needs) -> int:
-        rows = self._enough.get(needs)
-        if rows is None:
-            cpus, memory, disk = self._ladders
-            rows = cpus.at_least(needs.cpus)
-            rows = rows and rows & memory.at_least(needs.memory)
-            rows = self._enough[needs] = rows and rows & disk.at_least(needs.disk)
-        return rows
+    def _with_enough(self, needs: Needs, rows: int) -> int:
+        cpus, memory, disk = self._ladders
+        rows &= cpus.at_least(needs.cpus)
+        return rows and rows & memory.at_least(needs.memory) & disk.at_least(needs.disk)
 
     def view(self, family: AutoclusterFamily) -> FamilyView | None:
         """None where the family's members must each be judged. A consumption policy changes what they ask."""
@@ -121,7 +113,7 @@ class Shortlist:
 
     def rows(self, autocluster: Autocluster, among: int = ALL_ROWS) -> int:
         """The packed rows that might match."""
-        rows = self.open and self.open & among & self._with_enough(autocluster.needs)
+        rows = self.open and self._with_enough(autocluster.needs, self.open & among)
         rows = rows and rows & self._of_family(autocluster.family)
         own = self._views.of_autoclusters.get(autocluster) if rows else None
         if own and not self._slots.unusual and self._requests.is_steady(autocluster.family):
@@ -137,13 +129,10 @@ class Shortlist:
         closed: Mapping[AutoclusterFamily, int] = _NONE_CLOSED,
     ) -> bool:
         """Whether any of its jobs might match one of these packed rows that is not closed to it."""
-        if submitter in self._hopeless:
-            return False
-        if rows_left := among & self.open:
+        if among := among & self.open:
             for family, least in submitter.families().items():
-                rows = rows_left & self._with_enough(least.needs)
-                if rows and (rows := rows & ~closed.get(family, 0)) and rows & self._of_family(family):
+                if (
+                    rows := self._with_enough(least.needs, among & ~closed.get(family, 0))
+                ) and rows & self._of_family(family):
                     return True
-        if among == ALL_ROWS and not closed:
-            self._hopeless.add(submitter)
         return False

@@ -24,7 +24,7 @@ from classad.syntax.nodes import Expr
 from classad.syntax.parser import parse
 from classad.syntax.printer import unparse
 from classad.values import fold
-from matchmaker.secrets import Secrets, is_secret, is_surely_harmless
+from matchmaker.secrets import Secrets, is_secret
 
 if TYPE_CHECKING:
     from classad.versions import Version
@@ -35,7 +35,6 @@ _WHEN_AND_WHICH: Final = ("@second", "@id")
 _MADE_BY_US: Final = frozenset({"globaljobid", "~jobid"})  # each is new, and none can hold a secret
 _NUMBERS: Final = (int, float, bool)
 _NULL: Final = re.compile(rb"null[],]")  # and not the "/dev/null" of most jobs
-_EXPRESSION: Final = b'{"e":'
 _Column = Sequence[Any]
 
 
@@ -141,11 +140,9 @@ def _without_secrets(secrets: Secrets, bases: list[Ad], tables: Sequence[_Table]
     for key, places in columns.items():
         if key.startswith("@") or key in _MADE_BY_US:
             continue
-        name, text = _attribute(key), b"".join([table.texts[at] for table, at in places])
-        if _EXPRESSION in text or not is_surely_harmless(name, text):
-            values = set[Any]().union(*[table.columns[at] for table, at in places]) - {None}
-            unchecked = secrets.unchecked(name, values)
-            suspects.append((places, [Ad({name: each}, names=places[0][0].names) for each in unchecked]))
+        name, values = _attribute(key), set[Any]().union(*[table.columns[at] for table, at in places])
+        unchecked = secrets.unchecked(name, values - {None})
+        suspects.append((places, [Ad({name: each}, names=places[0][0].names) for each in unchecked]))
     secrets.note_ads([*bases, *(ad for _, ads in suspects for ad in ads)])
     for places, ads in suspects:
         pairs = [(ad, safe) for ad in ads if (safe := secrets.attributes(ad.attrs, ad)) is not ad.attrs]

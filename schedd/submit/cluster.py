@@ -15,7 +15,7 @@ from classad.config.text import Text
 from classad.diagnostics import Diagnostic, InputError, did_you_mean
 from classad.syntax.nodes import Expr
 from schedd.submit.commands import PER_CLUSTER, PER_JOB, Commands, cluster_variables, given_key
-from schedd.submit.job import JobBuilder, StepRecord, Submission, condensed
+from schedd.submit.job import JobBuilder, StepRecord, Submission
 from schedd.submit.reading import Batch, SubmitReader
 from schedd.submit.steps import SIMPLE_COMMANDS, steps
 
@@ -118,8 +118,6 @@ class ClusterPlan:
             Commands(batch, reader.macros, submission.iwd, shortcuts, varying) for batch in batches
         ]
         self.renewed = [f"${name}" for name in (*PER_CLUSTER, *map(given_key, varying))]  # for each cluster
-        fields = [field for batch in batches for field in batch.queue.fields]
-        self.may_vary = {*self.renewed, *[f"${name}" for name in (*PER_JOB, *fields)], "procid"}
         self.starts = [0, *accumulate(batch.queue.size for batch in batches)]
         # The first job's steps (under -1), and those of a later job of each queue statement.
         self.models: dict[int, tuple[list[StepRecord], Attributes]] = {}
@@ -217,8 +215,7 @@ class _Maker:
             return job, job.replay(records, {*self.plan.renewed, *rebased, *(base.keys() - self.base.keys())})
         job, records = self.from_scratch(proc)
         if self.plan.shortcuts:
-            records = condensed([record for record in records if record.read], self.plan.may_vary)
-            self.plan.models[index] = (records, self.base)
+            self.plan.models[index] = ([record for record in records if record.read], self.base)
         return job, records
 
     def _model(self, index: int) -> tuple[list[StepRecord], set[str], Attributes | None]:

@@ -52,33 +52,6 @@ class StepRecord:
     tested: dict[str, list[tuple[Test, bool]]]  # by key, attributes of which it read only a yes or a no
 
 
-def condensed(records: list[StepRecord], varying: set[str]) -> list[StepRecord]:
-    """The steps that will hardly be repeated, each stretch as one. `varying` grows by what differs."""
-    kept: list[StepRecord] = []
-    steady: list[StepRecord] = []
-    for record in records:
-        if varying.isdisjoint(record.read) and varying.isdisjoint(record.tested):
-            steady.append(record)
-        else:
-            kept += [*_as_one(steady), record]
-            steady = []
-            varying.update(record.written)
-    return kept + _as_one(steady)
-
-
-def _as_one(records: list[StepRecord]) -> list[StepRecord]:
-    def steps(job: JobBuilder) -> None:
-        for record in records:
-            job.source = ""
-            record.step(job)
-
-    if len(records) < 2:
-        return records
-    read = set[str]().union(*[each.read for each in records], *[each.tested for each in records])
-    written = {key: expr for each in records for key, expr in each.written.items()}
-    return [StepRecord(steps, read, written, {})]
-
-
 def same(one: Expr | None, other: Expr | None) -> bool:
     return type(one) is type(other) and one == other
 

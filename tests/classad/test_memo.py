@@ -2,14 +2,12 @@
 
 import itertools
 from functools import partial
-from operator import attrgetter
 from types import SimpleNamespace
 
 import pytest
 
 from classad.ad import Ad
 from classad.evaluate import Env, evaluate
-from classad.fields import fields_at
 from classad.horizon import watch
 from classad.memo import AnyClause, Form, JobSignatures, Question, SignedJob, forms
 from classad.references import reads
@@ -185,9 +183,3 @@ def test_clauses_that_are_asked_apart_give_the_value_of_the_whole(first):
         value, lasts = watch(parse(f"{first} || time() - Since > 50"), form.ad(slot), job.ad, env)
         is_quiet = value is False or value is UNDEFINED
         assert policy.unless_true(slot, job, env) == ((value, lasts) if is_quiet else None)
-
-
-@pytest.mark.parametrize("paths", [("a",), ("a", "b.c"), ("not a name",)])
-def test_fields_are_read_as_attrgetter_reads_them(paths):
-    source = SimpleNamespace(a=1, b=SimpleNamespace(c=2), **{"not a name": 3})
-    assert fields_at(*paths)(source) == attrgetter(*paths)(source)

@@ -1,11 +1,8 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from classad.ad import Ad
 from classad.formats.files import parse_ads
 from classad.formats.old import write_old
-from matchmaker.secrets import Secrets, is_surely_harmless, may_hold_secret
+from matchmaker.secrets import Secrets, may_hold_secret
 
 
 def cleaned(text, **settings):
@@ -108,27 +105,3 @@ def test_a_setting_that_policy_uses_is_kept():
     )
     assert '"k"' in text and 'Owner != "x"' in text and "5" in text and "CANARY" not in text
     assert secrets.kept == {"SITE_KEY"}
-
-
-PIECES = [
-    *"=: -'\"@/x",
-    "Token",
-    "PW",
-    "sig",
-    "key",
-    "auth",
-    "a://u:p@h",
-    "<h>#1#2#z",
-    "Bearer x",
-    "eyJa.eyJb",
-]
-
-
-@given(
-    st.sampled_from(["cmd", "args", "apikey", "dbpass", "environment", "claimid", "capability", "keyboard"]),
-    st.lists(st.sampled_from(PIECES), max_size=6).map("".join),
-)
-def test_the_quick_test_passes_no_secret(key, text):
-    attrs = {key: text}
-    assert not is_surely_harmless(key, text.encode()) or Secrets().attributes(attrs, Ad(attrs)) is attrs
-    assert is_surely_harmless("cmd", b"/bin/true")

@@ -39,6 +39,14 @@ def time_week(bench: Bench) -> Iterator[Row]:
     yield Row("a week of 16 machines", ours.seconds, theirs.seconds, RELEASE)
 
 
+def time_captured_cycle(bench: Bench) -> Iterator[Row]:
+    words = ("simulate", bench.workloads(10) / "captured" / "scenario.toml", "-until", 1)
+    for what, stores in (("10,000 captured slots, one cycle", False), ("the same, stored", True)):
+        ours, theirs = bench.beside_release("matchmaker", *words, repeat=1, stores=stores)
+        yield Row(what, ours.seconds, theirs.seconds, RELEASE)
+        yield Row("its peak memory", ours.megabytes, theirs.megabytes, RELEASE, "MB")
+
+
 def time_ten_campuses(bench: Bench) -> Iterator[Row]:
     command = (sys.executable, "-m", "matchmaker", "simulate")
     one, ten = (
@@ -59,7 +67,7 @@ def time_shortcuts(bench: Bench) -> Iterator[Row]:
     """It fails unless the start of every workload gives the same events with shortcuts and without."""
     from matchmaker import simulate
 
-    for name in WORKLOADS:
+    for name in (*WORKLOADS, "captured"):
         seconds, logs = [], []
         for shortcuts in (True, False):
             start, out = time.process_time(), bench.folder / "shortcuts"

@@ -45,16 +45,31 @@ class Replay:
 
 def real_course(job: PastJob, past: Past) -> Course:
     """An ad tells when its last run was, and only how long the earlier ones were."""
-    trace, starts = job.trace, as_int(job.ad.expr("numjobstarts"))
-    is_running = job.ad.expr("jobstatus") != IDLE or trace.ended
-    last = _within(trace.started, trace.ended or past.end, past) if trace.started and is_running else 0
-    whole = (trace.ended - trace.started) if trace.started and trace.ended else 0
-    earlier = max(0.0, as_float(job.ad.expr("remotewallclocktime")) - whole) if starts > 1 else 0
-    return Course(job.first_start, (last + earlier) * (trace.cpus or 1), max(0, starts - 1))
+    trace, attempts = job.trace, _attempts_cut_short(job)
+    began = trace.started if _has_last_attempt(job) else None
+    seconds: float = _within(began, trace.ended or past.end, job, past) if began else 0
+    if attempts and job.first_start:
+        whole = trace.ended - began if began and trace.ended else 0  # a running job's is not yet added
+        earlier = max(0.0, as_float(job.ad.expr("remotewallclocktime")) - whole)
+        seconds += min(earlier, _within(job.first_start, began or past.end, job, past))
+    return Course(job.first_start, seconds * (trace.cpus or 1), attempts)
 
 
-def _within(start: int, end: int, past: Past) -> int:
-    return max(0, min(end, past.end) - max(start, past.begin))
+def _has_last_attempt(job: PastJob) -> bool:
+    """Whether it runs or has ended, and does not wait for another attempt."""
+    return job.ad.expr("jobstatus") != IDLE or bool(job.trace.ended)
+
+
+def _attempts_cut_short(job: PastJob) -> int:
+    """NumJobStarts lags while a job runs, since the shadow reports it only with its next update."""
+    starts = max(as_int(job.ad.expr("numjobstarts")), as_int(job.ad.expr("numshadowstarts")))
+    return max(0, starts - _has_last_attempt(job))
+
+
+def _within(start: int, end: int, job: PastJob, past: Past) -> int:
+    """The seconds of which the job's ad can tell. A history may go on after the queue was captured."""
+    known_until = past.end if job.trace.ended else past.snapshot.now
+    return max(0, min(end, known_until) - max(start, past.begin))
 
 
 def replay(past: Past, config: Config, seed: int, progress: Progress) -> Replay:
@@ -70,7 +85,7 @@ class _Replayer:
         start = past.begin - (_SETTLING if self._under_way else 1)
         self._pool = pool = Pool(config, start, seed, self._observe, keep_history=False)
         self._estimator = Estimator(RunTimes(past.history), (), start, seed)
-        self._by_id: dict[tuple[str, int, int], tuple[Course, int]] = {}
+        self._by_id: dict[tuple[str, int, int], tuple[Course, PastJob]] = {}
         self._running: dict[tuple[str, int, int], int] = {}
         self._unstarted = 0
         add_empty(pool, snapshot.slots, snapshot.config)
@@ -116,14 +131,20 @@ class _Replayer:
             if cluster is None:
                 self._result.refused.add(job)
             else:
-                self._by_id[job.schedd, cluster, proc] = course, job.trace.cpus or 1
+                self._by_id[job.schedd, cluster, proc] = course, job
                 self._unstarted += 1
 
     def _runtime(self, job: PastJob) -> int:
         trace, past = job.trace, self._past
-        if trace.started is None or (trace.ended is None and job.ad.expr("jobstatus") == IDLE):
-            return self._estimator.whole(job.ad)[0]
-        ended = trace.ended or past.end + self._estimator.left(job.ad, past.end - trace.started)[0]
+        # With no checkpoint to start from, a job takes longer than an attempt that was cut short.
+        is_restarted = _attempts_cut_short(job) and not job.ad.expr("committedtime")
+        least = as_int(job.ad.expr("lastremotewallclocktime")) if is_restarted else 0
+        if trace.started is None or not _has_last_attempt(job):
+            return (
+                least + self._estimator.left(job.ad, least)[0] if least else self._estimator.whole(job.ad)[0]
+            )
+        age = max(least, past.end - trace.started)
+        ended = trace.ended or trace.started + age + self._estimator.left(job.ad, age)[0]
         if trace.started < past.begin:
             return ended - self._pool.start
         return ended - trace.started if trace.runtime is None else trace.runtime
@@ -142,5 +163,5 @@ class _Replayer:
                     self._by_id[key][0].evictions += 1
 
     def _end_run(self, key: tuple[str, int, int], now: int) -> None:
-        course, cpus = self._by_id[key]
-        course.core_seconds += cpus * _within(self._running.pop(key), now, self._past)
+        course, job = self._by_id[key]
+        course.core_seconds += (job.trace.cpus or 1) * _within(self._running.pop(key), now, job, self._past)

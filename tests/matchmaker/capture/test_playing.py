@@ -7,7 +7,7 @@ import pytest
 from attrs import evolve
 
 from classad.formats.files import read_ads
-from matchmaker import backtest, read_capture, simulate
+from matchmaker import backtest, history_at, read_capture, simulate, snapshot_at
 from matchmaker.pool.captured import RunTimes, start_from
 from matchmaker.scenario.past import Past
 from matchmaker.snapshot import once_each
@@ -35,6 +35,16 @@ def test_a_history_that_is_cut_off_is_replayed_from_its_first_end(history):
     result = backtest(pool, latest, seeds=1)
     assert result.begin == latest[0]["CompletionDate"]
     assert result.pool.predicted.core_hours == pytest.approx(result.pool.real.core_hours, rel=0.1)
+
+
+@pytest.mark.parametrize("history_until", [630, 1500])
+def test_jobs_that_were_preempted_count_with_their_earlier_attempts(tmp_path, history_until):
+    scenario = Path(__file__).parents[2] / "recorded" / "load" / "preemption" / "scenario.toml"
+    simulate(scenario, until=history_until, out=tmp_path / "run")
+    result = backtest(snapshot_at(tmp_path / "run", 630), history_at(tmp_path / "run"), seeds=2)
+    assert result.agrees and result.pool.real.evictions > 15
+    if history_until == 630:  # all 32 cores were busy from second 30 on
+        assert result.pool.real.core_hours == pytest.approx(32 * 600 / 3600, rel=0.03)
 
 
 def test_load_and_machines_vary_as_settings_do():

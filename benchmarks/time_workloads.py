@@ -80,7 +80,7 @@ def time_shortcuts(bench: Bench) -> Iterator[Row]:
                 settings={"PREEMPTION_REQUIREMENTS": SOONER} if name.startswith("preemption") else {},
             )
             seconds.append(time.process_time() - start)
-            logs.append((out / "events.log").read_bytes())
+            logs.append(b"".join(log.read_bytes() for log in sorted(out.glob("events*.log"))))
         if logs[0] != logs[1] or b"Job terminated" not in logs[0]:
             raise SystemExit(f"{name} gives other events without shortcuts, or none")
         yield Row(f"{name}, first {CHECKED_SECONDS} s", seconds[0], seconds[1], "without shortcuts")

@@ -26,7 +26,10 @@ class Files:
     def _ask(self, kind: str, path: str, look: Callable[[str], Any]) -> Any:
         question = f"{kind}:{path}"
         if question not in self.answers and not self.sealed and "\0" not in path:
-            self.answers[question] = look(path)
+            try:
+                self.answers[question] = look(path)
+            except UnicodeEncodeError:
+                raise InputError("this name needs a UTF-8 locale; set PYTHONUTF8=1", Location(path)) from None
         return self.answers.get(question)
 
     def text(self, path: str) -> str | None:

@@ -1,5 +1,6 @@
 import contextlib
 import pickle
+import sys
 from pathlib import Path
 
 import pytest
@@ -323,3 +324,9 @@ def survives(text):
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=14))
 def test_any_text_reads_or_is_refused(parts):
     survives("A = " + "".join(parts))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows can spell any name")
+def test_a_name_that_the_locale_cannot_spell_is_an_error():
+    with pytest.raises(InputError, match="UTF-8 locale"):
+        load_config(["\ud800.config"])

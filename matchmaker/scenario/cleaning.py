@@ -105,9 +105,10 @@ def _last(dotted: str) -> str:
 
 
 def _queue_statements(texts: Mapping[str, str], files: Files) -> Iterator[QueueStatement]:
+    scratch = Files(dict(files.answers))  # what only this reading asks for must not be sent
     for path, text in texts.items():
         if _QUEUE.search(text):
-            reader = SubmitReader(path, Files(dict(files.answers)), {}, None)
+            reader = SubmitReader(path, scratch, {}, None)
             with suppress(InputError):  # the run reports it
                 reader.read(CommandLine())
             yield from (batch.queue for batch in reader.batches)
@@ -117,10 +118,8 @@ def _cleaned_rows(statements: Iterable[QueueStatement], secrets: Secrets) -> Ite
     """Each row of item data that holds a secret, and what is left of it."""
     for queue in statements:
         for row in queue.rows if queue.variables else ():
-            pieces, rest = [], row
-            for name, value in zip(
-                queue.variables, queue.layout.fields(row, len(queue.variables)), strict=False
-            ):
+            pieces, rest, fields = [], row, queue.layout.fields(row, len(queue.variables))
+            for name, value in zip(queue.variables, fields, strict=False):
                 if value:
                     before, _, rest = rest.partition(value)
                     pieces += [before, secrets.setting(name, value)]

@@ -67,6 +67,10 @@ class Ad:
             draft[name] = expr
         return draft.freeze()
 
+    def exprs(self, keys: Iterable[str]) -> Attributes:
+        """Of these keys, those that it has."""
+        return {key: expr for key in keys if (expr := self.expr(key)) is not None}
+
     def without(self, keys: Container[str]) -> Ad:
         return Ad({key: expr for key, expr in self.flat().items() if key not in keys}, names=self.names)
 

@@ -71,12 +71,8 @@ class AutoclusterFamily:
     def as_sent(self, job: Ad) -> Ad:
         """The part of one of its jobs that the negotiator gets."""
         if self._shared is None:
-            self._shared = _part(self.ad, self.keys.difference(ALWAYS_SENT, SIZE_KEYS))
-        return Ad(_part(job, ALWAYS_SENT | self.keys.intersection(SIZE_KEYS)), self._shared, job.names)
-
-
-def _part(job: Ad, keys: Iterable[str]) -> Attributes:
-    return {key: expr for key in keys if (expr := job.expr(key)) is not None}
+            self._shared = self.ad.exprs(self.keys.difference(ALWAYS_SENT, SIZE_KEYS))
+        return Ad(job.exprs(ALWAYS_SENT | self.keys.intersection(SIZE_KEYS)), self._shared, job.names)
 
 
 @define(eq=False)

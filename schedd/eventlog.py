@@ -84,28 +84,12 @@ def _terminated(event: JobEvent) -> str:
 @lru_cache(maxsize=1024)
 def _terminated_text(exit_code: int, memory_used: int, *sizes: int) -> str:
     """`sizes` are the request and the allocation of each resource."""
-    width = max(map(len, map(str, (memory_used, *sizes, 10**7))))
-    table = _resource_table(width) % (*sizes[:6], memory_used, *sizes[6:])
+    names, used = ("Cpus", "Disk (KB)", "GPUs", "Memory (MB)"), ("", "", "", memory_used)
+    width = max(len(str(size)) for size in (memory_used, *sizes, 10**7))
+    rows: list[tuple[object, ...]] = [("Partitionable Resources", "Usage", "Request", "Allocated")]
+    rows += zip([f"   {name}" for name in names], used, sizes[::2], sizes[1::2], strict=True)
+    table = "".join(f"\t{name:23} : {a:>{width}} {b:>{width}} {c:>{width + 1}} \n" for name, a, b, c in rows)
     return f"Job terminated.\n{_exit(exit_code)}{_RUN_USAGE}{_TOTAL_USAGE}{_RUN_BYTES}{_TOTAL_BYTES}{table}"
-
-
-@lru_cache(maxsize=16)
-def _resource_table(width: int) -> str:
-    """With a `%d` for each number."""
-    number, wider, blank = f"%{width}d", f"%{width + 1}d", " " * width
-    rows = [
-        (
-            "Partitionable Resources",
-            "Usage".rjust(width),
-            "Request".rjust(width),
-            "Allocated".rjust(width + 1),
-        )
-    ]
-    rows += [(f"   {name}", blank, number, wider) for name in ("Cpus", "Disk (KB)", "GPUs")]
-    rows += [("   Memory (MB)", number, number, wider)]
-    return "".join(
-        f"\t{name:23} : {usage} {request} {allocated} \n" for name, usage, request, allocated in rows
-    )
 
 
 def _held(event: JobEvent) -> str:

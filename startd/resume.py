@@ -241,7 +241,7 @@ def resume_claim(slot: Slot, ad: Ad, job: Subject | None) -> Claim:
 
 def _resume_job(claim: Claim, ad: Ad, job: Subject) -> None:
     slot, machine, activity = claim.slot, claim.slot.machine, as_str(ad.expr("activity"))
-    usage = {key: expr for key in _USAGE if (expr := ad.expr(key)) is not None}
+    usage = ad.exprs(_USAGE)
     claim.job = SignedJob(Ad(job.ad.attrs | usage, job.ad.base, job.ad.names), job.signature)
     claim.activations, claim.since = 1, machine.env.now
     claim.pledged_vacate_time = slot.slot_config.internal_ad.ask(TERMS, slot, job, machine.env).vacate_time

@@ -254,7 +254,7 @@ class Form:
             key = (key, MORE, _follow(*self._more_versions)(source)) if self._more_versions else _NO_KEY
             if key in table:
                 return table[key]
-        ad = Ad(self.attributes(source, keys) if keys else {}, self.base.attrs, self.base.names)
+        ad = self.ad(source, keys)
         if not _is_in_key(ad, job, job_keys):
             unplanned = [each for each in map(job.expr, job_keys) if isinstance(each, Node)]
             key, ad = _NO_KEY, self.completed(source, ad, job, unplanned)

@@ -30,8 +30,9 @@ class AnyClause:
         reads_clock: Callable[[Expr], bool],
         question: Callable[[Expr], Question[Timed]],
     ) -> None:
-        clocked = [clause for clause in clauses if reads_clock(clause)]
-        others = [clause for clause in clauses if not reads_clock(clause)]
+        clocked, others = list[Expr](), list[Expr]()
+        for clause in clauses:
+            (clocked if reads_clock(clause) else others).append(clause)
         self._form = form
         self.parts = [question(Logical("||", (*some, False))) for some in (others, clocked) if some]
 

@@ -11,7 +11,7 @@ from classad.ad import Ad
 from classad.api.classad2 import AdLike, inner_ad
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import as_str, fold
-from classad.vocabulary import ON_NO_SLOT, parse_job_id, schedd_name
+from classad.vocabulary import ON_NO_SLOT, names_schedd, parse_job_id, schedd_name
 from matchmaker.analysis import claiming
 from matchmaker.analysis.caution import Caution
 from matchmaker.analysis.competition import Competition
@@ -71,18 +71,13 @@ def chosen(queue: Sequence[Ad], wanted: Sequence[str | Ad]) -> Sequence[Ad]:
 def named(jobs: Iterable[Ad], word: str) -> list[Ad]:
     schedd, mark, word = word.rpartition("#")
     if mark:
-        jobs = [job for job in jobs if fold(schedd) in _spellings(fold(schedd_name(job)))]
+        jobs = [job for job in jobs if names_schedd(schedd, schedd_name(job))]
     if parsed := parse_job_id(word):
         cluster, proc = parsed
         found = [job for job in jobs if job.expr("clusterid") == cluster]
         return [job for job in found if proc is None or job.expr("procid") == proc]
     keys = ("owner", "user", "accountinggroup")
     return [job for job in jobs if any(fold(as_str(job.expr(key))) == fold(word) for key in keys)]
-
-
-def _spellings(schedd: str) -> tuple[str, str]:
-    """In full, and without its domain."""
-    return schedd, schedd.partition(".")[0]
 
 
 def why_submit(

@@ -32,6 +32,8 @@ from schedd.dag_files import is_dag_file
 from schedd.runnable import is_dagman
 
 if TYPE_CHECKING:
+    from matchmaker.analysis.capacity import IdleReport
+    from matchmaker.analysis.dag_file import DagReport
     from matchmaker.pool.captured import RunTimes
 
 _FOR_ESTIMATES: Final = ("estimate", "span", "runtime", "history")
@@ -107,6 +109,10 @@ def _of_capacity(inputs: Inputs) -> int:
             "why needs the queue to tell idle capacity: give -jobs FILE or -from DIR with jobs.ads"
         )
     report = why_idle(inputs.snapshot(), *arguments.words, seed=_seed(inputs))
+    return _printed(report, arguments)
+
+
+def _printed(report: IdleReport | DagReport, arguments: Arguments) -> int:
     warn(report.warnings)
     if "json" in arguments:
         print(json.dumps(report.to_json()))
@@ -167,12 +173,7 @@ def _of_dag(inputs: Inputs, path: str) -> int:
         times=times,
         within=within,
     )
-    warn(report.warnings)
-    if "json" in arguments:
-        print(json.dumps(report.to_json()))
-    else:
-        show(report.blocks("all" in arguments))
-    return DONE
+    return _printed(report, arguments)
 
 
 def _of_queue(inputs: Inputs) -> Report:

@@ -159,11 +159,7 @@ class _Run:
         for path in paths:
             checker = DagLint(self._host.site.usable("SUBMIT"), self._submit_findings)
             findings[path] = list(checker.findings(path))
-            texts = {
-                name[len("text:") :]: text
-                for name, text in checker.files.answers.items()
-                if name.startswith("text:") and text
-            }
+            texts = {name: text for name, text in checker.files.texts().items() if text}
             # Looking for comments in a large DAG takes time.
             self.texts |= {name: text if "lint:" in text else "" for name, text in texts.items()}
             taken_in |= set(map(os.path.abspath, texts)) - {os.path.abspath(path)}

@@ -32,8 +32,7 @@ def _public(ads: Sequence[Ad]) -> Iterator[Ad]:
 def _projected(ads: Iterable[Ad], attributes: Sequence[str], as_typed: bool) -> Iterator[Ad]:
     names = spellings(*attributes)
     for ad in ads:
-        attrs = {key: expr for key in names if (expr := ad.expr(key)) is not None}
-        yield Ad(attrs, names=names if as_typed else ad.names)
+        yield Ad(ad.exprs(names), names=names if as_typed else ad.names)
 
 
 def whole_ads(ads: Sequence[Ad], request: ListingRequest, tool: str) -> Page:

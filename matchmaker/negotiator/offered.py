@@ -205,4 +205,4 @@ def _with(ad: Ad, attrs: Attributes) -> Ad:
 
 def _fetched(ad: Ad) -> Ad:
     keys = reads_through(map(Reference, _FETCHED_IF_CLAIMED), ad).my
-    return Ad({key: expr for key in keys if (expr := ad.expr(key)) is not None})
+    return Ad(ad.exprs(keys))

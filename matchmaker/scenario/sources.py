@@ -53,9 +53,7 @@ class Sources:
             if self._packed is not None:
                 ads = [ad for block in self._packed["ads"][name] for ad in unpack(base64.b64decode(block))]
             elif keys:
-                ads = [
-                    Ad({k: v for k in keys if (v := ad.expr(k)) is not None}) for ad in iter_ads(path, keys)
-                ]
+                ads = [Ad(ad.exprs(keys)) for ad in iter_ads(path, keys)]
             else:
                 ads = list(iter_ads(path))
             self._ads[name] = ads

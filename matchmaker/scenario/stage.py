@@ -49,6 +49,9 @@ def pool_time(given: SupportsInt | str) -> int:
         raise InputError(f"expected {wanted}, not {given!r}") from None
 
 
+# mypy takes the types that a field accepts from its converter, so these are not `os.fspath` and `dict`.
+
+
 def _path(given: AnyPath) -> str:
     return os.fspath(given)
 

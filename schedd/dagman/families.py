@@ -178,7 +178,7 @@ def families_of(jobs: NodeJobs, settings: DagmanSettings) -> Iterator[NodeFamily
     """Of the nodes that submit a file, in the order of their first."""
     groups: defaultdict[object, list[DagNode]] = defaultdict(list)
     for node in jobs.dag.nodes:
-        if not (node.is_noop or node.is_done or node.type is NodeType.SUBDAG):
+        if node.submits and node.type is not NodeType.SUBDAG:
             commands = node.vars
             names = commands[0][:2] if len(commands) == 1 else tuple([each[:2] for each in commands])
             groups[node.file, node.directory, names].append(node)

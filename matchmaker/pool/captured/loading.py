@@ -340,7 +340,7 @@ class Loader:
             match = MatchRecord(queue, None, timer.daemon.offer(claim), limits, keep_idle=_IDLE_CLAIMS_LAST)
             self.pool.wiring.connect(timer, claim, schedd, match)
             schedd.reuse(match, self.pool.loop.now)
-            self.pool.at(_IDLE_CLAIMS_LAST, lambda: schedd.visit_kept_claims(self.pool.loop.now))
+            self.pool.at(_IDLE_CLAIMS_LAST, partial(_visit_kept_claims, self.pool, schedd))
         else:
             self.pool.at(_IDLE_CLAIMS_LAST, partial(_release, self.pool, timer, claim))
 
@@ -350,6 +350,10 @@ class Loader:
 
 def _end_elsewhere(pool: Pool, schedd: Schedd, job: Job) -> None:
     queues.end_elsewhere(schedd, job, pool.loop.now)
+
+
+def _visit_kept_claims(pool: Pool, schedd: Schedd) -> None:
+    schedd.visit_kept_claims(pool.loop.now)
 
 
 def _release(pool: Pool, timer: DaemonTimer[Startd], claim: Claim) -> None:

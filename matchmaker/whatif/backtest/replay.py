@@ -11,7 +11,7 @@ from attrs import Factory, define, evolve
 from classad.config import Config
 from classad.diagnostics import Diagnostic
 from classad.values import as_float, as_int
-from classad.vocabulary import IDLE
+from classad.vocabulary import IDLE, JobKey
 from matchmaker.output.progress import Progress
 from matchmaker.pool.captured import RunTimes, load
 from matchmaker.pool.captured.machines import add_empty
@@ -85,8 +85,8 @@ class _Replayer:
         start = past.begin - (_SETTLING if self._under_way else 1)
         self._pool = pool = Pool(config, start, seed, self._observe, keep_history=False)
         self._estimator = Estimator(RunTimes(past.history), (), start, seed)
-        self._by_id: dict[tuple[str, int, int], tuple[Course, PastJob]] = {}
-        self._running: dict[tuple[str, int, int], int] = {}
+        self._by_id: dict[JobKey, tuple[Course, PastJob]] = {}
+        self._running: dict[JobKey, int] = {}
         self._unstarted = 0
         add_empty(pool, snapshot.slots, snapshot.config)
         load(pool, evolve(snapshot, slots=(), jobs=(), daemons=()))
@@ -162,6 +162,6 @@ class _Replayer:
                 if event.event == "evicted":
                     self._by_id[key][0].evictions += 1
 
-    def _end_run(self, key: tuple[str, int, int], now: int) -> None:
+    def _end_run(self, key: JobKey, now: int) -> None:
         course, job = self._by_id[key]
         course.core_seconds += (job.trace.cpus or 1) * _within(self._running.pop(key), now, job, self._past)

@@ -10,13 +10,13 @@ from typing import Any, Final
 
 from attrs import asdict, frozen
 
-from classad.api.classad2 import AdLike, inner_ad
+from classad.api.classad2 import AdLike
 from classad.config import Config
 from classad.diagnostics import Diagnostic, InputError
 from classad.values import as_int
 from matchmaker.output.progress import Progress, no_progress
 from matchmaker.scenario.past import Past, PastJob
-from matchmaker.snapshot import Snapshot
+from matchmaker.snapshot import Snapshot, inner_ads
 from matchmaker.whatif.backtest.gaps import explanations
 from matchmaker.whatif.backtest.replay import Course, Replay, real_course, replay
 
@@ -89,7 +89,7 @@ def backtest(
     progress: Progress = no_progress,
 ) -> Backtest:
     """`config` is the policy to try, if not the snapshot's. A short history is played with several seeds."""
-    past = Past(snapshot, list(map(inner_ad, history)), config)
+    past = Past(snapshot, inner_ads(history), config)
     timed = {job for job in past.played if _is_timed(job, past)}
     if not (past.history and timed):
         raise InputError(

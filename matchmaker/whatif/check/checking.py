@@ -10,7 +10,7 @@ from typing import Any, Final
 from attrs import asdict, evolve, frozen
 
 from classad.ad import Ad
-from classad.api.classad2 import AdLike, inner_ad
+from classad.api.classad2 import AdLike
 from classad.config import Audience, Config
 from classad.diagnostics import Diagnostic, InputError, Location
 from classad.vocabulary import IDLE
@@ -21,7 +21,7 @@ from matchmaker.output.words import span
 from matchmaker.pool.captured import RunTimes
 from matchmaker.pool.captured.machines import is_of_the_layout
 from matchmaker.scenario.past import Past
-from matchmaker.snapshot import Snapshot
+from matchmaker.snapshot import Snapshot, inner_ads
 from matchmaker.whatif.check.harm import KINDS, Harm, Judge, of_finding
 from matchmaker.whatif.check.probes import MOST_KINDS, Kinds, largest_submissions
 from matchmaker.whatif.check.settings import ChangedSetting, Difference
@@ -68,7 +68,7 @@ def check(
     caveats = [f"{name} is not modelled, so its effect was not played." for name in unplayed]
     result = evolve(result, settings=difference.settings, caveats=tuple(caveats))
     if difference.roles:
-        result = _played(result, snapshot, list(map(inner_ad, history)), after, difference, progress)
+        result = _played(result, snapshot, inner_ads(history), after, difference, progress)
     return evolve(
         result, harms=sorted(result.harms, key=lambda harm: (list(KINDS).index(harm.kind), -harm.jobs))
     )
